@@ -1,0 +1,1 @@
+//! Has a model explain findings, and checks its answer.

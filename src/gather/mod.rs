@@ -1,0 +1,1 @@
+//! The staged fetch of an incident's traces.

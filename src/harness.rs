@@ -1,0 +1,1 @@
+//! The service's parts, for the integration tests. Not part of the public API.

@@ -1,0 +1,1 @@
+//! The way of one incident, from trigger to delivery.

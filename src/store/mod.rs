@@ -1,0 +1,1 @@
+//! The queue, the outbox and the audit log.

@@ -1,0 +1,1 @@
+//! `analyze`, `calls` and the library, on trace files.

@@ -1,0 +1,1 @@
+//! Trace stores and models, against doubles.

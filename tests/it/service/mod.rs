@@ -1,0 +1,1 @@
+//! The whole service, from webhook to note.
