@@ -1,1 +1,3 @@
 //! The staged fetch of an incident's traces.
+
+pub mod harness;
