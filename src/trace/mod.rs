@@ -1,1 +1,27 @@
 //! Bytes to tool calls.
+//!
+//! A format turns a document into raw spans, the conventions say what each span was, and `assemble` joins them
+//! into one history: who made each call, and in which turn.
+
+mod assemble;
+mod conventions;
+mod formats;
+mod history;
+mod lenient;
+mod payload;
+mod recording;
+mod span;
+pub(crate) mod text;
+mod time;
+
+pub use formats::ReadError;
+pub(crate) use formats::plain::PlainCall;
+pub use history::History;
+pub(crate) use history::{Actor, ActorId, Change, Interval, Moment, Origin, ToolCall, ToolDefinition};
+pub(crate) use payload::{Payload, is_placeholder, parse_text};
+pub use recording::Recording;
+pub(crate) use recording::TraceOutline;
+pub(crate) use time::Time;
+
+/// An id or a name. Many calls repeat each one, so they share it.
+pub(crate) type Name = std::sync::Arc<str>;

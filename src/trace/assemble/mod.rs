@@ -1,0 +1,127 @@
+//! Joins spans into a history: one call for each execution, with its actor, its turn and its place in time.
+//!
+//! The result does not depend on the order in which spans were read.
+
+mod actors;
+mod clock;
+mod requests;
+mod tree;
+
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
+
+use self::tree::Tree;
+use super::span::{Execution, Role, Span};
+use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall};
+
+/// A call, and what is known of it only while the history is being put together.
+struct Draft {
+    call: ToolCall,
+    /// Its span's place in the tree.
+    span: usize,
+    turn: Turn,
+}
+
+/// What says which calls were issued together.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Turn {
+    /// The model's answer in this span asked for them.
+    Requested(usize),
+    /// The log says so.
+    Named(Name),
+    /// The log names no turn.
+    Alone,
+    /// The trace does not say, so calls that one actor had running at once are taken as one turn.
+    Unknown,
+}
+
+pub(super) fn history(recording: Recording) -> History {
+    let Recording { spans, definitions, mut unreadable } = recording;
+    unreadable.sort();
+    unreadable.dedup();
+
+    let mut tree = Tree::new(spans);
+    let turns = requests::link(&mut tree.spans);
+    let mut drafts = drafts(&mut tree, &turns);
+    clock::place(&mut drafts);
+    let actors = actors::assign(&tree, &mut drafts);
+    let actors = clock::order_turns(&mut drafts, actors);
+    name_calls(&tree, &mut drafts);
+
+    History {
+        trace_ids: tree.trace_ids(),
+        partial_traces: std::mem::take(&mut tree.partial_traces),
+        calls: drafts.into_iter().map(|draft| draft.call).collect(),
+        actors,
+        definitions,
+        unreadable,
+    }
+}
+
+fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (index, span) in tree.spans.iter_mut().enumerate() {
+        let Span { role: Role::Tool(execution), trace_id, id, start, end, session, agent, origin, .. } = span else {
+            continue;
+        };
+        let Execution { tool, call_id, args, result, error, never_ended, attributes, logged } =
+            std::mem::take(&mut **execution);
+        let (turn, position) = match (&logged, requested.get(&index)) {
+            (Some(logged), _) => (logged.turn.clone().map_or(Turn::Alone, Turn::Named), index as u32),
+            (None, Some(&(model, position))) => (Turn::Requested(model), position),
+            (None, None) => (Turn::Unknown, 0),
+        };
+        let (span_id, change) = logged.map_or((id.clone(), None), |logged| (logged.span_id, logged.change));
+        let call = ToolCall {
+            id: call_id.or_else(|| id.clone()).unwrap_or_default(),
+            trace_id: trace_id.clone(),
+            span_id,
+            session: session.clone().unwrap_or_else(|| trace_id.clone()),
+            agent: agent.clone(),
+            origin: origin.clone(),
+            tool,
+            args,
+            result,
+            error,
+            attributes,
+            start: *start,
+            end: *end,
+            never_ended,
+            parent: None,
+            container: false,
+            change,
+            actor: ActorId::default(),
+            decided: Moment::default(),
+            turns_taken: 0,
+            position,
+            during: Interval::default(),
+            untimed: false,
+        };
+        drafts.push(Draft { call, span: index, turn });
+    }
+    drafts
+}
+
+/// Gives each call an id that is unique in its trace, and then its container's.
+fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
+    let mut uses = HashMap::<(Name, Name), u32>::default();
+    let mut by_span = vec![None; tree.spans.len()];
+    for (index, Draft { call, span, .. }) in drafts.iter_mut().enumerate() {
+        if call.id.is_empty() {
+            // From its content, so that a finding's id is the same in any extract of the log.
+            let content = format!("{} {} {:?} {}", call.session, call.tool, call.start, call.args.value);
+            call.id = format!("call-{}", hex::encode(&Sha256::digest(content)[..4])).into();
+        }
+        let uses = uses.entry((call.trace_id.clone(), call.id.clone())).and_modify(|uses| *uses += 1).or_insert(1);
+        if *uses > 1 {
+            call.id = format!("{}#{uses}", call.id).into();
+        }
+        by_span[*span] = Some(index);
+    }
+    for index in 0..drafts.len() {
+        if let Some(container) = tree.enclosing_tool[drafts[index].span].and_then(|span| by_span[span]) {
+            drafts[container].call.container = true;
+            drafts[index].call.parent = Some(drafts[container].call.id.clone());
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Links each tool span to the model's answer that asked for it.
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use crate::trace::span::{Execution, Request, Role, Span, scalar_text};
+use crate::trace::{Name, Payload};
+
+/// How many unanswered requests for one tool are compared with a call that has no id.
+const MAX_CANDIDATES: usize = 256;
+
+/// A model's span, and a place in the list of calls that it asked for.
+type Place = (usize, u32);
+
+/// The request behind each tool span that has one. Arguments that a span lacks are taken from its request.
+///
+/// `spans` are in time order, so a request is met before its call, and a reused id means its latest use.
+pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
+    let mut by_id = HashMap::<(Name, Name), Place>::default();
+    let mut by_tool = HashMap::<(Name, Name), Vec<Place>>::default();
+    let mut taken = foldhash::HashSet::<Place>::default();
+    let mut links = HashMap::default();
+
+    let mut order: Vec<usize> = (0..spans.len()).filter(|&index| !spans[index].is_logged()).collect();
+    order.sort_by_key(|&index| (spans[index].start, spans[index].execution().is_some()));
+    for index in order {
+        let trace = spans[index].trace_id.clone();
+        match &spans[index].role {
+            Role::Model(requests) => {
+                // Backwards, since candidates are tried from the end: the latest answer, and its first call.
+                for (position, request) in requests.iter().enumerate().rev() {
+                    let place = (index, position as u32);
+                    by_id.extend(request.id.clone().map(|id| ((trace.clone(), id), place)));
+                    by_tool.entry((trace.clone(), request.tool.clone())).or_default().push(place);
+                }
+            }
+            Role::Tool(execution) => {
+                let is_open = |place: &Place| !taken.contains(place);
+                let named = execution.call_id.clone().and_then(|id| by_id.get(&(trace.clone(), id)).copied());
+                let place = named.filter(is_open).or_else(|| {
+                    let candidates = by_tool.get(&(trace, execution.tool.clone()))?.iter().rev().take(MAX_CANDIDATES);
+                    candidates
+                        .copied()
+                        .filter(is_open)
+                        .find(|&place| request(spans, place).is_some_and(|asked| asks_for(asked, execution)))
+                });
+                if let Some((place, asked)) = place.and_then(|place| Some((place, request(spans, place)?.clone()))) {
+                    taken.insert(place);
+                    links.insert(index, place);
+                    complete(&mut spans[index], asked);
+                }
+            }
+            Role::Agent | Role::Other => {}
+        }
+    }
+    links
+}
+
+fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {
+    match &spans[model].role {
+        Role::Model(requests) => requests.get(position as usize),
+        _ => None,
+    }
+}
+
+/// Whether the span's arguments could be the request's. A tool may add defaults, and a lone one may lose its name.
+fn asks_for(request: &Request, execution: &Execution) -> bool {
+    let same = |a: &Value, b: &Value| a == b || scalar_text(a).is_some_and(|text| Some(text) == scalar_text(b));
+    match (&request.args.value, &execution.args.value) {
+        (_, Value::Null) => true,
+        (Value::Object(asked), Value::Object(_)) if is_unnamed(&execution.args, &request.args) => {
+            let given = execution.args.value.as_object().into_iter().flat_map(|given| given.values());
+            asked.values().zip(given).all(|(asked, given)| same(asked, given))
+        }
+        (Value::Object(asked), Value::Object(given)) => {
+            asked.iter().all(|(key, asked)| given.get(key).map_or(execution.args.cut, |given| same(asked, given)))
+        }
+        (Value::Object(asked), bare) => asked.len() == 1 && asked.values().all(|asked| same(asked, bare)),
+        (asked, given) => asked == given,
+    }
+}
+
+/// The span recorded the arguments under none of their names.
+fn is_unnamed(given: &Payload, asked: &Payload) -> bool {
+    asked
+        .value
+        .as_object()
+        .is_some_and(|asked| !asked.is_empty() && asked.keys().all(|key| given.value.get(key).is_none()))
+}
+
+fn complete(span: &mut Span, asked: Request) {
+    let Role::Tool(execution) = &mut span.role else { return };
+    execution.call_id = execution.call_id.take().or(asked.id);
+    let is_better =
+        execution.args.is_absent() || is_unnamed(&execution.args, &asked.args) || execution.args.cut && !asked.args.cut;
+    if is_better && !asked.args.is_absent() {
+        execution.args = asked.args;
+    }
+}

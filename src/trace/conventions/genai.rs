@@ -1,0 +1,57 @@
+//! OpenTelemetry's GenAI and MCP conventions, and the dialects of pydantic-ai and Google's ADK.
+
+use super::{Convention, Kind, RawSpan};
+
+/// Formats with fields of their own are translated to these keys.
+pub(in crate::trace) mod keys {
+    pub(in crate::trace) const OPERATION: &str = "gen_ai.operation.name";
+    pub(in crate::trace) const CALL_ID: &str = "gen_ai.tool.call.id";
+    pub(in crate::trace) const ARGS: &str = "gen_ai.tool.call.arguments";
+    pub(in crate::trace) const RESULT: &str = "gen_ai.tool.call.result";
+    pub(in crate::trace) const SESSION: &str = "gen_ai.conversation.id";
+    pub(in crate::trace) const AGENT: &str = "gen_ai.agent.name";
+    pub(in crate::trace) const OUTPUT: &str = "gen_ai.output.messages";
+    pub(in crate::trace) const DEFINITIONS: &str = "gen_ai.tool.definitions";
+
+    /// The operation for a vendor's word for a kind of span.
+    pub(in crate::trace) fn operation(kind: &str) -> Option<&'static str> {
+        match kind.to_ascii_lowercase().as_str() {
+            "tool" => Some("execute_tool"),
+            "llm" | "generation" => Some("chat"),
+            "agent" => Some("invoke_agent"),
+            _ => None,
+        }
+    }
+}
+
+pub(super) const CONVENTION: Convention = Convention {
+    kind,
+    tool: &["gen_ai.tool.name"],
+    call_id: &[keys::CALL_ID],
+    args: &[keys::ARGS, "tool_arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args"],
+    result: &[keys::RESULT, "tool_response", "gcp.vertex.agent.tool_response", "gen_ai.output"],
+    session: &[keys::SESSION],
+    agent: &[keys::AGENT, "agent_name"],
+    output: &[keys::OUTPUT],
+    numbered_requests: None,
+    defines_tools: |key| key == keys::DEFINITIONS,
+};
+
+fn kind(span: &RawSpan) -> Option<Kind> {
+    let text = |key| span.attributes.text(key);
+    if text("logfire.span_type").is_some_and(|kind| kind == "pending_span" || kind == "log")
+        || text("pydantic_ai.tool.failure_stage").is_some_and(|stage| stage == "validation")
+        || text("pydantic_ai.tool.deferral.name").is_some()
+    {
+        return Some(Kind::NotRun);
+    }
+    if text("mcp.method.name").is_some_and(|method| method == "tools/call") {
+        return Some(Kind::Tool);
+    }
+    match text(keys::OPERATION).as_deref().unwrap_or(&span.name) {
+        "execute_tool" | "running tool" => Some(Kind::Tool),
+        "chat" | "generate_content" | "text_completion" => Some(Kind::Model),
+        "invoke_agent" | "agent run" => Some(Kind::Agent),
+        _ => None,
+    }
+}

@@ -1,0 +1,34 @@
+//! The Vercel AI SDK's own keys.
+
+use super::{Convention, Kind, RawSpan};
+
+pub(super) const CONVENTION: Convention = Convention {
+    kind,
+    tool: &["ai.toolCall.name"],
+    call_id: &["ai.toolCall.id"],
+    args: &["ai.toolCall.args", "ai.toolCall.input"],
+    result: &["ai.toolCall.result", "ai.toolCall.output"],
+    // The SDK has no session of its own. These are the names that applications give theirs.
+    session: &[
+        "ai.telemetry.metadata.sessionId",
+        "ai.telemetry.metadata.session_id",
+        "ai.telemetry.metadata.conversationId",
+        "ai.telemetry.metadata.conversation_id",
+        "ai.telemetry.metadata.threadId",
+        "ai.telemetry.metadata.thread_id",
+        "ai.telemetry.metadata.chatId",
+    ],
+    agent: &["ai.telemetry.functionId"],
+    output: &["ai.response.toolCalls"],
+    numbered_requests: None,
+    defines_tools: |key| key == "ai.prompt.tools",
+};
+
+fn kind(span: &RawSpan) -> Option<Kind> {
+    match span.attributes.text("ai.operationId").as_deref().unwrap_or(&span.name) {
+        "ai.toolCall" => Some(Kind::Tool),
+        "ai.generateText.doGenerate" | "ai.streamText.doStream" => Some(Kind::Model),
+        "ai.generateText" | "ai.streamText" => Some(Kind::Agent),
+        _ => None,
+    }
+}

@@ -1,0 +1,150 @@
+//! The tool calls of some agents, in time order, with who made each and when it was decided.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Name, Payload, Time};
+
+/// The tool calls found in one or more recordings, ready to be analysed.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// In order of their start, then of their issue.
+    pub(crate) calls: Vec<ToolCall>,
+    pub(crate) actors: Vec<Actor>,
+    /// Every trace seen, with or without tool calls, earliest first.
+    pub(crate) trace_ids: Vec<Name>,
+    /// Traces with spans whose parents were not recorded.
+    pub(crate) partial_traces: BTreeSet<Name>,
+    pub(crate) definitions: BTreeMap<Name, ToolDefinition>,
+    /// Why each skipped span could not be read.
+    pub(crate) unreadable: Vec<String>,
+}
+
+impl History {
+    pub(crate) fn actor(&self, id: ActorId) -> &Actor {
+        &self.actors[id.0 as usize]
+    }
+
+    /// The actor, then those whose knowledge it started from.
+    pub(crate) fn lineage(&self, id: ActorId) -> impl Iterator<Item = (ActorId, &Actor)> {
+        std::iter::successors(Some(id), |&id| self.actor(id).parent)
+            .take(Actor::MAX_DEPTH)
+            .map(|id| (id, self.actor(id)))
+    }
+
+    /// The calls that agents made, without the changes reported from outside.
+    pub(crate) fn agent_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.calls.iter().filter(|call| call.change.is_none())
+    }
+}
+
+/// One execution of a tool.
+#[derive(Clone, Debug)]
+pub(crate) struct ToolCall {
+    /// Unique within its trace.
+    pub(crate) id: Name,
+    pub(crate) trace_id: Name,
+    pub(crate) span_id: Option<Name>,
+    pub(crate) session: Name,
+    pub(crate) agent: Option<Name>,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) tool: Name,
+    pub(crate) args: Payload,
+    pub(crate) result: Payload,
+    /// Set if the call raised; empty if no text was recorded.
+    pub(crate) error: Option<String>,
+    /// The span's other short attributes, as an object.
+    pub(crate) attributes: Option<Box<Value>>,
+    pub(crate) start: Option<Time>,
+    pub(crate) end: Option<Time>,
+    pub(crate) never_ended: bool,
+    /// The id of the call that encloses this one.
+    pub(crate) parent: Option<Name>,
+    /// It encloses other calls, which are judged in its place.
+    pub(crate) container: bool,
+    /// Set if this stands for a change made outside any agent.
+    pub(crate) change: Option<Box<Change>>,
+
+    pub(crate) actor: ActorId,
+    /// When its turn began.
+    pub(crate) decided: Moment,
+    /// How many turns its actor had taken before.
+    pub(crate) turns_taken: u32,
+    /// Its place among the calls of its turn, in the order of issue.
+    pub(crate) position: u32,
+    /// When it could have taken effect. Without recorded times, its place in its session.
+    pub(crate) during: Interval,
+    /// No call of its session has a time, so it cannot be compared with other sessions.
+    pub(crate) untimed: bool,
+}
+
+impl ToolCall {
+    pub(crate) fn turn(&self) -> u32 {
+        self.decided.turn
+    }
+
+    /// When its result became known to its actor.
+    pub(crate) fn answered(&self) -> Moment {
+        Moment { nanos: self.during.end, turn: self.turn() }
+    }
+}
+
+/// Where a call ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Origin {
+    pub(crate) service: Option<Name>,
+    /// The container, else the machine.
+    pub(crate) host: Option<Name>,
+    pub(crate) cwd: Option<Name>,
+    pub(crate) environment: Option<Name>,
+}
+
+/// A stretch of time, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Interval {
+    pub(crate) start: i64,
+    pub(crate) end: i64,
+}
+
+/// A point in an actor's life. Turns are numbered in time order, which settles ties between instants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    pub(crate) nanos: i64,
+    pub(crate) turn: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ActorId(pub(crate) u32);
+
+/// One agent of a session, with one memory of what it has read.
+#[derive(Clone, Debug)]
+pub(crate) struct Actor {
+    /// The actor whose knowledge it started from.
+    pub(crate) parent: Option<ActorId>,
+    /// It works for its parent and may report back, unlike a second trace of the same conversation.
+    pub(crate) delegated: bool,
+    /// When it parted from its parent.
+    pub(crate) since: Moment,
+}
+
+impl Actor {
+    /// How many levels of sub-agents inherit what an agent has read.
+    const MAX_DEPTH: usize = 32;
+}
+
+/// A change made outside any agent.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) resource: String,
+    pub(crate) value: Option<Value>,
+}
+
+/// A tool as it was offered to a model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ToolDefinition {
+    pub(crate) description: String,
+    /// The names of its arguments, in order.
+    pub(crate) parameters: Vec<String>,
+}

@@ -1,0 +1,92 @@
+//! Spans read from any number of documents, not yet joined up.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::span::Span;
+use super::{History, Name, ReadError, Time, ToolDefinition, assemble, formats};
+
+/// The spans of one or more trace files or API responses.
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    pub(super) spans: Vec<Span>,
+    pub(super) definitions: BTreeMap<Name, ToolDefinition>,
+    pub(super) unreadable: Vec<String>,
+}
+
+/// How much of a trace has arrived.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TraceOutline {
+    /// Distinct spans.
+    pub(crate) spans: usize,
+    pub(crate) tool_calls: usize,
+    /// A root is exported when it ends, which is after its children.
+    pub(crate) has_ended_root: bool,
+    pub(crate) start: Option<Time>,
+    pub(crate) end: Option<Time>,
+    pub(crate) session: Option<Name>,
+    pub(crate) service: Option<Name>,
+}
+
+impl Recording {
+    /// Reads a document in any supported format, which is recognised by its content.
+    ///
+    /// A span that cannot be read is skipped, and appears under the report's `coverage`.
+    pub fn read(bytes: &[u8]) -> Result<Self, ReadError> {
+        formats::read(bytes)
+    }
+
+    /// Reads changes made outside any agent: JSON objects with `resource`, `time`, `actor` and `value`.
+    pub fn read_changes(bytes: &[u8]) -> Result<Self, ReadError> {
+        formats::read_changes(bytes)
+    }
+
+    /// Adds another recording. A span that is in both counts once.
+    pub fn merge(&mut self, mut other: Self) {
+        if self.spans.is_empty() {
+            std::mem::swap(&mut self.spans, &mut other.spans);
+        }
+        self.spans.extend(other.spans);
+        self.unreadable.extend(other.unreadable);
+        for (tool, definition) in other.definitions {
+            self.define(tool, definition);
+        }
+    }
+
+    /// Joins the spans into a history of tool calls.
+    pub fn into_history(self) -> History {
+        assemble::history(self)
+    }
+
+    /// Of two definitions of a tool the greater stays, so that the order of reading does not matter.
+    pub(super) fn define(&mut self, tool: Name, definition: ToolDefinition) {
+        let known = self.definitions.entry(tool).or_default();
+        if definition > *known {
+            *known = definition;
+        }
+    }
+
+    pub(crate) fn outlines(&self) -> BTreeMap<Name, TraceOutline> {
+        let mut outlines = BTreeMap::<Name, TraceOutline>::new();
+        let mut seen = HashSet::default();
+        for span in &self.spans {
+            let outline = outlines.entry(span.trace_id.clone()).or_default();
+            if span.id.as_ref().is_none_or(|id| seen.insert((&span.trace_id, id))) {
+                outline.spans += 1;
+                outline.tool_calls += usize::from(span.execution().is_some());
+            }
+            outline.has_ended_root |= span.parent.is_none() && span.end.is_some();
+            outline.start = outline.start.into_iter().chain(span.start).min();
+            outline.end = outline.end.max(span.end);
+            outline.session = outline.session.take().or_else(|| span.session.clone());
+            outline.service = outline.service.take().or_else(|| span.origin.service.clone());
+        }
+        outlines
+    }
+
+    /// Drops the traces for which `keep` is false.
+    pub(crate) fn retain_traces(&mut self, keep: impl Fn(&str) -> bool) {
+        self.spans.retain(|span| keep(&span.trace_id));
+    }
+}

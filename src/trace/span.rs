@@ -1,0 +1,173 @@
+//! A span as a format found it, and what is kept of it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Change, Name, Origin, Payload, Time};
+
+/// A span of any format. It borrows from the document, and most of its attributes are never decoded.
+#[derive(Debug, Default)]
+pub(super) struct RawSpan<'a> {
+    pub(super) trace_id: Name,
+    pub(super) id: Name,
+    pub(super) parent: Option<Name>,
+    pub(super) name: Cow<'a, str>,
+    pub(super) start: Option<Time>,
+    pub(super) end: Option<Time>,
+    /// Set if the span failed; empty if it does not say how.
+    pub(super) error: Option<String>,
+    pub(super) origin: Arc<Origin>,
+    pub(super) attributes: Attributes<'a>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Attributes<'a>(pub(super) Vec<(Cow<'a, str>, Attribute<'a>)>);
+
+#[derive(Debug)]
+pub(super) enum Attribute<'a> {
+    Undecoded(&'a RawValue),
+    Decoded(Value),
+}
+
+impl Attribute<'_> {
+    pub(super) fn value(&self) -> Value {
+        match self {
+            Self::Undecoded(raw) => serde_json::from_str(raw.get()).unwrap_or_default(),
+            Self::Decoded(value) => value.clone(),
+        }
+    }
+
+    /// A string as it is, and a number as its digits.
+    pub(super) fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Undecoded(raw) => raw_text(raw),
+            Self::Decoded(value) => scalar_text(value),
+        }
+        .filter(|text| !text.is_empty())
+    }
+}
+
+impl<'a> Attributes<'a> {
+    pub(super) fn get(&self, key: &str) -> Option<&Attribute<'a>> {
+        self.0.iter().find(|(name, _)| name == key).map(|(_, attribute)| attribute)
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.get(key)?.text()
+    }
+
+    /// The text under the first of `keys` that has one.
+    pub(super) fn name(&self, keys: &[&str]) -> Option<Name> {
+        keys.iter().find_map(|key| self.text(key)).map(Name::from)
+    }
+
+    /// Adds an attribute, unless it is null.
+    pub(super) fn set(&mut self, key: &'a str, value: impl Into<Value>) {
+        let value = value.into();
+        if !value.is_null() {
+            self.0.push((key.into(), Attribute::Decoded(value)));
+        }
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        Origin {
+            service: self.name(&["service.name"]),
+            host: self.name(&["container.id", "k8s.pod.name", "host.name", "host.id"]),
+            cwd: self.name(&["process.working_directory"]),
+            environment: self.name(&["deployment.environment.name", "deployment.environment"]),
+        }
+    }
+}
+
+/// A JSON string's text, or a number's digits, however many: some ids are wider than 64 bits.
+pub(super) fn raw_text(raw: &RawValue) -> Option<Cow<'_, str>> {
+    let json = raw.get();
+    match json.as_bytes().first()? {
+        b'"' if json.contains('\\') => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
+        b'"' => json.get(1..json.len() - 1).map(Cow::Borrowed),
+        b'0'..=b'9' | b'-' => Some(Cow::Borrowed(json)),
+        _ => None,
+    }
+}
+
+pub(super) fn scalar_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(Cow::Borrowed(text)),
+        Value::Number(number) => Some(Cow::Owned(number.to_string())),
+        _ => None,
+    }
+}
+
+/// A non-empty string or a number, as a name.
+pub(super) fn name_of(value: &Value) -> Option<Name> {
+    scalar_text(value).filter(|text| !text.is_empty()).map(Name::from)
+}
+
+/// What is kept of a span.
+#[derive(Clone, Debug)]
+pub(super) struct Span {
+    pub(super) trace_id: Name,
+    /// Absent for a logged call that was given none.
+    pub(super) id: Option<Name>,
+    pub(super) parent: Option<Name>,
+    pub(super) start: Option<Time>,
+    pub(super) end: Option<Time>,
+    pub(super) session: Option<Name>,
+    pub(super) agent: Option<Name>,
+    pub(super) origin: Arc<Origin>,
+    pub(super) role: Role,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Role {
+    Tool(Box<Execution>),
+    /// A model's answer, with the calls that it asked for, in order.
+    Model(Vec<Request>),
+    Agent,
+    Other,
+}
+
+/// What a tool span says of its call.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Execution {
+    pub(super) tool: Name,
+    pub(super) call_id: Option<Name>,
+    pub(super) args: Payload,
+    pub(super) result: Payload,
+    pub(super) error: Option<String>,
+    pub(super) never_ended: bool,
+    pub(super) attributes: Option<Box<Value>>,
+    /// Set for a call from a log or a transcript, whose order means something. The order of spans does not.
+    pub(super) logged: Option<Logged>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Logged {
+    pub(super) turn: Option<Name>,
+    pub(super) span_id: Option<Name>,
+    pub(super) change: Option<Box<Change>>,
+}
+
+/// A call that a model asked for.
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub(super) id: Option<Name>,
+    pub(super) tool: Name,
+    pub(super) args: Payload,
+}
+
+impl Span {
+    pub(super) fn execution(&self) -> Option<&Execution> {
+        match &self.role {
+            Role::Tool(execution) => Some(execution),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_logged(&self) -> bool {
+        self.execution().is_some_and(|execution| execution.logged.is_some())
+    }
+}
