@@ -1,1 +1,6 @@
-//! Has a model explain findings, and checks its answer.
+//! A model's words for the detector's findings.
+
+mod model;
+mod settings;
+
+pub use settings::Settings;
