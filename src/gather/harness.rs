@@ -6,4 +6,5 @@ pub mod outbound {
     pub use crate::http::{
         Api, Arrival, Auth, BaseUrl, Budget, Client, Failure, Method, Reason, Reply, Request, Secret,
     };
+    pub use crate::sources::{Found, Hit, Lookup, Search, Settings as SourceSettings, Source, Target, Trace, Window};
 }

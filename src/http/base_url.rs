@@ -66,7 +66,8 @@ impl BaseUrl {
         self.0.path().trim_end_matches('/')
     }
 
-    pub(super) fn query(&self) -> &str {
+    /// The query string, or nothing.
+    pub fn query(&self) -> &str {
         self.0.query().unwrap_or_default()
     }
 }

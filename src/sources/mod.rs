@@ -1,1 +1,148 @@
-//! Trace stores.
+//! Trace stores, a file each.
+//!
+//! A store answers two questions: what is in this trace, and which traces match this search. It knows its vendor's
+//! queries, envelopes and paging, and hands spans on as the vendor wrote them, for `trace` to read.
+
+mod datadog_llm;
+mod langsmith;
+mod paging;
+mod search;
+mod tempo;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use crate::http::{Budget, Client, Failure};
+pub use search::{Found, Hit, Search, Target, Window};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Above Datadog's own cap of 50 MB a page.
+const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_CONCURRENT_REQUESTS: u32 = 8;
+
+/// A `[sources.NAME]` table. Keys that are not here are its vendor's, which refuses those it does not know.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Settings {
+    /// Whether the store keeps only some traces, so that a call's absence proves nothing.
+    #[serde(default)]
+    pub sampled: bool,
+    /// In place of the vendor's usual limit.
+    #[serde(default)]
+    requests_per_minute: Option<NonZeroU32>,
+    /// In place of the vendor's usual delay before a span can be found by search.
+    #[serde(default, with = "humantime_serde")]
+    search_lag: Option<Duration>,
+    #[serde(flatten)]
+    vendor: Vendor,
+}
+
+/// The stores that `type` can name.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Vendor {
+    Tempo(tempo::Settings),
+    Langsmith(langsmith::Settings),
+    DatadogLlm(datadog_llm::Settings),
+}
+
+impl Vendor {
+    fn connector(&self) -> &dyn Connect {
+        match self {
+            Self::Tempo(settings) => settings,
+            Self::Langsmith(settings) => settings,
+            Self::DatadogLlm(settings) => settings,
+        }
+    }
+}
+
+/// What is usual for a vendor.
+struct Profile {
+    name: &'static str,
+    requests_per_minute: u32,
+    search_lag: Duration,
+}
+
+/// A vendor's settings.
+trait Connect {
+    fn profile(&self) -> Profile;
+    fn connect(&self, client: &Client, budget: Budget) -> Box<dyn Store>;
+}
+
+/// A vendor's API.
+trait Store: Send + Sync {
+    fn trace_id(&self, text: &str) -> Option<String>;
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>>;
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
+}
+
+/// A trace to fetch, and where to look in stores that cannot find one by its id alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup<'a> {
+    /// From [`Source::trace_id`] or a [`Hit`].
+    pub trace_id: &'a str,
+    /// The services that it may belong to.
+    pub services: &'a [String],
+    /// A time that surely holds all of it.
+    pub window: Window,
+}
+
+/// Every span that a store has of one trace.
+#[derive(Debug, Default)]
+pub struct Trace {
+    /// Documents in the vendor's format. None if the store does not have the trace.
+    pub pages: Vec<Vec<u8>>,
+    /// Whether the store has spans that it did not hand over.
+    pub cut: bool,
+}
+
+/// A configured trace store.
+pub struct Source {
+    store: Box<dyn Store>,
+    turns: Semaphore,
+    /// The vendor's name, for people.
+    pub vendor: &'static str,
+    /// Whether the store keeps only some traces.
+    pub sampled: bool,
+    /// How old a span must be before a search is sure to find it.
+    pub search_lag: Duration,
+}
+
+impl Source {
+    /// Sends nothing yet.
+    pub fn new(settings: &Settings, client: &Client) -> Self {
+        let connector = settings.vendor.connector();
+        let profile = connector.profile();
+        let usual_rate = NonZeroU32::new(profile.requests_per_minute).unwrap_or(NonZeroU32::MIN);
+        let rate = settings.requests_per_minute.unwrap_or(usual_rate);
+        // Two seconds' worth at once: investigations then queue here in turn, and the budget need refuse none.
+        let turns = (rate.get() / 30).clamp(1, MAX_CONCURRENT_REQUESTS);
+        Self {
+            store: connector.connect(client, Budget::per_minute(rate)),
+            turns: Semaphore::new(turns as usize),
+            vendor: profile.name,
+            sampled: settings.sampled,
+            search_lag: settings.search_lag.unwrap_or(profile.search_lag),
+        }
+    }
+
+    /// `text` as this store spells trace ids, or `None` if it cannot be one of them.
+    pub fn trace_id(&self, text: &str) -> Option<String> {
+        self.store.trace_id(text.trim())
+    }
+
+    /// Fetches one trace whole.
+    pub async fn trace(&self, lookup: Lookup<'_>) -> Result<Trace, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.trace(lookup).await
+    }
+
+    /// Finds traces.
+    pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.search(search).await
+    }
+}
