@@ -1,1 +1,4 @@
 //! Trace stores and models, against doubles.
+
+pub(crate) mod contract;
+pub(crate) mod doubles;
