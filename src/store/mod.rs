@@ -1,1 +1,84 @@
 //! The queue, the outbox and the audit log.
+//!
+//! A worker claims a job under a [`Lease`], works with no transaction open, and then writes all that it
+//! has to say in one [`Step`], which is refused if the lease has meanwhile gone to another worker.
+
+mod audit;
+mod columns;
+mod database;
+mod investigations;
+mod outbox;
+mod queue;
+mod reviews;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use sqlx::AnyPool;
+
+pub use self::audit::{AuditEvent, AuditFilter};
+pub use self::columns::Json;
+use self::columns::Timestamp;
+pub use self::database::Database;
+pub use self::investigations::{Conclusion, Documents, Investigation, NewInvestigation};
+pub use self::outbox::{DeliveryStatus, NewDelivery};
+use self::queue::Bells;
+pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
+pub use self::reviews::{Review, ReviewCause, ReviewRequest};
+use crate::clock::Clock;
+
+/// Why something could not be read or stored.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database failed: {0}")]
+    Database(sqlx::Error),
+    #[error("the database's tables could not be brought up to date: {0}")]
+    Migration(sqlx::migrate::MigrateError),
+    #[error("a stored value is not what this version of racemark expects: {0}")]
+    Json(serde_json::Error),
+    #[error("the job's lease expired, and another worker has taken it over")]
+    LeaseLost,
+}
+
+// Not `#[from]`: these errors repeat their sources' words, so a chain would say everything twice.
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A handle on the database. Clones share their connections.
+#[derive(Clone)]
+pub struct Store {
+    writer: AnyPool,
+    readers: AnyPool,
+    bells: Arc<Bells>,
+    clock: Clock,
+}
+
+impl Store {
+    /// Connects, creating the database and its tables if need be.
+    pub async fn open(database: &Database, clock: Clock) -> Result<Self> {
+        let (writer, readers) = database.connect().await?;
+        Ok(Self { writer, readers, bells: Arc::default(), clock })
+    }
+
+    /// Succeeds if the database answers.
+    pub async fn ping(&self) -> Result<()> {
+        sqlx::query("SELECT id FROM jobs LIMIT 1").fetch_optional(&self.readers).await?;
+        Ok(())
+    }
+
+    /// Waits for queries in flight, and disconnects.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
+    fn now(&self) -> Timestamp {
+        self.clock.now().into()
+    }
+}

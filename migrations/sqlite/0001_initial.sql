@@ -1,0 +1,90 @@
+-- Columns are TEXT or BIGINT only, so that one set of queries can serve any engine.
+-- Times are milliseconds since the epoch.
+
+-- Whatever holds trace data (reports, evidence, a model's raw answers), by the SHA-256 of its JSON.
+-- It is kept apart so that it can be erased without touching the audit log.
+CREATE TABLE documents (
+    hash TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
+CREATE TABLE investigations (
+    id           TEXT PRIMARY KEY,
+    sender       TEXT NOT NULL,
+    event_id     TEXT NOT NULL,
+    trigger_json TEXT NOT NULL,
+    title        TEXT,
+    service      TEXT,
+    state        TEXT NOT NULL,
+    reason       TEXT,
+    verdict      TEXT,
+    severity     TEXT,
+    report       TEXT,
+    evidence     TEXT,
+    created_at   BIGINT NOT NULL,
+    updated_at   BIGINT NOT NULL,
+    UNIQUE (sender, event_id)
+);
+
+-- The outbox. An id is derived from the sink and what is being told, so a second telling meets the first.
+CREATE TABLE deliveries (
+    id               TEXT PRIMARY KEY,
+    investigation_id TEXT NOT NULL REFERENCES investigations,
+    sink             TEXT NOT NULL,
+    topic            TEXT NOT NULL,
+    payload          TEXT NOT NULL,
+    merit            BIGINT NOT NULL,
+    gist             TEXT NOT NULL,
+    revision         BIGINT NOT NULL DEFAULT 1,
+    state            TEXT NOT NULL,
+    reason           TEXT,
+    attempts         BIGINT NOT NULL DEFAULT 0,
+    remote_id        TEXT,
+    updated_at       BIGINT NOT NULL
+);
+
+-- Several investigations of one incident share its deliveries.
+CREATE TABLE investigation_deliveries (
+    investigation_id TEXT NOT NULL REFERENCES investigations,
+    delivery_id      TEXT NOT NULL REFERENCES deliveries,
+    PRIMARY KEY (investigation_id, delivery_id)
+);
+
+-- Unfinished work. A job has the id of the investigation or delivery that it is for.
+-- While it is leased, due_at is when the lease expires.
+CREATE TABLE jobs (
+    id        TEXT PRIMARY KEY,
+    lane      TEXT NOT NULL,
+    due_at    BIGINT NOT NULL,
+    lease     TEXT,
+    claims    BIGINT NOT NULL DEFAULT 0,
+    failures  BIGINT NOT NULL DEFAULT 0,
+    takeovers BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX jobs_by_due_time ON jobs (lane, due_at);
+
+CREATE TABLE reviews (
+    id               TEXT PRIMARY KEY,
+    investigation_id TEXT NOT NULL REFERENCES investigations,
+    cause            TEXT NOT NULL,
+    finding_id       TEXT,
+    reason           TEXT NOT NULL,
+    requested_at     BIGINT NOT NULL
+);
+CREATE INDEX reviews_by_investigation ON reviews (investigation_id);
+
+CREATE TABLE audit (
+    sequence         INTEGER PRIMARY KEY AUTOINCREMENT,
+    time             BIGINT NOT NULL,
+    investigation_id TEXT,
+    event            TEXT NOT NULL,
+    detail           TEXT NOT NULL,
+    document         TEXT
+);
+CREATE INDEX audit_by_investigation ON audit (investigation_id, sequence);
+
+CREATE TRIGGER audit_refuses_updates BEFORE UPDATE ON audit
+BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
+
+CREATE TRIGGER audit_refuses_deletes BEFORE DELETE ON audit
+BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;

@@ -1,0 +1,104 @@
+//! The append-only audit log, and the documents that it points at.
+
+use serde::Serialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use sqlx::AnyConnection;
+
+use super::{Json, Result, Step, Store, Timestamp};
+
+const PAGE: i64 = 500;
+
+/// Something that happened. It is logged in the transaction that makes it true.
+pub struct AuditEvent {
+    name: &'static str,
+    detail: Value,
+    document: Option<Json>,
+}
+
+impl AuditEvent {
+    /// `detail` is kept for ever, so it must hold no trace data.
+    pub fn new(name: &'static str, detail: Value) -> Self {
+        Self { name, detail, document: None }
+    }
+
+    /// Attaches what may hold trace data. The log itself keeps only its hash.
+    pub fn with_document(self, document: Json) -> Self {
+        Self { document: Some(document), ..self }
+    }
+
+    pub(super) async fn append(
+        self,
+        connection: &mut AnyConnection,
+        investigation: &str,
+        now: Timestamp,
+    ) -> Result<()> {
+        let hash = match &self.document {
+            Some(document) => Some(keep(connection, document).await?),
+            None => None,
+        };
+        sqlx::query("INSERT INTO audit (time, investigation_id, event, detail, document) VALUES ($1, $2, $3, $4, $5)")
+            .bind(now)
+            .bind(investigation)
+            .bind(self.name)
+            .bind(Json::of(&self.detail)?)
+            .bind(hash)
+            .execute(connection)
+            .await?;
+        Ok(())
+    }
+}
+
+/// Stores a document, and returns its hash.
+pub(super) async fn keep(connection: &mut AnyConnection, document: &Json) -> Result<String> {
+    let hash = hex::encode(Sha256::digest(document.as_str()));
+    let insert = sqlx::query("INSERT INTO documents (hash, body) VALUES ($1, $2) ON CONFLICT (hash) DO NOTHING");
+    insert.bind(&hash).bind(document).execute(connection).await?;
+    Ok(hash)
+}
+
+impl Step<'_> {
+    /// Logs an event of the investigation that this job is for.
+    pub async fn audit(&mut self, event: AuditEvent) -> Result<()> {
+        event.append(&mut self.transaction, &self.lease.id, self.now).await
+    }
+}
+
+/// A row of the log, as `racemark audit` prints it.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct AuditRow {
+    pub sequence: i64,
+    time: Timestamp,
+    investigation_id: Option<String>,
+    event: String,
+    detail: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    document_sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    document: Option<Json>,
+}
+
+/// Which rows to read.
+#[derive(Debug, Default)]
+pub struct AuditFilter {
+    pub investigation: Option<String>,
+    /// Only rows whose `sequence` is greater.
+    pub after: i64,
+}
+
+impl Store {
+    /// The next few hundred rows, oldest first.
+    pub async fn audit_page(&self, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
+        let mut query = sqlx::query_as(sqlx::AssertSqlSafe(format!(
+            "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256, body AS document
+             FROM audit LEFT JOIN documents ON hash = audit.document
+             WHERE sequence > $1 {} ORDER BY sequence LIMIT $2",
+            if filter.investigation.is_some() { "AND investigation_id = $3" } else { "" },
+        )));
+        query = query.bind(filter.after).bind(PAGE);
+        if let Some(investigation) = &filter.investigation {
+            query = query.bind(investigation);
+        }
+        Ok(query.fetch_all(&self.readers).await?)
+    }
+}

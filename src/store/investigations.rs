@@ -1,0 +1,178 @@
+//! Investigations: what set each off, and what it found.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::audit::keep;
+use super::queue::enqueue;
+use super::{AuditEvent, Json, Lane, Result, Step, Store, Timestamp};
+
+/// A trigger that is about to be acknowledged.
+pub struct NewInvestigation<'a> {
+    pub sender: &'a str,
+    /// The same on every repeat of one event from this sender.
+    pub event_id: &'a str,
+    pub title: Option<&'a str>,
+    pub service: Option<&'a str>,
+    pub trigger: Json,
+}
+
+/// The investigation that a trigger has, now or from before.
+#[derive(Debug)]
+pub struct Accepted {
+    pub id: String,
+    pub is_repeat: bool,
+}
+
+/// An investigation, as the API lists it.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct Investigation {
+    pub id: String,
+    pub state: String,
+    /// Why it is waiting, was skipped or failed.
+    pub reason: Option<String>,
+    pub sender: String,
+    pub title: Option<String>,
+    pub service: Option<String>,
+    verdict: Option<String>,
+    severity: Option<String>,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+/// The bulky parts of an investigation.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct Documents {
+    pub trigger: Json,
+    pub report: Option<Json>,
+    pub evidence: Option<Json>,
+}
+
+/// What a finished investigation found.
+pub struct Conclusion {
+    pub verdict: String,
+    /// That of the worst finding.
+    pub severity: Option<String>,
+    pub report: Json,
+    /// The calls behind the findings, which the trace store will drop in a few weeks.
+    pub evidence: Json,
+    /// What went into the report, for the audit log.
+    pub provenance: Value,
+}
+
+// `running` is never stored, so that no crash can leave it behind.
+macro_rules! select_investigations {
+    ($rest:literal) => {
+        concat!(
+            "SELECT i.id, CASE WHEN j.lease IS NOT NULL AND j.due_at > $1 THEN 'running' ELSE i.state END AS state,
+                    reason, sender, title, service, verdict, severity, created_at, updated_at
+             FROM investigations i LEFT JOIN jobs j ON j.id = i.id ",
+            $rest
+        )
+    };
+}
+
+impl Store {
+    /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
+    pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
+        let (fresh_id, now, lane) = (Uuid::now_v7().to_string(), self.now(), Lane::investigations());
+        let mut transaction = self.writer.begin().await?;
+        // The idle update makes a repeat return the first one's id.
+        let id: String = sqlx::query_scalar(
+            "INSERT INTO investigations (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
+             VALUES ($1, $2, $3, $4, $5, $6, 'queued', $7, $7)
+             ON CONFLICT (sender, event_id) DO UPDATE SET state = investigations.state RETURNING id",
+        )
+        .bind(&fresh_id)
+        .bind(new.sender)
+        .bind(new.event_id)
+        .bind(&new.trigger)
+        .bind(new.title)
+        .bind(new.service)
+        .bind(now)
+        .fetch_one(&mut *transaction)
+        .await?;
+
+        let is_repeat = id != fresh_id;
+        if !is_repeat {
+            enqueue(&mut transaction, &id, &lane, now).await?;
+            let event = AuditEvent::new("triggered", json!({ "sender": new.sender, "event_id": new.event_id }));
+            event.with_document(new.trigger).append(&mut transaction, &id, now).await?;
+        }
+        transaction.commit().await?;
+        self.wake(&lane);
+        Ok(Accepted { id, is_repeat })
+    }
+
+    pub async fn investigation(&self, id: &str) -> Result<Option<Investigation>> {
+        let query = sqlx::query_as(select_investigations!("WHERE i.id = $2"));
+        Ok(query.bind(self.now()).bind(id).fetch_optional(&self.readers).await?)
+    }
+
+    /// Up to `limit` investigations that are older than the one called `before`, newest first.
+    pub async fn investigations(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
+        let query = sqlx::query_as(select_investigations!("WHERE i.id < $2 ORDER BY i.id DESC LIMIT $3"));
+        let query = query.bind(self.now()).bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
+        Ok(query.fetch_all(&self.readers).await?)
+    }
+
+    /// The trigger of an investigation that exists, and when it arrived.
+    pub async fn trigger(&self, id: &str) -> Result<(Json, DateTime<Utc>)> {
+        let query = sqlx::query_as("SELECT trigger_json, created_at FROM investigations WHERE id = $1").bind(id);
+        let (trigger, received_at): (Json, Timestamp) = query.fetch_one(&self.readers).await?;
+        Ok((trigger, received_at.into()))
+    }
+
+    /// The documents of an investigation that exists.
+    pub async fn documents(&self, id: &str) -> Result<Documents> {
+        let query = sqlx::query_as(
+            r#"SELECT trigger_json AS "trigger", r.body AS report, e.body AS evidence FROM investigations
+               LEFT JOIN documents r ON r.hash = report LEFT JOIN documents e ON e.hash = evidence WHERE id = $1"#,
+        );
+        Ok(query.bind(id).fetch_one(&self.readers).await?)
+    }
+}
+
+impl Step<'_> {
+    /// Records why the investigation has to run again.
+    pub async fn defer_investigation(&mut self, reason: &str, until: DateTime<Utc>) -> Result<()> {
+        self.set_state("queued", Some(reason)).await?;
+        self.audit(AuditEvent::new("deferred", json!({ "reason": reason, "until": Timestamp::from(until) }))).await
+    }
+
+    /// Records that the incident is none of our business.
+    pub async fn skip_investigation(&mut self, reason: &str) -> Result<()> {
+        self.set_state("skipped", Some(reason)).await?;
+        self.audit(AuditEvent::new("skipped", json!({ "reason": reason }))).await
+    }
+
+    /// Records that racemark itself could not carry the investigation through.
+    pub async fn fail_investigation(&mut self, reason: &str) -> Result<()> {
+        self.set_state("failed", Some(reason)).await?;
+        self.audit(AuditEvent::new("failed", json!({ "reason": reason }))).await
+    }
+
+    /// Records the report.
+    pub async fn conclude_investigation(&mut self, conclusion: Conclusion) -> Result<()> {
+        let report = keep(&mut self.transaction, &conclusion.report).await?;
+        let evidence = keep(&mut self.transaction, &conclusion.evidence).await?;
+        sqlx::query("UPDATE investigations SET verdict = $1, severity = $2, report = $3, evidence = $4 WHERE id = $5")
+            .bind(conclusion.verdict)
+            .bind(conclusion.severity)
+            .bind(report)
+            .bind(evidence)
+            .bind(&self.lease.id)
+            .execute(&mut *self.transaction)
+            .await?;
+        self.set_state("done", None).await?;
+        self.audit(AuditEvent::new("reported", conclusion.provenance).with_document(conclusion.report)).await
+    }
+
+    async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {
+        let update = sqlx::query("UPDATE investigations SET state = $1, reason = $2, updated_at = $3 WHERE id = $4");
+        update.bind(state).bind(reason).bind(self.now).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        Ok(())
+    }
+}

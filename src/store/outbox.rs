@@ -1,0 +1,160 @@
+//! What is to be sent, written in the same transaction as the report that it comes from.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::json;
+
+use super::audit::keep;
+use super::queue::enqueue;
+use super::{AuditEvent, Json, Lane, Result, Step, Store, Timestamp};
+
+/// A message for a sink. One with the same `id` is either replaced by it, or stands in for it.
+pub struct NewDelivery<'a> {
+    pub id: String,
+    pub sink: &'a str,
+    pub topic: String,
+    pub payload: Json,
+    /// It replaces a message of less merit,
+    pub merit: i64,
+    /// or one of the same merit and another gist.
+    pub gist: String,
+}
+
+/// A message, as its sink's worker needs it.
+#[derive(Debug, sqlx::FromRow)]
+pub struct Delivery {
+    pub investigation_id: String,
+    pub sink: String,
+    pub payload: Json,
+    revision: i64,
+    /// Attempts whose outcome was recorded, at any revision.
+    pub attempts: i64,
+}
+
+/// How far a message has got, as the API shows it.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct DeliveryStatus {
+    id: String,
+    pub sink: String,
+    pub topic: String,
+    pub state: String,
+    pub reason: Option<String>,
+    attempts: i64,
+    next_attempt_at: Option<Timestamp>,
+    remote_id: Option<String>,
+    updated_at: Timestamp,
+}
+
+impl Store {
+    /// A delivery that exists.
+    pub async fn delivery(&self, id: &str) -> Result<Delivery> {
+        let query = sqlx::query_as(
+            "SELECT investigation_id, sink, body AS payload, revision, attempts
+             FROM deliveries JOIN documents ON hash = deliveries.payload WHERE id = $1",
+        );
+        Ok(query.bind(id).fetch_one(&self.readers).await?)
+    }
+
+    pub async fn deliveries_of(&self, investigation: &str) -> Result<Vec<DeliveryStatus>> {
+        let query = sqlx::query_as(
+            "SELECT d.id, sink, topic, state, reason, attempts, due_at AS next_attempt_at, remote_id, updated_at
+             FROM investigation_deliveries link JOIN deliveries d ON d.id = link.delivery_id
+             LEFT JOIN jobs ON jobs.id = d.id AND lease IS NULL
+             WHERE link.investigation_id = $1 ORDER BY sink, topic, d.id",
+        );
+        Ok(query.bind(investigation).fetch_all(&self.readers).await?)
+    }
+}
+
+impl Step<'_> {
+    /// Puts a message of this job's investigation in the outbox.
+    pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
+        let payload = keep(&mut self.transaction, &new.payload).await?;
+        let written = sqlx::query(
+            "INSERT INTO deliveries (id, investigation_id, sink, topic, payload, merit, gist, state, updated_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', $8)
+             ON CONFLICT (id) DO UPDATE
+             SET investigation_id = $2, topic = $4, payload = $5, merit = $6, gist = $7, updated_at = $8,
+                 revision = deliveries.revision + 1, state = 'queued', reason = NULL
+             WHERE deliveries.merit < $6
+                OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')",
+        )
+        .bind(&new.id)
+        .bind(&self.lease.id)
+        .bind(new.sink)
+        .bind(new.topic)
+        .bind(payload)
+        .bind(new.merit)
+        .bind(new.gist)
+        .bind(self.now)
+        .execute(&mut *self.transaction)
+        .await?;
+
+        let link = sqlx::query("INSERT INTO investigation_deliveries VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        link.bind(&self.lease.id).bind(&new.id).execute(&mut *self.transaction).await?;
+
+        if written.rows_affected() == 0 {
+            return self
+                .audit(AuditEvent::new("already_told", json!({ "delivery_id": new.id, "sink": new.sink })))
+                .await;
+        }
+        let lane = Lane::of_sink(new.sink);
+        enqueue(&mut self.transaction, &new.id, &lane, self.now).await?;
+        self.lanes_to_wake.push(lane);
+        Ok(())
+    }
+
+    /// Commits that the sink took the message.
+    pub async fn delivered(mut self, delivery: &Delivery, remote_id: Option<&str>) -> Result<()> {
+        let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "remote_id": remote_id });
+        let event = AuditEvent::new("delivered", detail).with_document(delivery.payload.clone());
+        let remember = sqlx::query("UPDATE deliveries SET remote_id = $1 WHERE id = $2");
+        remember.bind(remote_id).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        self.end_delivery(delivery, "delivered", None, event).await
+    }
+
+    /// Commits that the message will not be tried again.
+    pub async fn undeliverable(self, delivery: &Delivery, reason: &str) -> Result<()> {
+        let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "reason": reason });
+        self.end_delivery(delivery, "failed", Some(reason), AuditEvent::new("delivery_failed", detail)).await
+    }
+
+    /// Commits that the message is to be tried again at `due`.
+    pub async fn defer_delivery(mut self, delivery: &Delivery, reason: &str, due: DateTime<Utc>) -> Result<()> {
+        let until = Timestamp::from(due);
+        let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "reason": reason, "until": until });
+        self.record_attempt(delivery, "queued", Some(reason), AuditEvent::new("delivery_deferred", detail)).await?;
+        self.retry_at(due).await
+    }
+
+    async fn end_delivery(
+        mut self,
+        sent: &Delivery,
+        state: &str,
+        reason: Option<&str>,
+        event: AuditEvent,
+    ) -> Result<()> {
+        let current_revision = self.record_attempt(sent, state, reason, event).await?;
+        let now = self.now.into();
+        // A better result may have replaced the message while it was on its way.
+        if current_revision == sent.revision { self.finish().await } else { self.resume_at(now).await }
+    }
+
+    /// Returns the message's current revision.
+    async fn record_attempt(
+        &mut self,
+        sent: &Delivery,
+        state: &str,
+        reason: Option<&str>,
+        event: AuditEvent,
+    ) -> Result<i64> {
+        event.append(&mut self.transaction, &sent.investigation_id, self.now).await?;
+        let update = sqlx::query_scalar(
+            "UPDATE deliveries
+             SET state = CASE WHEN revision = $1 THEN $2 ELSE state END, reason = $3, attempts = attempts + 1, updated_at = $4
+             WHERE id = $5 RETURNING revision",
+        );
+        let update = update.bind(sent.revision).bind(state).bind(reason).bind(self.now).bind(&self.lease.id);
+        Ok(update.fetch_one(&mut *self.transaction).await?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Jobs, and the leases under which they are worked on.
+//!
+//! A lease is a due time: claiming a job pushes it [`LEASE_TERM`] into the future, so the job of a worker
+//! that died simply falls due again.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sqlx::{Any, AnyConnection, Transaction};
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+use super::{Error, Result, Store, Timestamp};
+
+/// How long a job stays with a worker that has stopped renewing its lease.
+pub const LEASE_TERM: Duration = Duration::from_secs(15);
+
+/// A queue with workers of its own, which no other lane can hold up.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Lane(String);
+
+impl Lane {
+    pub fn investigations() -> Self {
+        Self("investigations".into())
+    }
+
+    pub fn of_sink(name: &str) -> Self {
+        Self(format!("sinks.{name}"))
+    }
+}
+
+/// One worker's right to one job.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Lease {
+    /// The investigation or delivery to work on.
+    pub id: String,
+    lane: Lane,
+    #[sqlx(rename = "lease")]
+    token: String,
+    /// How often the job has been claimed, this time included.
+    #[sqlx(try_from = "i64")]
+    pub claims: u32,
+    /// How often it has ended in [`Step::retry_at`].
+    #[sqlx(try_from = "i64")]
+    pub failures: u32,
+    /// How often it has been taken over from a worker that never finished.
+    #[sqlx(try_from = "i64")]
+    pub takeovers: u32,
+}
+
+impl Store {
+    /// Leases the job that has been due for longest, if any is.
+    pub async fn claim(&self, lane: &Lane) -> Result<Option<Lease>> {
+        let claim = sqlx::query_as(
+            "UPDATE jobs
+             SET lease = $1, due_at = $2, claims = claims + 1,
+                 takeovers = takeovers + CASE WHEN lease IS NULL THEN 0 ELSE 1 END
+             WHERE id = (SELECT id FROM jobs WHERE lane = $3 AND due_at <= $4 ORDER BY due_at LIMIT 1)
+             RETURNING id, lane, lease, claims, failures, takeovers",
+        );
+        let claim = claim.bind(Uuid::new_v4().to_string()).bind(self.lease_expiry()).bind(lane).bind(self.now());
+        // Read to the end: only then has the statement been committed.
+        Ok(claim.fetch_all(&self.writer).await?.pop())
+    }
+
+    /// Keeps the job for another [`LEASE_TERM`].
+    pub async fn renew(&self, lease: &Lease) -> Result<()> {
+        self.begin(lease).await?.transaction.commit().await?;
+        Ok(())
+    }
+
+    /// Starts to record a job's result, unless the job now belongs to another worker.
+    pub async fn begin<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
+        let mut transaction = self.writer.begin().await?;
+        let fence = sqlx::query("UPDATE jobs SET due_at = $1 WHERE id = $2 AND lease = $3");
+        let fence = fence.bind(self.lease_expiry()).bind(&lease.id).bind(&lease.token);
+        if fence.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Err(Error::LeaseLost);
+        }
+        Ok(Step { store: self, lease, transaction, now: self.now(), lanes_to_wake: Vec::new() })
+    }
+
+    /// When the lane's next job falls due, or its next lease expires.
+    pub async fn next_due(&self, lane: &Lane) -> Result<Option<DateTime<Utc>>> {
+        let next = sqlx::query_scalar("SELECT due_at FROM jobs WHERE lane = $1 ORDER BY due_at LIMIT 1").bind(lane);
+        Ok(next.fetch_optional(&self.readers).await?.map(Timestamp::into))
+    }
+
+    /// How many jobs are being worked on in all lanes, and when the next falls due.
+    pub async fn backlog(&self) -> Result<(i64, Option<DateTime<Utc>>)> {
+        let query = sqlx::query_as("SELECT COUNT(lease), MIN(due_at) FROM jobs");
+        let (leased, next_due): (i64, Option<Timestamp>) = query.fetch_one(&self.readers).await?;
+        Ok((leased, next_due.map(Timestamp::into)))
+    }
+
+    /// Returns once this process has changed the lane's jobs, since the last call or during this one.
+    pub async fn changed(&self, lane: &Lane) {
+        self.bells.of(lane).notified().await;
+    }
+
+    /// Has every lane look at its jobs again.
+    pub fn wake_all(&self) {
+        self.bells.0.lock().unwrap_or_else(PoisonError::into_inner).values().for_each(|bell| bell.notify_one());
+    }
+
+    pub(super) fn wake(&self, lane: &Lane) {
+        self.bells.of(lane).notify_one();
+    }
+
+    fn lease_expiry(&self) -> Timestamp {
+        (self.clock.now() + LEASE_TERM).into()
+    }
+}
+
+/// Makes a job due at once, unless it is already waiting or being worked on.
+pub(super) async fn enqueue(connection: &mut AnyConnection, id: &str, lane: &Lane, now: Timestamp) -> Result<()> {
+    let insert = sqlx::query("INSERT INTO jobs (id, lane, due_at) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING");
+    insert.bind(id).bind(lane).bind(now).execute(connection).await?;
+    Ok(())
+}
+
+/// What one run of a job writes. Nothing is stored until the step says what becomes of the job.
+#[must_use]
+pub struct Step<'a> {
+    store: &'a Store,
+    pub(super) lease: &'a Lease,
+    pub(super) transaction: Transaction<'static, Any>,
+    pub(super) now: Timestamp,
+    pub(super) lanes_to_wake: Vec<Lane>,
+}
+
+impl Step<'_> {
+    /// Commits, and ends the job.
+    pub async fn finish(mut self) -> Result<()> {
+        sqlx::query("DELETE FROM jobs WHERE id = $1").bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        self.commit().await
+    }
+
+    /// Commits, and has the job run again at `due`.
+    pub async fn resume_at(self, due: DateTime<Utc>) -> Result<()> {
+        let failures = self.lease.failures;
+        self.release(due, failures).await
+    }
+
+    /// Commits, counts a failure, and has the job run again at `due`.
+    pub async fn retry_at(self, due: DateTime<Utc>) -> Result<()> {
+        let failures = self.lease.failures.saturating_add(1);
+        self.release(due, failures).await
+    }
+
+    async fn release(mut self, due: DateTime<Utc>, failures: u32) -> Result<()> {
+        let release = sqlx::query("UPDATE jobs SET lease = NULL, due_at = $1, failures = $2 WHERE id = $3");
+        let release = release.bind(Timestamp::from(due)).bind(i64::from(failures)).bind(&self.lease.id);
+        release.execute(&mut *self.transaction).await?;
+        self.lanes_to_wake.push(self.lease.lane.clone());
+        self.commit().await
+    }
+
+    async fn commit(self) -> Result<()> {
+        self.transaction.commit().await?;
+        self.lanes_to_wake.iter().for_each(|lane| self.store.wake(lane));
+        Ok(())
+    }
+}
+
+/// What wakes each lane. A bell remembers a ring that nobody heard.
+#[derive(Default)]
+pub(super) struct Bells(Mutex<HashMap<Lane, Arc<Notify>>>);
+
+impl Bells {
+    fn of(&self, lane: &Lane) -> Arc<Notify> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(lane.clone()).or_default().clone()
+    }
+}
