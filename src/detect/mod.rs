@@ -1,8 +1,40 @@
 //! Accesses to findings.
+//!
+//! Each resource gets a timeline. Each rule walks it once, asking for a call's few neighbours and never for all
+//! pairs, and reports hits. Hits that share a mutation become one finding.
 
+mod basis;
 mod finding;
+mod group;
+mod hit;
+mod order;
+mod partition;
+mod rules;
+mod serial;
+mod timeline;
+mod voice;
 
-pub use finding::{
-    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
-    Severity, Suppressed,
+pub use self::finding::{
+    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck, Severity,
+    Suppressed,
 };
+pub(crate) use self::voice::{clock_time, count};
+use crate::manifest::{Access, Manifest};
+use crate::trace::History;
+
+/// What the rules know besides the accesses.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) history: &'a History,
+    pub(crate) manifest: &'a Manifest,
+    /// Whether every call of a session is in the history, so that the absence of one means something.
+    pub(crate) is_whole: &'a dyn Fn(&str) -> bool,
+    /// Whether the incident names this access's trace, session or resource.
+    pub(crate) is_named: &'a dyn Fn(&Access) -> bool,
+}
+
+/// Every finding, in the order in which they happened.
+pub(crate) fn detect(accesses: &[Access], context: Context) -> Vec<Finding> {
+    let timelines = partition::timelines(accesses, context);
+    group::findings(rules::hits(&timelines, context), context)
+}

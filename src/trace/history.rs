@@ -23,6 +23,9 @@ pub struct History {
 }
 
 impl History {
+    /// The trace and session of logged calls that name neither.
+    pub(crate) const UNNAMED: &str = "unnamed";
+
     pub(crate) fn actor(&self, id: ActorId) -> &Actor {
         &self.actors[id.0 as usize]
     }

@@ -7,13 +7,10 @@ use serde_json::Value;
 
 use super::{Collector, Format, Record};
 use crate::trace::span::{Execution, Logged, Role, Span};
-use crate::trace::{Change, Name, Origin, Payload, Time, ToolCall};
+use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
 
 pub(super) const CALL: Format = Format { recognises: |record| record.has("tool"), read: read_call };
 pub(super) const CHANGE: Format = Format { recognises: |record| record.has("resource"), read: read_change };
-
-/// The trace and session of calls that name neither.
-const UNNAMED: &str = "unnamed";
 
 fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let (start, end) = (record.time("start")?, record.time("end")?);
@@ -46,7 +43,7 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     };
     let session = record.name("session");
     collector.recording.spans.push(Span {
-        trace_id: record.name("trace_id").or_else(|| session.clone()).unwrap_or_else(|| UNNAMED.into()),
+        trace_id: record.name("trace_id").or_else(|| session.clone()).unwrap_or_else(|| History::UNNAMED.into()),
         id,
         parent: record.name("parent"),
         start: start.or(end),

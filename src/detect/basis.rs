@@ -1,0 +1,106 @@
+//! What an actor knew of a resource when it decided on a write.
+
+use foldhash::HashMap;
+
+use super::Context;
+use crate::manifest::{Access, Effect, Informs};
+use crate::trace::{ActorId, Moment, ToolCall};
+
+/// The access that a write was decided from.
+#[derive(Clone, Copy)]
+pub(super) struct Basis<'a> {
+    pub(super) access: &'a Access<'a>,
+    /// Its actor never saw the whole resource.
+    pub(super) only_partial: bool,
+    /// A later list, which ranks below a read but may have shown a newer value.
+    pub(super) later_list: Option<&'a Access<'a>>,
+}
+
+/// Accesses in the order in which their results came back.
+#[derive(Default)]
+pub(super) struct Memory<'a>(Vec<&'a Access<'a>>);
+
+impl<'a> Memory<'a> {
+    pub(super) fn remember(&mut self, access: &'a Access<'a>) {
+        self.0.push(access);
+    }
+
+    /// Call this between the last `remember` and the first `before`.
+    pub(super) fn settle(&mut self) {
+        self.0.sort_by_key(|access| access.call.answered());
+    }
+
+    pub(super) fn before(&self, cutoff: Moment) -> Option<&'a Access<'a>> {
+        let known = self.0.partition_point(|access| access.call.answered() < cutoff);
+        self.0[..known].last().copied()
+    }
+}
+
+/// Whose results a call was decided from, and up to when: its actor's, then each parent's until it delegated.
+pub(super) fn cutoffs(call: &ToolCall, context: Context) -> impl Iterator<Item = (ActorId, Moment)> {
+    context.history.lineage(call.actor).scan(call.decided, |cutoff, (id, actor)| Some((id, std::mem::replace(cutoff, actor.since))))
+}
+
+/// How much an access tells its actor.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Sight {
+    /// A whole read, or its own replace.
+    Whole,
+    Partial,
+    /// A git command's view, which informs only git commands.
+    Git,
+    List,
+    /// Its own create or patch.
+    Touch,
+}
+
+impl Sight {
+    fn of(access: &Access) -> Option<Self> {
+        if !(access.saw_state() || access.is_mutation() && access.is_ok()) {
+            return None;
+        }
+        match (&access.effect, access.rule.informs) {
+            (Effect::Read { .. } | Effect::List { .. }, Informs::NoWrite) | (Effect::Send, _) => None,
+            (Effect::Read { .. } | Effect::List { .. }, Informs::Git) => Some(Self::Git),
+            (Effect::Read { partial: true }, _) => Some(Self::Partial),
+            (Effect::List { .. }, _) => Some(Self::List),
+            // Resetting a folder does not show its agent what each file now holds.
+            _ if access.is_replace() && access.resource.is_wildcard => Some(Self::Git),
+            _ if access.is_read() || access.is_replace() => Some(Self::Whole),
+            _ => Some(Self::Touch),
+        }
+    }
+}
+
+/// What each actor learned of one resource.
+pub(super) struct Memories<'a>(HashMap<(ActorId, Sight), Memory<'a>>);
+
+impl<'a> Memories<'a> {
+    pub(super) fn new(accesses: &[&'a Access<'a>]) -> Self {
+        let mut memories = HashMap::<_, Memory>::default();
+        for &access in accesses {
+            if let Some(sight) = Sight::of(access) {
+                memories.entry((access.call.actor, sight)).or_default().remember(access);
+            }
+        }
+        memories.values_mut().for_each(Memory::settle);
+        Self(memories)
+    }
+
+    /// The actor's latest read or own replace; failing that, its list, create or patch; failing that, its parent's.
+    pub(super) fn basis(&self, write: &Access, context: Context) -> Option<Basis<'a>> {
+        cutoffs(write.call, context).find_map(|(actor, cutoff)| {
+            let recall = |sight| self.0.get(&(actor, sight))?.before(cutoff);
+            let latest = |accesses: [Option<&'a Access<'a>>; 3]| accesses.into_iter().flatten().max_by_key(|a| a.call.answered());
+            let git = recall(Sight::Git).filter(|_| write.rule.informs == Informs::Git);
+            let (whole, partial, list, touch) = (recall(Sight::Whole), recall(Sight::Partial), recall(Sight::List), recall(Sight::Touch));
+            let access = latest([whole, partial, git]).or_else(|| latest([list, touch, None]))?;
+            let made_it = touch.is_some_and(|touch| matches!(touch.effect, Effect::Create { .. }));
+            Some(Basis {
+                access,
+                only_partial: partial.is_some() && whole.is_none() && git.is_none() && !made_it,
+                later_list: list.filter(|list| list.call.answered() > access.call.answered()),
+            })
+        })
+    }
+}

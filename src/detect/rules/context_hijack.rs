@@ -1,0 +1,66 @@
+//! Between one actor's selecting shared state and its using it, another selected something else.
+
+use foldhash::HashMap;
+
+use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::timeline::{Event, Timeline};
+use crate::detect::voice::Voice;
+use crate::detect::{Kind, RaceType};
+use crate::manifest::{Effect, Outcome};
+use crate::trace::ActorId;
+
+pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
+    // Selections stack up, so that taking the top one away brings back the one before.
+    let mut selections = Vec::<&Event>::new();
+    let mut by_actor = HashMap::<ActorId, Vec<&Event>>::default();
+    let mut hits = Vec::new();
+    for event in &timeline.events {
+        let ran = matches!(event.outcome, Outcome::Ok | Outcome::Unknown);
+        match event.effect {
+            Effect::Select if ran => {
+                selections.push(event);
+                by_actor.entry(event.call.actor).or_default().push(event);
+            }
+            // A use that failed counts too: the other's selection may be why.
+            Effect::Use { pops } => {
+                let Some(&current) = selections.last() else { continue };
+                let own = by_actor.get(&event.call.actor).and_then(|own| own.last().copied());
+                if let Some(own) = own.filter(|own| is_hijacked(timeline, own, current, event)) {
+                    let steps = [Step::evidence(own.access), Step::culprit(current.access).remark("takes over"), Step::evidence(event.access)];
+                    let kind = (Kind::ContextHijack, RaceType::NonDeterministicOrdering);
+                    hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |voice| wording(voice, own, current, event)));
+                }
+                if pops && ran {
+                    selections.pop();
+                    by_actor.entry(current.call.actor).or_default().pop();
+                }
+            }
+            _ => {}
+        }
+    }
+    hits
+}
+
+fn is_hijacked(timeline: &Timeline, own: &Event, current: &Event, using: &Event) -> bool {
+    let is_the_same = own.value.is_some() && own.value == current.value;
+    current.call.actor != using.call.actor && !is_the_same && !timeline.context.is_before(using.call, current.call)
+}
+
+fn wording(voice: &Voice, own: &Event, other: &Event, using: &Event) -> Wording {
+    let selected = |select: &Event, unknown: &str| select.value.as_ref().map_or_else(|| unknown.to_owned(), |value| voice.value(value));
+    Wording {
+        observed: format!(
+            "{} selected {}{}. Before it used that{}, {} selected {}{}.",
+            voice.subject(own),
+            selected(own, "its own state"),
+            voice.at(own),
+            voice.at(using),
+            voice.who(other),
+            selected(other, "its own"),
+            voice.at(other),
+        ),
+        expected: format!("{} should still have held what {} selected.", voice.resource, voice.who(own)),
+        impact: format!("Its call of {} acted on what {} had selected.", voice.tool(using), voice.who(other)),
+        fix: format!("Give each agent its own {}, or have {} name what it acts on.", voice.resource, voice.tool(using)),
+    }
+}

@@ -1,0 +1,130 @@
+//! Dependent calls of one turn took effect in the other order.
+
+use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
+use crate::detect::voice::Voice;
+use crate::detect::{Kind, RaceType};
+use crate::manifest::{Datum, Effect, Failure, Outcome, leaves};
+
+/// How far after an inversion a retry is looked for. Beyond it, one is assumed.
+const MAX_RETRY_DISTANCE: usize = 256;
+
+pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
+    let mut issued: Vec<&Event> = timeline.events.iter().filter(|event| event.is_own && event.is_mutation()).collect();
+    issued.sort_by_key(|event| (event.call.turn(), event.call.position));
+    let mut hits = Vec::new();
+    for turn in issued.chunk_by(|a, b| a.call.turn() == b.call.turn()) {
+        for (place, second) in turn.iter().enumerate() {
+            let could_be_late = turn[..place].iter().rev().take(NEIGHBOURS).filter(|first| !timeline.context.is_before(first.call, second.call));
+            hits.extend(could_be_late.filter_map(|first| Inversion::new(timeline, first, second)).next().map(Inversion::into_hit));
+        }
+    }
+    hits
+}
+
+#[derive(Clone, Copy)]
+struct Inversion<'a> {
+    timeline: &'a Timeline<'a>,
+    first: &'a Event<'a>,
+    second: &'a Event<'a>,
+    sign: Sign<'a>,
+}
+
+/// What shows that the second call landed first.
+#[derive(Clone, Copy)]
+enum Sign<'a> {
+    /// The second failed for want of the first.
+    SecondFailed,
+    /// The write found nothing, since the delete had run. The end state is the one that was meant.
+    FirstFailed,
+    LaterLook(&'a Event<'a>),
+}
+
+impl<'a> Inversion<'a> {
+    fn new(timeline: &'a Timeline<'a>, first: &'a Event<'a>, second: &'a Event<'a>) -> Option<Self> {
+        let makes = |event: &Event| matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect != Effect::Delete;
+        let writes = |event: &Event| !matches!(event.effect, Effect::Delete | Effect::Send | Effect::Create { appends: true });
+        let (deletes_first, deletes_second) = (first.effect == Effect::Delete, second.effect == Effect::Delete);
+        let builds_on_first = matches!((&first.effect, &second.effect), (Effect::Patch(a), Effect::Patch(b)) if b.builds_on(a));
+        let later = |should_exist| {
+            let look = timeline.later_look(&[first, second])?;
+            (exists(look, timeline, first)? != should_exist).then_some(Sign::LaterLook(look))
+        };
+        let sign = match (first.outcome, second.outcome) {
+            (Outcome::Ok, Outcome::Failed(Failure::NotFound)) if makes(first) || builds_on_first => Sign::SecondFailed,
+            (Outcome::Ok, Outcome::Failed(Failure::AlreadyExists)) if deletes_first => Sign::SecondFailed,
+            (Outcome::Failed(Failure::NotFound), Outcome::Ok) if writes(first) && deletes_second => Sign::FirstFailed,
+            (Outcome::Ok, Outcome::Ok) if writes(first) && deletes_second => later(false)?,
+            (Outcome::Ok, Outcome::Ok) if deletes_first && writes(second) => later(true)?,
+            _ => return None,
+        };
+        Some(Self { timeline, first, second, sign })
+    }
+
+    /// A later call of the same session that did what the second should have done.
+    fn is_mended(&self) -> bool {
+        let later = self.timeline.after(self.second);
+        let is_retry = |event: &Event| {
+            let same_job = (event.effect == Effect::Delete) == (self.second.effect == Effect::Delete);
+            event.took_effect() && same_job && event.call.session == self.second.call.session && event.call.turn() != self.second.call.turn()
+        };
+        later.iter().take(MAX_RETRY_DISTANCE).any(is_retry) || later.len() > MAX_RETRY_DISTANCE
+    }
+
+    fn into_hit(self) -> Hit<'a> {
+        let is_mended = self.is_mended();
+        let did_harm = !is_mended && !matches!(self.sign, Sign::FirstFailed);
+        let grade = Grade::proven_if(did_harm && (self.timeline.context.is_whole)(&self.second.call.session));
+        let look = if let Sign::LaterLook(look) = self.sign { Some(Step::evidence(look.access)) } else { None };
+        let steps = [Step::culprit(self.first.access).remark("issued first"), Step::culprit(self.second.access).remark("landed first")];
+        let kind = (Kind::OrderInversion, RaceType::NonDeterministicOrdering);
+        Hit::new(kind, grade, self.timeline, steps.into_iter().chain(look), move |voice| self.wording(voice, is_mended))
+    }
+
+    fn wording(&self, voice: &Voice, is_mended: bool) -> Wording {
+        let (first, second) = (voice.tool(self.first), voice.tool(self.second));
+        let deletes = self.second.effect == Effect::Delete;
+        let (sign, harm) = match self.sign {
+            Sign::SecondFailed => (format!("the second failed{}", voice.error(self.second)), "The second change was never made."),
+            Sign::FirstFailed => (format!("the first failed{}", voice.error(self.first)), "It ended deleted, as was meant."),
+            Sign::LaterLook(_) if deletes => ("it was still there afterwards".to_owned(), "What the agent takes to be deleted still exists."),
+            Sign::LaterLook(_) => ("it was gone afterwards".to_owned(), "What the agent takes to be written does not exist."),
+        };
+        Wording {
+            observed: format!(
+                "{} issued {first} and then {second} in one turn{}. They took effect in the other order: {sign}.",
+                voice.subject(self.first),
+                voice.at(self.first),
+            ),
+            expected: format!("The second call should have run on {} only after the first had returned.", voice.resource),
+            impact: if is_mended { "A later call mended it this time." } else { harm }.to_owned(),
+            fix: "Run the calls of one turn in the order issued when they touch one resource, or switch parallel tool calls off.".to_owned(),
+        }
+    }
+}
+
+/// Whether a read or list shows the resource to exist; `None` if it does not say.
+fn exists(look: &Event, timeline: &Timeline, first: &Event) -> Option<bool> {
+    let result = look.result();
+    if !look.is_read() {
+        let key = timeline.resource.keys.last().filter(|_| !look.is_own && !look.call.result.is_absent())?;
+        let name = key.rsplit('/').next().unwrap_or(key);
+        let is_part_of_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        let mentions = |text: &str| {
+            text.match_indices(name).any(|(at, _)| !text[..at].ends_with(is_part_of_a_name) && !text[at + name.len()..].starts_with(is_part_of_a_name))
+        };
+        return Some(leaves(&result).any(|leaf| mentions(&Datum::from(leaf).to_string())) || result.get(name).is_some());
+    }
+    match &look.value {
+        Some(Datum::Null) => Some(false),
+        _ if result["exists"] == false || result["found"] == false => Some(false),
+        // A delete may only mark a record, which then reads as something other than what was written.
+        Some(value) if first.is_replace() && first.value.as_ref().is_some_and(|written| !shows(value, written)) => None,
+        _ if look.call.result.is_absent() || result["deleted"] == true => None,
+        _ => Some(true),
+    }
+}
+
+fn shows(read: &Datum, written: &Datum) -> bool {
+    read == written || matches!((read, written), (Datum::Text(read), Datum::Text(written)) if written.lines().all(|line| read.contains(line)))
+}

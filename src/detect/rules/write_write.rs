@@ -1,0 +1,67 @@
+//! Two mutations of one resource overlap.
+
+use super::set_different_fields;
+use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::order::overlap_nanos;
+use crate::detect::timeline::{Event, Timeline};
+use crate::detect::voice::{Voice, duration};
+use crate::detect::{Kind, RaceType};
+use crate::manifest::{Effect, Failure, Outcome, result_ids};
+
+pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+    let contenders = timeline.events.iter().filter(|event| event.took_effect() || hit_a_lock(event));
+    contenders.filter_map(move |event| {
+        let other = timeline.overlapping(event).find(|other| conflict(event, other))?;
+        let (first, second) = if event.index < other.index { (event, other) } else { (other, event) };
+        let grade = Grade::low_if(set_different_fields(first, second));
+        let steps = [Step::culprit(first.access), Step::culprit(second.access).remark("overlaps")];
+        Some(Hit::new((Kind::WriteWrite, RaceType::WriteAfterWrite), grade, timeline, steps, |voice| wording(voice, first, second)))
+    })
+}
+
+fn hit_a_lock(event: &Event) -> bool {
+    event.is_mutation() && event.outcome == Outcome::Failed(Failure::Locked)
+}
+
+fn conflict(a: &Event, b: &Event) -> bool {
+    let is_safe = |event: &Event| event.rule.commutative || event.rule.atomic || event.guarded;
+    let both_add = match (&a.effect, &b.effect) {
+        (Effect::Send | Effect::Create { appends: true }, Effect::Send | Effect::Create { appends: true }) => true,
+        (Effect::Create { .. }, Effect::Create { .. }) => {
+            let (of_a, of_b) = (a.result(), b.result());
+            let (of_a, of_b) = (result_ids(&of_a, &a.call.args.value), result_ids(&of_b, &b.call.args.value));
+            !of_a.is_empty() && !of_b.is_empty() && of_a != of_b
+        }
+        _ => false,
+    };
+    let same_value = match (&a.effect, &b.effect) {
+        (Effect::Delete, Effect::Delete) => true,
+        (Effect::Replace { .. }, Effect::Replace { .. }) if a.value.is_none() && b.value.is_none() => {
+            a.call.tool == b.call.tool && a.call.args == b.call.args && !a.call.args.cut && !a.call.args.is_absent()
+        }
+        (Effect::Replace { .. }, Effect::Replace { .. }) => a.value == b.value,
+        _ => false,
+    };
+    let same_key = a.idempotency_key.is_some() && a.idempotency_key == b.idempotency_key;
+    !(is_safe(a) && is_safe(b) || both_add || same_value || same_key)
+}
+
+fn wording(voice: &Voice, first: &Event, second: &Event) -> Wording {
+    let overlap = overlap_nanos(first.call, second.call).map_or_else(String::new, |nanos| format!(", overlapping for {}", duration(nanos)));
+    let other = if first.call.actor == second.call.actor { "another of its calls" } else { voice.who(second) };
+    let impact = match () {
+        () if hit_a_lock(first) || hit_a_lock(second) => "One call held a lock, so the other was not carried out.",
+        () if set_different_fields(first, second) => "They set different fields, so nothing is lost unless the tool stores the whole record.",
+        () if first.is_replace() || second.is_replace() => "The result depends on which call landed last, which the trace does not show.",
+        () => "If the tool reads, changes and writes back without a lock, one of the changes can be lost.",
+    };
+    Wording {
+        observed: format!("{} {}{} while {other} {}{overlap}.", voice.subject(first), voice.action(first), voice.at(first), voice.action(second)),
+        expected: format!("Changes to {} should run one at a time.", voice.resource),
+        impact: impact.to_owned(),
+        fix: format!(
+            "Run calls that change one resource one at a time. If overlapping calls of {} are safe, say atomic = true in the manifest.",
+            voice.tools(first, second)
+        ),
+    }
+}

@@ -1,0 +1,56 @@
+//! Replays a finding's mutations one at a time, in every order that their times allow.
+
+use std::collections::BTreeSet;
+
+use super::SerialCheck;
+use super::hit::Hit;
+use super::timeline::Event;
+use super::voice::Voice;
+use crate::manifest::{Datum, Effect};
+
+const MAX_CALLS: usize = 8;
+
+pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
+    let timeline = hit.timeline;
+    let at_fault: BTreeSet<usize> = hit.calls_at_fault().collect();
+    let calls: Vec<&Event> = at_fault.iter().take(MAX_CALLS + 1).map(|&call| timeline.mutation_of(call)).collect::<Option<_>>()?;
+    let mut fields = calls.iter().filter(|call| call.is_replace()).filter_map(|call| call.field());
+    let one_field = fields.next().is_none_or(|first| fields.all(|field| field == first));
+    if !(2..=MAX_CALLS).contains(&calls.len()) || !one_field {
+        return None;
+    }
+
+    // Each state is the set of calls that have run, and the value that they left.
+    let mut states = BTreeSet::from([(0_u32, timeline.value_before(calls[0]).map(|(_, value)| value.clone()))]);
+    for _ in &calls {
+        let mut next = BTreeSet::new();
+        for (done, value) in states {
+            let pending = || calls.iter().enumerate().filter(|(place, _)| done & (1 << place) == 0);
+            let may_run = |call: &Event| pending().all(|(_, other)| other.index == call.index || !timeline.context.is_before(other.call, call.call));
+            for (place, call) in pending().filter(|(_, call)| may_run(call)) {
+                next.insert((done | 1 << place, apply(call, value.as_ref())));
+                if !call.is_ok() {
+                    next.insert((done | 1 << place, value.clone()));
+                }
+            }
+        }
+        states = next;
+    }
+
+    let results = states.iter().map(|(_, value)| Some(voice.value(value.as_ref()?))).collect::<Option<Vec<_>>>()?;
+    Some(SerialCheck {
+        possible_results: results,
+        observed: timeline.later_read(&calls).and_then(|read| Some(voice.value(read.value.as_ref()?))),
+        intended: hit.intended.map(|intended| intended.to_string()),
+    })
+}
+
+/// The value after `call`; `None` if it is not known.
+fn apply(call: &Event, value: Option<&Datum>) -> Option<Datum> {
+    match &call.effect {
+        Effect::Replace { .. } | Effect::Create { appends: false } => call.value.clone(),
+        Effect::Delete => Some(Datum::Null),
+        Effect::Delta(delta) => Some(Datum::Number(value?.number()? + (*delta)?)),
+        _ => None,
+    }
+}

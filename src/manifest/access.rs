@@ -1,0 +1,162 @@
+//! What one call did to one resource.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::view::mcp_content;
+use super::{Datum, Decimal, Failure, Outcome, Patch, ToolRule};
+use crate::trace::{Name, ToolCall};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Access<'h> {
+    pub(crate) call: &'h ToolCall,
+    /// The call's place in the history.
+    pub(crate) index: usize,
+    pub(crate) rule: Arc<ToolRule>,
+    pub(crate) resource: Resource,
+    pub(crate) effect: Effect,
+    pub(crate) outcome: Outcome,
+    /// The value read, written or selected.
+    pub(crate) value: Option<Datum>,
+    /// The version returned by a read, or presented by a write.
+    pub(crate) version: Option<Datum>,
+    pub(crate) idempotency_key: Option<Datum>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Resource {
+    pub(crate) name: String,
+    /// The name ends in `*`, and covers every name that starts with the rest.
+    pub(crate) is_wildcard: bool,
+    /// The name with `*` for each key, such as `inventory/*`.
+    pub(crate) pattern: Name,
+    /// The values that identify it, such as `SKU-42`.
+    pub(crate) keys: Vec<String>,
+}
+
+impl Resource {
+    pub(super) fn push_key(&mut self, key: &str) {
+        self.name.push_str(key);
+        self.keys.push(key.to_owned());
+    }
+
+    /// What the names under a wildcard start with.
+    pub(crate) fn prefix(&self) -> Option<&str> {
+        self.name.strip_suffix('*').filter(|_| self.is_wildcard)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// `partial`: a range, a page or a truncated result.
+    Read { partial: bool },
+    List { partial: bool },
+    /// `appends`: it adds to a collection, instead of making the resource itself.
+    Create { appends: bool },
+    Send,
+    /// Writes a whole value. `overwrote`: its result says that there was one before.
+    Replace { overwrote: bool },
+    Delete,
+    /// Changes whatever is there now.
+    Patch(Box<Patch>),
+    Delta(Option<Decimal>),
+    /// Sets shared state, such as the open tab.
+    Select,
+    /// Relies on shared state. `pops`: it also takes the selection away, as from a stack.
+    Use { pops: bool },
+}
+
+/// Which writes a read or a list can be the basis of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Informs {
+    #[default]
+    AnyWrite,
+    /// A folder's listing says nothing of a file's content.
+    NoWrite,
+    /// `git status` informs git commands only. On a write, this marks it as one.
+    Git,
+}
+
+impl<'h> Access<'h> {
+    /// It is the sort of call that changes its resource, whether or not it did.
+    pub(crate) fn is_mutation(&self) -> bool {
+        !self.is_observation() && !matches!(self.effect, Effect::Select | Effect::Use { .. })
+    }
+
+    pub(crate) fn is_observation(&self) -> bool {
+        matches!(self.effect, Effect::Read { .. } | Effect::List { .. })
+    }
+
+    pub(crate) fn is_read(&self) -> bool {
+        matches!(self.effect, Effect::Read { .. })
+    }
+
+    /// It writes a whole value that its agent chose. A delete does too.
+    pub(crate) fn is_replace(&self) -> bool {
+        matches!(self.effect, Effect::Replace { .. } | Effect::Delete)
+    }
+
+    pub(crate) fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    /// It changed its resource, or may have.
+    pub(crate) fn took_effect(&self) -> bool {
+        self.is_mutation() && matches!(self.outcome, Outcome::Ok | Outcome::Unknown)
+    }
+
+    /// It told its actor how things stand. "Not found" does that too.
+    pub(crate) fn saw_state(&self) -> bool {
+        self.is_observation() && matches!(self.outcome, Outcome::Ok | Outcome::Failed(Failure::NotFound))
+    }
+
+    pub(crate) fn is_outside_change(&self) -> bool {
+        self.call.change.is_some()
+    }
+
+    /// The field that `value` belongs to.
+    pub(crate) fn field(&self) -> Option<&str> {
+        self.rule.value.as_ref().map(|path| path.last_name().as_ref())
+    }
+
+    pub(crate) fn number(&self) -> Option<Decimal> {
+        self.value.as_ref()?.number()
+    }
+
+    /// What the tool returned, without any MCP envelope.
+    pub(crate) fn result(&self) -> Cow<'h, Value> {
+        mcp_content(&self.call.result.value).unwrap_or(Cow::Borrowed(&self.call.result.value))
+    }
+
+    /// The text in which to look for a patch: the value read, or the whole result if the rule names no value.
+    pub(crate) fn content(&self) -> Option<String> {
+        let structure = match &self.value {
+            Some(Datum::Json(json)) => Cow::Owned(serde_json::from_str(json).ok()?),
+            Some(value) => return Some(value.to_string()),
+            None if self.rule.value.is_some() || self.call.result.is_absent() => return None,
+            None => self.result(),
+        };
+        // Both spellings: an edit may put in the text of a string, or keys and punctuation.
+        let mut text = self.call.result.text.as_deref().map_or_else(|| structure.to_string(), str::to_owned);
+        text.extend(leaves(&structure).filter_map(Value::as_str).flat_map(|leaf| ["\n", leaf]));
+        Some(text)
+    }
+}
+
+/// Every string, number, flag and null in a value.
+pub(crate) fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
+    descendants(value).filter(|value| !value.is_array() && !value.is_object())
+}
+
+/// A value and everything in it.
+pub(crate) fn descendants(value: &Value) -> impl Iterator<Item = &Value> {
+    let mut pending = vec![value];
+    std::iter::from_fn(move || {
+        let value = pending.pop()?;
+        pending.extend(value.as_array().into_iter().flatten().rev());
+        pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values().rev()));
+        Some(value)
+    })
+}

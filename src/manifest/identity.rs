@@ -1,0 +1,78 @@
+//! Which names in arguments and results identify something.
+
+use serde_json::Value;
+
+use super::Datum;
+
+/// The words of a name in any style: `getUserID`, `get_user_id` and `get.user-id` are all get, user, id.
+pub(super) fn words(name: &str) -> Vec<String> {
+    let mut words = Vec::<String>::new();
+    let mut characters = name.chars().peekable();
+    let mut previous = ' ';
+    while let Some(character) = characters.next() {
+        let ends_acronym = previous.is_uppercase() && characters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
+        let starts_word = !previous.is_alphanumeric() || character.is_uppercase() && (!previous.is_uppercase() || ends_acronym);
+        match words.last_mut() {
+            _ if !character.is_alphanumeric() => {}
+            Some(word) if !starts_word => word.extend(character.to_lowercase()),
+            _ => words.push(character.to_lowercase().collect()),
+        }
+        previous = character;
+    }
+    words
+}
+
+/// An argument by which a server recognises a repeated request.
+pub(super) fn is_idempotency_key(name: &str) -> bool {
+    let name = words(name).concat();
+    ["idempoten", "dedup"].iter().any(|start| name.starts_with(start))
+        || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"].contains(&name.as_str())
+}
+
+/// An argument that may differ between two requests for the same thing.
+pub(crate) fn is_key_or_token(name: &str) -> bool {
+    let is_credential = ["authtoken", "accesstoken", "apitoken", "apikey", "csrftoken", "sessiontoken", "token"];
+    is_idempotency_key(name) || is_credential.contains(&words(name).concat().as_str())
+}
+
+/// The values of the arguments that say which thing a call is about.
+pub(crate) fn identifying_values(args: &Value) -> impl Iterator<Item = Datum> {
+    const LAST_WORDS: [&str; 14] =
+        ["id", "uuid", "key", "path", "file", "filename", "name", "sku", "slug", "number", "url", "uri", "arn", "email"];
+    let is_identifying = |name: &str| words(name).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str())) && !is_key_or_token(name);
+    let fields = args.as_object().into_iter().flatten();
+    fields.filter(move |(name, value)| is_scalar(value) && is_identifying(name)).map(|(_, value)| Datum::from(value))
+}
+
+/// The ids that a server made for the effect of a call, by name. Ids that the call passed in are not among them.
+pub(crate) fn result_ids<'v>(result: &'v Value, args: &Value) -> Vec<(&'v str, Datum)> {
+    const LAST_WORDS: [&str; 9] = ["id", "uuid", "sid", "ts", "number", "confirmation", "reference", "ref", "receipt"];
+    const NOT_OF_THE_EFFECT: [&str; 7] = ["request", "trace", "span", "correlation", "session", "call", "attempt"];
+    let is_id = |name: &str| {
+        let words = words(name);
+        words.last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()))
+            && !words.iter().any(|word| NOT_OF_THE_EFFECT.contains(&word.as_str()))
+    };
+    let given: Vec<Datum> = args.as_object().into_iter().flat_map(|args| args.values()).filter(|value| is_scalar(value)).map(Datum::from).collect();
+    let top = result.as_object().into_iter().flatten();
+    let nested = top.clone().filter_map(|(_, value)| value.as_object()).flatten();
+    let ids = top.chain(nested).filter(|(name, value)| is_scalar(value) && is_id(name));
+    ids.map(|(name, value)| (name.as_str(), Datum::from(value))).filter(|(_, id)| !given.contains(id)).collect()
+}
+
+fn is_scalar(value: &Value) -> bool {
+    value.is_number() || value.as_str().is_some_and(|text| !text.is_empty() && !crate::trace::is_placeholder(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_split_into_words_in_any_style() {
+        for name in ["getUserID", "get_user_id", "Get.User-Id", "GET_USER_ID", "get__user id"] {
+            assert_eq!(words(name), ["get", "user", "id"], "{name}");
+        }
+        assert_eq!(words("listHTTPRouteIDs"), ["list", "http", "route", "ids"]);
+    }
+}

@@ -1,0 +1,76 @@
+//! A place in a call, such as `args.sku`: JSONPath without its leading `$.`.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json_path::JsonPath;
+
+use crate::trace::Name;
+
+/// Longer paths are mistakes, and the JSONPath parser recurses on brackets.
+const MAX_LENGTH: usize = 256;
+const MAX_BRACKETS: usize = 8;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Path {
+    text: String,
+    pub(super) root: Root,
+    /// What follows the root, if anything.
+    pub(super) rest: Option<JsonPath>,
+    last_name: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Root {
+    Args,
+    Result,
+    Session,
+    Service,
+    Host,
+    Attributes,
+}
+
+impl Path {
+    /// The field that the path ends in.
+    pub(crate) fn last_name(&self) -> &Name {
+        &self.last_name
+    }
+
+    /// What follows the root and its dot. An attribute's key holds dots of its own.
+    pub(super) fn dotted_key(&self) -> Option<&str> {
+        self.text.split_once('.').map(|(_, key)| key)
+    }
+}
+
+impl TryFrom<String> for Path {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.len() > MAX_LENGTH || text.matches(['[', '(']).count() > MAX_BRACKETS {
+            return Err(format!("a path may have {MAX_LENGTH} bytes and {MAX_BRACKETS} brackets at most"));
+        }
+        let text = text.trim().trim_start_matches("$.").to_owned();
+        let (root, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
+        let root = match root {
+            "args" => Root::Args,
+            "result" => Root::Result,
+            "session" => Root::Session,
+            "service" => Root::Service,
+            "host" => Root::Host,
+            "attributes" => Root::Attributes,
+            _ => return Err(format!("the path `{text}` must start with args, result, session, service, host or attributes")),
+        };
+        let invalid = |error| format!("`{text}` is not a path ({error}); write a key with other characters as args['my-key']");
+        let rest = (!rest.is_empty()).then(|| JsonPath::parse(&format!("${rest}"))).transpose().map_err(invalid)?;
+        let mut names = text.rsplit(['.', '[', ']', '\'', '"']);
+        let last_name = names.find(|name| name.contains(char::is_alphabetic)).unwrap_or_default().into();
+        Ok(Self { root, rest, last_name, text })
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}

@@ -1,0 +1,159 @@
+//! A resource's name with places to fill in, such as `inventory/{args.sku}`.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::path::{Path, Root};
+use super::view::View;
+use super::{Datum, Resource};
+use crate::trace::Name;
+
+/// A call that names more resources than this is tied to the first of them only.
+pub(super) const MAX_RESOURCES: usize = 1000;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Template {
+    parts: Vec<Part>,
+    /// The name with `*` for each place.
+    pattern: Name,
+    is_wildcard: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Text(String),
+    Place(Path),
+}
+
+impl TryFrom<String> for Template {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (mut parts, mut pattern, mut rest) = (Vec::new(), String::new(), text.as_str());
+        while let Some((before, after)) = rest.split_once('{') {
+            let (path, after) = after.split_once('}').ok_or_else(|| format!("a `{{` in `{text}` is never closed"))?;
+            parts.extend([Part::Text(before.to_owned()), Part::Place(path.to_owned().try_into()?)]);
+            pattern.extend([before, "*"]);
+            rest = after;
+        }
+        if text.trim().is_empty() {
+            return Err("a resource needs a name, such as \"orders/{args.id}\"".to_owned());
+        }
+        pattern.push_str(rest);
+        parts.push(Part::Text(rest.to_owned()));
+        Ok(Self { parts, pattern: pattern.into(), is_wildcard: rest.ends_with('*') })
+    }
+}
+
+impl Template {
+    /// The resources of a call: several where a place holds a list, and none where one is empty.
+    pub(super) fn fill(&self, view: &View) -> Vec<Resource> {
+        let mut resources = vec![self.named(String::new(), self.is_wildcard)];
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => resources.iter_mut().for_each(|resource| resource.name.push_str(text)),
+                Part::Place(path) => match keys(view, path).as_slice() {
+                    [key] => resources.iter_mut().for_each(|resource| resource.push_key(key)),
+                    keys => {
+                        let pairs = resources.iter().flat_map(|resource| keys.iter().map(move |key| (resource.clone(), key)));
+                        resources = pairs.take(MAX_RESOURCES).map(|(mut resource, key)| {
+                            resource.push_key(key);
+                            resource
+                        }).collect();
+                    }
+                },
+            }
+        }
+        resources
+    }
+
+    /// Everything that the template could name, for a call whose result, which would have said which, is missing.
+    pub(super) fn collection(&self) -> Option<Resource> {
+        let Some(Part::Text(prefix)) = self.parts.first().filter(|_| self.is_named_by_result()) else { return None };
+        Some(self.named(format!("{prefix}*"), true))
+    }
+
+    /// Whether a create adds to this resource, instead of making it: `comments/{args.post_id}`, not `posts/{args.post_id}`.
+    pub(super) fn is_collection(&self) -> bool {
+        let names_another_thing = |path: &Path| {
+            let name = path.last_name().to_lowercase();
+            let owner = name.strip_suffix("id").map(|owner| owner.trim_end_matches(['_', '-', 'y']));
+            owner.is_some_and(|owner| !self.pattern.to_lowercase().contains(owner))
+        };
+        self.is_wildcard || self.is_named_by_result() || self.places().last().is_none_or(names_another_thing)
+    }
+
+    fn is_named_by_result(&self) -> bool {
+        self.places().any(|path| path.root == Root::Result)
+    }
+
+    fn places(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Place(path) => Some(path),
+            Part::Text(_) => None,
+        })
+    }
+
+    fn named(&self, name: String, is_wildcard: bool) -> Resource {
+        Resource { name, is_wildcard, pattern: self.pattern.clone(), keys: Vec::new() }
+    }
+}
+
+fn keys(view: &View, path: &Path) -> Vec<String> {
+    let is_file = ["path", "file", "dir", "folder"].iter().any(|word| path.last_name().to_lowercase().contains(word));
+    let values = view.all(path);
+    let values = values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
+    let key = |value: &Value| match value {
+        Value::String(text) if text.is_empty() || crate::trace::is_placeholder(text) => None,
+        Value::String(text) => Some(if is_file { normalise_path(text) } else { text.clone() }),
+        Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_string()),
+        _ => None,
+    };
+    values.filter_map(key).take(MAX_RESOURCES).collect()
+}
+
+/// Removes `.`, `..` and doubled or trailing slashes, without looking at any disk.
+pub(super) fn normalise_path(path: &str) -> String {
+    if path.contains("://") {
+        return path.to_owned();
+    }
+    let is_absolute = path.starts_with(['/', '\\']);
+    let mut segments = Vec::new();
+    for segment in path.split(['/', '\\']) {
+        match segment {
+            "" | "." => {}
+            ".." if segments.last().is_some_and(|last| *last != "..") => drop(segments.pop()),
+            ".." if is_absolute => {}
+            name => segments.push(name),
+        }
+    }
+    match (is_absolute, segments.join("/")) {
+        (true, joined) => format!("/{joined}"),
+        (false, joined) if joined.is_empty() => ".".to_owned(),
+        (false, joined) => joined,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_normalised() {
+        for (path, normal) in [("./a/../b", "b"), ("/a//b/", "/a/b"), ("../../a", "../../a"), ("/../a", "/a"), ("a/..", "."), ("a\\b", "a/b")] {
+            assert_eq!(normalise_path(path), normal);
+        }
+    }
+
+    #[test]
+    fn a_create_under_another_things_id_adds_to_a_collection() {
+        let is_collection = |text: &str| Template::try_from(text.to_owned()).unwrap().is_collection();
+        for collection in ["comments/{args.post_id}", "log", "orders/{result.id}", "orders/*"] {
+            assert!(is_collection(collection), "{collection}");
+        }
+        for item in ["posts/{args.post_id}", "categories/{args.categoryId}", "orders/{args.id}", "files/{args.path}"] {
+            assert!(!is_collection(item), "{item}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! A call, as paths see it.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::Datum;
+use super::path::{Path, Root};
+use crate::trace::{ToolCall, is_placeholder, parse_text};
+
+pub(super) struct View<'h> {
+    pub(super) call: &'h ToolCall,
+    /// The result without its MCP envelope, if it has one.
+    content: Option<Cow<'h, Value>>,
+}
+
+impl<'h> View<'h> {
+    pub(super) fn new(call: &'h ToolCall) -> Self {
+        Self { call, content: mcp_content(&call.result.value) }
+    }
+
+    /// What the tool returned.
+    pub(super) fn result(&self) -> &Value {
+        self.content.as_deref().unwrap_or(&self.call.result.value)
+    }
+
+    /// Every value at `path`, except those that were withheld.
+    pub(super) fn all(&self, path: &Path) -> Vec<Cow<'_, Value>> {
+        let call = self.call;
+        let name = |name: Option<&str>| name.map(|name| Cow::Owned(name.into())).into_iter().collect();
+        let mut found: Vec<Cow<Value>> = match path.root {
+            Root::Session => name(Some(&call.session)),
+            Root::Service => name(call.origin.service.as_deref()),
+            Root::Host => name(call.origin.host.as_deref()),
+            Root::Args => query(path, &call.args.value),
+            Root::Result => match (&call.result.text, &path.rest) {
+                (Some(text), None) if self.content.is_none() => name(Some(text)),
+                _ => Some(query(path, self.result())).filter(|found| !found.is_empty()).unwrap_or_else(|| query(path, &call.result.value)),
+            },
+            Root::Attributes => call.attributes.as_deref().map_or_else(Vec::new, |attributes| {
+                let flat = path.dotted_key().and_then(|key| attributes.get(key));
+                flat.map_or_else(|| query(path, attributes), |value| vec![Cow::Borrowed(value)])
+            }),
+        };
+        found.retain(|value| !value.as_str().is_some_and(is_placeholder));
+        found
+    }
+
+    /// The value at `path`, unless the recording was cut inside it.
+    pub(super) fn datum(&self, path: &Path) -> Option<Datum> {
+        let is_cut = match path.root {
+            Root::Args => self.call.args.cut,
+            Root::Result => self.call.result.cut,
+            _ => false,
+        };
+        let value = match self.all(path).as_slice() {
+            [] => return None,
+            [value] if is_cut && (path.rest.is_none() || value.is_array() || value.is_object()) => return None,
+            [value] => return Some(Datum::from(value.as_ref())),
+            _ if is_cut => return None,
+            several => several.iter().map(|value| value.as_ref().clone()).collect::<Value>(),
+        };
+        Some(Datum::from(&value))
+    }
+
+    /// Whether `path` is there and is not false.
+    pub(super) fn is_set(&self, path: &Path) -> bool {
+        self.all(path).iter().any(|value| !matches!(value.as_ref(), Value::Null | Value::Bool(false)))
+    }
+}
+
+fn query<'v>(path: &Path, value: &'v Value) -> Vec<Cow<'v, Value>> {
+    match &path.rest {
+        Some(rest) => rest.query(value).into_iter().map(Cow::Borrowed).collect(),
+        None if value.is_null() => Vec::new(),
+        None => vec![Cow::Borrowed(value)],
+    }
+}
+
+/// What is inside an MCP result, or inside a bare list of content blocks.
+pub(super) fn mcp_content(result: &Value) -> Option<Cow<'_, Value>> {
+    if let Some(structured) = ["structuredContent", "structured_content"].iter().find_map(|key| result.get(key).filter(|v| v.is_object())) {
+        return Some(Cow::Borrowed(structured));
+    }
+    let blocks = result.get("content").unwrap_or(result).as_array().filter(|blocks| !blocks.is_empty())?;
+    let texts = blocks.iter().map(|block| block["text"].as_str().filter(|_| block["type"] == "text"));
+    let text = texts.collect::<Option<Vec<_>>>()?.join("\n");
+    Some(Cow::Owned(parse_text(&text).filter(|(_, cut)| !cut).map_or_else(|| text.into(), |(value, _)| value)))
+}
