@@ -1,1 +1,7 @@
-fn main() {}
+//! The `racemark` command.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    racemark::cli::main()
+}

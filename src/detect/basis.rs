@@ -38,7 +38,10 @@ impl<'a> Memory<'a> {
 
 /// Whose results a call was decided from, and up to when: its actor's, then each parent's until it delegated.
 pub(super) fn cutoffs(call: &ToolCall, context: Context) -> impl Iterator<Item = (ActorId, Moment)> {
-    context.history.lineage(call.actor).scan(call.decided, |cutoff, (id, actor)| Some((id, std::mem::replace(cutoff, actor.since))))
+    context
+        .history
+        .lineage(call.actor)
+        .scan(call.decided, |cutoff, (id, actor)| Some((id, std::mem::replace(cutoff, actor.since))))
 }
 
 /// How much an access tells its actor.
@@ -91,9 +94,12 @@ impl<'a> Memories<'a> {
     pub(super) fn basis(&self, write: &Access, context: Context) -> Option<Basis<'a>> {
         cutoffs(write.call, context).find_map(|(actor, cutoff)| {
             let recall = |sight| self.0.get(&(actor, sight))?.before(cutoff);
-            let latest = |accesses: [Option<&'a Access<'a>>; 3]| accesses.into_iter().flatten().max_by_key(|a| a.call.answered());
+            let latest = |accesses: [Option<&'a Access<'a>>; 3]| {
+                accesses.into_iter().flatten().max_by_key(|a| a.call.answered())
+            };
             let git = recall(Sight::Git).filter(|_| write.rule.informs == Informs::Git);
-            let (whole, partial, list, touch) = (recall(Sight::Whole), recall(Sight::Partial), recall(Sight::List), recall(Sight::Touch));
+            let (whole, partial, list, touch) =
+                (recall(Sight::Whole), recall(Sight::Partial), recall(Sight::List), recall(Sight::Touch));
             let access = latest([whole, partial, git]).or_else(|| latest([list, touch, None]))?;
             let made_it = touch.is_some_and(|touch| matches!(touch.effect, Effect::Create { .. }));
             Some(Basis {

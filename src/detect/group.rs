@@ -19,9 +19,13 @@ pub(super) fn findings(hits: Vec<Hit>, context: Context) -> Vec<Finding> {
     for hit in &hits {
         hit.calls_at_fault().reduce(|a, b| causes.join(a, b));
     }
-    let mut by_cause: Vec<(usize, &Hit)> = hits.iter().filter_map(|hit| Some((causes.first(hit.calls_at_fault().next()?), hit))).collect();
+    let mut by_cause: Vec<(usize, &Hit)> =
+        hits.iter().filter_map(|hit| Some((causes.first(hit.calls_at_fault().next()?), hit))).collect();
     by_cause.sort_by_key(|(cause, _)| *cause);
-    by_cause.chunk_by(|a, b| a.0 == b.0).filter_map(|group| finding(group.iter().map(|(_, hit)| *hit), context)).collect()
+    by_cause
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter_map(|group| finding(group.iter().map(|(_, hit)| *hit), context))
+        .collect()
 }
 
 /// Disjoint sets of calls, each known by its earliest.
@@ -64,7 +68,8 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
     }
     let calls = best.culprits().flat_map(|Access { call, .. }| [&*call.session, &call.trace_id, &call.id]);
-    let tools: BTreeSet<&str> = best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
+    let tools: BTreeSet<&str> =
+        best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
     Some(Finding {
         finding_id: digest([best.kind.name(), &resource.name].into_iter().chain(calls), 8),
         fingerprint: digest([best.kind.name(), &resource.pattern].into_iter().chain(tools), 4),
@@ -118,7 +123,11 @@ fn involved_call(&Step { access, remark, .. }: &Step, voice: &Voice) -> Involved
             Effect::Replace { .. } | Effect::Patch(_) | Effect::Delta(_) => Operation::Update,
             Effect::Delete => Operation::Delete,
         },
-        arguments_summary: if call.args.is_absent() { String::new() } else { one_line(&call.args.value.to_string(), MAX_ARGUMENT_CHARS) },
+        arguments_summary: if call.args.is_absent() {
+            String::new()
+        } else {
+            one_line(&call.args.value.to_string(), MAX_ARGUMENT_CHARS)
+        },
         trace_id: call.trace_id.to_string(),
         span_id: call.span_id.as_deref().map(str::to_owned),
         session: call.session.to_string(),
@@ -137,7 +146,9 @@ fn safeguards(hit: &Hit) -> Safeguards {
         () if hit.steps.iter().any(|step| has(step.access)) => Safeguard::Unused,
         () => Safeguard::Absent,
     };
-    let accepted_twice = |write: &Access| write.version.is_some() && hit.timeline.mutation_of(write.index).is_some_and(|event| !event.guarded);
+    let accepted_twice = |write: &Access| {
+        write.version.is_some() && hit.timeline.mutation_of(write.index).is_some_and(|event| !event.guarded)
+    };
     let has_key = |access: &Access| access.idempotency_key.is_some();
     Safeguards {
         version: state(|access| access.version.is_some(), writes().any(accepted_twice)),

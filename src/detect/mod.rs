@@ -15,8 +15,8 @@ mod timeline;
 mod voice;
 
 pub use self::finding::{
-    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck, Severity,
-    Suppressed,
+    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
+    Severity, Suppressed,
 };
 pub(crate) use self::voice::{clock_time, count};
 use crate::manifest::{Access, Manifest};

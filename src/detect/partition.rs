@@ -23,7 +23,9 @@ pub(super) struct Realm<'a> {
 pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Vec<Timeline<'a>> {
     // Where only one environment or host is ever named, a call that names none is taken to be there too.
     let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_deref()));
-    let host = only(accesses.iter().filter(|access| access.rule.local).filter_map(|access| access.call.origin.host.as_deref()));
+    let host = only(
+        accesses.iter().filter(|access| access.rule.local).filter_map(|access| access.call.origin.host.as_deref()),
+    );
     let realm_of = |Access { call, rule, .. }: &'a Access| Realm {
         environment: call.origin.environment.as_deref().or(environment),
         host: call.origin.host.as_deref().or(host).filter(|_| rule.local),
@@ -54,7 +56,8 @@ pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
             return None;
         }
         let is_here = |change: &&&Access| {
-            realm.session.is_none() && change.call.origin.environment.as_deref().is_none_or(|own| Some(own) == realm.environment)
+            realm.session.is_none()
+                && change.call.origin.environment.as_deref().is_none_or(|own| Some(own) == realm.environment)
         };
         let own = group.len();
         group.extend(changes.get(resource.name.as_str()).into_iter().flatten().filter(is_here));
@@ -140,7 +143,8 @@ impl<'a> Wildcard<'a> {
             for list in [&self.mutations, &self.observations] {
                 let next = list.partition_point(|other| other.index < access.index);
                 let after_end = list.partition_point(|other| other.call.during.start < access.call.during.end);
-                for neighbour in [next.wrapping_sub(1), next, after_end].into_iter().filter_map(|place| list.get(place)) {
+                for neighbour in [next.wrapping_sub(1), next, after_end].into_iter().filter_map(|place| list.get(place))
+                {
                     lend(group, neighbour);
                 }
             }
@@ -148,7 +152,8 @@ impl<'a> Wildcard<'a> {
         for place in 0..group.len() {
             let call = group[place].call;
             for is_git in [false, true].into_iter().filter(|_| group[place].is_mutation()).collect::<Vec<_>>() {
-                let bases = cutoffs(call, context).filter_map(|(actor, cutoff)| self.by_actor.get(&(actor, is_git))?.before(cutoff));
+                let bases = cutoffs(call, context)
+                    .filter_map(|(actor, cutoff)| self.by_actor.get(&(actor, is_git))?.before(cutoff));
                 for access in bases.chain(self.first_in_session.get(&(call.session.as_ref(), is_git)).copied()) {
                     lend(group, access);
                 }

@@ -13,7 +13,8 @@ const MAX_CALLS: usize = 8;
 pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
     let timeline = hit.timeline;
     let at_fault: BTreeSet<usize> = hit.calls_at_fault().collect();
-    let calls: Vec<&Event> = at_fault.iter().take(MAX_CALLS + 1).map(|&call| timeline.mutation_of(call)).collect::<Option<_>>()?;
+    let calls: Vec<&Event> =
+        at_fault.iter().take(MAX_CALLS + 1).map(|&call| timeline.mutation_of(call)).collect::<Option<_>>()?;
     let mut fields = calls.iter().filter(|call| call.is_replace()).filter_map(|call| call.field());
     let one_field = fields.next().is_none_or(|first| fields.all(|field| field == first));
     if !(2..=MAX_CALLS).contains(&calls.len()) || !one_field {
@@ -26,7 +27,10 @@ pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
         let mut next = BTreeSet::new();
         for (done, value) in states {
             let pending = || calls.iter().enumerate().filter(|(place, _)| done & (1 << place) == 0);
-            let may_run = |call: &Event| pending().all(|(_, other)| other.index == call.index || !timeline.context.is_before(other.call, call.call));
+            let may_run = |call: &Event| {
+                pending()
+                    .all(|(_, other)| other.index == call.index || !timeline.context.is_before(other.call, call.call))
+            };
             for (place, call) in pending().filter(|(_, call)| may_run(call)) {
                 next.insert((done | 1 << place, apply(call, value.as_ref())));
                 if !call.is_ok() {

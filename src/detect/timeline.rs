@@ -64,7 +64,12 @@ struct Mutation {
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(resource: &'a Resource, realm: Realm<'a>, accesses: Vec<&'a Access<'a>>, context: Context<'a>) -> Self {
+    pub(super) fn new(
+        resource: &'a Resource,
+        realm: Realm<'a>,
+        accesses: Vec<&'a Access<'a>>,
+        context: Context<'a>,
+    ) -> Self {
         let events = events(resource, &accesses, context);
         let (mut mutations, mut reads, mut lists) = (Vec::<Mutation>::new(), Vec::new(), Vec::new());
         for (place, event) in events.iter().enumerate() {
@@ -98,7 +103,12 @@ impl<'a> Timeline<'a> {
     /// The mutations that start after `first` and before `last`, or the earliest of them if there are many.
     pub(super) fn mutations_between(&self, first: &Access, last: &Access) -> impl Iterator<Item = &Event<'a>> {
         let between = self.mutations_before(first.index + 1)..self.mutations_before(last.index);
-        self.mutations.get(between).into_iter().flatten().take(2 * NEIGHBOURS).map(|mutation| &self.events[mutation.event])
+        self.mutations
+            .get(between)
+            .into_iter()
+            .flatten()
+            .take(2 * NEIGHBOURS)
+            .map(|mutation| &self.events[mutation.event])
     }
 
     /// Mutations of other calls that started near `access`, or long before and may still be running. Nearest first.
@@ -106,7 +116,9 @@ impl<'a> Timeline<'a> {
         let (earlier, later) = self.mutations.split_at(self.mutations_before(access.index));
         let (far, near) = earlier.split_at(earlier.len().saturating_sub(NEIGHBOURS));
         let near = near.iter().rev().chain(later.iter().take(NEIGHBOURS + 1)).map(|mutation| mutation.event);
-        near.chain(far.last().map(|far| far.longest)).map(|place| &self.events[place]).filter(move |other| other.index != access.index)
+        near.chain(far.last().map(|far| far.longest))
+            .map(|place| &self.events[place])
+            .filter(move |other| other.index != access.index)
     }
 
     /// Agents' mutations that surely overlap `event`.
@@ -135,9 +147,13 @@ impl<'a> Timeline<'a> {
         let look = &self.events[*looks.get(next)?];
 
         let (earlier, rest) = self.mutations.split_at(self.mutations_before(first.index));
-        let mut others = rest.iter().map(|mutation| &self.events[mutation.event]).skip(calls.iter().filter(|call| call.took_effect()).count());
-        let is_undisturbed = earlier.last().is_none_or(|last| self.context.is_before(self.events[last.longest].call, first.call))
-            && others.next().is_none_or(|next| self.context.is_before(look.call, next.call));
+        let mut others = rest
+            .iter()
+            .map(|mutation| &self.events[mutation.event])
+            .skip(calls.iter().filter(|call| call.took_effect()).count());
+        let is_undisturbed =
+            earlier.last().is_none_or(|last| self.context.is_before(self.events[last.longest].call, first.call))
+                && others.next().is_none_or(|next| self.context.is_before(look.call, next.call));
         (is_undisturbed && calls.iter().all(|call| self.context.is_before(call.call, look.call))).then_some(look)
     }
 
@@ -145,7 +161,9 @@ impl<'a> Timeline<'a> {
     pub(super) fn value_before(&self, first: &Event) -> Option<(&Event<'a>, &Datum)> {
         let is_before = |a: &Event, b: &Event| self.context.is_before(a.call, b.call);
         let earlier = &self.mutations[..self.mutations_before(first.index)];
-        let settled_by = |mutations: &[Mutation], event| mutations.last().is_none_or(|last| is_before(&self.events[last.longest], event));
+        let settled_by = |mutations: &[Mutation], event| {
+            mutations.last().is_none_or(|last| is_before(&self.events[last.longest], event))
+        };
 
         let reads = &self.reads[..self.reads.partition_point(|&read| self.events[read].index < first.index)];
         let mut reads = reads.iter().rev().take(NEIGHBOURS).map(|&read| &self.events[read]);
@@ -170,20 +188,28 @@ impl<'a> Timeline<'a> {
 fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context) -> Vec<Event<'a>> {
     let memories = Memories::new(accesses);
     let mut accepted = HashMap::<&Datum, usize>::default();
-    for version in accesses.iter().filter(|access| access.is_mutation() && access.is_ok()).filter_map(|write| write.version.as_ref()) {
+    for version in accesses
+        .iter()
+        .filter(|access| access.is_mutation() && access.is_ok())
+        .filter_map(|write| write.version.as_ref())
+    {
         *accepted.entry(version).or_default() += 1;
     }
     let event = |&access: &&'a Access<'a>| Event {
         access,
         basis: access.is_mutation().then(|| memories.basis(access, context)).flatten(),
         guarded: access.is_mutation()
-            && access.version.as_ref().is_some_and(|version| accepted.get(version).copied().unwrap_or(0) <= usize::from(access.is_ok())),
+            && access
+                .version
+                .as_ref()
+                .is_some_and(|version| accepted.get(version).copied().unwrap_or(0) <= usize::from(access.is_ok())),
         is_basis: false,
         is_own: access.resource.name == resource.name,
     };
     let mut events: Vec<Event> = accesses.iter().map(event).collect();
     let relied_on = |write: &&Event| write.took_effect() && !write.rule.is_blind() && !write.guarded;
-    let bases: HashSet<usize> = events.iter().filter(relied_on).filter_map(|write| Some(write.basis?.access.index)).collect();
+    let bases: HashSet<usize> =
+        events.iter().filter(relied_on).filter_map(|write| Some(write.basis?.access.index)).collect();
     events.iter_mut().for_each(|event| event.is_basis = bases.contains(&event.index));
     events
 }

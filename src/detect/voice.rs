@@ -89,7 +89,8 @@ impl Voice {
     /// What a call did, as in `wrote 95`, without its outcome.
     pub(super) fn did(&self, access: &Access) -> String {
         let value = access.value.as_ref().map(|value| self.value(value));
-        let with = |verb: &str, bare: &str| value.as_ref().map_or_else(|| bare.to_owned(), |value| format!("{verb} {value}"));
+        let with =
+            |verb: &str, bare: &str| value.as_ref().map_or_else(|| bare.to_owned(), |value| format!("{verb} {value}"));
         match &access.effect {
             Effect::Read { .. } if access.outcome == Outcome::Failed(Failure::NotFound) => "found nothing".to_owned(),
             Effect::Read { partial: true } => "read part of it".to_owned(),
@@ -99,8 +100,12 @@ impl Voice {
             Effect::Send => with("sent", "sent it"),
             Effect::Replace { .. } => with("wrote", "wrote it"),
             Effect::Delete => "deleted it".to_owned(),
-            Effect::Patch(patch) => patch.new.first().map_or_else(|| "changed it".to_owned(), |new| format!("put in {}", self.quote(new))),
-            Effect::Delta(delta) => delta.map_or_else(|| "adjusted it".to_owned(), |delta| format!("changed it by {}", delta.signed())),
+            Effect::Patch(patch) => {
+                patch.new.first().map_or_else(|| "changed it".to_owned(), |new| format!("put in {}", self.quote(new)))
+            }
+            Effect::Delta(delta) => {
+                delta.map_or_else(|| "adjusted it".to_owned(), |delta| format!("changed it by {}", delta.signed()))
+            }
             Effect::Select => with("selected", "selected it"),
             Effect::Use { .. } => "used it".to_owned(),
         }
@@ -138,14 +143,27 @@ impl ActorName {
             _ if mates().next().is_none() && call.session.as_ref() == History::UNNAMED => {
                 Self { actor: call.actor, short: "agent".to_owned(), long: "the agent".to_owned() }
             }
-            _ if mates().next().is_none() => named("session", short_id(&call.session, others().map(|other| &*other.session))),
-            Some(agent) if mates().all(|mate| mate.agent != call.agent) => named("agent", one_line(agent, 2 * MAX_ID_CHARS)),
+            _ if mates().next().is_none() => {
+                named("session", short_id(&call.session, others().map(|other| &*other.session)))
+            }
+            Some(agent) if mates().all(|mate| mate.agent != call.agent) => {
+                named("agent", one_line(agent, 2 * MAX_ID_CHARS))
+            }
             _ if is_sub_agent(call) => {
-                let number = cast.iter().filter(|other| is_sub_agent(other)).take_while(|other| other.actor != call.actor).count() + 1;
+                let number = cast
+                    .iter()
+                    .filter(|other| is_sub_agent(other))
+                    .take_while(|other| other.actor != call.actor)
+                    .count()
+                    + 1;
                 Self { actor: call.actor, short: format!("sub-{number}"), long: format!("sub-agent {number}") }
             }
-            _ if mates().all(|mate| is_sub_agent(mate)) => Self { actor: call.actor, short: "main".to_owned(), long: "the main agent".to_owned() },
-            _ if mates().all(|mate| mate.trace_id != call.trace_id) => named("trace", short_id(&call.trace_id, mates().map(|mate| &*mate.trace_id))),
+            _ if mates().all(|mate| is_sub_agent(mate)) => {
+                Self { actor: call.actor, short: "main".to_owned(), long: "the main agent".to_owned() }
+            }
+            _ if mates().all(|mate| mate.trace_id != call.trace_id) => {
+                named("trace", short_id(&call.trace_id, mates().map(|mate| &*mate.trace_id)))
+            }
             _ => named("run", (cast.iter().take_while(|other| other.actor != call.actor).count() + 1).to_string()),
         }
     }
@@ -154,10 +172,13 @@ impl ActorName {
 /// A long id's start, or its end if that is where it differs from `others` or has its digits.
 fn short_id<'a>(id: &str, mut others: impl Iterator<Item = &'a str>) -> String {
     const KEPT: usize = 8;
-    let (start, end) = (&id[..id.floor_char_boundary(KEPT)], &id[id.floor_char_boundary(id.len().saturating_sub(KEPT))..]);
+    let (start, end) =
+        (&id[..id.floor_char_boundary(KEPT)], &id[id.floor_char_boundary(id.len().saturating_sub(KEPT))..]);
     let shown = match () {
         () if id.len() <= MAX_ID_CHARS => id.to_owned(),
-        () if start.chars().all(|c| c.is_ascii_hexdigit()) && !others.any(|other| other.starts_with(start)) => start.to_owned(),
+        () if start.chars().all(|c| c.is_ascii_hexdigit()) && !others.any(|other| other.starts_with(start)) => {
+            start.to_owned()
+        }
         () => format!("…{end}"),
     };
     one_line(&shown, MAX_ID_CHARS)

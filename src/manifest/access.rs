@@ -51,13 +51,21 @@ impl Resource {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Effect {
     /// `partial`: a range, a page or a truncated result.
-    Read { partial: bool },
-    List { partial: bool },
+    Read {
+        partial: bool,
+    },
+    List {
+        partial: bool,
+    },
     /// `appends`: it adds to a collection, instead of making the resource itself.
-    Create { appends: bool },
+    Create {
+        appends: bool,
+    },
     Send,
     /// Writes a whole value. `overwrote`: its result says that there was one before.
-    Replace { overwrote: bool },
+    Replace {
+        overwrote: bool,
+    },
     Delete,
     /// Changes whatever is there now.
     Patch(Box<Patch>),
@@ -65,7 +73,9 @@ pub(crate) enum Effect {
     /// Sets shared state, such as the open tab.
     Select,
     /// Relies on shared state. `pops`: it also takes the selection away, as from a stack.
-    Use { pops: bool },
+    Use {
+        pops: bool,
+    },
 }
 
 /// Which writes a read or a list can be the basis of.

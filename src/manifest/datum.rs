@@ -27,7 +27,9 @@ impl From<&Value> for Datum {
     fn from(value: &Value) -> Self {
         match value {
             Value::Null => Self::Null,
-            Value::Number(number) => Decimal::new(number).map_or_else(|| Self::Json(number.to_string().into()), Self::Number),
+            Value::Number(number) => {
+                Decimal::new(number).map_or_else(|| Self::Json(number.to_string().into()), Self::Number)
+            }
             Value::String(text) => match text.as_str() {
                 "true" | "True" => Self::from(&Value::Bool(true)),
                 "false" | "False" => Self::from(&Value::Bool(false)),

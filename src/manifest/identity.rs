@@ -10,8 +10,10 @@ pub(super) fn words(name: &str) -> Vec<String> {
     let mut characters = name.chars().peekable();
     let mut previous = ' ';
     while let Some(character) = characters.next() {
-        let ends_acronym = previous.is_uppercase() && characters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
-        let starts_word = !previous.is_alphanumeric() || character.is_uppercase() && (!previous.is_uppercase() || ends_acronym);
+        let ends_acronym =
+            previous.is_uppercase() && characters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
+        let starts_word =
+            !previous.is_alphanumeric() || character.is_uppercase() && (!previous.is_uppercase() || ends_acronym);
         match words.last_mut() {
             _ if !character.is_alphanumeric() => {}
             Some(word) if !starts_word => word.extend(character.to_lowercase()),
@@ -26,7 +28,8 @@ pub(super) fn words(name: &str) -> Vec<String> {
 pub(super) fn is_idempotency_key(name: &str) -> bool {
     let name = words(name).concat();
     ["idempoten", "dedup"].iter().any(|start| name.starts_with(start))
-        || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"].contains(&name.as_str())
+        || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"]
+            .contains(&name.as_str())
 }
 
 /// An argument that may differ between two requests for the same thing.
@@ -37,9 +40,12 @@ pub(crate) fn is_key_or_token(name: &str) -> bool {
 
 /// The values of the arguments that say which thing a call is about.
 pub(crate) fn identifying_values(args: &Value) -> impl Iterator<Item = Datum> {
-    const LAST_WORDS: [&str; 14] =
-        ["id", "uuid", "key", "path", "file", "filename", "name", "sku", "slug", "number", "url", "uri", "arn", "email"];
-    let is_identifying = |name: &str| words(name).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str())) && !is_key_or_token(name);
+    const LAST_WORDS: [&str; 14] = [
+        "id", "uuid", "key", "path", "file", "filename", "name", "sku", "slug", "number", "url", "uri", "arn", "email",
+    ];
+    let is_identifying = |name: &str| {
+        words(name).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str())) && !is_key_or_token(name)
+    };
     let fields = args.as_object().into_iter().flatten();
     fields.filter(move |(name, value)| is_scalar(value) && is_identifying(name)).map(|(_, value)| Datum::from(value))
 }
@@ -53,7 +59,13 @@ pub(crate) fn result_ids<'v>(result: &'v Value, args: &Value) -> Vec<(&'v str, D
         words.last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()))
             && !words.iter().any(|word| NOT_OF_THE_EFFECT.contains(&word.as_str()))
     };
-    let given: Vec<Datum> = args.as_object().into_iter().flat_map(|args| args.values()).filter(|value| is_scalar(value)).map(Datum::from).collect();
+    let given: Vec<Datum> = args
+        .as_object()
+        .into_iter()
+        .flat_map(|args| args.values())
+        .filter(|value| is_scalar(value))
+        .map(Datum::from)
+        .collect();
     let top = result.as_object().into_iter().flatten();
     let nested = top.clone().filter_map(|(_, value)| value.as_object()).flatten();
     let ids = top.chain(nested).filter(|(name, value)| is_scalar(value) && is_id(name));

@@ -84,7 +84,8 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         Outcome::Failed(Failure::NotFound) => Some(Datum::Null),
         _ => None,
     };
-    let idempotency_key = token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&call.args.value))?);
+    let idempotency_key =
+        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&call.args.value))?);
     let first = accesses.len();
     let mut seen = foldhash::HashSet::default();
     for (template, effect) in effects {
@@ -140,28 +141,41 @@ fn patch(rule: &ToolRule, view: &View) -> Option<Patch> {
     };
     if let Some(path) = &rule.value {
         let values = view.all(path);
-        let values = values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
+        let values = values
+            .iter()
+            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
         // A structure could be laid out in any way when it is read back, so its text counts as unknown.
-        patch.new = values.filter(|value| value.is_string() || value.is_number()).map(|value| Datum::from(value).to_string()).collect();
+        patch.new = values
+            .filter(|value| value.is_string() || value.is_number())
+            .map(|value| Datum::from(value).to_string())
+            .collect();
     }
     Some(patch)
 }
 
 fn named_key(args: &Value) -> Option<Datum> {
-    let is_given = |value: &Value| value.is_number() || value.as_str().is_some_and(|key| !key.is_empty() && !crate::trace::is_placeholder(key));
-    args.as_object()?.iter().find(|(name, value)| is_given(value) && is_idempotency_key(name)).map(|(_, key)| Datum::from(key))
+    let is_given = |value: &Value| {
+        value.is_number() || value.as_str().is_some_and(|key| !key.is_empty() && !crate::trace::is_placeholder(key))
+    };
+    args.as_object()?
+        .iter()
+        .find(|(name, value)| is_given(value) && is_idempotency_key(name))
+        .map(|(_, key)| Datum::from(key))
 }
 
 fn says_there_is_more(result: &Value) -> bool {
     ["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"].iter().any(|key| result[key] == true)
-        || ["next_cursor", "nextCursor", "next_page_token", "nextPageToken"].iter().any(|key| result[key].as_str().is_some_and(|c| !c.is_empty()))
+        || ["next_cursor", "nextCursor", "next_page_token", "nextPageToken"]
+            .iter()
+            .any(|key| result[key].as_str().is_some_and(|c| !c.is_empty()))
 }
 
 fn says_it_overwrote(result: &Value) -> bool {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)(?:^|\s)(?:overwr(?:ote|itten)|updated?|replaced)(?:$|[\s:.,])").expect("the pattern is valid")
     });
-    let says_so = |text: &Value| text.as_str().is_some_and(|text| WORDS.is_match(text) && !text.to_lowercase().contains("creat"));
+    let says_so =
+        |text: &Value| text.as_str().is_some_and(|text| WORDS.is_match(text) && !text.to_lowercase().contains("creat"));
     says_so(result)
         || result["created"] == false
         || ["overwritten", "overwrote", "replaced", "existed"].iter().any(|key| result[key] == true)

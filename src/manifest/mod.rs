@@ -95,7 +95,8 @@ impl Manifest {
             return Err(ManifestError(format!("it is over {} MiB, the limit for a manifest", MAX_BYTES >> 20)));
         }
         let text = text::decode(bytes).map_err(|error| ManifestError(error.to_string()))?;
-        let manifest: Self = toml::from_str(&text).map_err(|error| ManifestError(error.to_string().trim_end().to_owned()))?;
+        let manifest: Self =
+            toml::from_str(&text).map_err(|error| ManifestError(error.to_string().trim_end().to_owned()))?;
         for (name, rule) in &manifest.tools {
             rule.check().map_err(|problem| ManifestError(format!("[tools.{name}]: {problem}")))?;
         }
@@ -118,7 +119,8 @@ impl Manifest {
 }
 
 fn best_match<'a, T>(patterns: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
-    let matching = patterns.iter().filter(|(pattern, _)| pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name));
+    let matching =
+        patterns.iter().filter(|(pattern, _)| pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name));
     matching.max_by_key(|(pattern, _)| pattern.len()).map(|(_, value)| value)
 }
 

@@ -38,7 +38,8 @@ fn pattern(alternatives: &[&str]) -> Regex {
 
 /// A number where only a status code would stand: first in the text, or after a word that announces one.
 fn status(codes: &str) -> String {
-    let announced = r"(?:status|status[_ ]?code|http(?:/[\d.]+)?|code|error|exception|returned|responded(?: with)?|response)";
+    let announced =
+        r"(?:status|status[_ ]?code|http(?:/[\d.]+)?|code|error|exception|returned|responded(?: with)?|response)";
     format!(r#"(?:^|\n|{announced}["':=(\[ ]+)\[?(?:{codes})(?:$|[\s:,;)\]'"]|\.(?:\s|$))"#)
 }
 
@@ -73,13 +74,16 @@ static ALREADY_EXISTS: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"already[ _]?exist|duplicate|unique constraint|EEXIST|FileExistsError"]));
 
 static LOCKED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&[r"\.lock\b|\b(?:dead)?lock(?:ed)?\b|LockError|EBUSY|SQLITE_BUSY|resource (?:is )?busy|another \w* ?(?:process|operation)", &status("423")])
+    pattern(&[
+        r"\.lock\b|\b(?:dead)?lock(?:ed)?\b|LockError|EBUSY|SQLITE_BUSY|resource (?:is )?busy|another \w* ?(?:process|operation)",
+        &status("423"),
+    ])
 });
 
 static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"not[ _]?found|no[ _]?such|(?:not|n't)[ _]?exist|ENOENT|(?:not|n't|unable to|failed to) find|no match|0 occurrences|KeyError",
-        r"(?:^|: )(?:no|unknown) [a-z]+ \S*\d|\bno [a-z]+ (?:with|named|called|found|exists)\b",
+        r"(?:^|: )(?:no|unknown) [a-z]+ [\w/.:-]*\d|\bno [a-z]+ (?:with|named|called|found|exists)\b",
         &status("404"),
     ])
 });
@@ -102,7 +106,8 @@ pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
     let custom = |pattern: &Option<Pattern>| {
         pattern.as_ref().map(|pattern| recorded.iter().flatten().flatten().any(|text| pattern.0.is_match(text)))
     };
-    let (failed, refused, unknown) = (custom(&rule.failed_when), custom(&rule.refused_when), custom(&rule.unknown_when));
+    let (failed, refused, unknown) =
+        (custom(&rule.failed_when), custom(&rule.refused_when), custom(&rule.unknown_when));
 
     let says_so = || [view.result(), &call.result.value].iter().any(|result| reports_failure(result, &call.args.value));
     if !(call.error.is_some() || refused == Some(true) || unknown == Some(true) || failed.unwrap_or_else(says_so)) {
@@ -136,12 +141,16 @@ fn text_of(value: &Value) -> Option<String> {
 fn reports_failure(result: &Value, args: &Value) -> bool {
     /// A larger object with an `error` or a `status` is more likely a record of something than a report on the call.
     const MAX_REPORT_FIELDS: usize = 4;
-    let Some(fields) = result.as_object() else { return result.as_str().is_some_and(|text| STARTS_AS_ERROR.is_match(text)) };
+    let Some(fields) = result.as_object() else {
+        return result.as_str().is_some_and(|text| STARTS_AS_ERROR.is_match(text));
+    };
     let is_report = fields.len() <= MAX_REPORT_FIELDS && result["success"] != true && result["ok"] != true;
     fields.iter().any(|(key, value)| match key.as_str() {
         "isError" | "is_error" => value == true,
         "success" | "ok" => value == false,
-        "exit_code" | "exitCode" | "returncode" | "return_code" | "exit_status" => value.as_i64().is_some_and(|code| code != 0),
+        "exit_code" | "exitCode" | "returncode" | "return_code" | "exit_status" => {
+            value.as_i64().is_some_and(|code| code != 0)
+        }
         // An argument that is echoed back says nothing of the call.
         _ if !is_report || args.get(key) == Some(value) => false,
         "error" | "errors" => match value {
@@ -150,7 +159,9 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
             Value::Object(error) => !error.is_empty(),
             other => other == true,
         },
-        "status" | "status_code" | "statusCode" => value == "error" || value.as_u64().is_some_and(|code| (400..600).contains(&code)),
+        "status" | "status_code" | "statusCode" => {
+            value == "error" || value.as_u64().is_some_and(|code| (400..600).contains(&code))
+        }
         _ => false,
     })
 }
@@ -175,7 +186,8 @@ pub(crate) fn error_message(call: &ToolCall) -> Option<String> {
     let raised = call.error.as_deref().map(without_traceback).filter(|error| !BOILERPLATE.is_match(error));
     let result = view.result();
     let reported = [result, &result["error"], &result["error"]["message"], &result["message"], &result["stderr"]];
-    let mut messages = raised.into_iter().chain(reported.into_iter().filter_map(Value::as_str)).chain(call.error.as_deref());
+    let mut messages =
+        raised.into_iter().chain(reported.into_iter().filter_map(Value::as_str)).chain(call.error.as_deref());
     messages.find(|message| !message.trim().is_empty()).map(str::to_owned)
 }
 
@@ -271,7 +283,10 @@ mod tests {
     fn a_manifests_patterns_replace_the_defaults() {
         let rule = "failed_when = '^NOPE'\nrefused_when = 'E42'";
         assert_eq!(outcome_under(rule, json!({"result": "Error budget is fine"})), Outcome::Ok);
-        assert_eq!(outcome_under(rule, json!({"result": "NOPE: timeout is too long"})), Outcome::Failed(Failure::Other));
+        assert_eq!(
+            outcome_under(rule, json!({"result": "NOPE: timeout is too long"})),
+            Outcome::Failed(Failure::Other)
+        );
         assert_eq!(outcome_under(rule, json!({"result": {"code": "E42"}})), Outcome::Refused);
         assert_eq!(outcome_under(rule, json!({"error": "HTTP 409"})), Outcome::Failed(Failure::Other));
     }

@@ -24,7 +24,8 @@ impl Patch {
         let nested = args.as_object()?.values().filter_map(Value::as_array).flatten();
         let mut patch = None::<Self>;
         for edit in std::iter::once(args).chain(nested).filter_map(Value::as_object) {
-            let text = |wanted| edit.iter().find(|(key, value)| value.is_string() && side(key) == Some(wanted))?.1.as_str();
+            let text =
+                |wanted| edit.iter().find(|(key, value)| value.is_string() && side(key) == Some(wanted))?.1.as_str();
             if let Some(old) = text(Side::Old) {
                 let patch = patch.get_or_insert_default();
                 patch.old.push(old.to_owned());
@@ -40,7 +41,8 @@ impl Patch {
     ///
     /// Lines are looked for one by one and without their spaces, since tools number and indent what they show.
     pub(crate) fn is_shown_by(&self, content: &str) -> Option<bool> {
-        let mut lines = self.lasting_text().flat_map(str::lines).map(without_spaces).filter(|line| !line.is_empty()).peekable();
+        let mut lines =
+            self.lasting_text().flat_map(str::lines).map(without_spaces).filter(|line| !line.is_empty()).peekable();
         lines.peek()?;
         let content = without_spaces(content);
         Some(lines.all(|line| content.contains(&line)))
@@ -54,7 +56,8 @@ impl Patch {
 
     /// Whether it could have removed text that `other` put in.
     pub(crate) fn could_undo(&self, other: &Self) -> bool {
-        self.old.is_empty() && self.new.is_empty() || self.old.iter().any(|old| other.new.iter().any(|new| touches(old, new)))
+        self.old.is_empty() && self.new.is_empty()
+            || self.old.iter().any(|old| other.new.iter().any(|new| touches(old, new)))
     }
 
     /// The new texts that no later edit of the same call changes again.
@@ -79,7 +82,8 @@ fn side(key: &str) -> Option<Side> {
     let words = words(key);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let (first, rest) = words.split_first()?;
-    let is_text = rest.iter().all(|word| ["text", "string", "str", "content", "code", "source", "block", "with"].contains(word));
+    let is_text =
+        rest.iter().all(|word| ["text", "string", "str", "content", "code", "source", "block", "with"].contains(word));
     match *first {
         "old" | "original" if is_text => Some(Side::Old),
         "find" | "search" if is_text && !rest.is_empty() || words == ["find"] => Some(Side::Old),

@@ -59,9 +59,14 @@ impl TryFrom<String> for Path {
             "service" => Root::Service,
             "host" => Root::Host,
             "attributes" => Root::Attributes,
-            _ => return Err(format!("the path `{text}` must start with args, result, session, service, host or attributes")),
+            _ => {
+                return Err(format!(
+                    "the path `{text}` must start with args, result, session, service, host or attributes"
+                ));
+            }
         };
-        let invalid = |error| format!("`{text}` is not a path ({error}); write a key with other characters as args['my-key']");
+        let invalid =
+            |error| format!("`{text}` is not a path ({error}); write a key with other characters as args['my-key']");
         let rest = (!rest.is_empty()).then(|| JsonPath::parse(&format!("${rest}"))).transpose().map_err(invalid)?;
         let mut names = text.rsplit(['.', '[', ']', '\'', '"']);
         let last_name = names.find(|name| name.contains(char::is_alphabetic)).unwrap_or_default().into();

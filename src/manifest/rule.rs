@@ -107,7 +107,9 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>, T: TryFrom<String, Error = String>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+fn one_or_many<'de, D: Deserializer<'de>, T: TryFrom<String, Error = String>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a string or a list of strings")]
     enum Texts {

@@ -56,11 +56,15 @@ impl Template {
                 Part::Place(path) => match keys(view, path).as_slice() {
                     [key] => resources.iter_mut().for_each(|resource| resource.push_key(key)),
                     keys => {
-                        let pairs = resources.iter().flat_map(|resource| keys.iter().map(move |key| (resource.clone(), key)));
-                        resources = pairs.take(MAX_RESOURCES).map(|(mut resource, key)| {
-                            resource.push_key(key);
-                            resource
-                        }).collect();
+                        let pairs =
+                            resources.iter().flat_map(|resource| keys.iter().map(move |key| (resource.clone(), key)));
+                        resources = pairs
+                            .take(MAX_RESOURCES)
+                            .map(|(mut resource, key)| {
+                                resource.push_key(key);
+                                resource
+                            })
+                            .collect();
                     }
                 },
             }
@@ -103,7 +107,8 @@ impl Template {
 fn keys(view: &View, path: &Path) -> Vec<String> {
     let is_file = ["path", "file", "dir", "folder"].iter().any(|word| path.last_name().to_lowercase().contains(word));
     let values = view.all(path);
-    let values = values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
+    let values =
+        values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
     let key = |value: &Value| match value {
         Value::String(text) if text.is_empty() || crate::trace::is_placeholder(text) => None,
         Value::String(text) => Some(if is_file { normalise_path(text) } else { text.clone() }),
@@ -141,7 +146,14 @@ mod tests {
 
     #[test]
     fn paths_are_normalised() {
-        for (path, normal) in [("./a/../b", "b"), ("/a//b/", "/a/b"), ("../../a", "../../a"), ("/../a", "/a"), ("a/..", "."), ("a\\b", "a/b")] {
+        for (path, normal) in [
+            ("./a/../b", "b"),
+            ("/a//b/", "/a/b"),
+            ("../../a", "../../a"),
+            ("/../a", "/a"),
+            ("a/..", "."),
+            ("a\\b", "a/b"),
+        ] {
             assert_eq!(normalise_path(path), normal);
         }
     }

@@ -35,7 +35,9 @@ impl<'h> View<'h> {
             Root::Args => query(path, &call.args.value),
             Root::Result => match (&call.result.text, &path.rest) {
                 (Some(text), None) if self.content.is_none() => name(Some(text)),
-                _ => Some(query(path, self.result())).filter(|found| !found.is_empty()).unwrap_or_else(|| query(path, &call.result.value)),
+                _ => Some(query(path, self.result()))
+                    .filter(|found| !found.is_empty())
+                    .unwrap_or_else(|| query(path, &call.result.value)),
             },
             Root::Attributes => call.attributes.as_deref().map_or_else(Vec::new, |attributes| {
                 let flat = path.dotted_key().and_then(|key| attributes.get(key));
@@ -79,7 +81,9 @@ fn query<'v>(path: &Path, value: &'v Value) -> Vec<Cow<'v, Value>> {
 
 /// What is inside an MCP result, or inside a bare list of content blocks.
 pub(super) fn mcp_content(result: &Value) -> Option<Cow<'_, Value>> {
-    if let Some(structured) = ["structuredContent", "structured_content"].iter().find_map(|key| result.get(key).filter(|v| v.is_object())) {
+    if let Some(structured) =
+        ["structuredContent", "structured_content"].iter().find_map(|key| result.get(key).filter(|v| v.is_object()))
+    {
         return Some(Cow::Borrowed(structured));
     }
     let blocks = result.get("content").unwrap_or(result).as_array().filter(|blocks| !blocks.is_empty())?;

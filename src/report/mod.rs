@@ -1,12 +1,20 @@
 //! The report, and its renderings.
 
+mod analysis;
+mod coverage;
+mod lanes;
 mod model;
+mod note;
+pub(crate) mod ocsf;
 mod options;
+mod phrases;
+pub(crate) mod text;
 
-pub use model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
-pub use options::Options;
-pub(crate) use options::Scope;
-
+pub use self::analysis::analyze;
+pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
+pub(crate) use self::note::Note;
+pub use self::options::Options;
+pub(crate) use self::options::Scope;
 pub use crate::detect::{
     Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
     Severity, Suppressed,

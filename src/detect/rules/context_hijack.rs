@@ -26,9 +26,15 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
                 let Some(&current) = selections.last() else { continue };
                 let own = by_actor.get(&event.call.actor).and_then(|own| own.last().copied());
                 if let Some(own) = own.filter(|own| is_hijacked(timeline, own, current, event)) {
-                    let steps = [Step::evidence(own.access), Step::culprit(current.access).remark("takes over"), Step::evidence(event.access)];
+                    let steps = [
+                        Step::evidence(own.access),
+                        Step::culprit(current.access).remark("takes over"),
+                        Step::evidence(event.access),
+                    ];
                     let kind = (Kind::ContextHijack, RaceType::NonDeterministicOrdering);
-                    hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |voice| wording(voice, own, current, event)));
+                    hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |voice| {
+                        wording(voice, own, current, event)
+                    }));
                 }
                 if pops && ran {
                     selections.pop();
@@ -47,7 +53,9 @@ fn is_hijacked(timeline: &Timeline, own: &Event, current: &Event, using: &Event)
 }
 
 fn wording(voice: &Voice, own: &Event, other: &Event, using: &Event) -> Wording {
-    let selected = |select: &Event, unknown: &str| select.value.as_ref().map_or_else(|| unknown.to_owned(), |value| voice.value(value));
+    let selected = |select: &Event, unknown: &str| {
+        select.value.as_ref().map_or_else(|| unknown.to_owned(), |value| voice.value(value))
+    };
     Wording {
         observed: format!(
             "{} selected {}{}. Before it used that{}, {} selected {}{}.",

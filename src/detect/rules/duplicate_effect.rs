@@ -20,7 +20,11 @@ struct Call<'a> {
 
 pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> Vec<Hit<'a>> {
     let own_mutations = |timeline: &'a Timeline<'a>| {
-        timeline.events.iter().filter(|event| event.is_own && event.is_mutation()).map(move |event| Call { event, timeline })
+        timeline
+            .events
+            .iter()
+            .filter(|event| event.is_own && event.is_mutation())
+            .map(move |event| Call { event, timeline })
     };
     let matters = |Call { event, .. }: &Call| is_repeatable(event) || event.rule.undoes.is_some();
     let mut calls: Vec<Call> = timelines.iter().flat_map(own_mutations).filter(matters).collect();
@@ -43,7 +47,8 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
             Outcome::Refused | Outcome::Failed(_) => None,
         };
         let undoings = undoings.get(&*event.call.tool).map_or(&[][..], Vec::as_slice);
-        let repeat = earlier.map(|first| Repeat { first, second: call }).filter(|repeat| repeat.counts(undoings, context));
+        let repeat =
+            earlier.map(|first| Repeat { first, second: call }).filter(|repeat| repeat.counts(undoings, context));
         hits.extend(repeat.map(|repeat| repeat.into_hit(context)));
     }
     hits
@@ -82,7 +87,8 @@ impl<'a> Repeat<'a> {
         let is_soon = u128::try_from(gap).ok().is_none_or(|gap| gap <= context.manifest.duplicate_window.as_nanos());
         let shares_a_key = first.idempotency_key.is_some() && first.idempotency_key == second.idempotency_key;
         // Adding the same amount twice is ordinary, unless it is a retry.
-        let is_ordinary = matches!(first.effect, Effect::Delta(_)) && (first.is_ok() || first.call.session != second.call.session || self.is_one_turn());
+        let is_ordinary = matches!(first.effect, Effect::Delta(_))
+            && (first.is_ok() || first.call.session != second.call.session || self.is_one_turn());
         is_soon && !shares_a_key && !is_ordinary && !self.was_undone(undoings)
     }
 
@@ -108,7 +114,9 @@ impl<'a> Repeat<'a> {
         let (first, second) = (self.first.event, self.second.event);
         let (of_first, of_second) = (first.result(), second.result());
         let of_second = result_ids(&of_second, &second.call.args.value);
-        let pair = |(name, id): (&str, Datum)| of_second.iter().find(|(other, _)| *other == name).map(|(_, other)| (id, other.clone()));
+        let pair = |(name, id): (&str, Datum)| {
+            of_second.iter().find(|(other, _)| *other == name).map(|(_, other)| (id, other.clone()))
+        };
         let pairs = result_ids(&of_first, &first.call.args.value).into_iter().filter_map(pair);
         pairs.filter(|_| first.is_ok() && second.is_ok()).max_by_key(|(a, b)| a != b)
     }
@@ -116,14 +124,19 @@ impl<'a> Repeat<'a> {
     /// The later read or list, if it shows both effects.
     fn both_shown(&self) -> Option<&'a Event<'a>> {
         let Call { event: second, timeline } = self.second;
-        let calls = if std::ptr::eq(self.first.timeline, timeline) { vec![self.first.event, second] } else { vec![second] };
+        let calls =
+            if std::ptr::eq(self.first.timeline, timeline) { vec![self.first.event, second] } else { vec![second] };
         let look = timeline.later_look(&calls)?;
         let is_shown = if let Effect::Delta(delta) = second.effect {
             let before = timeline.value_before(self.first.event)?.1.number()?;
             look.is_read() && delta? != crate::manifest::Decimal::ZERO && look.number()? == before + delta? + delta?
         } else {
-            let earlier = second.basis.map(|basis| basis.access).filter(|basis| basis.is_observation() && basis.index < self.first.event.index);
-            matching_items(&look.result(), second) >= earlier.map_or(0, |earlier| matching_items(&earlier.result(), second)) + 2
+            let earlier = second
+                .basis
+                .map(|basis| basis.access)
+                .filter(|basis| basis.is_observation() && basis.index < self.first.event.index);
+            matching_items(&look.result(), second)
+                >= earlier.map_or(0, |earlier| matching_items(&earlier.result(), second)) + 2
         };
         is_shown.then_some(look)
     }
@@ -133,14 +146,16 @@ impl<'a> Repeat<'a> {
         let (ids, look) = (self.ids(), self.both_shown());
         let has_two_ids = ids.as_ref().is_some_and(|(a, b)| a != b);
         let saw_ok = first.is_ok() && first.call.answered() < second.call.decided;
-        let is_deliberate = saw_ok && (first.call.actor == second.call.actor || context.is_delegation(first.call.actor, second.call.actor));
+        let is_deliberate = saw_ok
+            && (first.call.actor == second.call.actor || context.is_delegation(first.call.actor, second.call.actor));
         // An undoing in a call that was not fetched would make it harmless.
         let is_whole = !saw_ok || [first, second].iter().all(|event| (context.is_whole)(&event.call.session));
         let grade = match () {
             () if !second.took_effect() || ids.is_some() && !has_two_ids => Grade::Low,
             () => Grade::proven_if((has_two_ids || look.is_some()) && !is_deliberate && is_whole),
         };
-        let timeline = if self.first.timeline.resource.is_wildcard { self.second.timeline } else { self.first.timeline };
+        let timeline =
+            if self.first.timeline.resource.is_wildcard { self.second.timeline } else { self.first.timeline };
         let steps = [Step::culprit(first.access), Step::culprit(second.access).remark("repeat")];
         let steps = steps.into_iter().chain(look.map(|look| Step::evidence(look.access).remark("shows both")));
         let kind = (Kind::DuplicateEffect, RaceType::MissingSynchronization);
@@ -151,11 +166,18 @@ impl<'a> Repeat<'a> {
         let (first, second) = (self.first.event, self.second.event);
         let (subject, tool, at) = (voice.subject(first), voice.tool(first), voice.at(first));
         let again = if first.call.actor == second.call.actor { "it" } else { voice.who(second) };
-        let later = first.call.start.map_or_else(String::new, |_| format!(" {} later", duration(second.call.during.start - first.call.during.start)));
+        let later = first.call.start.map_or_else(String::new, |_| {
+            format!(" {} later", duration(second.call.during.start - first.call.during.start))
+        });
         let story = match () {
-            () if self.is_one_turn() => format!("{subject} called {tool} twice in one turn{at}, with the same arguments."),
+            () if self.is_one_turn() => {
+                format!("{subject} called {tool} twice in one turn{at}, with the same arguments.")
+            }
             () if first.is_ok() => format!("{subject} called {tool}{at}, and {again} made the same call{later}."),
-            () => format!("{subject} called {tool}{at} and got no clear answer{}, so {again} made the same call{later}.", voice.error(first)),
+            () => format!(
+                "{subject} called {tool}{at} and got no clear answer{}, so {again} made the same call{later}.",
+                voice.error(first)
+            ),
         };
         let evidence = match self.ids() {
             _ if !second.took_effect() => " The tool rejected the repeat.".to_owned(),
@@ -175,14 +197,26 @@ impl<'a> Repeat<'a> {
         } else {
             format!("Give {tool} an idempotency key that is the same for the same request.")
         };
-        Wording { observed: story + &evidence, expected: format!("{tool} should have taken effect once."), impact: impact.to_owned(), fix }
+        Wording {
+            observed: story + &evidence,
+            expected: format!("{tool} should have taken effect once."),
+            impact: impact.to_owned(),
+            fix,
+        }
     }
 }
 
 /// The most items in any one list of `result` that could be what `call` made.
 fn matching_items(result: &Value, call: &Event) -> usize {
     let is_scalar = |value: &Value| value.is_string() || value.is_number();
-    let arguments = call.call.args.value.as_object().into_iter().flatten().filter(|(name, value)| is_scalar(value) && !is_key_or_token(name));
+    let arguments = call
+        .call
+        .args
+        .value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, value)| is_scalar(value) && !is_key_or_token(name));
     let arguments: Vec<(&String, Datum)> = arguments.map(|(name, value)| (name, Datum::from(value))).collect();
     // What names the resource is in all of its items, so only the rest can tell them apart.
     let (naming, telling): (Vec<&Datum>, Vec<&Datum>) =

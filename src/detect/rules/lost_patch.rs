@@ -28,7 +28,9 @@ fn tangles<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Vec<&'a Event
         loop {
             let first = mutations.next()?;
             let (mut tangle, mut longest) = (Vec::new(), first);
-            while let Some(next) = mutations.next_if(|next| timeline.context.order(longest.call, next.call) == Order::Overlap) {
+            while let Some(next) =
+                mutations.next_if(|next| timeline.context.order(longest.call, next.call) == Order::Overlap)
+            {
                 longest = if next.call.during.end > longest.call.during.end { next } else { longest };
                 tangle.push(next);
             }
@@ -41,7 +43,8 @@ fn tangles<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Vec<&'a Event
 }
 
 fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'a Event<'a>) -> Option<Hit<'a>> {
-    let delta = |event: &&Event| if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None };
+    let delta =
+        |event: &&Event| if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None };
     let deltas: Vec<Decimal> = tangle.iter().map(delta).collect::<Option<_>>()?;
     let (source, before) = timeline.value_before(tangle[0])?;
     let (before, after) = (before.number()?, read.number()?);
@@ -51,7 +54,10 @@ fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'
     }
 
     let missing = expected - after;
-    let lost = deltas.iter().position(|delta| *delta == missing).filter(|_| deltas.iter().filter(|delta| **delta == missing).count() == 1);
+    let lost = deltas
+        .iter()
+        .position(|delta| *delta == missing)
+        .filter(|_| deltas.iter().filter(|delta| **delta == missing).count() == 1);
     let shown = tangle.iter().enumerate().take(NEIGHBOURS).map(|(place, event)| {
         if lost == Some(place) { Step::culprit(event.access).remark("lost") } else { Step::culprit(event.access) }
     });
@@ -89,11 +95,15 @@ fn is_sum_of_some(total: Decimal, deltas: &[Decimal]) -> bool {
 }
 
 fn lost_edit<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'a Event<'a>) -> Option<Hit<'a>> {
-    let patch = |event: &&'a Event<'a>| if let Effect::Patch(patch) = &event.access.effect { Some((*event, &**patch)) } else { None };
+    let patch = |event: &&'a Event<'a>| {
+        if let Effect::Patch(patch) = &event.access.effect { Some((*event, &**patch)) } else { None }
+    };
     let edits: Vec<(&Event, &Patch)> = tangle.iter().map(patch).collect::<Option<_>>()?;
     let content = read.content()?;
-    let mut missing = edits.iter().take(MAX_EDITS).filter(|(edit, patch)| edit.is_ok() && patch.is_shown_by(&content) == Some(false));
-    let is_edited_again = |edit: &Event, patch| edits.iter().any(|(other, own)| other.index != edit.index && own.could_undo(patch));
+    let mut missing =
+        edits.iter().take(MAX_EDITS).filter(|(edit, patch)| edit.is_ok() && patch.is_shown_by(&content) == Some(false));
+    let is_edited_again =
+        |edit: &Event, patch| edits.iter().any(|(other, own)| other.index != edit.index && own.could_undo(patch));
     let &(lost, patch) = missing.find(|(edit, patch)| !is_edited_again(edit, patch))?;
     let rival = timeline.overlapping(lost).next()?;
 
@@ -105,11 +115,18 @@ fn lost_edit<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'a
                 "{} put in {text}{} while {} was changing it too. Both reported success, but the next read does not have that text.",
                 voice.subject(lost),
                 voice.at(lost),
-                if rival.call.actor == lost.call.actor { format!("its other call of {}", voice.tool(rival)) } else { voice.who(rival).to_owned() },
+                if rival.call.actor == lost.call.actor {
+                    format!("its other call of {}", voice.tool(rival))
+                } else {
+                    voice.who(rival).to_owned()
+                },
             ),
             expected: format!("{} should hold both edits.", voice.resource),
             impact: format!("The edit {text} is gone, and its agent was told that it was made."),
-            fix: format!("Run edits of one resource one at a time, or have {} hold a lock while it reads and writes.", voice.tools(lost, rival)),
+            fix: format!(
+                "Run edits of one resource one at a time, or have {} hold a lock while it reads and writes.",
+                voice.tools(lost, rival)
+            ),
         }
     }))
 }
@@ -122,7 +139,9 @@ fn hit<'a>(
 ) -> Hit<'a> {
     // If the tool is declared safe, a change from outside the traces explains the read better.
     let is_doubtful = |event: &&Event| event.rule.commutative || event.rule.atomic || !event.is_ok();
-    let is_placed = |event: &&Event| !event.rule.local || event.call.origin.host.is_some() || event.call.session == tangle[0].call.session;
+    let is_placed = |event: &&Event| {
+        !event.rule.local || event.call.origin.host.is_some() || event.call.session == tangle[0].call.session
+    };
     let grade = Grade::proven_if(!tangle.iter().any(is_doubtful) && tangle.iter().all(is_placed));
     let hit = Hit::new((Kind::LostUpdate, RaceType::WriteAfterWrite), grade, timeline, steps, wording);
     Hit { also: tangle.iter().map(|event| event.index).collect(), ..hit }

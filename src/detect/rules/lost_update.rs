@@ -20,7 +20,9 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
             Order::Before | Order::After => false,
         };
         let rivals = finished.last_by_another(write).into_iter().chain(timeline.mutations_near(write).filter(is_rival));
-        let mut cases = rivals.filter(|lost| write.is_own || lost.is_own).filter_map(|lost| Overwrite::new(timeline, write, basis, lost));
+        let mut cases = rivals
+            .filter(|lost| write.is_own || lost.is_own)
+            .filter_map(|lost| Overwrite::new(timeline, write, basis, lost));
         let first = cases.next()?;
         Some(if first.is_proven() { first } else { cases.find(Overwrite::is_proven).unwrap_or(first) }.into_hit())
     })
@@ -35,7 +37,8 @@ impl<'a> Finished<'a> {
         finished.sort_by_key(|(event, _)| event.call.during.end);
         for place in 1..finished.len() {
             let (previous, its_other) = finished[place - 1];
-            finished[place].1 = if previous.call.actor == finished[place].0.call.actor { its_other } else { Some(place - 1) };
+            finished[place].1 =
+                if previous.call.actor == finished[place].0.call.actor { its_other } else { Some(place - 1) };
         }
         Self(finished)
     }
@@ -60,7 +63,10 @@ struct Overwrite<'a> {
 
 impl<'a> Overwrite<'a> {
     fn new(timeline: &'a Timeline<'a>, write: &'a Event<'a>, basis: Basis<'a>, lost: &'a Event<'a>) -> Option<Self> {
-        if !is_unseen(timeline, lost, basis.access) || is_restored(timeline, lost, basis.access, write) || is_carried(lost, write) {
+        if !is_unseen(timeline, lost, basis.access)
+            || is_restored(timeline, lost, basis.access, write)
+            || is_carried(lost, write)
+        {
             return None;
         }
         let in_sequence = timeline.context.is_before(lost.call, write.call);
@@ -94,18 +100,29 @@ impl<'a> Overwrite<'a> {
         let Self { timeline, write, lost, basis, .. } = *self;
         let context = timeline.context;
         let one_field = lost.is_outside_change() || lost.field() == write.field();
-        let values_differ = lost.is_replace() && one_field && lost.value.is_some() && write.value.is_some() && lost.value != write.value;
+        let values_differ = lost.is_replace()
+            && one_field
+            && lost.value.is_some()
+            && write.value.is_some()
+            && lost.value != write.value;
         let was_overwritten = match () {
             () if self.is_one_turn() => self.shows(write) && write.call.position < lost.call.position,
             () => self.in_sequence || self.shows(write) || self.is_mutual() && self.knew_nothing_of(lost, write),
         };
         // A third write beside the read could have hidden the lost one from it.
         let is_clearly_unseen = context.is_before(basis.access.call, lost.call)
-            || timeline.mutations_near(lost).all(|other| other.index == write.index || context.is_before(other.call, lost.call));
-        let could_be_two_hosts = write.rule.local && write.call.session != lost.call.session
+            || timeline
+                .mutations_near(lost)
+                .all(|other| other.index == write.index || context.is_before(other.call, lost.call));
+        let could_be_two_hosts = write.rule.local
+            && write.call.session != lost.call.session
             && (write.call.origin.host.is_none() || lost.call.origin.host.is_none());
-        let is_timed = write.call.session == lost.call.session || [write.call, lost.call, basis.access.call].iter().all(|call| call.start.is_some());
-        values_differ && was_overwritten && is_clearly_unseen && is_timed
+        let is_timed = write.call.session == lost.call.session
+            || [write.call, lost.call, basis.access.call].iter().all(|call| call.start.is_some());
+        values_differ
+            && was_overwritten
+            && is_clearly_unseen
+            && is_timed
             && self.knew_nothing_of(write, lost)
             && !(timeline.has_unknown || could_be_two_hosts)
     }
@@ -116,7 +133,8 @@ impl<'a> Overwrite<'a> {
         let Some(basis) = write.basis else { return false };
         let may_have_listed = basis.later_list.is_some_and(|list| !context.is_before(list.call, other.call));
         let began = context.history.actor(write.call.actor).since;
-        let may_have_been_briefed = basis.access.call.actor != write.call.actor && other.call.session == write.call.session
+        let may_have_been_briefed = basis.access.call.actor != write.call.actor
+            && other.call.session == write.call.session
             && other.call.answered() < began;
         (context.is_whole)(&write.call.session)
             && !(may_have_listed || may_have_been_briefed || context.is_delegation(write.call.actor, other.call.actor))
@@ -137,13 +155,16 @@ impl<'a> Overwrite<'a> {
     }
 
     fn into_hit(self) -> Hit<'a> {
-        let grade = if set_different_fields(self.write, self.lost) { Grade::Low } else { Grade::proven_if(self.is_proven()) };
+        let grade =
+            if set_different_fields(self.write, self.lost) { Grade::Low } else { Grade::proven_if(self.is_proven()) };
         let is_sure = grade != Grade::Low && (self.in_sequence || self.shows(self.write));
         let lost = Step::culprit(self.lost.access).remark(if is_sure { "lost" } else { "may be lost" });
         let rival_basis = self.lost.basis.filter(|_| !self.in_sequence && self.is_mutual()).map(|basis| basis.access);
         let evidence = [Some(self.basis.access), rival_basis, self.later_read.map(|read| read.access)];
         let steps = evidence.into_iter().flatten().map(Step::evidence).chain([lost, Step::culprit(self.write.access)]);
-        let hit = Hit::new((Kind::LostUpdate, RaceType::WriteAfterRead), grade, self.timeline, steps, move |voice| self.wording(voice));
+        let hit = Hit::new((Kind::LostUpdate, RaceType::WriteAfterRead), grade, self.timeline, steps, move |voice| {
+            self.wording(voice)
+        });
         Hit { intended: self.intent().map(|(_, intended)| intended), ..hit }
     }
 
@@ -152,7 +173,11 @@ impl<'a> Overwrite<'a> {
         let (field, tool) = (voice.field(write), voice.tool(write));
         let change = match (&lost.effect, &lost.value) {
             (Effect::Replace { .. }, Some(value)) => {
-                format!("set {} to {}", voice.field(if lost.is_outside_change() { write } else { lost }), voice.value(value))
+                format!(
+                    "set {} to {}",
+                    voice.field(if lost.is_outside_change() { write } else { lost }),
+                    voice.value(value)
+                )
             }
             _ => voice.did(lost),
         };
@@ -162,26 +187,50 @@ impl<'a> Overwrite<'a> {
             (Effect::List { .. }, _) => "list".to_owned(),
             _ => "own write".to_owned(),
         };
-        let age = write.call.start.map_or_else(String::new, |_| format!(" {} earlier", duration(write.call.during.start - basis.call.during.end)));
+        let age = write.call.start.map_or_else(String::new, |_| {
+            format!(" {} earlier", duration(write.call.during.start - basis.call.during.end))
+        });
         let observed = if self.is_one_turn() {
-            format!("In one turn, {} {change} and also {}, both from its {source}{age}.", voice.who(write), voice.did(write))
+            format!(
+                "In one turn, {} {change} and also {}, both from its {source}{age}.",
+                voice.who(write),
+                voice.did(write)
+            )
         } else {
             let (first, second) = (voice.subject(lost), voice.subject(write));
-            format!("{first} {change}{}. {second} never saw that and {}, from its {source}{age}.", voice.at(lost), voice.did(write))
+            format!(
+                "{first} {change}{}. {second} never saw that and {}, from its {source}{age}.",
+                voice.at(lost),
+                voice.did(write)
+            )
         };
         let impact = match self.intent() {
-            Some((change, intended)) => format!("If it meant a change of {}, {field} should be {intended}.", change.signed()),
-            None if set_different_fields(write, lost) => "They set different fields, so nothing is lost unless the tool stores the whole record.".to_owned(),
-            None if self.in_sequence || self.shows(write) => format!("The change by {} is gone, although its call reported success.", voice.who(lost)),
+            Some((change, intended)) => {
+                format!("If it meant a change of {}, {field} should be {intended}.", change.signed())
+            }
+            None if set_different_fields(write, lost) => {
+                "They set different fields, so nothing is lost unless the tool stores the whole record.".to_owned()
+            }
+            None if self.in_sequence || self.shows(write) => {
+                format!("The change by {} is gone, although its call reported success.", voice.who(lost))
+            }
             None => "Only the write that landed last remains, although both reported success.".to_owned(),
         };
         let fix = match () {
-            () if write.version.is_some() => format!("Make {tool} refuse a version that is no longer current: it accepted one twice."),
-            () if self.is_one_turn() => format!("Have the agent combine its changes into one call of {tool}, or run them one at a time."),
+            () if write.version.is_some() => {
+                format!("Make {tool} refuse a version that is no longer current: it accepted one twice.")
+            }
+            () if self.is_one_turn() => {
+                format!("Have the agent combine its changes into one call of {tool}, or run them one at a time.")
+            }
             () if write.number().is_some() => format!("Have {tool} take the version from the read, or a delta."),
             () => format!("Have {tool} take the version from the read, and refuse the write if it has changed."),
         };
-        let expected = format!("The write by {} should have started from the current state of {}, or been refused.", voice.who(write), voice.resource);
+        let expected = format!(
+            "The write by {} should have started from the current state of {}, or been refused.",
+            voice.who(write),
+            voice.resource
+        );
         Wording { observed, expected, impact, fix }
     }
 }
@@ -192,7 +241,9 @@ fn is_unseen(timeline: &Timeline, mutation: &Event, basis: &Access) -> bool {
         (Order::Before, _) => true,
         (Order::After, _) => false,
         _ if !basis.is_read() || basis.resource.is_wildcard => false,
-        (_, Effect::Replace { .. }) => basis.value.is_some() && mutation.value.is_some() && basis.value != mutation.value,
+        (_, Effect::Replace { .. }) => {
+            basis.value.is_some() && mutation.value.is_some() && basis.value != mutation.value
+        }
         (_, Effect::Patch(patch)) if basis.effect == Effect::Read { partial: false } && !basis.call.result.cut => {
             basis.content().and_then(|content| patch.is_shown_by(&content)) == Some(false)
         }
@@ -202,8 +253,10 @@ fn is_unseen(timeline: &Timeline, mutation: &Event, basis: &Access) -> bool {
 
 /// Whether the resource was back at the value that `basis` saw by the time of `write`.
 fn is_restored(timeline: &Timeline, last: &Event, basis: &Access, write: &Event) -> bool {
-    let mut since = timeline.mutations_between(basis, write).filter(|other| other.call.actor != write.call.actor).peekable();
-    let deltas = |event: &Event| if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None };
+    let mut since =
+        timeline.mutations_between(basis, write).filter(|other| other.call.actor != write.call.actor).peekable();
+    let deltas =
+        |event: &Event| if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None };
     match last.effect {
         Effect::Replace { .. } => last.value.is_some() && last.value == basis.value,
         Effect::Delta(_) => since.peek().is_some() && since.map(deltas).sum::<Option<Decimal>>() == Some(Decimal::ZERO),

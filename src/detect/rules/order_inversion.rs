@@ -15,8 +15,17 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     let mut hits = Vec::new();
     for turn in issued.chunk_by(|a, b| a.call.turn() == b.call.turn()) {
         for (place, second) in turn.iter().enumerate() {
-            let could_be_late = turn[..place].iter().rev().take(NEIGHBOURS).filter(|first| !timeline.context.is_before(first.call, second.call));
-            hits.extend(could_be_late.filter_map(|first| Inversion::new(timeline, first, second)).next().map(Inversion::into_hit));
+            let could_be_late = turn[..place]
+                .iter()
+                .rev()
+                .take(NEIGHBOURS)
+                .filter(|first| !timeline.context.is_before(first.call, second.call));
+            hits.extend(
+                could_be_late
+                    .filter_map(|first| Inversion::new(timeline, first, second))
+                    .next()
+                    .map(Inversion::into_hit),
+            );
         }
     }
     hits
@@ -42,10 +51,14 @@ enum Sign<'a> {
 
 impl<'a> Inversion<'a> {
     fn new(timeline: &'a Timeline<'a>, first: &'a Event<'a>, second: &'a Event<'a>) -> Option<Self> {
-        let makes = |event: &Event| matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect != Effect::Delete;
-        let writes = |event: &Event| !matches!(event.effect, Effect::Delete | Effect::Send | Effect::Create { appends: true });
+        let makes = |event: &Event| {
+            matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect != Effect::Delete
+        };
+        let writes =
+            |event: &Event| !matches!(event.effect, Effect::Delete | Effect::Send | Effect::Create { appends: true });
         let (deletes_first, deletes_second) = (first.effect == Effect::Delete, second.effect == Effect::Delete);
-        let builds_on_first = matches!((&first.effect, &second.effect), (Effect::Patch(a), Effect::Patch(b)) if b.builds_on(a));
+        let builds_on_first =
+            matches!((&first.effect, &second.effect), (Effect::Patch(a), Effect::Patch(b)) if b.builds_on(a));
         let later = |should_exist| {
             let look = timeline.later_look(&[first, second])?;
             (exists(look, timeline, first)? != should_exist).then_some(Sign::LaterLook(look))
@@ -66,7 +79,10 @@ impl<'a> Inversion<'a> {
         let later = self.timeline.after(self.second);
         let is_retry = |event: &Event| {
             let same_job = (event.effect == Effect::Delete) == (self.second.effect == Effect::Delete);
-            event.took_effect() && same_job && event.call.session == self.second.call.session && event.call.turn() != self.second.call.turn()
+            event.took_effect()
+                && same_job
+                && event.call.session == self.second.call.session
+                && event.call.turn() != self.second.call.turn()
         };
         later.iter().take(MAX_RETRY_DISTANCE).any(is_retry) || later.len() > MAX_RETRY_DISTANCE
     }
@@ -76,7 +92,10 @@ impl<'a> Inversion<'a> {
         let did_harm = !is_mended && !matches!(self.sign, Sign::FirstFailed);
         let grade = Grade::proven_if(did_harm && (self.timeline.context.is_whole)(&self.second.call.session));
         let look = if let Sign::LaterLook(look) = self.sign { Some(Step::evidence(look.access)) } else { None };
-        let steps = [Step::culprit(self.first.access).remark("issued first"), Step::culprit(self.second.access).remark("landed first")];
+        let steps = [
+            Step::culprit(self.first.access).remark("issued first"),
+            Step::culprit(self.second.access).remark("landed first"),
+        ];
         let kind = (Kind::OrderInversion, RaceType::NonDeterministicOrdering);
         Hit::new(kind, grade, self.timeline, steps.into_iter().chain(look), move |voice| self.wording(voice, is_mended))
     }
@@ -85,10 +104,18 @@ impl<'a> Inversion<'a> {
         let (first, second) = (voice.tool(self.first), voice.tool(self.second));
         let deletes = self.second.effect == Effect::Delete;
         let (sign, harm) = match self.sign {
-            Sign::SecondFailed => (format!("the second failed{}", voice.error(self.second)), "The second change was never made."),
-            Sign::FirstFailed => (format!("the first failed{}", voice.error(self.first)), "It ended deleted, as was meant."),
-            Sign::LaterLook(_) if deletes => ("it was still there afterwards".to_owned(), "What the agent takes to be deleted still exists."),
-            Sign::LaterLook(_) => ("it was gone afterwards".to_owned(), "What the agent takes to be written does not exist."),
+            Sign::SecondFailed => {
+                (format!("the second failed{}", voice.error(self.second)), "The second change was never made.")
+            }
+            Sign::FirstFailed => {
+                (format!("the first failed{}", voice.error(self.first)), "It ended deleted, as was meant.")
+            }
+            Sign::LaterLook(_) if deletes => {
+                ("it was still there afterwards".to_owned(), "What the agent takes to be deleted still exists.")
+            }
+            Sign::LaterLook(_) => {
+                ("it was gone afterwards".to_owned(), "What the agent takes to be written does not exist.")
+            }
         };
         Wording {
             observed: format!(
@@ -111,9 +138,13 @@ fn exists(look: &Event, timeline: &Timeline, first: &Event) -> Option<bool> {
         let name = key.rsplit('/').next().unwrap_or(key);
         let is_part_of_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let mentions = |text: &str| {
-            text.match_indices(name).any(|(at, _)| !text[..at].ends_with(is_part_of_a_name) && !text[at + name.len()..].starts_with(is_part_of_a_name))
+            text.match_indices(name).any(|(at, _)| {
+                !text[..at].ends_with(is_part_of_a_name) && !text[at + name.len()..].starts_with(is_part_of_a_name)
+            })
         };
-        return Some(leaves(&result).any(|leaf| mentions(&Datum::from(leaf).to_string())) || result.get(name).is_some());
+        return Some(
+            leaves(&result).any(|leaf| mentions(&Datum::from(leaf).to_string())) || result.get(name).is_some(),
+        );
     }
     match &look.value {
         Some(Datum::Null) => Some(false),
@@ -126,5 +157,6 @@ fn exists(look: &Event, timeline: &Timeline, first: &Event) -> Option<bool> {
 }
 
 fn shows(read: &Datum, written: &Datum) -> bool {
-    read == written || matches!((read, written), (Datum::Text(read), Datum::Text(written)) if written.lines().all(|line| read.contains(line)))
+    read == written
+        || matches!((read, written), (Datum::Text(read), Datum::Text(written)) if written.lines().all(|line| read.contains(line)))
 }

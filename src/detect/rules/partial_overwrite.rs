@@ -7,15 +7,30 @@ use crate::manifest::Effect;
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     // A version does not help here: it says that nothing changed, not that all was seen.
-    let writes = timeline.mutations().filter(|write| write.is_own && matches!(write.effect, Effect::Replace { .. }) && !write.rule.is_blind());
+    let writes = timeline
+        .mutations()
+        .filter(|write| write.is_own && matches!(write.effect, Effect::Replace { .. }) && !write.rule.is_blind());
     writes.filter_map(move |write| {
         let read = write.basis.filter(|basis| basis.only_partial)?.access;
         let steps = [Step::evidence(read), Step::culprit(write.access).remark("replaces all")];
-        Some(Hit::new((Kind::PartialOverwrite, RaceType::WriteAfterRead), Grade::Medium, timeline, steps, |voice| Wording {
-            observed: format!("{} read only part of it{}, then replaced all of it{}.", voice.subject(write), voice.at(read), voice.at(write)),
-            expected: format!("The agent should have read all of {} first, or edited only the part that it saw.", voice.resource),
-            impact: "Whatever was in the part that it did not read may be gone.".to_owned(),
-            fix: format!("Use a tool that edits in place, or have {} refuse to replace what was only partly read.", voice.tool(write)),
+        Some(Hit::new((Kind::PartialOverwrite, RaceType::WriteAfterRead), Grade::Medium, timeline, steps, |voice| {
+            Wording {
+                observed: format!(
+                    "{} read only part of it{}, then replaced all of it{}.",
+                    voice.subject(write),
+                    voice.at(read),
+                    voice.at(write)
+                ),
+                expected: format!(
+                    "The agent should have read all of {} first, or edited only the part that it saw.",
+                    voice.resource
+                ),
+                impact: "Whatever was in the part that it did not read may be gone.".to_owned(),
+                fix: format!(
+                    "Use a tool that edits in place, or have {} refuse to replace what was only partly read.",
+                    voice.tool(write)
+                ),
+            }
         }))
     })
 }

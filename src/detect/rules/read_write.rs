@@ -8,7 +8,8 @@ use crate::detect::{Kind, RaceType};
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     timeline.events.iter().filter(|event| event.saw_state()).filter_map(move |read| {
         // A list is expected to be a little behind, unless it was asked for in order to see the write.
-        let was_issued_after = |write: &Event| write.call.turn() == read.call.turn() && write.call.position < read.call.position;
+        let was_issued_after =
+            |write: &Event| write.call.turn() == read.call.turn() && write.call.position < read.call.position;
         let write = timeline.overlapping(read).find(|write| read.is_read() || was_issued_after(write))?;
         let race_type = if write.index < read.index { RaceType::ReadAfterWrite } else { RaceType::WriteAfterRead };
         let grade = if read.is_basis { Grade::High } else { Grade::Medium };
@@ -18,12 +19,23 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
 }
 
 fn wording(voice: &Voice, read: &Event, write: &Event) -> Wording {
-    let writer = if read.call.actor == write.call.actor { "its own".to_owned() } else { format!("{}'s", voice.who(write)) };
+    let writer =
+        if read.call.actor == write.call.actor { "its own".to_owned() } else { format!("{}'s", voice.who(write)) };
     let relied_on = if read.is_basis { " A later write was decided from that read." } else { "" };
     Wording {
-        observed: format!("{} {}{} while {writer} call of {} was changing it.{relied_on}", voice.subject(read), voice.did(read), voice.at(read), voice.tool(write)),
+        observed: format!(
+            "{} {}{} while {writer} call of {} was changing it.{relied_on}",
+            voice.subject(read),
+            voice.did(read),
+            voice.at(read),
+            voice.tool(write)
+        ),
         expected: format!("{} should have been read before the change began, or after it ended.", voice.resource),
         impact: "The read may show the state from before the change, after it, or half way through.".to_owned(),
-        fix: format!("Call {} only after {} has returned, or have later writes present the version that was read.", voice.tool(read), voice.tool(write)),
+        fix: format!(
+            "Call {} only after {} has returned, or have later writes present the version that was read.",
+            voice.tool(read),
+            voice.tool(write)
+        ),
     }
 }

@@ -10,7 +10,10 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
     timeline.mutations().filter(|write| write.is_own).filter_map(move |write| {
         let basis = write.unprotected_basis()?.access;
         let age = Age::past_the_limit(timeline, basis, write)?;
-        let is_contested = timeline.mutations_between(basis, write).chain(timeline.overlapping(write)).any(|other| other.call.actor != write.call.actor);
+        let is_contested = timeline
+            .mutations_between(basis, write)
+            .chain(timeline.overlapping(write))
+            .any(|other| other.call.actor != write.call.actor);
         // A person took a while to approve: a decision does not go stale as a computed number does.
         let grade = Grade::low_if(write.number().is_none() && !is_contested);
         let steps = [Step::evidence(basis), Step::culprit(write.access).remark("stale")];
@@ -52,9 +55,18 @@ fn wording(voice: &Voice, basis: &Access, write: &Event, age: Age, is_contested:
         "Any change made in that time outside these traces was overwritten."
     };
     Wording {
-        observed: format!("{} {}{}, {age} after it {}, and did not look again.", voice.subject(write), voice.did(write), voice.at(write), voice.did(basis)),
+        observed: format!(
+            "{} {}{}, {age} after it {}, and did not look again.",
+            voice.subject(write),
+            voice.did(write),
+            voice.at(write),
+            voice.did(basis)
+        ),
         expected: format!("A write to {} should follow a read that is at most {limit} old.", voice.resource),
         impact: impact.to_owned(),
-        fix: format!("Read again just before calling {}, or have it take the version from the read.", voice.tool(write)),
+        fix: format!(
+            "Read again just before calling {}, or have it take the version from the read.",
+            voice.tool(write)
+        ),
     }
 }

@@ -21,7 +21,9 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
             let evidence = [event.basis.map(|basis| basis.access), fresh.map(|read| read.access)];
             let steps = evidence.into_iter().flatten().map(Step::evidence).chain([Step::culprit(event.access)]);
             let kind = (Kind::VersionConflict, RaceType::MissingSynchronization);
-            hits.push(Hit::new(kind, Grade::low_if(fresh.is_some()), timeline, steps, move |voice| wording(voice, event, fresh.is_some())));
+            hits.push(Hit::new(kind, Grade::low_if(fresh.is_some()), timeline, steps, move |voice| {
+                wording(voice, event, fresh.is_some())
+            }));
         }
     }
     hits
@@ -29,14 +31,27 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
 
 fn wording(voice: &Voice, write: &Event, read_again: bool) -> Wording {
     let (then, impact, fix) = if read_again {
-        ("It then read again", "The version check worked, and nothing was lost.", "Nothing needs mending, unless such conflicts are frequent.".to_owned())
+        (
+            "It then read again",
+            "The version check worked, and nothing was lost.",
+            "Nothing needs mending, unless such conflicts are frequent.".to_owned(),
+        )
     } else {
         let fix = format!("When {} is refused, have the agent read again and redo its change.", voice.tool(write));
         ("It did not read again", "The refused change may never have been made.", fix)
     };
     Wording {
-        observed: format!("{}'s call of {} was refused{}{}. {then}.", voice.subject(write), voice.tool(write), voice.at(write), voice.error(write)),
-        expected: format!("After a refusal, the agent should read {} again and decide from what it finds.", voice.resource),
+        observed: format!(
+            "{}'s call of {} was refused{}{}. {then}.",
+            voice.subject(write),
+            voice.tool(write),
+            voice.at(write),
+            voice.error(write)
+        ),
+        expected: format!(
+            "After a refusal, the agent should read {} again and decide from what it finds.",
+            voice.resource
+        ),
         impact: impact.to_owned(),
         fix,
     }

@@ -14,10 +14,14 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     }
     let mut first_look = HashMap::<(&str, bool), &Event>::default();
     for look in timeline.events.iter().filter(|event| acquaints(event)) {
-        first_look.entry((&look.call.session, look.is_observation() && look.rule.informs == Informs::Git)).or_insert(look);
+        first_look
+            .entry((&look.call.session, look.is_observation() && look.rule.informs == Informs::Git))
+            .or_insert(look);
     }
     let was_acquainted = |write: &Event| {
-        let looks = [false, write.rule.informs == Informs::Git].into_iter().filter_map(|is_git| first_look.get(&(&*write.call.session, is_git)));
+        let looks = [false, write.rule.informs == Informs::Git]
+            .into_iter()
+            .filter_map(|is_git| first_look.get(&(&*write.call.session, is_git)));
         looks.into_iter().any(|look| look.index != write.index && !timeline.context.is_before(write.call, look.call))
     };
 
@@ -25,15 +29,20 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     let mut sign_of_life = None;
     for event in &timeline.events {
         if needs_a_read(event) && !was_acquainted(event) && (timeline.context.is_whole)(&event.call.session) {
-            let sign = sign_of_life.filter(|sign: &&Event| event.rule.upsert && timeline.context.is_before(sign.call, event.call));
+            let sign = sign_of_life
+                .filter(|sign: &&Event| event.rule.upsert && timeline.context.is_before(sign.call, event.call));
             if !event.rule.upsert || sign.is_some() || event.effect == (Effect::Replace { overwrote: true }) {
-                let steps = sign.map(|sign| Step::evidence(sign.access)).into_iter().chain([Step::culprit(event.access).remark("never read")]);
+                let steps = sign
+                    .map(|sign| Step::evidence(sign.access))
+                    .into_iter()
+                    .chain([Step::culprit(event.access).remark("never read")]);
                 let kind = (Kind::WriteWithoutRead, RaceType::MissingSynchronization);
                 hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |voice| wording(voice, event, sign)));
             }
         }
         if event.is_own && (event.saw_state() || event.took_effect()) {
-            let exists = event.is_ok() && event.effect != Effect::Delete && event.value != Some(crate::manifest::Datum::Null);
+            let exists =
+                event.is_ok() && event.effect != Effect::Delete && event.value != Some(crate::manifest::Datum::Null);
             sign_of_life = exists.then_some(event);
         }
     }
@@ -41,22 +50,34 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
 }
 
 fn needs_a_read(event: &Event) -> bool {
-    let is_exempt = event.rule.is_blind() || event.rule.unreadable || event.guarded || matches!(event.effect, Effect::Delta(_));
+    let is_exempt =
+        event.rule.is_blind() || event.rule.unreadable || event.guarded || matches!(event.effect, Effect::Delta(_));
     event.is_own && event.took_effect() && event.basis.is_none() && !is_exempt
 }
 
 /// It read, listed or created the resource.
 fn acquaints(event: &Event) -> bool {
-    let made_it = matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect == Effect::Replace { overwrote: false };
+    let made_it = matches!(event.effect, Effect::Create { .. })
+        || event.rule.upsert && event.effect == Effect::Replace { overwrote: false };
     event.saw_state() && event.rule.informs != Informs::NoWrite || event.took_effect() && made_it
 }
 
 fn wording(voice: &Voice, write: &Event, sign: Option<&Event>) -> Wording {
-    let existed = sign.map_or_else(String::new, |sign| format!(" It already existed: {} {}{}.", voice.who(sign), voice.did(sign), voice.at(sign)));
+    let existed = sign.map_or_else(String::new, |sign| {
+        format!(" It already existed: {} {}{}.", voice.who(sign), voice.did(sign), voice.at(sign))
+    });
     Wording {
-        observed: format!("{} {}{} without ever having read it.{existed}", voice.subject(write), voice.did(write), voice.at(write)),
+        observed: format!(
+            "{} {}{} without ever having read it.{existed}",
+            voice.subject(write),
+            voice.did(write),
+            voice.at(write)
+        ),
         expected: format!("The agent should have read {} before changing it.", voice.resource),
         impact: "The change was made without knowing what it replaced.".to_owned(),
-        fix: format!("Have the agent read before it calls {0}. If {0} needs no read, say blind = true in the manifest.", voice.tool(write)),
+        fix: format!(
+            "Have the agent read before it calls {0}. If {0} needs no read, say blind = true in the manifest.",
+            voice.tool(write)
+        ),
     }
 }

@@ -15,7 +15,9 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
         let (first, second) = if event.index < other.index { (event, other) } else { (other, event) };
         let grade = Grade::low_if(set_different_fields(first, second));
         let steps = [Step::culprit(first.access), Step::culprit(second.access).remark("overlaps")];
-        Some(Hit::new((Kind::WriteWrite, RaceType::WriteAfterWrite), grade, timeline, steps, |voice| wording(voice, first, second)))
+        Some(Hit::new((Kind::WriteWrite, RaceType::WriteAfterWrite), grade, timeline, steps, |voice| {
+            wording(voice, first, second)
+        }))
     })
 }
 
@@ -47,16 +49,27 @@ fn conflict(a: &Event, b: &Event) -> bool {
 }
 
 fn wording(voice: &Voice, first: &Event, second: &Event) -> Wording {
-    let overlap = overlap_nanos(first.call, second.call).map_or_else(String::new, |nanos| format!(", overlapping for {}", duration(nanos)));
+    let overlap = overlap_nanos(first.call, second.call)
+        .map_or_else(String::new, |nanos| format!(", overlapping for {}", duration(nanos)));
     let other = if first.call.actor == second.call.actor { "another of its calls" } else { voice.who(second) };
     let impact = match () {
         () if hit_a_lock(first) || hit_a_lock(second) => "One call held a lock, so the other was not carried out.",
-        () if set_different_fields(first, second) => "They set different fields, so nothing is lost unless the tool stores the whole record.",
-        () if first.is_replace() || second.is_replace() => "The result depends on which call landed last, which the trace does not show.",
+        () if set_different_fields(first, second) => {
+            "They set different fields, so nothing is lost unless the tool stores the whole record."
+        }
+        () if first.is_replace() || second.is_replace() => {
+            "The result depends on which call landed last, which the trace does not show."
+        }
         () => "If the tool reads, changes and writes back without a lock, one of the changes can be lost.",
     };
     Wording {
-        observed: format!("{} {}{} while {other} {}{overlap}.", voice.subject(first), voice.action(first), voice.at(first), voice.action(second)),
+        observed: format!(
+            "{} {}{} while {other} {}{overlap}.",
+            voice.subject(first),
+            voice.action(first),
+            voice.at(first),
+            voice.action(second)
+        ),
         expected: format!("Changes to {} should run one at a time.", voice.resource),
         impact: impact.to_owned(),
         fix: format!(

@@ -1,0 +1,94 @@
+//! `racemark analyze`: the report for trace files.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use chrono::Utc;
+
+use super::input;
+use crate::report::{self, Options, Report, RiskLevel, Severity, ocsf, text};
+use crate::trace::Recording;
+
+const SEVERITY_MET: u8 = 1;
+const INCONCLUSIVE: u8 = 3;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Trace files in any supported format, read as one history; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What the tools do to which resources
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Changes made outside any agent, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    changes: Vec<PathBuf>,
+    /// How much proof a finding needs [default: medium]
+    #[arg(long, value_enum, ignore_case = true)]
+    risk_level: Option<RiskLevel>,
+    /// How to print the report
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit 1 if a finding is this severe or worse, and 3 if the verdict is inconclusive
+    #[arg(long, value_enum, ignore_case = true, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// For a person
+    Text,
+    /// The whole report
+    Json,
+    /// One OCSF Detection Finding a line
+    Ocsf,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let manifest = args.manifest.as_deref().map(input::manifest).transpose()?.unwrap_or_default();
+    let mut recording = input::recording(&args.files, Recording::read)?;
+    recording.merge(input::recording(&args.changes, Recording::read_changes)?);
+    let history = recording.into_history();
+
+    // Failing on LOW findings means nothing if they are held back.
+    let implied = (args.fail_on == Some(Severity::Low)).then_some(RiskLevel::Low);
+    let options = Options::new(Utc::now()).risk_level(args.risk_level.or(implied).unwrap_or_default());
+    let report = report::analyze(&history, &manifest, &options);
+
+    match print(&report, args.format) {
+        // A reader that stops early must not turn a failing check into a passing one.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(exit_code(&report, args.fail_on)),
+    }
+}
+
+fn print(report: &Report, format: Format) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Text => text::write(&mut anstream::stdout(), report)?,
+        Format::Json => {
+            serde_json::to_writer_pretty(&mut out, report)?;
+            writeln!(out)?;
+        }
+        Format::Ocsf => {
+            let trace = report.trace_id.as_deref().unwrap_or_default();
+            for finding in &report.findings {
+                writeln!(out, "{}", ocsf::event(report, finding, &finding.finding_id, trace, None))?;
+            }
+            // No lines would otherwise pass for a clean result.
+            if report.findings.is_empty() {
+                anstream::eprintln!("{}", report.explanation);
+            }
+        }
+    }
+    out.flush()
+}
+
+fn exit_code(report: &Report, fail_on: Option<Severity>) -> ExitCode {
+    match fail_on {
+        Some(floor) if report.worst_severity() >= Some(floor) => ExitCode::from(SEVERITY_MET),
+        Some(_) if report.verdict == report::Verdict::Inconclusive => ExitCode::from(INCONCLUSIVE),
+        _ => ExitCode::SUCCESS,
+    }
+}

@@ -1,0 +1,114 @@
+//! History to report.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use wildmatch::WildMatch;
+
+use super::{
+    Coverage, Evidence, Finding, Options, Report, RiskLevel, Scope, Severity, Summary, Suppressed, Verdict, coverage,
+};
+use crate::detect::{self, Context, count};
+use crate::manifest::{Access, Manifest};
+use crate::trace::History;
+
+const SCHEMA_VERSION: &str = "1";
+
+/// Finds the races in a history. The same input always gives the same report.
+pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Report {
+    let scope = &options.scope;
+    let interpretation = manifest.interpret(history);
+    let (is_whole, is_named) = (|session: &str| scope.is_whole(session), names(scope));
+    let mut findings = detect::detect(
+        &interpretation.accesses,
+        Context { history, manifest, is_whole: &is_whole, is_named: &is_named },
+    );
+
+    let found = findings.len();
+    findings.retain(|finding| match options.risk_level {
+        RiskLevel::Low => true,
+        RiskLevel::Medium => finding.severity >= Severity::Medium,
+        RiskLevel::High => finding.evidence == Evidence::Proven,
+    });
+    for finding in &mut findings {
+        let entry = manifest.suppression(&finding.fingerprint, options.now.date_naive());
+        finding.suppressed = entry.map(|entry| Suppressed { reason: entry.reason.clone(), until: entry.until });
+    }
+    findings
+        .sort_by_cached_key(|finding| (finding.relevance, Reverse((finding.severity, finding.evidence)), finding.kind));
+
+    let coverage = coverage::of(history, &interpretation, options);
+    let summary = summary(history, &findings, found - findings.len());
+    let verdict = match () {
+        () if !findings.is_empty() => Verdict::Findings,
+        () if coverage.gaps.iter().any(|gap| gap.inconclusive) => Verdict::Inconclusive,
+        () => Verdict::Clean,
+    };
+    let trace_ids: Vec<String> = history.trace_ids.iter().map(ToString::to_string).collect();
+    Report {
+        schema_version: SCHEMA_VERSION.to_owned(),
+        detector_version: env!("CARGO_PKG_VERSION").to_owned(),
+        trace_id: scope.named_traces.first().or(trace_ids.first()).cloned(),
+        trace_ids,
+        analysis_timestamp: options.now,
+        verdict,
+        no_findings: findings.is_empty(),
+        explanation: explanation(&findings, &summary, &coverage),
+        findings,
+        summary,
+        coverage,
+    }
+}
+
+/// Whether the incident names an access's trace, session or resource. One that names nothing is about everything.
+fn names(scope: &Scope) -> impl Fn(&Access) -> bool {
+    let patterns: Vec<WildMatch> = scope.named_resources.iter().map(|name| WildMatch::new(name)).collect();
+    move |Access { call, resource, .. }| {
+        scope.names_nothing()
+            || scope.named_traces.iter().any(|id| **id == *call.trace_id)
+            || scope.named_sessions.iter().any(|id| **id == *call.session)
+            || patterns
+                .iter()
+                .any(|pattern| pattern.matches(&resource.name) || resource.keys.iter().any(|key| pattern.matches(key)))
+    }
+}
+
+fn summary(history: &History, findings: &[Finding], held_back: usize) -> Summary {
+    let resources: BTreeSet<&String> = findings.iter().map(|finding| &finding.affected_resource).collect();
+    Summary {
+        total_tool_calls_reviewed: history.agent_calls().count(),
+        parallel_execution_groups_identified: parallel_groups(history),
+        race_conditions_found: findings.len(),
+        high_severity_count: findings.iter().filter(|finding| finding.severity == Severity::High).count(),
+        resources_affected: resources.into_iter().cloned().collect(),
+        held_back,
+    }
+}
+
+fn parallel_groups(history: &History) -> usize {
+    // For each session: when its latest group ends, and whether that group has been counted.
+    let mut latest = HashMap::<&str, (i64, bool)>::default();
+    let mut groups = 0;
+    for call in history.agent_calls().filter(|call| !call.container) {
+        let (end, counted) = latest.entry(&call.session).or_insert((i64::MIN, false));
+        let joins = call.during.start < *end;
+        groups += usize::from(joins && !*counted);
+        (*end, *counted) = (call.during.end.max(*end), joins);
+    }
+    groups
+}
+
+fn explanation(findings: &[Finding], summary: &Summary, coverage: &Coverage) -> String {
+    let calls = count(summary.total_tool_calls_reviewed, "tool call");
+    let blind_spot = coverage.gaps.iter().find(|gap| gap.inconclusive);
+    let answer = match (findings.first(), blind_spot) {
+        (Some(first), _) => format!("{} in {calls}. {}.", count(findings.len(), "finding"), first.title()),
+        (None, Some(gap)) => format!("Cannot say whether calls raced. {} {}", gap.cause, gap.cure),
+        (None, None) if summary.held_back > 0 => format!("Nothing to report in {calls} at this risk level."),
+        (None, None) => format!("No race or stale write in {calls}."),
+    };
+    super::phrases::held_back(summary, coverage)
+        .into_iter()
+        .fold(answer, |answer, held_back| format!("{answer} {held_back}"))
+}

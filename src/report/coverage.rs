@@ -1,0 +1,180 @@
+//! What was looked at, and what could not be checked.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Coverage, Gap, GapKind, Options, Scope};
+use crate::detect::count;
+use crate::manifest::{Interpretation, Knowledge, Op, Reading, identifying_values};
+use crate::trace::text::one_line;
+use crate::trace::{History, Time, ToolCall};
+
+const MAX_EXAMPLES: usize = 5;
+const RECORD_ARGUMENTS: &str = "Switch on the recording of tool arguments in the agent's instrumentation.";
+
+pub(super) fn of(history: &History, interpretation: &Interpretation, options: &Options) -> Coverage {
+    let scope = &options.scope;
+    // A container's children are judged in its place, so what it lacks is no gap.
+    let calls: Vec<(&ToolCall, Reading)> = history
+        .calls
+        .iter()
+        .zip(interpretation.readings.iter().copied())
+        .filter(|(call, _)| !call.container && call.change.is_none())
+        .collect();
+    let mut gaps = scope.gaps.clone();
+    gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls)).flatten());
+    gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
+
+    let times = history.agent_calls().flat_map(|call| [call.start, call.end]).flatten();
+    let (first, last) = times.fold((None, None), |(first, last): (Option<Time>, _), time| {
+        (Some(first.map_or(time, |first| first.min(time))), Some(time).max(last))
+    });
+    let inferred: BTreeSet<&str> = calls
+        .iter()
+        .filter(|(_, reading)| reading.knowledge == Knowledge::Inferred)
+        .map(|(call, _)| &*call.tool)
+        .collect();
+    Coverage {
+        sources: scope.sources.clone(),
+        from: scope.window.map(|(from, _)| from).or(first.map(Time::to_utc)),
+        to: scope.window.map(|(_, to)| to).or(last.map(Time::to_utc)),
+        traces: history.trace_ids.len(),
+        sessions: history.agent_calls().map(|call| &call.session).collect::<HashSet<_>>().len(),
+        resources: interpretation.accesses.iter().map(|access| &access.resource.name).collect::<HashSet<_>>().len(),
+        risk_level: options.risk_level,
+        inferred_tools: inferred.into_iter().map(str::to_owned).collect(),
+        stages: scope.stages.clone(),
+        gaps,
+    }
+}
+
+/// A gap for `items`, if there are any. `cause` is given their number with `noun`, as in "3 calls".
+fn gap<'a>(
+    kind: GapKind,
+    items: impl Iterator<Item = &'a str>,
+    noun: &str,
+    cause: impl Fn(String) -> String,
+    cure: &str,
+) -> Option<Gap> {
+    let (number, examples) = items.fold((0, BTreeSet::new()), |(number, mut examples), item| {
+        examples.insert(item);
+        if examples.len() > MAX_EXAMPLES {
+            examples.pop_last();
+        }
+        (number + 1, examples)
+    });
+    let examples = examples.into_iter().map(|example| one_line(example, 300)).collect();
+    (number > 0).then(|| Gap { count: number, examples, ..Gap::new(kind, cause(count(number, noun)), cure) })
+}
+
+fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
+    let source_failed = scope.gaps.iter().any(|gap| gap.kind == GapKind::SourceFailed);
+    let is_missing = |id: &&str| !source_failed && !history.trace_ids.iter().any(|found| **found == **id);
+    let has_no_calls = history.agent_calls().next().is_none() && !source_failed;
+    [
+        gap(
+            GapKind::TraceNotFound,
+            scope.named_traces.iter().map(String::as_str).filter(is_missing),
+            "trace",
+            |traces| format!("{traces} that the incident names could not be found."),
+            "Check the source's tenant or project, its sampling and its retention.",
+        ),
+        has_no_calls.then(|| Gap {
+            count: history.trace_ids.len(),
+            ..Gap::new(
+                GapKind::NoToolCalls,
+                format!("There are no tool calls in {}.", count(history.trace_ids.len(), "trace")),
+                "Check that these are the agent's traces, and that its instrumentation records tool calls.",
+            )
+        }),
+        gap(
+            GapKind::UnreadableSpan,
+            history.unreadable.iter().map(String::as_str),
+            "span",
+            |spans| format!("{spans} could not be read."),
+            "Mend or export again what the examples point to.",
+        ),
+        gap(
+            GapKind::PartialTrace,
+            history.partial_traces.iter().map(AsRef::as_ref),
+            "trace",
+            |traces| format!("Some spans are missing from {traces}."),
+            "Look again once the agents have finished, and check that the exporter drops nothing.",
+        ),
+        (scope.sampled && scope.gaps.iter().all(|gap| gap.kind != GapKind::Sampled)).then(|| {
+            Gap::new(
+                GapKind::Sampled,
+                "The source keeps only a sample, so a call's absence proves nothing.",
+                "Keep every trace that has tool calls.",
+            )
+        }),
+    ]
+}
+
+fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 5] {
+    let tools = |holds: fn(&ToolCall, &Reading) -> bool| {
+        calls.iter().filter(move |(call, reading)| holds(call, reading)).map(|(call, _)| &*call.tool)
+    };
+    let unknown = gap(
+        GapKind::UnknownTool,
+        tools(|_, reading| reading.knowledge == Knowledge::Unknown),
+        "call",
+        |calls| format!("{calls} went to tools whose effect is not known."),
+        "Describe those tools in a manifest.",
+    );
+    let untied = gap(
+        GapKind::NoResource,
+        tools(|_, reading| reading.untied),
+        "call",
+        |calls| format!("{calls} could not be tied to a resource."),
+        if calls.iter().any(|(call, reading)| reading.untied && call.args.is_absent()) {
+            RECORD_ARGUMENTS
+        } else {
+            "Give those tools a `resource` in the manifest that their arguments can fill."
+        },
+    );
+    [
+        untied.map(|gap| Gap {
+            inconclusive: calls.iter().any(|(_, reading)| reading.untied && reading.op.mutates()),
+            ..gap
+        }),
+        unknown.map(|gap| Gap { inconclusive: unknown_tool_meets_another(calls), ..gap }),
+        gap(
+            GapKind::NoArguments,
+            tools(|call, reading| {
+                call.args.is_absent()
+                    && (reading.untied || reading.op == Op::None && reading.knowledge == Knowledge::Unknown)
+            }),
+            "call",
+            |calls| format!("{calls} had no arguments recorded."),
+            RECORD_ARGUMENTS,
+        ),
+        gap(
+            GapKind::CutArguments,
+            tools(|call, _| call.args.cut),
+            "call",
+            |calls| format!("The arguments of {calls} were cut short."),
+            "Raise the limit on attribute size; in Tempo it is distributor.max_attribute_bytes.",
+        ),
+        gap(
+            GapKind::NoTimes,
+            tools(|call, _| call.start.is_none()),
+            "call",
+            |calls| format!("{calls} had no time, so overlaps and other sessions could not be checked."),
+            "Record when each call starts and ends.",
+        ),
+    ]
+}
+
+/// Whether a tool of unknown effect shares an identifying argument with another call.
+fn unknown_tool_meets_another(calls: &[(&ToolCall, Reading)]) -> bool {
+    let unknown = calls.iter().enumerate().filter(|(_, (_, reading))| reading.knowledge == Knowledge::Unknown);
+    let unknown_use: HashMap<_, usize> = unknown
+        .flat_map(|(place, (call, _))| identifying_values(&call.args.value).map(move |value| (value, place)))
+        .collect();
+    let is_shared = |(place, (call, _)): (usize, &(&ToolCall, Reading))| {
+        identifying_values(&call.args.value).any(|value| unknown_use.get(&value).is_some_and(|other| *other != place))
+    };
+    !unknown_use.is_empty() && calls.iter().enumerate().any(is_shared)
+}

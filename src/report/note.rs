@@ -1,0 +1,135 @@
+//! The note: what on-call reads on a phone. Its first two lines are enough to act on.
+
+use super::{Finding, Gap, Relevance, Report, phrases};
+use crate::detect::count;
+use crate::trace::text::one_line;
+
+const MAX_SENTENCE_CHARS: usize = 700;
+const MAX_OTHER_FINDINGS: usize = 5;
+
+/// A report in the parts of a note. Every part is plain text on one line, for each sink to escape and lay out.
+#[derive(Debug, Default)]
+pub(crate) struct Note {
+    /// With the marker, by which a note that was already posted is found again.
+    pub(crate) headline: String,
+    pub(crate) lead: Option<String>,
+    /// The calls behind the headline, in columns.
+    pub(crate) calls: Vec<String>,
+    /// A model's account, named as such.
+    pub(crate) explanation: Option<String>,
+    pub(crate) fix: Option<String>,
+    pub(crate) other_findings: Vec<String>,
+    /// What was checked, and what was not.
+    pub(crate) coverage: String,
+    pub(crate) link: Option<String>,
+}
+
+impl Note {
+    pub(crate) fn new(report: &Report, key: Option<&str>, link: Option<&str>) -> Self {
+        let first = report.active_findings().next().filter(|first| first.relevance == Relevance::Linked);
+        let blind_spot = report.coverage.gaps.iter().find(|gap| gap.inconclusive).filter(|_| first.is_none());
+        let note = first.map_or_else(|| Self::without_finding(report, blind_spot), Self::of_finding);
+        Self {
+            headline: key.map_or_else(|| note.headline.clone(), |key| format!("[racemark:{key}] {}", note.headline)),
+            other_findings: other_findings(report, usize::from(first.is_some())),
+            coverage: coverage(report, first, blind_spot),
+            link: link.map(str::to_owned),
+            ..note
+        }
+    }
+
+    fn of_finding(finding: &Finding) -> Self {
+        let by_model = finding.explained_by != "detector";
+        let account = || sentence(&format!("{} {}", finding.observed_behavior, finding.impact_assessment));
+        let fix = sentence(&finding.recommendation);
+        Self {
+            headline: finding.title(),
+            lead: Some(sentence(&finding.summary)),
+            calls: phrases::call_table(finding),
+            explanation: by_model
+                .then(|| format!("Explained by {}: {}", one_line(&finding.explained_by, 60), account())),
+            fix: Some(format!(
+                "{}: {fix} Review the evidence before repairing data.",
+                if by_model { "Its suggested fix" } else { "Fix" }
+            )),
+            ..Self::default()
+        }
+    }
+
+    fn without_finding(report: &Report, blind_spot: Option<&Gap>) -> Self {
+        let nearby = report.active_findings().count();
+        let headline = match (blind_spot, nearby) {
+            (Some(_), _) => "Inconclusive: could not tell whether tool calls raced".to_owned(),
+            (None, 1..) => format!("No race in what this incident names, but {} nearby", count(nearby, "finding")),
+            (None, 0) if !report.findings.is_empty() => "No new race found".to_owned(),
+            (None, 0) if report.summary.held_back > 0 => "Nothing to report at this risk level".to_owned(),
+            (None, 0) => "Clean: no tool calls raced or wrote from stale state".to_owned(),
+        };
+        Self {
+            headline,
+            lead: blind_spot.map(|gap| sentence(&format!("{} {}", gap.cause, gap.cure))),
+            ..Self::default()
+        }
+    }
+
+    /// The note as plain text. If it is too long, the parts that matter least go first.
+    pub(crate) fn text(mut self, max_bytes: usize) -> String {
+        let cuts: [fn(&mut Self); 4] = [
+            |note| note.other_findings.truncate(1),
+            |note| note.explanation = None,
+            |note| note.calls.clear(),
+            |note| note.fix = None,
+        ];
+        let mut text = self.whole_text();
+        for cut in cuts {
+            if text.len() > max_bytes {
+                cut(&mut self);
+                text = self.whole_text();
+            }
+        }
+        text.truncate(text.floor_char_boundary(max_bytes));
+        text
+    }
+
+    fn whole_text(&self) -> String {
+        let link = self.link.as_ref().map(|link| format!("Evidence: {link}"));
+        let paragraphs: [Vec<&String>; 5] = [
+            std::iter::once(&self.headline).chain(&self.lead).collect(),
+            self.calls.iter().collect(),
+            self.explanation.iter().chain(&self.fix).collect(),
+            self.other_findings.iter().collect(),
+            std::iter::once(&self.coverage).chain(&link).collect(),
+        ];
+        let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
+        let paragraphs: Vec<String> =
+            paragraphs.map(|lines| lines.iter().map(|line| line.as_str()).collect::<Vec<_>>().join("\n")).collect();
+        paragraphs.join(if self.calls.is_empty() && self.other_findings.is_empty() { "\n" } else { "\n\n" })
+    }
+}
+
+fn sentence(text: &str) -> String {
+    one_line(text, MAX_SENTENCE_CHARS)
+}
+
+fn other_findings(report: &Report, already_told: usize) -> Vec<String> {
+    let others = || report.active_findings().skip(already_told);
+    let line = |finding: &Finding| {
+        format!("- {}{}", finding.title(), if finding.relevance == Relevance::Background { ", nearby" } else { "" })
+    };
+    let number = others().count();
+    let heading = (number > 0)
+        .then(|| format!("Also found: {}.", count(number, if already_told > 0 { "more finding" } else { "finding" })));
+    let rest = (number > MAX_OTHER_FINDINGS).then(|| format!("- and {} more", number - MAX_OTHER_FINDINGS));
+    heading.into_iter().chain(others().take(MAX_OTHER_FINDINGS).map(line)).chain(rest).collect()
+}
+
+fn coverage(report: &Report, first: Option<&Finding>, already_told: Option<&Gap>) -> String {
+    let suppressed = report.findings.len() - report.active_findings().count();
+    let gaps = report.coverage.gaps.iter().filter(|gap| Some(*gap) != already_told).map(|gap| gap.cause.clone());
+    let sentences = std::iter::once(phrases::checked(report))
+        .chain(phrases::held_back(&report.summary, &report.coverage))
+        .chain((suppressed > 0).then(|| format!("The manifest suppresses {}.", count(suppressed, "known finding"))))
+        .chain(gaps)
+        .chain(first.and_then(phrases::inferred).map(str::to_owned));
+    sentence(&sentences.collect::<Vec<_>>().join(" "))
+}
