@@ -4,6 +4,7 @@ mod anthropic;
 mod openai;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -88,6 +89,13 @@ pub struct Usage {
     pub output_tokens: u32,
 }
 
+impl Usage {
+    /// Input and output together.
+    pub fn total(self) -> u64 {
+        u64::from(self.input_tokens) + u64::from(self.output_tokens)
+    }
+}
+
 /// One model at one provider.
 #[derive(Clone)]
 pub struct Model {
@@ -97,7 +105,7 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(name: &str, provider: &Provider, client: &Client, timeout: std::time::Duration) -> Self {
+    pub fn new(name: &str, provider: &Provider, client: &Client, timeout: Duration) -> Self {
         let protocol = provider.protocol();
         let api = protocol.api(client).timeout(timeout).max_reply_bytes(MAX_REPLY_BYTES);
         Self { name: name.to_owned(), api, protocol }

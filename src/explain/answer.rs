@@ -1,0 +1,112 @@
+//! A model's answer: the checks that it must pass, and the only change that it can make.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Doubt;
+use super::evidence::Evidence;
+use super::grounding::Grounds;
+use super::schema::VALIDATOR;
+use crate::report::Report;
+use crate::trace::text::one_line;
+
+/// Enough for a model to see what it did wrong, without crowding the evidence out of the retry.
+const MAX_ERRORS: usize = 8;
+const MAX_ERROR_CHARS: usize = 200;
+
+/// An answer that has passed every check.
+#[derive(Deserialize)]
+pub(super) struct Answer {
+    findings: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    finding_id: String,
+    tool_call_ids: Vec<String>,
+    timeline_description: String,
+    expected_behavior: String,
+    observed_behavior: String,
+    impact_assessment: String,
+    recommendation: String,
+    doubt: Option<String>,
+}
+
+impl Answer {
+    /// The answer in `text`, or what is wrong with it in words that a model can act on.
+    pub fn check(text: &str, evidence: &Evidence) -> Result<Self, Vec<String>> {
+        let not_json = |error| vec![format!("The answer is not a JSON object alone: {error}")];
+        let json: Value = serde_json::from_str(without_code_fence(text)).map_err(not_json)?;
+        let misfits = VALIDATOR
+            .iter_errors(&json)
+            .map(|error| format!("At /{}: {}", error.instance_path().as_str().trim_start_matches('/'), error.masked()));
+        none_of(misfits)?;
+
+        let answer: Self = serde_json::from_value(json).map_err(not_json)?;
+        let grounds = Grounds::new(&evidence.json, &evidence.published);
+        let inventions = answer.findings.iter().flat_map(|entry| entry.inventions(evidence, &grounds));
+        none_of(answer.miscounts(evidence).chain(inventions))?;
+        Ok(answer)
+    }
+
+    fn miscounts(&self, evidence: &Evidence) -> impl Iterator<Item = String> {
+        evidence.finding_ids.iter().filter_map(|id| {
+            let count = self.findings.iter().filter(|entry| entry.finding_id == *id).count();
+            (count != 1).then(|| format!("Finding {id} must be explained once, not {count} times"))
+        })
+    }
+
+    /// Puts the model's words in place of the detector's, and returns its doubts.
+    pub fn apply(self, report: &mut Report, model: &str) -> Vec<Doubt> {
+        // On one line, a description cannot pass for another part of the note.
+        let plain = |text: &str| one_line(text, usize::MAX);
+        let mut doubts = Vec::new();
+        for entry in self.findings {
+            for finding in report.findings.iter_mut().filter(|finding| finding.finding_id == entry.finding_id) {
+                finding.timeline_description = plain(&entry.timeline_description);
+                finding.expected_behavior = plain(&entry.expected_behavior);
+                finding.observed_behavior = plain(&entry.observed_behavior);
+                finding.impact_assessment = plain(&entry.impact_assessment);
+                finding.recommendation = plain(&entry.recommendation);
+                finding.explained_by = model.to_owned();
+            }
+            let reason = entry.doubt.filter(|doubt| !doubt.trim().is_empty());
+            doubts.extend(reason.map(|reason| Doubt { finding_id: entry.finding_id, reason: plain(&reason) }));
+        }
+        doubts
+    }
+}
+
+impl Entry {
+    /// Everything that it refers to and the evidence does not hold.
+    fn inventions(&self, evidence: &Evidence, grounds: &Grounds) -> Vec<String> {
+        let mut errors = Vec::new();
+        if !evidence.finding_ids.contains(&self.finding_id) {
+            errors.push(format!("There is no finding {:?} in the evidence", self.finding_id));
+        }
+        let unknown_calls = self.tool_call_ids.iter().filter(|id| !evidence.call_ids.contains(*id));
+        errors.extend(unknown_calls.map(|id| format!("There is no tool call {id:?} in the evidence")));
+        for (field, prose) in [
+            ("timeline_description", self.timeline_description.as_str()),
+            ("expected_behavior", &self.expected_behavior),
+            ("observed_behavior", &self.observed_behavior),
+            ("impact_assessment", &self.impact_assessment),
+            ("recommendation", &self.recommendation),
+            ("doubt", self.doubt.as_deref().unwrap_or_default()),
+        ] {
+            errors.extend(grounds.inventions(prose).into_iter().map(|invention| format!("{field} has {invention}")));
+        }
+        errors
+    }
+}
+
+fn none_of(errors: impl Iterator<Item = String>) -> Result<(), Vec<String>> {
+    let errors: Vec<_> = errors.take(MAX_ERRORS).map(|error| one_line(&error, MAX_ERROR_CHARS)).collect();
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
+/// Without structured output, models wrap JSON in a Markdown fence whatever they are told.
+fn without_code_fence(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.trim_start_matches("json"))
+}

@@ -1,0 +1,169 @@
+//! Asking, and asking once more, inside the deadline and the token budgets.
+
+use std::time::{Duration, Instant};
+
+use super::answer::Answer;
+use super::evidence::{Evidence, Material};
+use super::model::{Completion, Question, Stop, Usage};
+use super::prompt::{Prompt, tokens_in};
+use super::{Attempt, Explainer, Outcome, schema};
+use crate::http::{Arrival, Failure, Reason};
+use crate::trace::text::one_line;
+
+const MAX_ATTEMPTS: usize = 2;
+/// The pause before trying a failing provider again, if it names none.
+const USUAL_PAUSE: Duration = Duration::from_millis(500);
+/// What explaining one finding takes, with room left for hidden reasoning.
+const OUTPUT_TOKENS_PER_FINDING: u32 = 800;
+/// No server's context is smaller, so a prompt counted below this was not cut to fit one.
+const SMALLEST_CONTEXT: u32 = 2000;
+
+pub(super) struct Run<'a> {
+    explainer: &'a Explainer,
+    began: Instant,
+    tokens_left_today: u64,
+    max_input_tokens: u32,
+    max_output_tokens: u32,
+    /// What the next prompt says was wrong with the last answer.
+    complaints: Vec<String>,
+    pub attempts: Vec<Attempt>,
+}
+
+/// Why an attempt gave no answer, and what to do about it.
+struct Setback {
+    errors: Vec<String>,
+    remedy: Remedy,
+}
+
+enum Remedy {
+    NameTheErrors,
+    AllowLongerAnswer,
+    ShortenPrompt,
+    Wait(Duration),
+    GiveUp,
+}
+
+impl Setback {
+    fn new(error: impl Into<String>, remedy: Remedy) -> Self {
+        Self { errors: vec![error.into()], remedy }
+    }
+}
+
+impl<'a> Run<'a> {
+    pub fn new(explainer: &'a Explainer, tokens_today: u64) -> Self {
+        let settings = &explainer.settings;
+        Self {
+            explainer,
+            began: Instant::now(),
+            tokens_left_today: u64::from(settings.max_daily_tokens.get()).saturating_sub(tokens_today),
+            max_input_tokens: settings.max_input_tokens.get(),
+            max_output_tokens: settings.max_output_tokens.get(),
+            complaints: Vec::new(),
+            attempts: Vec::new(),
+        }
+    }
+
+    pub async fn answer(&mut self, material: &Material<'_>) -> Result<Answer, Outcome> {
+        while let Some((evidence, prompt)) = self.prepare(material)? {
+            let Setback { errors, remedy } = match self.attempt(&evidence, &prompt).await {
+                Ok(answer) => return Ok(answer),
+                Err(setback) => setback,
+            };
+            match remedy {
+                _ if self.attempts.len() == MAX_ATTEMPTS => break,
+                Remedy::NameTheErrors => self.complaints = errors,
+                Remedy::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
+                Remedy::ShortenPrompt => self.max_input_tokens = prompt.tokens() / 3 * 2,
+                Remedy::Wait(pause) if pause < self.time_left() => tokio::time::sleep(pause).await,
+                Remedy::Wait(_) | Remedy::GiveUp => break,
+            }
+        }
+        Err(if self.attempts.is_empty() { Outcome::OverBudget } else { Outcome::Failed })
+    }
+
+    /// The next prompt, unless the budgets leave no room for one.
+    fn prepare(&self, material: &Material<'_>) -> Result<Option<(Evidence, Prompt)>, Outcome> {
+        let render = |evidence: &str| {
+            let prompt = self.explainer.templates.render(evidence, &self.complaints);
+            prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
+        };
+        let room = self.max_input_tokens.saturating_sub(render("")?.tokens());
+        let max_findings = (self.explainer.settings.max_output_tokens.get() / OUTPUT_TOKENS_PER_FINDING).max(1);
+        let Some(evidence) = Evidence::select(material, room, max_findings as usize) else {
+            tracing::warn!("no finding fits in a prompt; raise max_input_tokens");
+            return Ok(None);
+        };
+        let prompt = render(&evidence.json)?;
+        if u64::from(prompt.tokens()) + u64::from(self.max_output_tokens) > self.tokens_left_today {
+            tracing::warn!("the day's tokens are spent; raise max_daily_tokens");
+            return Ok(None);
+        }
+        Ok(Some((evidence, prompt)))
+    }
+
+    async fn attempt(&mut self, evidence: &Evidence, prompt: &Prompt) -> Result<Answer, Setback> {
+        let reply = self.ask(prompt).await;
+        let verdict = match &reply {
+            Ok(completion) => judge(completion, evidence, prompt),
+            Err(failure) if failure.retryable => {
+                Err(Setback::new(&failure.message, Remedy::Wait(failure.retry_after.unwrap_or(USUAL_PAUSE))))
+            }
+            Err(failure) => Err(Setback::new(format!("{failure}. {}", failure.reason.cure()), Remedy::GiveUp)),
+        };
+        let tokens = usage(&reply, prompt);
+        self.tokens_left_today = self.tokens_left_today.saturating_sub(tokens.total());
+        let (raw_answer, request_id) = reply.map(|reply| (Some(reply.text), reply.request_id)).unwrap_or_default();
+        self.attempts.push(Attempt {
+            model: self.explainer.settings.name.clone(),
+            prompt_version: self.explainer.templates.version.clone(),
+            raw_answer: raw_answer.filter(|text| !text.is_empty()),
+            errors: verdict.as_ref().err().map(|setback| setback.errors.clone()).unwrap_or_default(),
+            tokens,
+            request_id,
+        });
+        verdict
+    }
+
+    async fn ask(&self, prompt: &Prompt) -> Result<Completion, Failure> {
+        let Prompt { system, user } = prompt;
+        let question = Question { system, user, schema: &schema::WIRE, max_output_tokens: self.max_output_tokens };
+        let reply = tokio::time::timeout(self.time_left(), self.explainer.model.ask(&question)).await;
+        let reply = reply.unwrap_or_else(|_| {
+            let deadline = humantime::format_duration(self.explainer.settings.deadline);
+            Err(Failure::new(Reason::Timeout, format!("The model did not answer within {deadline}")))
+        });
+        reply.inspect_err(|failure| tracing::warn!(reason = failure.reason.as_str(), %failure, "the model failed"))
+    }
+
+    fn time_left(&self) -> Duration {
+        self.explainer.settings.deadline.saturating_sub(self.began.elapsed())
+    }
+}
+
+fn judge(completion: &Completion, evidence: &Evidence, prompt: &Prompt) -> Result<Answer, Setback> {
+    // Ollama drops what does not fit its context, and answers as if it had read everything.
+    let was_cut = |usage: Usage| (SMALLEST_CONTEXT..prompt.tokens() / 2).contains(&usage.input_tokens);
+    Err(match &completion.stop {
+        Stop::Finished if completion.usage.is_some_and(was_cut) => {
+            Setback::new("The server read only part of the prompt; lower max_input_tokens", Remedy::ShortenPrompt)
+        }
+        Stop::Finished => match Answer::check(&completion.text, evidence) {
+            Ok(answer) => return Ok(answer),
+            Err(errors) => Setback { errors, remedy: Remedy::NameTheErrors },
+        },
+        Stop::CutOff => Setback::new("The answer was cut off; raise max_output_tokens", Remedy::AllowLongerAnswer),
+        Stop::PromptTooLong => Setback::new("The prompt was too long; lower max_input_tokens", Remedy::ShortenPrompt),
+        Stop::Refused(why) => Setback::new(format!("The model refused: {}", one_line(why, 200)), Remedy::GiveUp),
+        Stop::Other(why) => Setback::new(format!("The answer ended in {}", one_line(why, 50)), Remedy::NameTheErrors),
+    })
+}
+
+/// A request that may have arrived may have been billed.
+fn usage(reply: &Result<Completion, Failure>, prompt: &Prompt) -> Usage {
+    let estimate = |answer| Usage { input_tokens: prompt.tokens(), output_tokens: tokens_in(answer) };
+    match reply {
+        Ok(completion) => completion.usage.unwrap_or_else(|| estimate(&completion.text)),
+        Err(failure) if failure.arrival == Arrival::Unknown => estimate(""),
+        Err(_) => Usage::default(),
+    }
+}
