@@ -1,3 +1,91 @@
-//! The staged fetch of an incident's traces.
+//! From what an incident names to a history and its report.
+//!
+//! The other half of a race is usually in a trace that nobody named, and a busy service has far more traces than its
+//! vendor will hand over in time. So the fetch goes in stages, the likeliest traces first, and the report says how far
+//! each one got. One call is one look: waiting for late spans or for a source to recover is the caller's job.
 
+mod account;
+mod cache;
+mod conclude;
 pub mod harness;
+mod haul;
+mod look;
+mod shared;
+mod stages;
+mod sweep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use self::look::Look;
+use self::shared::SharedSource;
+use crate::clock::Clock;
+use crate::http::{Client, Failure};
+use crate::manifest::Manifest;
+use crate::report::{Report, RiskLevel};
+use crate::sources::{self, Source, Window};
+use crate::trace::History;
+
+/// What an incident names, and how hard to look.
+#[derive(Clone, Debug)]
+pub struct Inquiry {
+    /// In any spelling that the store's ids have.
+    pub trace_ids: Vec<String>,
+    /// Conversation ids.
+    pub session_ids: Vec<String>,
+    /// Names such as `inventory/SKU-42`, or bare keys.
+    pub resources: Vec<String>,
+    /// The agents' service names in the store. Those of the named traces are added.
+    pub services: Vec<String>,
+    /// Traces that say they are from another are left out, unless the incident names them.
+    pub environment: Option<String>,
+    /// When the cause is thought to be.
+    pub window: Window,
+    /// When the trouble was first noticed. Traces nearest to it are fetched first.
+    pub anchor: DateTime<Utc>,
+    /// The most traces for the first three stages. The last may add a few, to be fair to a writer.
+    pub max_traces: usize,
+    /// The time for all fetching.
+    pub deadline: Duration,
+    /// What the tools do.
+    pub manifest: Arc<Manifest>,
+    /// How much proof a finding needs.
+    pub risk_level: RiskLevel,
+}
+
+/// The outcome of one look. There is always a report, whose `coverage` tells what went wrong.
+#[derive(Debug)]
+pub struct Gathered {
+    /// The tool calls that the report is about.
+    pub history: History,
+    /// The findings, or why there are none.
+    pub report: Report,
+    /// Every search was answered, and none found a tool call: the incident is not about an agent.
+    pub no_agent_spans: bool,
+    /// A later look may see more: a named trace is missing or unfinished, or the window is too recent to search.
+    pub still_arriving: bool,
+    /// Why the source failed, if it did. It says whether to try again, and when.
+    pub failure: Option<Failure>,
+}
+
+/// Investigates incidents in one trace store. Keep one for each, since investigations share its fetches.
+pub struct Gatherer {
+    source: SharedSource,
+}
+
+impl Gatherer {
+    /// Sends nothing yet.
+    pub fn new(settings: &sources::Settings, client: &Client, clock: Clock) -> Self {
+        Self { source: SharedSource::new(Source::new(settings, client), clock) }
+    }
+
+    /// Fetches what bears on the incident, and runs the detector on it.
+    #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
+    pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
+        let mut look = Look::new(&self.source, inquiry);
+        stages::run(&mut look).await;
+        conclude::conclude(look).await
+    }
+}

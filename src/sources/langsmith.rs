@@ -55,7 +55,7 @@ pub(super) struct Settings {
     token: Secret,
     /// Needed by a key that belongs to a whole organisation.
     workspace_id: Option<String>,
-    /// Where else to look for a trace or thread, and where to look when an incident names no service.
+    /// Where to look for a trace, thread or value, besides the projects named like the incident's services.
     #[serde(default)]
     projects: Vec<String>,
 }
@@ -103,8 +103,9 @@ impl Store for LangSmith {
                 let listing = Listing::collect(usize::MAX, |cursor| self.trace_page(lookup.trace_id, project, cursor));
                 match listing.await.map(|listing| listing.into_trace("items")) {
                     Ok(trace) if trace.pages.is_empty() => {}
+                    Ok(trace) => return Ok(Trace { service: Some(project.to_string()), ..trace }),
                     Err(failure) if failure.reason == Reason::NotFound => {}
-                    found => return found,
+                    Err(failure) => return Err(failure),
                 }
             }
             Ok(Trace::default())

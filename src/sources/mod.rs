@@ -97,6 +97,8 @@ pub struct Trace {
     pub pages: Vec<Vec<u8>>,
     /// Whether the store has spans that it did not hand over.
     pub cut: bool,
+    /// The service to search for its like, from stores whose spans do not say.
+    pub service: Option<String>,
 }
 
 /// A configured trace store.

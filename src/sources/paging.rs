@@ -62,7 +62,7 @@ impl Listing {
 
     /// The spans as one trace, in a document that lists them under `key`.
     pub fn into_trace(self, key: &str) -> Trace {
-        Trace { pages: self.traces.values().map(|spans| document(key, spans)).collect(), cut: self.cut }
+        Trace { pages: self.traces.values().map(|spans| document(key, spans)).collect(), cut: self.cut, service: None }
     }
 
     /// The spans as the result of `search`, each trace's in a document that lists them under `key`.

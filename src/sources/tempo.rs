@@ -34,16 +34,19 @@ const ARGUMENT_KEYS: [&str; 6] = [
     "tool_arguments",
 ];
 
-const SESSION_KEYS: [&str; 10] = [
+const SESSION_KEYS: [&str; 13] = [
     "gen_ai.conversation.id",
     "session.id",
+    "langfuse.session.id",
     "traceloop.association.properties.session_id",
     "traceloop.association.properties.thread_id",
     "traceloop.association.properties.conversation_id",
     "ai.telemetry.metadata.sessionId",
     "ai.telemetry.metadata.session_id",
     "ai.telemetry.metadata.threadId",
+    "ai.telemetry.metadata.thread_id",
     "ai.telemetry.metadata.conversationId",
+    "ai.telemetry.metadata.conversation_id",
     "ai.telemetry.metadata.chatId",
 ];
 
@@ -62,9 +65,6 @@ struct Keys {
     tenant: Option<String>,
     /// The data source's uid, when `url` is Grafana's.
     datasource: Option<String>,
-    /// Attributes that hold the conversation's id, besides the usual ones.
-    #[serde(default)]
-    session_attributes: Vec<String>,
 }
 
 impl TryFrom<Keys> for Settings {
@@ -84,7 +84,7 @@ impl Connect for Settings {
     }
 
     fn connect(&self, client: &Client, budget: Budget) -> Box<dyn Store> {
-        let Keys { url, token, user, tenant, datasource, session_attributes } = self.0.clone();
+        let Keys { url, token, user, tenant, datasource } = self.0.clone();
         let mut api =
             client.api("Tempo", &url).budget(budget).timeout(REQUEST_TIMEOUT).max_reply_bytes(MAX_REPLY_BYTES);
         if let Some(token) = token {
@@ -93,16 +93,13 @@ impl Connect for Settings {
         if let Some(tenant) = tenant {
             api = api.header("x-scope-orgid", &tenant);
         }
-        let usual_keys = SESSION_KEYS.into_iter().map(String::from);
-        let session_keys = usual_keys.chain(session_attributes.iter().map(|key| quoted(key))).collect();
-        Box::new(Tempo { api, datasource, session_keys })
+        Box::new(Tempo { api, datasource })
     }
 }
 
 struct Tempo {
     api: Api,
     datasource: Option<String>,
-    session_keys: Vec<String>,
 }
 
 impl Store for Tempo {
@@ -123,7 +120,7 @@ impl Store for Tempo {
             };
             let Envelope { trace, status } = reply.json()?;
             let pages = if trace.resource_spans.is_empty() { Vec::new() } else { vec![reply.body] };
-            Ok(Trace { pages, cut: status.as_deref() == Some("PARTIAL") })
+            Ok(Trace { pages, cut: status.as_deref() == Some("PARTIAL"), service: None })
         }
         .boxed()
     }
@@ -161,7 +158,7 @@ impl Tempo {
     /// For servers older than the v2 API. Here a 404 means that the trace is unknown.
     async fn trace_v1(&self, trace_id: &str) -> Result<Trace, Failure> {
         match self.get(&["api", "traces", trace_id]).send().await {
-            Ok(reply) => Ok(Trace { pages: vec![reply.body], cut: false }),
+            Ok(reply) => Ok(Trace { pages: vec![reply.body], ..Trace::default() }),
             Err(failure) if failure.reason == Reason::NotFound => Ok(Trace::default()),
             Err(failure) if failure.status == Some(422) => Err(failure.reclassified(Reason::TooLarge)),
             Err(failure) => Err(failure),
@@ -171,7 +168,7 @@ impl Tempo {
     fn traceql(&self, search: &Search) -> String {
         let is_tool_call = any(IS_TOOL_CALL.map(String::from));
         let conditions = match &search.target {
-            Target::Session(id) => any(self.session_keys.iter().map(|key| format!("span.{key} = {}", quoted(id)))),
+            Target::Session(id) => any(SESSION_KEYS.map(|key| format!("span.{key} = {}", quoted(id)))),
             Target::Value(value) => {
                 let pattern = quoted(&format!("(?s).*{}.*", regex::escape(value)));
                 format!("{is_tool_call} && {}", any(ARGUMENT_KEYS.map(|key| format!("span.{key} =~ {pattern}"))))

@@ -1,0 +1,91 @@
+//! What a look could not fetch, in words for the report's `coverage`.
+
+use super::haul::MAX_BYTES;
+use crate::http::{Failure, Reason};
+use crate::report::{Gap, GapKind};
+use crate::trace::text::one_line;
+
+const MAX_EXAMPLES: usize = 5;
+const MAX_EXAMPLE_CHARS: usize = 80;
+
+/// Why a stage got less than it looked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Shortfall {
+    Failed(Failure),
+    OutOfTime,
+    MaxTraces(usize),
+    MaxBytes,
+    /// There were more of these than a stage follows up.
+    TooMany(&'static str),
+    /// The store handed over only part of a trace.
+    CutTrace,
+}
+
+impl Shortfall {
+    /// Whether the next request would fail too, so that later stages need not try.
+    pub fn ends_the_look(&self) -> bool {
+        let Self::Failed(failure) = self else { return false };
+        failure.retryable || matches!(failure.reason, Reason::Unauthorized | Reason::Redirected | Reason::Billing)
+    }
+
+    pub fn gap(&self) -> Gap {
+        const NAME_MORE: &str = "Put a trace id or session id in the alert, or shorten `lookback`.";
+        let cut_short = |cause: String, cure: &str| Gap::new(GapKind::CutShort, cause, cure);
+        match self {
+            Self::Failed(failure) => {
+                let cause = format!("{}.", failure.message.trim_end_matches('.'));
+                Gap::new(GapKind::SourceFailed, cause, failure.reason.cure())
+            }
+            Self::OutOfTime => cut_short(
+                "The time for fetching ran out.".into(),
+                "Shorten `lookback`, or raise the source's `requests_per_minute` if its vendor allows.",
+            ),
+            Self::MaxTraces(max) => cut_short(
+                format!("The fetch stopped at {max} traces, the nearest to the incident first."),
+                "Raise `max_traces`, shorten `lookback`, or put a trace id in the alert.",
+            ),
+            Self::MaxBytes => cut_short(format!("The fetch stopped at {} MiB of spans.", MAX_BYTES >> 20), NAME_MORE),
+            Self::TooMany(things) => cut_short(format!("There were too many {things} to follow up."), NAME_MORE),
+            Self::CutTrace => cut_short(
+                "The trace store handed over only part of a large trace.".into(),
+                "Raise its limit on a trace's size, or record less in each span.",
+            ),
+        }
+    }
+}
+
+pub(super) fn sessions_not_found(sessions: &[&String]) -> Gap {
+    let gap = Gap::new(
+        GapKind::TraceNotFound,
+        "No trace was found of a session that the incident names.",
+        "Check that the agent records that id as its conversation's, and that the store has not dropped it.",
+    );
+    Gap { count: sessions.len(), examples: examples(sessions), ..gap }
+}
+
+pub(super) fn sessions_unsettled(sessions: &[&String]) -> Gap {
+    let gap = Gap::new(
+        GapKind::CutShort,
+        "The store's search could not yet show all of a writer's session, which may hold a read that clears it.",
+        "Set `settle` to more than the source's `search_lag`.",
+    );
+    Gap { count: sessions.len(), examples: examples(sessions), ..gap }
+}
+
+pub(super) fn other_environments(count: usize, wanted: &str, seen: &[&String], all_left_out: bool) -> Gap {
+    let gap = Gap::new(
+        GapKind::CutShort,
+        format!("Traces from environments other than {} were left out.", one_line(wanted, MAX_EXAMPLE_CHARS)),
+        "If that is the same environment by another name, set the service's `environment` to the traces' name for it.",
+    );
+    Gap { count, examples: examples(seen), inconclusive: all_left_out, ..gap }
+}
+
+/// "1 trace", "2 traces".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn examples(names: &[&String]) -> Vec<String> {
+    names.iter().take(MAX_EXAMPLES).map(|name| one_line(name, MAX_EXAMPLE_CHARS)).collect()
+}

@@ -1,0 +1,215 @@
+//! One look at a trace store: the fetches that the stages are made of, and what they have brought so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use futures_util::{StreamExt, stream};
+
+use super::Inquiry;
+use super::account::Shortfall;
+use super::haul::{Extent, Haul, Spans};
+use super::shared::{CLOCK_SKEW, Dated, SharedSource};
+use super::sweep::{Sweep, on_grid};
+use crate::http::{Failure, Reason};
+use crate::report::{self, Options, Report, RiskLevel, Scope};
+use crate::sources::{Found, Hit, Lookup, Search, Target, Window};
+use crate::trace::History;
+
+const CONCURRENT_FETCHES: usize = 8;
+const TRACES_PER_SEARCH: usize = 500;
+const MAX_SEARCHES_PER_SWEEP: usize = 64;
+const MAX_TRACES_PER_SESSION: usize = 100;
+
+/// Until this many traces are held, a bulk search's hits are fetched whole, for the model turns around their calls.
+const FEW_TRACES: usize = 5;
+
+/// How far before and after its known calls a session is searched.
+const SESSION_REACH: TimeDelta = TimeDelta::hours(24);
+/// How long vendors keep traces, and so how far back one is looked for by id.
+const RETENTION: TimeDelta = TimeDelta::days(15);
+
+/// A stage's result. An error stops the stage; what only dents it goes in [`Look::shortfalls`].
+pub(super) type Progress = Result<(), Shortfall>;
+
+pub(super) struct Look<'a> {
+    pub source: &'a SharedSource,
+    pub inquiry: &'a Inquiry,
+    pub began: Instant,
+    pub now: DateTime<Utc>,
+    pub haul: Haul,
+    /// The running stage's cap on the haul.
+    pub max_traces: usize,
+    pub services: Vec<String>,
+    /// What the report is told: the named things, and each finished stage's account.
+    pub scope: Scope,
+    /// The sessions fetched in full, and up to when their search saw everything. `None` if it found nothing at all.
+    pub sessions: BTreeMap<String, Option<DateTime<Utc>>>,
+    /// What has dented the running stage.
+    pub shortfalls: Vec<Shortfall>,
+    /// How many requests the store has answered.
+    pub answers: usize,
+    pub failure: Option<Failure>,
+    pub saw_tool_calls: bool,
+}
+
+impl<'a> Look<'a> {
+    pub fn new(source: &'a SharedSource, inquiry: &'a Inquiry) -> Self {
+        let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
+        let scope = Scope {
+            named_traces: distinct(inquiry.trace_ids.iter().map(spelled)),
+            named_sessions: distinct(inquiry.session_ids.iter().cloned()),
+            named_resources: inquiry.resources.clone(),
+            sampled: source.store.sampled,
+            sources: vec![source.store.vendor.to_owned()],
+            window: Some((inquiry.window.from, inquiry.window.to)),
+            ..Scope::default()
+        };
+        Self {
+            source,
+            inquiry,
+            began: Instant::now(),
+            now: source.clock.now(),
+            haul: Haul::default(),
+            max_traces: inquiry.max_traces,
+            services: distinct(inquiry.services.iter().cloned()),
+            scope,
+            sessions: BTreeMap::new(),
+            shortfalls: Vec::new(),
+            answers: 0,
+            failure: None,
+            saw_tool_calls: false,
+        }
+    }
+
+    /// Fetches these traces whole, in this order, as far as the caps allow.
+    pub async fn fetch(&mut self, trace_ids: Vec<String>) -> Progress {
+        let mut wanted = distinct(trace_ids.into_iter().filter(|id| !self.haul.has_fetched(id)));
+        let (asked_for, mut room) = (wanted.len(), self.max_traces.saturating_sub(self.haul.len()));
+        wanted.retain(|id| {
+            let needs = usize::from(self.haul.get(id).is_none());
+            let fits = needs <= room;
+            room = room.saturating_sub(needs);
+            fits
+        });
+        let capped = wanted.len() < asked_for;
+
+        let window = Window { from: self.inquiry.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
+        let (source, began, services) = (self.source, self.began, &self.services.clone());
+        let fetch = |id: String| async move {
+            let result = source.trace(Lookup { trace_id: &id, services, window }, began).await;
+            (id, result)
+        };
+        let mut results = stream::iter(wanted).map(fetch).buffered(CONCURRENT_FETCHES);
+        while let Some((id, result)) = results.next().await {
+            match result {
+                Ok(Some(spans)) => self.keep(id, spans)?,
+                Ok(None) => {}
+                // One trace's fault is no reason to give up on the others.
+                Err(failure) if matches!(failure.reason, Reason::TooLarge | Reason::BadReply) => {
+                    self.shortfalls.push(Shortfall::Failed(failure));
+                }
+                Err(failure) => return Err(Shortfall::Failed(failure)),
+            }
+            self.answers += 1;
+        }
+        if capped { Err(Shortfall::MaxTraces(self.max_traces)) } else { Ok(()) }
+    }
+
+    /// Fetches every trace of a session that was active `around` some time.
+    pub async fn fetch_session(&mut self, session: &str, around: Window) -> Progress {
+        let reach = on_grid(Window { from: around.from - SESSION_REACH, to: around.to + SESSION_REACH });
+        let target = Target::Session(session.to_owned());
+        let found = self.search(target, reach, MAX_TRACES_PER_SESSION, self.inquiry.window.to.max(around.to)).await?;
+
+        let mut hits: Vec<_> = found.answer.hits.iter().collect();
+        hits.sort_by_key(|hit| hit.when.distance(around));
+        let known = self.haul.of_session(session);
+        let ids: Vec<_> = known.map(|(id, _)| id).chain(hits.iter().map(|hit| &hit.trace_id)).cloned().collect();
+        self.fetch(ids.clone()).await?;
+
+        if found.answer.more {
+            self.shortfalls.push(Shortfall::TooMany("traces in a session"));
+        } else if ids.iter().all(|id| self.haul.get(id).is_some_and(|spans| spans.extent == Extent::Whole)) {
+            self.sessions.insert(session.to_owned(), (!hits.is_empty()).then(|| self.source.horizon(found.as_of)));
+        }
+        Ok(())
+    }
+
+    /// Takes the traces that match `target`, nearest first.
+    pub async fn sweep(&mut self, target: Target, mut sweep: Sweep) -> Progress {
+        for _ in 0..MAX_SEARCHES_PER_SWEEP {
+            let Some(slice) = sweep.next_slice() else { break };
+            let found = self.search(target.clone(), slice, TRACES_PER_SEARCH, slice.to.min(sweep.window.to)).await?;
+            self.take(sweep.advance(slice, &found.answer)).await?;
+        }
+        if sweep.overflowed || sweep.next_slice().is_some() {
+            Err(Shortfall::TooMany("matching traces"))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn search(
+        &mut self,
+        target: Target,
+        window: Window,
+        limit: usize,
+        needed: DateTime<Utc>,
+    ) -> Result<Arc<Dated<Found>>, Shortfall> {
+        let search = Search { target, services: self.services.clone(), window, limit };
+        let found = self.source.search(&search, needed, self.began).await.map_err(Shortfall::Failed)?;
+        self.answers += 1;
+        Ok(found)
+    }
+
+    async fn take(&mut self, hits: Vec<Hit>) -> Progress {
+        let mut to_fetch = Vec::new();
+        for Hit { trace_id, excerpt, .. } in hits {
+            let held = self.haul.len() + to_fetch.len();
+            match excerpt {
+                _ if self.haul.has_fetched(&trace_id) => {}
+                Some(excerpt)
+                    if held >= FEW_TRACES && (held < self.max_traces || self.haul.get(&trace_id).is_some()) =>
+                {
+                    match Spans::of_excerpt(excerpt).await {
+                        Ok(spans) => self.keep(trace_id, spans)?,
+                        Err(failure) => self.shortfalls.push(Shortfall::Failed(failure)),
+                    }
+                }
+                _ => to_fetch.push(trace_id),
+            }
+        }
+        self.fetch(to_fetch).await
+    }
+
+    fn keep(&mut self, trace_id: String, spans: Spans) -> Progress {
+        if self.haul.is_full() {
+            return Err(Shortfall::MaxBytes);
+        }
+        if spans.extent == Extent::Cut {
+            self.shortfalls.push(Shortfall::CutTrace);
+        }
+        self.saw_tool_calls |= spans.outline.tool_calls > 0;
+        self.haul.add(trace_id, spans);
+        Ok(())
+    }
+
+    /// Runs the detector on what is held.
+    pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope) -> (History, Report) {
+        let (manifest, options) = (self.inquiry.manifest.clone(), Options { now: self.now, risk_level, scope });
+        self.haul
+            .with_history(move |history| {
+                let report = report::analyze(&history, &manifest, &options);
+                (history, report)
+            })
+            .await
+    }
+}
+
+/// The first of each, in order.
+pub(super) fn distinct(texts: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    texts.into_iter().filter(|text| seen.insert(text.clone())).collect()
+}
