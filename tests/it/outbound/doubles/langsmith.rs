@@ -1,6 +1,6 @@
 //! LangSmith's v2 API, with one project.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use uuid::Uuid;
 use wiremock::Request;
@@ -24,6 +24,18 @@ impl LangSmith {
         let mut runs: Vec<_> = items(&sent["runs"]).map(as_served).collect();
         runs.sort_by_key(|run| time(&run["start_time"]));
         Self { runs, max_page: 1000 }
+    }
+
+    /// Adds traces of one harmless call each, a second apart, after all that it holds.
+    pub(crate) fn add_later_readers(&mut self, count: u32) {
+        let last = self.runs.iter().filter_map(|run| time(&run["end_time"])).max().expect("it holds runs");
+        self.runs.extend((1..=count).map(|n| {
+            let (id, start) = (Uuid::from_u128(n.into()).to_string(), last + TimeDelta::seconds(n.into()));
+            as_served(&json!({
+                "id": id, "trace_id": id, "name": "get_inventory_count", "run_type": "tool", "extra": {},
+                "start_time": start, "end_time": start, "inputs": {"sku": format!("B-{n}")}, "outputs": {"count": 1},
+            }))
+        }));
     }
 
     fn trace(&self, id: &str, request: &Request) -> Result<Value, &'static str> {
