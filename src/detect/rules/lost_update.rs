@@ -188,7 +188,7 @@ impl<'a> Overwrite<'a> {
             _ => "own write".to_owned(),
         };
         let age = write.call.start.map_or_else(String::new, |_| {
-            format!(" {} earlier", duration(write.call.during.start - basis.call.during.end))
+            format!(", {} earlier", duration(write.call.during.start - basis.call.during.end))
         });
         let observed = if self.is_one_turn() {
             format!(

@@ -1,0 +1,1 @@
+//! Every format and convention, and files as people save them.

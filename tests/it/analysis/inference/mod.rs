@@ -1,0 +1,1 @@
+//! Inference, presets and `manifest infer`.
