@@ -162,9 +162,26 @@ async fn service(look: &mut Look<'_>) -> Progress {
     look.sweep(Target::ToolCalls, Sweep::in_slices(look.inquiry.window, look.inquiry.anchor)).await
 }
 
-/// A finding rests on what its writer did not do, such as read again. Only a whole session can show that.
 async fn writers(look: &mut Look<'_>) -> Progress {
     let mut followed_up = BTreeSet::new();
+    fetch_suspects(look, &mut followed_up).await?;
+
+    // Two writes in an excerpt look like one agent's, in turn. The spans around them may show two sub-agents.
+    let manifest = look.inquiry.manifest.clone();
+    let mut unclear = look.haul.with_history(move |history| traces_that_write_twice(&history, &manifest)).await;
+    unclear.retain(|trace_id| !look.haul.has_fetched(trace_id));
+    if unclear.is_empty() {
+        return Ok(());
+    }
+    unclear.sort_by_key(|id| look.haul.get(id)?.when().map(|when| when.distance(Window::at(look.inquiry.anchor))));
+    let left_over = unclear.split_off(unclear.len().min(MAX_SESSIONS));
+    look.fetch(unclear).await?;
+    fetch_suspects(look, &mut followed_up).await?;
+    if left_over.is_empty() { Ok(()) } else { Err(Shortfall::TooMany("traces that change one resource twice")) }
+}
+
+/// A finding rests on what its writer did not do, such as read again. Only a whole session can show that.
+async fn fetch_suspects(look: &mut Look<'_>, followed_up: &mut BTreeSet<String>) -> Progress {
     for round in 1.. {
         let suspects = would_be_findings(look).await;
         let calls = suspects.into_iter().flat_map(|finding| finding.tool_calls_involved);
@@ -225,6 +242,13 @@ fn mutated_values(history: &History, manifest: &Manifest, named_traces: &[String
     mutations.sort_by_key(|access| !named_traces.iter().any(|id| **id == *access.call.trace_id));
     // Of `acme` and `order-4417`, the longer is the likelier to be rare.
     mutations.into_iter().filter_map(|access| access.resource.keys.into_iter().max_by_key(String::len)).collect()
+}
+
+fn traces_that_write_twice(history: &History, manifest: &Manifest) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let mutations = manifest.interpret(history).accesses.into_iter().filter(|access| access.is_mutation());
+    let changes = mutations.map(|access| (access.call.trace_id.to_string(), access.resource.name));
+    distinct(changes.filter(|change| !seen.insert(change.clone())).map(|(trace_id, _)| trace_id))
 }
 
 /// Stores cannot be asked for "this environment, or none recorded", so the others are dropped once seen.

@@ -85,11 +85,19 @@ async fn the_other_half_of_the_race_is_found_in_datadog_in_either_unit_of_time()
 #[tokio::test]
 async fn a_busy_service_is_read_in_bulk_and_only_suspects_are_fetched_whole() {
     let mut vendor = LangSmith::holding(SKU42_LANGSMITH);
-    vendor.add_later_readers(200);
+    let ended = vendor.add_later_readers(200);
     let langsmith = Double::start(vendor).await;
-    let report = look(&langsmith, &incident_at(SKU42_LANGSMITH.ended() + TimeDelta::minutes(5))).await.report;
+    let report = look(&langsmith, &incident_at(ended)).await.report;
     assert_eq!((findings(&report), report.coverage.traces), (PROVEN.into(), 202));
     assert!(langsmith.requests().len() < 20, "{} requests", langsmith.requests().len());
+}
+
+#[tokio::test]
+async fn sub_agents_that_a_bulk_excerpt_hides_are_told_apart() {
+    let mut vendor = LangSmith::default();
+    vendor.push(include_str!("../../fixtures/sources/subagents.langsmith.json"));
+    let ended = vendor.add_later_readers(10);
+    assert_eq!(findings(&look(&Double::start(vendor).await, &incident_at(ended)).await.report), PROVEN);
 }
 
 #[tokio::test]

@@ -18,16 +18,28 @@ pub(crate) struct LangSmith {
     pub max_page: usize,
 }
 
+impl Default for LangSmith {
+    fn default() -> Self {
+        Self { runs: Vec::new(), max_page: 1000 }
+    }
+}
+
 impl LangSmith {
     pub(crate) fn holding(story: Story) -> Self {
-        let sent: Value = serde_json::from_str(story.json).expect("the story is JSON");
-        let mut runs: Vec<_> = items(&sent["runs"]).map(as_served).collect();
-        runs.sort_by_key(|run| time(&run["start_time"]));
-        Self { runs, max_page: 1000 }
+        let mut langsmith = Self::default();
+        langsmith.push(story.json);
+        langsmith
     }
 
-    /// Adds traces of one harmless call each, a second apart, after all that it holds.
-    pub(crate) fn add_later_readers(&mut self, count: u32) {
+    /// Takes runs as the SDK sends them.
+    pub(crate) fn push(&mut self, json: &str) {
+        let sent: Value = serde_json::from_str(json).expect("the runs are JSON");
+        self.runs.extend(items(&sent["runs"]).map(as_served));
+        self.runs.sort_by_key(|run| time(&run["start_time"]));
+    }
+
+    /// Adds traces of one harmless call each, a second apart, after all that it holds. Gives the time they end by.
+    pub(crate) fn add_later_readers(&mut self, count: u32) -> DateTime<Utc> {
         let last = self.runs.iter().filter_map(|run| time(&run["end_time"])).max().expect("it holds runs");
         self.runs.extend((1..=count).map(|n| {
             let (id, start) = (Uuid::from_u128(n.into()).to_string(), last + TimeDelta::seconds(n.into()));
@@ -36,6 +48,7 @@ impl LangSmith {
                 "start_time": start, "end_time": start, "inputs": {"sku": format!("B-{n}")}, "outputs": {"count": 1},
             }))
         }));
+        last + TimeDelta::seconds(i64::from(count) + 1)
     }
 
     fn trace(&self, id: &str, request: &Request) -> Result<Value, &'static str> {
