@@ -72,6 +72,15 @@ pub(super) fn sessions_unsettled(sessions: &[&String]) -> Gap {
     Gap { count: sessions.len(), examples: examples(sessions), ..gap }
 }
 
+pub(super) fn read_in_bulk(trace_ids: &[&String]) -> Gap {
+    let gap = Gap::new(
+        GapKind::PartialTrace,
+        format!("Only the tool calls were read of {}, not the turns around them.", counted(trace_ids.len(), "trace")),
+        "Put a trace id or session id in the alert to have it read whole.",
+    );
+    Gap { count: trace_ids.len(), examples: examples(trace_ids), ..gap }
+}
+
 pub(super) fn other_environments(count: usize, wanted: &str, seen: &[&String], all_left_out: bool) -> Gap {
     let gap = Gap::new(
         GapKind::CutShort,

@@ -13,6 +13,10 @@ pub(super) async fn conclude(look: Look<'_>) -> Gathered {
     if !missing.is_empty() && look.failure.is_none() {
         scope.gaps.push(account::sessions_not_found(&missing));
     }
+    let excerpts: Vec<_> = look.haul.excerpts().collect();
+    if !excerpts.is_empty() {
+        scope.gaps.push(account::read_in_bulk(&excerpts));
+    }
 
     let risk_level = look.inquiry.risk_level;
     let mut analysis = look.analyze(risk_level, Scope { whole_sessions: Some(whole.clone()), ..scope.clone() }).await;

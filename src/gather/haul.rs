@@ -91,6 +91,10 @@ impl Haul {
         self.traces.iter()
     }
 
+    pub fn excerpts(&self) -> impl Iterator<Item = &String> {
+        self.iter().filter(|(_, spans)| spans.extent == Extent::Excerpt).map(|(trace_id, _)| trace_id)
+    }
+
     pub fn of_session(&self, session: &str) -> impl Iterator<Item = (&String, &Spans)> {
         self.iter().filter(move |(_, spans)| spans.outline.session.as_deref() == Some(session))
     }

@@ -198,9 +198,14 @@ impl<'a> Look<'a> {
 
     /// Runs the detector on what is held.
     pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope) -> (History, Report) {
+        let excerpts: Vec<_> = self.haul.excerpts().cloned().collect();
         let (manifest, options) = (self.inquiry.manifest.clone(), Options { now: self.now, risk_level, scope });
         self.haul
-            .with_history(move |history| {
+            .with_history(move |mut history| {
+                // These lack spans because we did not ask for them, which has a gap and a cure of its own.
+                for trace_id in &excerpts {
+                    history.partial_traces.remove(trace_id.as_str());
+                }
                 let report = report::analyze(&history, &manifest, &options);
                 (history, report)
             })

@@ -89,6 +89,7 @@ async fn a_busy_service_is_read_in_bulk_and_only_suspects_are_fetched_whole() {
     let langsmith = Double::start(vendor).await;
     let report = look(&langsmith, &incident_at(ended)).await.report;
     assert_eq!((findings(&report), report.coverage.traces), (PROVEN.into(), 202));
+    assert!(gaps(&report, GapKind::PartialTrace).starts_with("Only the tool calls were read of 195 traces"));
     assert!(langsmith.requests().len() < 20, "{} requests", langsmith.requests().len());
 }
 
