@@ -73,6 +73,11 @@ CREATE TABLE reviews (
 );
 CREATE INDEX reviews_by_investigation ON reviews (investigation_id);
 
+CREATE TABLE token_use (
+    day    TEXT PRIMARY KEY,
+    tokens BIGINT NOT NULL
+);
+
 CREATE TABLE audit (
     sequence         INTEGER PRIMARY KEY AUTOINCREMENT,
     time             BIGINT NOT NULL,

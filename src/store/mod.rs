@@ -12,6 +12,7 @@ mod queue;
 mod reviews;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::sync::Arc;
 
