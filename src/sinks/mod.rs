@@ -1,1 +1,160 @@
 //! Destinations of notes and findings.
+//!
+//! A sink works in two steps, with the outbox between them. It composes [`Message`]s from [`News`], in a pure
+//! function, and it sends a stored message in such a way that sending it again does no harm.
+
+mod file;
+mod grafana_annotations;
+mod incident;
+mod message;
+mod news;
+mod pagerduty;
+mod pagerduty_page;
+mod routing;
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+
+pub use self::incident::{Alert, Incident, IncidentDetails};
+pub use self::message::{Message, Parcel, is_our_own};
+pub use self::news::News;
+use self::news::Telling;
+use self::routing::Routing;
+pub use self::routing::Topic;
+use crate::http::{Api, BaseUrl, Client, Failure};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A `[sinks.NAME]` table.
+#[derive(Debug, Deserialize)]
+pub struct Settings {
+    #[serde(default, with = "humantime_serde")]
+    timeout: Option<Duration>,
+    #[serde(flatten)]
+    routing: Routing,
+    #[serde(flatten)]
+    kind: Kind,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Kind {
+    File(file::Settings),
+    GrafanaAnnotations(grafana_annotations::Settings),
+    Pagerduty(pagerduty::Settings),
+    PagerdutyPage(pagerduty_page::Settings),
+}
+
+impl Kind {
+    fn destination(&self) -> &dyn Destination {
+        match self {
+            Self::File(settings) => settings,
+            Self::GrafanaAnnotations(settings) => settings,
+            Self::Pagerduty(settings) => settings,
+            Self::PagerdutyPage(settings) => settings,
+        }
+    }
+}
+
+/// One type of sink's own settings.
+trait Destination {
+    fn audience(&self) -> routing::Audience;
+
+    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter>;
+}
+
+/// What a sink reaches the world through.
+struct Outlet<'a> {
+    client: &'a Client,
+    timeout: Duration,
+    /// Where relative paths start.
+    folder: &'a Path,
+}
+
+impl Outlet<'_> {
+    fn api(&self, vendor: &'static str, url: &BaseUrl) -> Api {
+        self.client.api(vendor, url).timeout(self.timeout)
+    }
+}
+
+/// The id that the sink gave the message, if it gives one.
+type Sent = Result<Option<String>, Failure>;
+
+trait Adapter: Send + Sync {
+    fn compose(&self, telling: &Telling<'_>) -> Vec<Message>;
+
+    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent>;
+
+    /// What an operator should do about a failure that will not pass.
+    fn cure(&self, failure: &Failure) -> &'static str {
+        failure.reason.cure()
+    }
+
+    /// The incident system that it writes to, if it writes to one.
+    fn tracker(&self) -> Option<&dyn Tracker> {
+        None
+    }
+}
+
+/// A system that has incidents of its own, and knows more about them than its webhooks say.
+pub trait Tracker: Send + Sync {
+    /// The [`Incident::system`] of its incidents.
+    fn system(&self) -> &'static str;
+
+    fn details<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<IncidentDetails, Failure>>;
+}
+
+impl Settings {
+    /// Refuses an `on` that asks for what this type of sink cannot carry.
+    pub fn check_topics(&self) -> Result<(), String> {
+        self.routing.check(self.kind.destination().audience())
+    }
+
+    /// Whether no topic is routed to it.
+    pub fn is_silent(&self) -> bool {
+        self.routing.topics(self.kind.destination().audience()).is_empty()
+    }
+
+    /// Makes the sink ready to use. Relative paths start from `folder`.
+    pub fn connect(&self, name: &str, client: &Client, folder: &Path) -> Sink {
+        let outlet = Outlet { client, timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), folder };
+        let destination = self.kind.destination();
+        let (audience, adapter) = (destination.audience(), destination.connect(&outlet));
+        Sink { name: name.to_owned(), routing: self.routing.clone(), audience, adapter }
+    }
+}
+
+/// A configured destination.
+pub struct Sink {
+    pub name: String,
+    routing: Routing,
+    audience: routing::Audience,
+    adapter: Box<dyn Adapter>,
+}
+
+impl Sink {
+    /// The messages, if any, that this sink is to get.
+    pub fn compose(&self, news: &News<'_>) -> Vec<Message> {
+        let topics = self.routing.topics(self.audience);
+        let min_severity = self.routing.min_severity(self.audience);
+        let wanted = news.topics().filter(|topic| topics.contains(topic) && self.routing.serves(news.services));
+        let tellings = wanted.filter_map(|topic| Telling::new(news, &self.name, topic, min_severity));
+        tellings.flat_map(|telling| self.adapter.compose(&telling)).collect()
+    }
+
+    /// Makes one attempt to deliver a message.
+    pub async fn send(&self, parcel: Parcel<'_>) -> Sent {
+        self.adapter.send(parcel).await
+    }
+
+    pub fn cure(&self, failure: &Failure) -> &'static str {
+        self.adapter.cure(failure)
+    }
+
+    pub fn tracker(&self) -> Option<&dyn Tracker> {
+        self.adapter.tracker()
+    }
+}

@@ -1,0 +1,105 @@
+//! Annotations on Grafana's graphs, over the time of the race.
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::routing::Audience;
+use super::{Adapter, Destination, Message, Outlet, Parcel, Sent, Telling};
+use crate::http::{Api, Auth, BaseUrl, Failure, Method, Secret};
+
+/// It is shown in a tooltip.
+const MAX_NOTE_BYTES: usize = 2000;
+
+/// Grafana allows 100 characters a tag, and 500 bytes for all of them.
+const MAX_TAG_VALUE_CHARS: usize = 60;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    url: BaseUrl,
+    token: Secret,
+    /// Without it, an annotation belongs to the whole organisation.
+    dashboard_uid: Option<String>,
+}
+
+impl Destination for Settings {
+    fn audience(&self) -> Audience {
+        Audience::Timeline
+    }
+
+    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+        let api = outlet.api("Grafana", &self.url).auth(Auth::Bearer(self.token.clone()));
+        Box::new(Grafana { api, dashboard_uid: self.dashboard_uid.clone() })
+    }
+}
+
+struct Grafana {
+    api: Api,
+    dashboard_uid: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Annotation {
+    id: u64,
+}
+
+impl Adapter for Grafana {
+    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
+        let (key, (start, end)) = (telling.key(), telling.period());
+        let mut tags =
+            vec!["racemark".to_owned(), id_tag(&key), tag("verdict", &telling.news.report.verdict.to_string())];
+        tags.extend(telling.news.services.first().map(|service| tag("service", service)));
+        let mut annotation = json!({
+            "time": start.timestamp_millis(),
+            "timeEnd": end.timestamp_millis(),
+            "tags": tags,
+            "text": as_html(&telling.text(&key, MAX_NOTE_BYTES), telling.news.link),
+        });
+        if let Some(uid) = &self.dashboard_uid {
+            annotation["dashboardUID"] = uid.as_str().into();
+        }
+        vec![telling.editable(key, annotation)]
+    }
+
+    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+        Box::pin(async move {
+            let earlier = if parcel.may_have_arrived { self.find(parcel.key).await? } else { None };
+            if let Some(id) = earlier.map(|annotation| annotation.id.to_string()) {
+                self.api.request(Method::PATCH, &["api", "annotations", &id]).json(parcel.payload).send().await?;
+                return Ok(Some(id));
+            }
+            let reply = self.api.post(&["api", "annotations"]).json(parcel.payload).send().await?;
+            Ok(Some(reply.json::<Annotation>()?.id.to_string()))
+        })
+    }
+}
+
+impl Grafana {
+    async fn find(&self, key: &str) -> Result<Option<Annotation>, Failure> {
+        let request = self.api.get(&["api", "annotations"]).query("type", "annotation").query("tags", id_tag(key));
+        Ok(request.send().await?.json::<Vec<Annotation>>()?.pop())
+    }
+}
+
+fn id_tag(key: &str) -> String {
+    tag("racemark_id", key)
+}
+
+/// Grafana drops whatever follows a tag's second colon.
+fn tag(name: &str, value: &str) -> String {
+    format!("{name}:{}", value.replace(':', "_").chars().take(MAX_TAG_VALUE_CHARS).collect::<String>())
+}
+
+/// Grafana shows the text as HTML and keeps images, which would call out from a responder's browser.
+fn as_html(note: &str, link: Option<&str>) -> String {
+    let html = escape(note.trim_end()).replace('\n', "<br>");
+    match link.map(escape).and_then(|link| Some((html.strip_suffix(&link)?, link))) {
+        Some((before, link)) => format!(r#"{before}<a href="{link}">{link}</a>"#),
+        None => html,
+    }
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+}

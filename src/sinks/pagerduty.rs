@@ -1,0 +1,177 @@
+//! Notes on PagerDuty incidents, and the reading of those incidents' alerts.
+
+use std::num::NonZeroU32;
+
+use chrono::{DateTime, Utc};
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::message::marker;
+use super::routing::Audience;
+use super::{Adapter, Alert, Destination, Incident, IncidentDetails, Message, Outlet, Parcel, Sent, Telling, Tracker};
+use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Method, Reason, Secret};
+
+/// PagerDuty states no limit. This much can still be read on a phone.
+const MAX_NOTE_BYTES: usize = 4000;
+
+/// The key's limit is 960, and the key is seldom ours alone.
+const REQUESTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(800).expect("it is not zero");
+
+/// One full page, oldest first: the first alerts are the ones nearest to the cause.
+const MAX_ALERTS: usize = 100;
+const MAX_MERGES: usize = 3;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    url: Option<BaseUrl>,
+    token: Secret,
+    from: Email,
+}
+
+/// The account's user in whose name the notes appear.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Email(String);
+
+impl TryFrom<String> for Email {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_address = text.contains('@') && text.bytes().all(|byte| byte.is_ascii_graphic());
+        is_address.then_some(Self(text)).ok_or("expected the email address of a user of the PagerDuty account")
+    }
+}
+
+impl Destination for Settings {
+    fn audience(&self) -> Audience {
+        Audience::Timeline
+    }
+
+    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+        let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.pagerduty.com"));
+        let api = outlet
+            .api("PagerDuty", &url)
+            .auth(Auth::Prefixed("Token token=", self.token.clone()))
+            .header("accept", "application/vnd.pagerduty+json;version=2")
+            .header("from", &self.from.0)
+            .budget(Budget::per_minute(REQUESTS_PER_MINUTE));
+        Box::new(PagerDuty { api })
+    }
+}
+
+struct PagerDuty {
+    api: Api,
+}
+
+#[derive(Deserialize)]
+struct Payload<'a> {
+    incident: &'a str,
+    content: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    id: String,
+    content: Option<String>,
+}
+
+impl Adapter for PagerDuty {
+    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
+        let Some(incident) = telling.incident_id() else { return Vec::new() };
+        let key = telling.key_for(incident);
+        let payload = json!({ "incident": incident, "content": telling.text(&key, MAX_NOTE_BYTES) });
+        vec![telling.editable(key, payload)]
+    }
+
+    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+        Box::pin(async move {
+            let Payload { incident, content } = parcel.open()?;
+            let earlier = if parcel.may_have_arrived { self.find_note(incident, parcel.key).await? } else { None };
+            let request = match earlier {
+                Some(note) if note.content.as_deref() == Some(content) => return Ok(Some(note.id)),
+                Some(note) => self.api.request(Method::PUT, &["incidents", incident, "notes", &note.id]),
+                None => self.api.post(&["incidents", incident, "notes"]),
+            };
+            #[derive(Deserialize)]
+            struct Written {
+                note: Note,
+            }
+            let reply = request.json(&json!({ "note": { "content": content } })).send().await?;
+            Ok(Some(reply.json::<Written>()?.note.id))
+        })
+    }
+
+    fn cure(&self, failure: &Failure) -> &'static str {
+        match failure.reason {
+            Reason::Rejected => "Check that `from` is the email address of a user of this PagerDuty account.",
+            Reason::NotFound => "Check that the incident is in this key's account, and that `url` is its region.",
+            reason => reason.cure(),
+        }
+    }
+
+    fn tracker(&self) -> Option<&dyn Tracker> {
+        Some(self)
+    }
+}
+
+impl Tracker for PagerDuty {
+    fn system(&self) -> &'static str {
+        Incident::PAGERDUTY
+    }
+
+    fn details<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<IncidentDetails, Failure>> {
+        Box::pin(async move {
+            let mut details = self.alerts_of(incident_id.to_owned()).await?;
+            // Merging an incident moves its alerts to the one that survives, which is also where people will look.
+            for _ in 0..MAX_MERGES {
+                let survivor = if details.alerts.is_empty() { self.merged_into(&details.id).await } else { None };
+                let Some(survivor) = survivor else { break };
+                details = self.alerts_of(survivor).await?;
+            }
+            Ok(details)
+        })
+    }
+}
+
+impl PagerDuty {
+    async fn find_note(&self, incident: &str, key: &str) -> Result<Option<Note>, Failure> {
+        #[derive(Deserialize)]
+        struct Listed {
+            notes: Vec<Note>,
+        }
+        let Listed { notes } = self.api.get(&["incidents", incident, "notes"]).send().await?.json()?;
+        let marker = marker(key);
+        Ok(notes.into_iter().find(|note| note.content.as_ref().is_some_and(|content| content.starts_with(&marker))))
+    }
+
+    async fn alerts_of(&self, id: String) -> Result<IncidentDetails, Failure> {
+        #[derive(Deserialize)]
+        struct Listed {
+            alerts: Vec<ListedAlert>,
+        }
+        #[derive(Deserialize)]
+        struct ListedAlert {
+            alert_key: Option<String>,
+            created_at: Option<DateTime<Utc>>,
+            summary: Option<Value>,
+            body: Option<Value>,
+        }
+        let request = self.api.get(&["incidents", &id, "alerts"]);
+        let Listed { alerts } =
+            request.query("limit", MAX_ALERTS).query("sort_by", "created_at:asc").send().await?.json()?;
+        let alerts = alerts.into_iter().take(MAX_ALERTS).map(|alert| Alert {
+            key: alert.alert_key,
+            created_at: alert.created_at,
+            details: json!([alert.body, alert.summary]),
+        });
+        Ok(IncidentDetails { id, alerts: alerts.collect() })
+    }
+
+    /// A failure counts as "not merged": the note is still of use where it was asked for.
+    async fn merged_into(&self, id: &str) -> Option<String> {
+        let reply: Value = self.api.get(&["incidents", id]).send().await.ok()?.json().ok()?;
+        reply.pointer("/incident/resolve_reason/incident/id")?.as_str().map(str::to_owned)
+    }
+}

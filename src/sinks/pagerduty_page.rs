@@ -1,0 +1,96 @@
+//! Pages, through PagerDuty's Events API.
+
+use std::num::NonZeroU32;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::message::ALERT_KEY_PREFIX;
+use super::routing::Audience;
+use super::{Adapter, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use crate::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
+use crate::report::Severity;
+
+const MAX_SUMMARY_CHARS: usize = 1024;
+const MAX_NOTE_BYTES: usize = 4000;
+const EVENTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(100).expect("it is not zero");
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    url: Option<BaseUrl>,
+    /// The integration's key, which the API calls `routing_key`.
+    token: Secret,
+}
+
+impl Destination for Settings {
+    fn audience(&self) -> Audience {
+        Audience::Pager
+    }
+
+    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+        let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://events.pagerduty.com"));
+        let api = outlet.api("PagerDuty", &url.without_suffix("/enqueue").without_suffix("/v2"));
+        let api = api.conceal(&self.token).budget(Budget::per_minute(EVENTS_PER_MINUTE));
+        Box::new(Pager { api, routing_key: self.token.clone() })
+    }
+}
+
+struct Pager {
+    api: Api,
+    routing_key: Secret,
+}
+
+impl Adapter for Pager {
+    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
+        let lead = telling.findings.first().filter(|_| telling.topic == Topic::Findings);
+        if lead.is_none() && telling.topic == Topic::Findings {
+            return Vec::new(); // All are suppressed.
+        }
+        // One race wakes one person once, however many incidents it causes.
+        let key = lead.map_or_else(|| telling.key(), |finding| telling.key_for(&finding.finding_id));
+        let note = telling.text(&key, MAX_NOTE_BYTES);
+        let summary: String = note.lines().next().unwrap_or_default().chars().take(MAX_SUMMARY_CHARS).collect();
+        let severity = match lead.map(|finding| finding.severity) {
+            Some(Severity::High) => "critical",
+            Some(Severity::Medium) => "error",
+            _ => "warning",
+        };
+        let links: Vec<_> = telling.news.link.iter().map(|link| json!({ "href": link, "text": "Evidence" })).collect();
+        let event = json!({
+            "event_action": "trigger",
+            "dedup_key": format!("{ALERT_KEY_PREFIX}{key}"),
+            "client": "racemark",
+            "links": links,
+            "payload": {
+                "summary": summary,
+                "source": telling.news.services.first().map_or("racemark", String::as_str),
+                "severity": severity,
+                "class": telling.topic.to_string(),
+                "custom_details": { "note": note, "incident": telling.news.incident.to_string() },
+            },
+        });
+        vec![Message::once(key, telling.topic, event)]
+    }
+
+    /// PagerDuty drops a repeat of an open alert's `dedup_key`, so there is no need to look first.
+    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+        Box::pin(async move {
+            let mut event: Map<String, Value> = parcel.open()?;
+            event.insert("routing_key".into(), self.routing_key.expose().trim().into());
+            let reply: Value = self.api.post(&["v2", "enqueue"]).json(&event).send().await?.json()?;
+            if reply["status"] != "success" {
+                return Err(self.api.fail(Reason::BadReply, &format!("did not take the event: {}", reply["message"])));
+            }
+            Ok(None)
+        })
+    }
+
+    fn cure(&self, failure: &Failure) -> &'static str {
+        match failure.reason {
+            Reason::Rejected => "Check that `token` is the 32-character key of an Events API v2 integration.",
+            reason => reason.cure(),
+        }
+    }
+}

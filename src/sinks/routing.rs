@@ -1,0 +1,81 @@
+//! Which sink hears of what: `on`, `min_severity`, `services`, and their defaults.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::report::Severity;
+
+/// What a message is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Findings,
+    Clean,
+    Inconclusive,
+    Review,
+    Summary,
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Findings => "findings",
+            Self::Clean => "clean",
+            Self::Inconclusive => "inconclusive",
+            Self::Review => "review",
+            Self::Summary => "summary",
+        })
+    }
+}
+
+/// Who reads a sink, which decides what it gets unless told otherwise.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Audience {
+    /// People who are already working on the incident.
+    Timeline,
+    /// A machine that wants findings and nothing else.
+    Siem,
+    /// Somebody who is asleep.
+    Pager,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Routing {
+    on: Option<Vec<Topic>>,
+    min_severity: Option<Severity>,
+    services: Option<Vec<String>>,
+}
+
+impl Routing {
+    pub fn topics(&self, audience: Audience) -> &[Topic] {
+        self.on.as_deref().unwrap_or(match audience {
+            Audience::Timeline => &[Topic::Findings, Topic::Clean, Topic::Inconclusive],
+            Audience::Siem => &[Topic::Findings],
+            Audience::Pager => &[],
+        })
+    }
+
+    pub fn min_severity(&self, audience: Audience) -> Severity {
+        self.min_severity.unwrap_or(match audience {
+            Audience::Timeline | Audience::Siem => Severity::Low,
+            Audience::Pager => Severity::High,
+        })
+    }
+
+    pub fn serves(&self, names: &[String]) -> bool {
+        self.services.as_ref().is_none_or(|services| names.iter().any(|name| services.contains(name)))
+    }
+
+    pub fn check(&self, audience: Audience) -> Result<(), String> {
+        let (unfit, why): (&[_], _) = match audience {
+            Audience::Timeline => return Ok(()),
+            Audience::Siem => (&[Topic::Clean, Topic::Inconclusive, Topic::Summary], "this sink holds findings only"),
+            Audience::Pager => (&[Topic::Summary], "nobody is paged for a summary"),
+        };
+        match self.topics(audience).iter().find(|topic| unfit.contains(topic)) {
+            Some(topic) => Err(format!("{why}; remove \"{topic}\"")),
+            None => Ok(()),
+        }
+    }
+}
