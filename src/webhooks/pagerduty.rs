@@ -1,0 +1,101 @@
+//! PagerDuty's V3 webhooks.
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::signature::{Key, Keys, hmac_sha256};
+use super::trigger::check_id;
+use super::{Clues, Event, Request, Sender, Trigger, read_json};
+use crate::http::Secret;
+use crate::sinks::{self, Incident};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PagerDuty {
+    secrets: Keys<Secret>,
+}
+
+// The secret looks like base64, but its own bytes are the key.
+impl Key for Secret {
+    fn bytes(&self) -> &[u8] {
+        self.expose().trim().as_bytes()
+    }
+}
+
+/// The `X-PagerDuty-Signature` that PagerDuty would send with `body`.
+pub fn sign(secret: &str, body: &[u8]) -> String {
+    format!("v1={}", hex::encode(hmac_sha256(secret.as_bytes(), &[body])))
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with an `event`")]
+struct Envelope<E> {
+    event: E,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct AnyEvent {
+    event_type: String,
+}
+
+#[derive(Deserialize)]
+struct IncidentEvent {
+    id: String,
+    occurred_at: Option<DateTime<Utc>>,
+    data: IncidentData,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an incident")]
+struct IncidentData {
+    id: String,
+    title: Option<String>,
+    incident_key: Option<String>,
+    created_at: Option<DateTime<Utc>>,
+    service: Option<Reference>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a reference")]
+struct Reference {
+    summary: Option<String>,
+}
+
+impl Sender for PagerDuty {
+    fn verify(&self, request: &Request<'_>, _now: DateTime<Utc>) -> Result<(), String> {
+        let header = (request.header)("x-pagerduty-signature").ok_or("the X-PagerDuty-Signature header is missing")?;
+        let signatures = header.split(',').filter_map(|entry| hex::decode(entry.trim().strip_prefix("v1=")?).ok());
+        if self.secrets.signed(&[request.body], signatures) {
+            return Ok(());
+        }
+        Err("the signature matches none of this webhook's `secrets`; \
+             add the one that PagerDuty showed when the subscription was made"
+            .into())
+    }
+
+    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+        // Each type of event has its own `data`, so the type comes first. Our own notes end here.
+        let Envelope { event: AnyEvent { event_type } } = read_json(request.body)?;
+        if !matches!(event_type.as_str(), "incident.triggered" | "incident.reopened") {
+            return Ok(Event::Ignored("only incident.triggered and incident.reopened start an investigation"));
+        }
+
+        let Envelope { event: IncidentEvent { id, occurred_at, data } } = read_json(request.body)?;
+        check_id("event.id", &id)?;
+        check_id("event.data.id", &data.id)?;
+        if [&data.title, &data.incident_key].into_iter().flatten().any(|text| sinks::is_our_own(text)) {
+            return Ok(Event::Ignored("racemark's own page opened this incident"));
+        }
+
+        let incident = Incident::new(Incident::PAGERDUTY, data.id);
+        let mut clues = Clues::default();
+        clues.scan(&json!({
+            "service": data.service.and_then(|service| service.summary),
+            "started_at": data.created_at,
+        }));
+        let trigger = Trigger::new(incident, data.title.as_deref(), occurred_at.or(data.created_at), clues);
+        Ok(Event::Incident { id, trigger: trigger.into() })
+    }
+}
