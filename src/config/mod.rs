@@ -1,1 +1,172 @@
-//! Loads and checks the configuration.
+//! Loads the configuration, and checks what the parts' own settings types cannot check alone.
+
+mod document;
+mod error;
+mod scope;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use self::document::Document;
+pub use self::error::Error;
+use self::error::{Fault, is_bare};
+pub use self::scope::{InvestigationSettings, ServiceSettings};
+pub use self::variables::Environment;
+use crate::http::{BaseUrl, Secret};
+use crate::manifest::Manifest;
+use crate::report::RiskLevel;
+use crate::store::Database;
+use crate::trace::text;
+use crate::{explain, sinks, sources, webhooks};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The model that explains findings.
+const DEFAULT_MODEL: &str = "default";
+
+/// A configuration file, with its variables filled in and its paths made usable from anywhere.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "default_listen")]
+    pub listen: String,
+    pub public_url: Option<BaseUrl>,
+    #[serde(default)]
+    pub database: Database,
+    pub manifest: Option<PathBuf>,
+    #[serde(default)]
+    pub risk_level: RiskLevel,
+    #[serde(default)]
+    pub investigation: InvestigationSettings,
+    pub access: Option<Access>,
+    #[serde(default)]
+    pub webhooks: BTreeMap<String, webhooks::Settings>,
+    #[serde(default)]
+    pub sources: BTreeMap<String, sources::Settings>,
+    #[serde(default)]
+    pub services: BTreeMap<String, ServiceSettings>,
+    #[serde(default)]
+    pub models: BTreeMap<String, explain::Settings>,
+    #[serde(default)]
+    pub sinks: BTreeMap<String, sinks::Settings>,
+    /// The folder that the file is in.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+/// The `[access]` table.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `token`")]
+pub struct Access {
+    pub token: Secret,
+}
+
+fn default_listen() -> String {
+    "127.0.0.1:8080".into()
+}
+
+impl Config {
+    /// Reads the file, with variables from the process's environment.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::load_with(path, &process_variable)
+    }
+
+    /// Reads the file, with variables from `environment`.
+    pub fn load_with(path: &Path, environment: Environment<'_>) -> Result<Self, Error> {
+        let text = read_text(path)?;
+        let document = Document::parse(path, &text)?;
+        let mut config: Self = document.decode(environment)?;
+        config.anchor(folder_of(path));
+        config.check().map_err(|fault| document.locate(fault))?;
+        Ok(config)
+    }
+
+    /// Reads only `database`, so that looking into it takes none of the vendors' secrets.
+    pub fn load_database(path: &Path) -> Result<Database, Error> {
+        let text = read_text(path)?;
+        let mut config: Self = Document::parse(path, &text)?.only("database").decode(&process_variable)?;
+        config.anchor(folder_of(path));
+        Ok(config.database)
+    }
+
+    /// The model that explains findings, if there is one.
+    pub fn model(&self) -> Option<&explain::Settings> {
+        self.models.get(DEFAULT_MODEL)
+    }
+
+    /// What is allowed, but is seldom what was meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let doubts = [
+            (self.webhooks.is_empty(), "there is no [webhooks.NAME], so no incident can reach racemark"),
+            (self.sources.is_empty(), "there is no [sources.NAME], so there are no traces to look at"),
+            (self.sinks.is_empty(), "there is no [sinks.NAME], so results are stored but not posted"),
+            (
+                self.access.is_none() || self.public_url.is_none(),
+                "notes link to their evidence only when `public_url` and [access] are both set",
+            ),
+        ];
+        let silent_sinks = self.sinks.iter().filter(|(_, sink)| sink.is_silent());
+        (doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()))
+            .chain(silent_sinks.map(|(name, _)| format!("sinks.{name} gets nothing until its `on` lists a topic")))
+            .collect()
+    }
+
+    fn anchor(&mut self, folder: &Path) {
+        self.folder = folder.to_owned();
+        self.database.anchor(folder);
+        let manifests = self.services.values_mut().map(|service| &mut service.manifest);
+        for path in manifests.chain([&mut self.manifest]).flatten() {
+            *path = folder.join(&path);
+        }
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if self.listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
+            return Err(Fault::new(&["listen"], "expected an address and a port, as in \"127.0.0.1:8080\""));
+        }
+        let webhooks = self.webhooks.keys().map(|name| ["webhooks", name]);
+        if let Some(key) = webhooks.chain(self.sinks.keys().map(|name| ["sinks", name])).find(|key| !is_bare(key[1])) {
+            return Err(Fault::new(&key, "this name is used in URLs and logs; keep to letters, digits, `-` and `_`"));
+        }
+        if let (None, Some(name)) = (self.model(), self.models.keys().next()) {
+            return Err(Fault::new(&["models", name], "findings are explained by [models.default]; rename this one"));
+        }
+        for (name, sink) in &self.sinks {
+            sink.check_topics().map_err(|message| Fault::new(&["sinks", name, "on"], message))?;
+        }
+        for (name, service) in &self.services {
+            service.check(name, &self.sources.keys().collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads a manifest that the configuration names.
+pub fn load_manifest(path: &Path) -> Result<(Manifest, String), Error> {
+    let text = read_text(path)?;
+    Ok((Manifest::parse(&text).map_err(|error| Error::in_file(path, error))?, text))
+}
+
+fn read_text(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::in_file(path, format_args!("cannot be read: {error}; check the path")))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::in_file(path, "is over the limit of 1 MiB; check that it is the right file"));
+    }
+    Ok(text::decode(&bytes).map_err(|error| Error::in_file(path, error))?.into_owned())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+fn process_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}

@@ -1,0 +1,75 @@
+//! `[investigation]` and `[services.NAME]`: how far to look, and where.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::error::Fault;
+
+const LONGEST_SPAN: Duration = Duration::from_hours(24);
+const MOST_TRACES: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct InvestigationSettings {
+    /// How long before the first alert the window opens.
+    #[serde(deserialize_with = "span")]
+    pub lookback: Duration,
+    /// The longest wait for spans that have not arrived.
+    #[serde(deserialize_with = "span")]
+    pub settle: Duration,
+    #[serde(deserialize_with = "trace_count")]
+    pub max_traces: usize,
+}
+
+impl Default for InvestigationSettings {
+    fn default() -> Self {
+        Self { lookback: Duration::from_mins(30), settle: Duration::from_secs(90), max_traces: 2000 }
+    }
+}
+
+/// Where one incident service's agents leave their traces. What it does not set is as for any service.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct ServiceSettings {
+    pub source: Option<String>,
+    /// The agents' service names in the trace store.
+    pub names: Vec<String>,
+    pub environment: Option<String>,
+    pub manifest: Option<PathBuf>,
+    #[serde(deserialize_with = "some_span")]
+    pub lookback: Option<Duration>,
+    #[serde(deserialize_with = "some_span")]
+    pub settle: Option<Duration>,
+}
+
+impl ServiceSettings {
+    pub(super) fn check(&self, name: &str, sources: &[&String]) -> Result<(), Fault> {
+        match &self.source {
+            Some(source) if !sources.contains(&source) => Err(Fault::new(
+                &["services", name, "source"],
+                format!("there is no [sources.{source}]; add it, or choose from {sources:?}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let span = String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(&text).ok());
+    span.filter(|span| *span <= LONGEST_SPAN)
+        .ok_or_else(|| de::Error::custom(r#"expected a time of at most 24 hours, with its unit, as in "90s" or "30m""#))
+}
+
+fn some_span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    span(deserializer).map(Some)
+}
+
+fn trace_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let count = NonZeroUsize::deserialize(deserializer).ok().map(NonZeroUsize::get);
+    count
+        .filter(|count| *count <= MOST_TRACES)
+        .ok_or_else(|| de::Error::custom(format_args!("expected a whole number from 1 to {MOST_TRACES}")))
+}
