@@ -1,1 +1,80 @@
-//! The way of one incident, from trigger to delivery.
+//! The way of one incident, from its trigger to its deliveries.
+//!
+//! No job sleeps. One that has to wait, for late spans or for a vendor, writes a due time and ends.
+
+mod backoff;
+mod conclude;
+mod deliver;
+mod investigate;
+mod locate;
+mod scope;
+mod workers;
+
+use std::sync::Arc;
+
+use self::deliver::Deliver;
+use self::investigate::Investigate;
+use self::scope::Scopes;
+pub use self::workers::Workers;
+use crate::clock::Clock;
+use crate::config::{self, Config};
+use crate::explain::{Explainer, PromptError};
+use crate::http::{BaseUrl, Client, Failure};
+use crate::sinks::Sink;
+use crate::store::{self, Json, Lane, NewInvestigation, Store};
+use crate::webhooks::Trigger;
+
+/// Why the configuration could not be turned into a pipeline.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Manifest(#[from] config::Error),
+    #[error(transparent)]
+    Outbound(#[from] Failure),
+    #[error(transparent)]
+    Prompt(#[from] PromptError),
+}
+
+/// Everything that an incident passes through, connected and ready.
+pub struct Pipeline {
+    clock: Clock,
+    scopes: Scopes,
+    explainer: Option<Explainer>,
+    sinks: Vec<Arc<Sink>>,
+    /// Where a note's reader can see its evidence, if anywhere.
+    pages: Option<BaseUrl>,
+}
+
+impl Pipeline {
+    /// Reads the manifests and prompts. It sends nothing.
+    pub fn new(config: &Config, clock: Clock) -> Result<Self, SetupError> {
+        let client = Client::new(clock.clone())?;
+        Ok(Self {
+            scopes: Scopes::new(config, &client, &clock)?,
+            explainer: config.model().map(|model| Explainer::new(model, &config.folder, &client)).transpose()?,
+            sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
+            pages: config.public_url.clone().filter(|_| config.access.is_some()),
+            clock,
+        })
+    }
+
+    /// Starts a lane for the investigations, and one for each sink.
+    pub fn start(self, store: &Store) -> Workers {
+        let workers = Workers::new(store.clone(), self.clock.clone());
+        for sink in &self.sinks {
+            let deliver = Deliver { sink: sink.clone(), store: store.clone(), clock: self.clock.clone() };
+            workers.staff(Lane::of_sink(&sink.name), deliver);
+        }
+        workers.staff(Lane::investigations(), Investigate { pipeline: self, store: store.clone() });
+        workers
+    }
+}
+
+/// Stores a trigger, and returns the id of its investigation. A repeat of `event_id` gets the first one's.
+pub async fn submit(store: &Store, sender: &str, event_id: &str, trigger: &Trigger) -> store::Result<String> {
+    let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
+    let accepted =
+        store.accept(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await?;
+    tracing::info!(investigation = accepted.id, incident = %trigger.incident, repeat = accepted.is_repeat, "accepted");
+    Ok(accepted.id)
+}

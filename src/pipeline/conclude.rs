@@ -1,0 +1,144 @@
+//! Has a report explained, and commits it with its evidence, its requests for review and its messages.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::json;
+
+use super::Pipeline;
+use super::locate::Located;
+use super::scope::Scope;
+use crate::explain::{Attempt, Explanation, Outcome};
+use crate::report::{Report, Severity};
+use crate::sinks::News;
+use crate::store::{self, AuditEvent, Conclusion, Json, Lease, NewDelivery, ReviewCause, ReviewRequest, Step, Store};
+use crate::trace::{History, PlainCall};
+use crate::webhooks::Window;
+
+/// An investigation whose looking is over.
+pub(super) struct Case<'a> {
+    pub located: Located,
+    pub scope: &'a Scope,
+    pub window: Window,
+    pub report: Report,
+    pub history: History,
+}
+
+impl Pipeline {
+    pub(super) async fn conclude(&self, mut case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
+        let explanation = self.explain(&mut case, store).await?;
+        let (conclusion, reviews) =
+            (case.conclusion(explanation.as_ref())?, review_requests(&case.report, explanation.as_ref()));
+
+        let mut step = store.begin(lease).await?;
+        for attempt in explanation.iter().flat_map(|explanation| &explanation.attempts) {
+            record_attempt(attempt, &mut step).await?;
+        }
+        step.conclude_investigation(conclusion).await?;
+        for request in &reviews {
+            step.request_review(request).await?;
+        }
+        self.announce(&case, explanation.and_then(|run| run.review()).as_deref(), &lease.id, &mut step).await?;
+        step.finish().await?;
+        tracing::info!(verdict = %case.report.verdict, findings = case.report.findings.len(), "reported");
+        Ok(())
+    }
+
+    async fn explain(&self, case: &mut Case<'_>, store: &Store) -> store::Result<Option<Explanation>> {
+        let Some(explainer) = &self.explainer else { return Ok(None) };
+        let tokens_today = store.tokens_today().await?;
+        let explanation = explainer.explain(&mut case.report, &case.history, &case.scope.manifest, tokens_today).await;
+        match explanation.outcome {
+            Outcome::Failed => tracing::warn!("the model gave no usable answer; `racemark audit` says why"),
+            Outcome::OverBudget => {
+                tracing::warn!("the model was not asked: see `max_daily_tokens` and `max_input_tokens`")
+            }
+            Outcome::Explained | Outcome::NoFindings => {}
+        }
+        Ok(Some(explanation))
+    }
+
+    async fn announce(
+        &self,
+        case: &Case<'_>,
+        concern: Option<&str>,
+        id: &str,
+        step: &mut Step<'_>,
+    ) -> store::Result<()> {
+        let Located { trigger, ids_by_sink, .. } = &case.located;
+        let link = self.pages.as_ref().and_then(|pages| pages.join(&["investigations", id])).map(String::from);
+        let involved = case.report.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
+        let services = (trigger.clues.services.iter().chain(case.scope.agent_names(&trigger.clues)))
+            .chain(involved.filter_map(|call| call.service.as_ref()));
+        let news = News {
+            report: &case.report,
+            incident: &trigger.incident,
+            ids_by_sink,
+            noticed_at: case.window.anchor,
+            services: &services.cloned().collect::<Vec<_>>(),
+            link: link.as_deref(),
+            concern,
+        };
+        for sink in &self.sinks {
+            for message in sink.compose(&news) {
+                let (id, topic, payload) = (message.key, message.topic.to_string(), Json::of(&message.payload)?);
+                let (merit, gist) = (message.merit, message.gist);
+                step.post(NewDelivery { id, sink: &sink.name, topic, payload, merit, gist }).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Case<'_> {
+    fn conclusion(&self, explanation: Option<&Explanation>) -> store::Result<Conclusion> {
+        let Self { located, scope, window, report, .. } = self;
+        Ok(Conclusion {
+            verdict: report.verdict.to_string(),
+            severity: report.worst_severity().map(|severity| severity.to_string()),
+            report: Json::of(report)?,
+            evidence: Json::of(&self.evidence())?,
+            provenance: json!({
+                "incident": located.trigger.incident,
+                "verdict": report.verdict,
+                "finding_ids": report.findings.iter().map(|finding| &finding.finding_id).collect::<Vec<_>>(),
+                "named_trace_ids": located.trigger.clues.trace_ids,
+                "window": window,
+                "manifest_sha256": scope.manifest_sha256,
+                "detector_version": report.detector_version,
+                "model_outcome": explanation.map(|explanation| explanation.outcome),
+            }),
+        })
+    }
+
+    /// Each finding's calls, in the plain format.
+    fn evidence(&self) -> BTreeMap<&str, Vec<PlainCall<'_>>> {
+        let calls: HashMap<_, _> = self.history.calls.iter().map(|call| ((&*call.trace_id, &*call.id), call)).collect();
+        let by_finding = self.report.findings.iter().map(|finding| {
+            let ids = finding.tool_calls_involved.iter().map(|call| (&*call.trace_id, &*call.tool_call_id));
+            (&*finding.finding_id, ids.filter_map(|id| calls.get(&id).copied()).map(PlainCall::from).collect())
+        });
+        by_finding.collect()
+    }
+}
+
+async fn record_attempt(attempt: &Attempt, step: &mut Step<'_>) -> store::Result<()> {
+    let Attempt { model, prompt_version, raw_answer, errors, tokens, request_id } = attempt;
+    let detail =
+        json!({ "model": model, "prompt_version": prompt_version, "tokens": tokens, "request_id": request_id });
+    let document = Json::of(&json!({ "raw_answer": raw_answer, "errors": errors }))?;
+    step.audit(AuditEvent::new("model_asked", detail).with_document(document)).await?;
+    step.spend_tokens(tokens.input_tokens.saturating_add(tokens.output_tokens)).await
+}
+
+fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<ReviewRequest> {
+    let about = |finding_id: &str, cause, reason| ReviewRequest { cause, finding_id: Some(finding_id.into()), reason };
+    let high = report.active_findings().filter(|finding| finding.severity == Severity::High);
+    let high = high.map(|finding| about(&finding.finding_id, ReviewCause::HighSeverity, finding.title()));
+
+    let failure = explanation.filter(|run| run.outcome == Outcome::Failed).and_then(Explanation::review);
+    let failure = failure.map(|reason| ReviewRequest { cause: ReviewCause::ModelFailed, finding_id: None, reason });
+
+    let doubts = explanation.into_iter().flat_map(|run| &run.doubts);
+    let doubts = doubts.map(|doubt| about(&doubt.finding_id, ReviewCause::ModelDoubt, doubt.reason.clone()));
+    high.chain(failure).chain(doubts).collect()
+}

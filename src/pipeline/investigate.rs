@@ -1,0 +1,162 @@
+//! One look at an incident, and the decision whether to report, look again or let it go.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::Pipeline;
+use super::backoff::Backoff;
+use super::conclude::Case;
+use super::locate::{Alerts, Located, locate};
+use super::scope::Scope;
+use super::workers::Job;
+use crate::gather::Gathered;
+use crate::report::{Gap, GapKind};
+use crate::store::{self, Lease, Store};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// About two minutes in all. After that, on-call is better served by being told that the source is down.
+const SOURCE_RETRIES: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60), attempts: 7 };
+const LONGEST_WAIT_FOR_SOURCE: Duration = Duration::from_mins(5);
+
+/// Brief, because the service's traces can be searched without the alerts.
+const ALERT_RETRIES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(5), attempts: 4 };
+
+/// It is `settle` that ends these.
+const LATER_LOOKS: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
+
+pub(super) struct Investigate {
+    pub pipeline: Pipeline,
+    pub store: Store,
+}
+
+/// Why a run ends without a report.
+enum Halt {
+    Skip(String),
+    Wait(Duration, &'static str),
+    /// Like `Wait`, but it uses up one of the source's attempts.
+    Retry(Duration, String),
+}
+
+impl Job for Investigate {
+    const CONCURRENCY: usize = 8;
+
+    #[tracing::instrument(name = "investigate", skip_all, fields(investigation = lease.id))]
+    async fn run(&self, lease: &Lease) -> store::Result<()> {
+        let (trigger, received_at) = self.store.trigger(&lease.id).await?;
+        let located = locate(trigger.parse()?, &self.pipeline.sinks).await;
+        match self.look(located, received_at, lease).await {
+            Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
+            Err(halt) => self.halt(halt, lease).await,
+        }
+    }
+
+    async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
+        let mut step = self.store.begin(lease).await?;
+        step.fail_investigation(reason).await?;
+        step.finish().await
+    }
+}
+
+impl Investigate {
+    async fn look(&self, located: Located, received_at: DateTime<Utc>, lease: &Lease) -> Result<Case<'_>, Halt> {
+        check_alerts(&located, lease)?;
+        let clues = &located.trigger.clues;
+        if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
+            return Err(skip("the incident names no service, trace, session or resource", &located));
+        }
+
+        let scope = self.pipeline.scopes.of(&clues.services);
+        let window = located.trigger.window(scope.settings.lookback, received_at);
+        let looked_at = self.pipeline.clock.now();
+        let gathered = scope.look(clues, window).await;
+        let mut gathered = gathered.ok_or_else(|| Halt::Skip("there is no [sources.NAME] to look in".into()))?;
+
+        if !gathered.report.has_linked_proof() {
+            let left_to_settle = (received_at + scope.settings.settle - looked_at).to_std().unwrap_or_default();
+            check_is_final(&gathered, left_to_settle, lease)?;
+            check_concerns_agents(&gathered, scope, &located)?;
+        }
+        if let Alerts::Unreadable(failure) = &located.alerts {
+            let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
+            let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
+            gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
+        }
+        Ok(Case { located, scope, window, report: gathered.report, history: gathered.history })
+    }
+
+    async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {
+        let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
+        match halt {
+            Halt::Skip(reason) => {
+                tracing::info!(reason, "skipped");
+                step.skip_investigation(&reason).await?;
+                step.finish().await
+            }
+            Halt::Wait(wait, reason) => {
+                tracing::info!(seconds = wait.as_secs(), "{reason}");
+                step.defer_investigation(reason, now + wait).await?;
+                step.resume_at(now + wait).await
+            }
+            Halt::Retry(wait, reason) => {
+                tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the traces could not be fetched");
+                step.defer_investigation(&reason, now + wait).await?;
+                step.retry_at(now + wait).await
+            }
+        }
+    }
+}
+
+fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
+    let earlier_looks = lease.claims.saturating_sub(1);
+    let wait = match &located.alerts {
+        Alerts::OurOwn => return Err(Halt::Skip("racemark's own page opened this incident".into())),
+        _ if located.trigger.clues.names_traces() => None,
+        // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
+        Alerts::Empty => (earlier_looks == 0).then_some(SECOND),
+        Alerts::Unreadable(failure) => {
+            tracing::warn!(reason = failure.message, "the incident's alerts could not be read");
+            ALERT_RETRIES.after(earlier_looks, None).filter(|_| failure.retryable)
+        }
+        Alerts::NotAsked | Alerts::Read => None,
+    };
+    wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the incident's alerts")))
+}
+
+/// Halts if a later look may see more, and there is still time for one.
+fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), Halt> {
+    let halt = match &gathered.failure {
+        Some(failure) => SOURCE_RETRIES
+            .after(lease.failures, failure.retry_after)
+            .filter(|wait| failure.retryable && *wait <= LONGEST_WAIT_FOR_SOURCE)
+            .map(|wait| Halt::Retry(wait, failure.message.clone())),
+        None => LATER_LOOKS
+            .after(lease.claims.saturating_sub(1), None)
+            .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
+            .map(|wait| Halt::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
+    };
+    halt.map_or(Ok(()), Err)
+}
+
+fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &Located) -> Result<(), Halt> {
+    let clues = &located.trigger.clues;
+    if !gathered.no_agent_spans || scope.is_listed || clues.names_traces() {
+        return Ok(());
+    }
+    let services = &clues.services;
+    let reason = format!(
+        "the incident names no trace, and no agent of {services:?} made a tool call in the window; \
+         if its agents go by another name, say so in [services]"
+    );
+    Err(skip(&reason, located))
+}
+
+fn skip(reason: &str, located: &Located) -> Halt {
+    Halt::Skip(match &located.alerts {
+        Alerts::Unreadable(failure) => format!("{reason} (its alerts could not be read: {failure})"),
+        _ => reason.to_owned(),
+    })
+}

@@ -1,0 +1,185 @@
+//! Runs each lane's jobs as they fall due, whatever the jobs are.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::clock::Clock;
+use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
+
+/// Our own jobs wake their lane. This only finds those that another process queued and then left.
+const LONGEST_NAP: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
+
+/// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+const LONGEST_DRAIN: Duration = Duration::from_secs(25);
+
+/// A job that has outlived this many workers may be what kills them.
+const MAX_TAKEOVERS: u32 = 10;
+
+/// The work of one lane. Both methods end by committing a [`store::Step`].
+pub(super) trait Job: Send + Sync + 'static {
+    const CONCURRENCY: usize;
+
+    fn run(&self, lease: &Lease) -> impl Future<Output = store::Result<()>> + Send;
+
+    /// Ends a job that cannot be run.
+    fn abandon(&self, lease: &Lease, reason: &str) -> impl Future<Output = store::Result<()>> + Send;
+}
+
+/// The tasks of every lane.
+#[derive(Clone)]
+pub struct Workers {
+    store: Store,
+    clock: Clock,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Workers {
+    pub(super) fn new(store: Store, clock: Clock) -> Self {
+        Self { store, clock, tasks: TaskTracker::new(), stopping: CancellationToken::new() }
+    }
+
+    pub(super) fn staff(&self, lane: Lane, job: impl Job) {
+        self.tasks.spawn(self.clone().dispatch(lane, Arc::new(job)));
+    }
+
+    /// Claims nothing more, and waits for the jobs in hand.
+    pub async fn drain(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        if timeout(LONGEST_DRAIN, self.tasks.wait()).await.is_err() {
+            tracing::warn!(jobs = self.tasks.len(), "stopping with work in hand; it will run again at the next start");
+        }
+    }
+
+    async fn dispatch<J: Job>(self, lane: Lane, job: Arc<J>) {
+        let slots = Arc::new(Semaphore::new(J::CONCURRENCY));
+        // Only the waits are cancelled: a claim that was cut short would leave its job leased to nobody.
+        while let Some(Ok(slot)) = self.stopping.run_until_cancelled(slots.clone().acquire_owned()).await {
+            match self.store.claim(&lane).await {
+                Ok(Some(lease)) => {
+                    let work = supervise(self.store.clone(), job.clone(), lease);
+                    self.tasks.spawn(work.map(|()| drop(slot)));
+                }
+                Ok(None) => _ = self.stopping.run_until_cancelled(self.nap(&lane)).await,
+                Err(error) => {
+                    tracing::error!(%error, "no job could be claimed");
+                    self.stopping.run_until_cancelled(sleep(PAUSE_AFTER_DATABASE_ERROR)).await;
+                }
+            }
+        }
+    }
+
+    /// Waits until the lane's next job is due, or its jobs change.
+    async fn nap(&self, lane: &Lane) {
+        let until_due = match self.store.next_due(lane).await {
+            Ok(Some(due)) => (due - self.clock.now()).to_std().unwrap_or_default(),
+            Ok(None) => LONGEST_NAP,
+            Err(_) => PAUSE_AFTER_DATABASE_ERROR,
+        };
+        timeout(until_due.min(LONGEST_NAP), self.store.changed(lane)).await.ok();
+    }
+}
+
+/// Runs one job for as long as its lease can be kept.
+async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
+    let result = tokio::select! {
+        biased;
+        result = run_contained(&*job, &lease) => result,
+        () = keep_leased(&store, &lease) => Err(store::Error::LeaseLost),
+    };
+    if let Err(error) = result {
+        tracing::error!(job = lease.id, %error, "a job's result was not stored, so it will run again");
+    }
+}
+
+async fn run_contained(job: &impl Job, lease: &Lease) -> store::Result<()> {
+    let reason = if lease.takeovers >= MAX_TAKEOVERS {
+        format!("set aside after being interrupted {MAX_TAKEOVERS} times; check racemark's memory limit and its log")
+    } else {
+        match AssertUnwindSafe(job.run(lease)).catch_unwind().await {
+            Ok(Err(unreadable @ store::Error::Json(_))) => unreadable.to_string(),
+            Ok(result) => return result,
+            Err(_panic) => "racemark has a bug, which its log describes; please report it".to_owned(),
+        }
+    };
+    tracing::error!(job = lease.id, reason, "a job was abandoned");
+    job.abandon(lease, &reason).await
+}
+
+/// Returns only when the lease has gone to another worker.
+async fn keep_leased(store: &Store, lease: &Lease) {
+    loop {
+        sleep(LEASE_TERM / 3).await;
+        if let Err(store::Error::LeaseLost) = store.renew(lease).await {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+    use super::*;
+    use crate::store::{Database, Json, NewInvestigation};
+
+    /// Panics if its trigger says so, and reports how each job ended.
+    struct Touchy(Store, UnboundedSender<String>);
+
+    impl Touchy {
+        async fn end(&self, lease: &Lease, outcome: &str) -> store::Result<()> {
+            self.0.begin(lease).await?.finish().await?;
+            self.1.send(outcome.into()).unwrap();
+            Ok(())
+        }
+    }
+
+    impl Job for Touchy {
+        const CONCURRENCY: usize = 1;
+
+        async fn run(&self, lease: &Lease) -> store::Result<()> {
+            assert!(!self.0.trigger(&lease.id).await?.0.parse::<bool>()?, "asked to panic");
+            self.end(lease, "ran").await
+        }
+
+        async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
+            self.end(lease, reason).await
+        }
+    }
+
+    #[tokio::test]
+    async fn a_job_that_panics_or_keeps_killing_its_worker_fails_alone() {
+        let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::frozen_at(chrono::DateTime::UNIX_EPOCH));
+        let store = Store::open(&Database::Sqlite(folder.path().join("test.db")), clock.clone()).await.unwrap();
+        let queue = async |event_id, panics: bool| {
+            clock.advance(Duration::from_secs(1));
+            let trigger = Json::of(&panics).unwrap();
+            store.accept(NewInvestigation { sender: "", event_id, title: None, service: None, trigger }).await.unwrap();
+        };
+        queue("killer", false).await;
+        for _ in 0..MAX_TAKEOVERS {
+            store.claim(&Lane::investigations()).await.unwrap().unwrap();
+            clock.advance(LEASE_TERM);
+        }
+        queue("panicker", true).await;
+        queue("innocent", false).await;
+
+        let (outcomes, mut ended) = unbounded_channel();
+        let workers = Workers::new(store.clone(), clock.clone());
+        workers.staff(Lane::investigations(), Touchy(store.clone(), outcomes));
+        for expected in ["set aside", "has a bug", "ran"] {
+            let outcome = ended.recv().await.unwrap();
+            assert!(outcome.contains(expected), "{outcome}");
+        }
+        workers.drain().await;
+    }
+}
