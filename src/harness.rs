@@ -1,3 +1,56 @@
 //! The service's parts, for the integration tests. Not part of the public API.
 
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::clock::Clock;
+use crate::config::{Config, Environment};
 pub use crate::gather::harness::*;
+use crate::store::AuditFilter;
+use crate::web::Service;
+
+/// The service, exactly as `serve` runs it but for its clock.
+pub struct App {
+    service: Service,
+    clock: Clock,
+}
+
+impl App {
+    pub async fn start(config: &Path, environment: Environment<'_>, clock: Clock) -> anyhow::Result<Self> {
+        let config = Config::load_with(config, environment)?;
+        Ok(Self { service: Service::start(config, clock.clone()).await?, clock })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.service.address())
+    }
+
+    /// How long until there is work to do: zero while there is some, and `None` if there never will be.
+    pub async fn time_until_busy(&self) -> anyhow::Result<Option<Duration>> {
+        let (leased, next_due) = self.service.store().backlog().await?;
+        let wait = next_due.map(|due| (due - self.clock.now()).to_std().unwrap_or_default());
+        Ok(if leased > 0 { Some(Duration::ZERO) } else { wait })
+    }
+
+    /// Moves the clock, and has the workers notice.
+    pub fn advance(&self, by: Duration) {
+        self.clock.advance(by);
+        self.service.store().wake_all();
+    }
+
+    /// The start of the audit log.
+    pub async fn audit(&self) -> anyhow::Result<Vec<Value>> {
+        Ok(self.service.store().audit_page(&AuditFilter::default()).await?.iter().map(|row| json!(row)).collect())
+    }
+
+    pub async fn stop(self) {
+        self.service.stop().await;
+    }
+}
+
+/// Loads a configuration, and starts nothing.
+pub fn check_config(path: &Path, environment: Environment<'_>) -> anyhow::Result<()> {
+    Ok(Config::load_with(path, environment).map(drop)?)
+}

@@ -1,0 +1,60 @@
+//! Every way in which a request is refused. The reply is `{"error": "…"}`.
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, ResponseError};
+use serde_json::json;
+
+use super::body::{MAX_BODY_BYTES, MAX_BODY_SECONDS};
+use crate::store;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    BadSignature(String),
+    #[error("send the configuration's access token as `Authorization: Bearer TOKEN`")]
+    NoToken,
+    #[error("sign in with any user name, and the configuration's access token as the password")]
+    NotSignedIn,
+    #[error("{0}")]
+    NotFound(&'static str),
+    #[error("the body did not arrive within {MAX_BODY_SECONDS} seconds")]
+    TooSlow,
+    #[error("the body is over the limit of {MAX_BODY_BYTES} bytes")]
+    TooLarge,
+    /// The one status that every sender retries.
+    #[error("the database is not available, and nothing was stored; try again")]
+    Unavailable,
+}
+
+impl From<store::Error> for Problem {
+    fn from(error: store::Error) -> Self {
+        tracing::error!(%error, "a request was refused");
+        Self::Unavailable
+    }
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        match self {
+            Self::BadRequest(_) => StatusCode::BAD_REQUEST,
+            Self::BadSignature(_) | Self::NoToken | Self::NotSignedIn => StatusCode::UNAUTHORIZED,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status_code());
+        match self {
+            Self::NoToken => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            Self::NotSignedIn => response.insert_header((header::WWW_AUTHENTICATE, r#"Basic realm="racemark""#)),
+            Self::Unavailable => response.insert_header((header::RETRY_AFTER, "5")),
+            _ => &mut response,
+        }
+        .json(json!({ "error": self.to_string() }))
+    }
+}

@@ -1,0 +1,93 @@
+//! The whole running service: what `serve`, `demo` and the tests all start.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+
+use actix_web::dev::ServerHandle;
+use actix_web::web::Data;
+use actix_web::{App, HttpServer};
+
+use super::{State, routes, safety_headers};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::pipeline::{Pipeline, SetupError, Workers};
+use crate::store::{self, Store};
+
+/// Handlers do little but wait for the database, so more threads would only cost memory.
+const HTTP_THREADS: usize = 2;
+const CONNECTIONS_PER_THREAD: usize = 512;
+const SECONDS_TO_FINISH_REQUESTS: u64 = 5;
+
+/// Why the service could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {error}; stop what is using it, or change `listen`")]
+    Listen { address: String, error: io::Error },
+    #[error(
+        "cannot open {database}: {error}; check that its folder exists and can be written to, or change `database`"
+    )]
+    Database { database: String, error: store::Error },
+    #[error(transparent)]
+    Pipeline(#[from] SetupError),
+}
+
+/// The HTTP server and the workers, on one database.
+pub struct Service {
+    address: SocketAddr,
+    store: Store,
+    server: ServerHandle,
+    workers: Workers,
+}
+
+impl Service {
+    /// Listens where the configuration says, and takes up any work that an earlier run left.
+    pub async fn start(config: Config, clock: Clock) -> Result<Self, StartError> {
+        Self::start_on(|address| TcpListener::bind(address), config, clock).await
+    }
+
+    /// Like [`Service::start`], on whatever socket `bind` gives for the configured address.
+    pub async fn start_on(
+        bind: impl FnOnce(&str) -> io::Result<TcpListener>,
+        config: Config,
+        clock: Clock,
+    ) -> Result<Self, StartError> {
+        let pipeline = Pipeline::new(&config, clock.clone())?;
+        let Config { listen, database, webhooks, access, sinks, .. } = config;
+
+        let cannot_listen = |error| StartError::Listen { address: listen.clone(), error };
+        let listener = bind(&listen).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let store = Store::open(&database, clock.clone()).await;
+        let store = store.map_err(|error| StartError::Database { database: database.to_string(), error })?;
+
+        let sink_names = sinks.into_keys().collect();
+        let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names });
+        let server =
+            HttpServer::new(move || App::new().app_data(state.clone()).wrap(safety_headers()).configure(routes))
+                .workers(HTTP_THREADS)
+                .max_connections(CONNECTIONS_PER_THREAD)
+                .shutdown_timeout(SECONDS_TO_FINISH_REQUESTS)
+                .disable_signals()
+                .listen(listener)
+                .map_err(cannot_listen)?
+                .run();
+
+        let service = Self { address, server: server.handle(), workers: pipeline.start(&store), store };
+        tokio::spawn(server);
+        Ok(service)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Takes no new requests or jobs, and lets those in hand finish.
+    pub async fn stop(self) {
+        tokio::join!(self.server.stop(true), self.workers.drain());
+        self.store.close().await;
+    }
+}

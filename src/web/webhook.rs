@@ -1,0 +1,45 @@
+//! `POST /webhooks/{name}`: verify, store, and only then acknowledge.
+
+use actix_web::web::{Data, Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde_json::json;
+
+use super::{Problem, State, body};
+use crate::pipeline;
+use crate::webhooks::{Event, Refusal, Request};
+
+#[tracing::instrument(name = "webhook", skip_all, fields(webhook))]
+pub async fn receive(
+    state: Data<State>,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, Problem> {
+    let settings = state.webhooks.get(name.as_str());
+    let settings = settings.ok_or(Problem::NotFound("the configuration has no [webhooks.NAME] of this name"))?;
+    tracing::Span::current().record("webhook", name.as_str());
+
+    let body = body::read(&request, payload).await.inspect_err(|problem| tracing::warn!("refused: {problem}"))?;
+    let header = |name: &str| request.headers().get(name)?.to_str().ok();
+    let event = settings.receive(&Request { webhook: &name, header: &header, body: &body }, state.clock.now());
+
+    let reply = match event.map_err(refuse)? {
+        Event::Incident { id, trigger } => {
+            json!({ "id": pipeline::submit(&state.store, &format!("webhooks.{name}"), &id, &trigger).await? })
+        }
+        Event::Ignored(reason) => {
+            tracing::debug!("ignored: {reason}");
+            json!({ "ignored": reason })
+        }
+    };
+    Ok(HttpResponse::Accepted().json(reply))
+}
+
+/// Always worth a warning: PagerDuty stops sending for a day after three refusals.
+fn refuse(refusal: Refusal) -> Problem {
+    tracing::warn!(reason = ?refusal.to_string(), "refused");
+    match refusal {
+        Refusal::Unauthentic(why) => Problem::BadSignature(why),
+        Refusal::Malformed(why) => Problem::BadRequest(why),
+    }
+}
