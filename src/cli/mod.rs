@@ -1,8 +1,12 @@
 //! The command line.
 
 mod analyze;
+mod audit;
 mod calls;
+mod demo;
+mod explained;
 mod input;
+mod serve;
 
 use std::io;
 use std::process::ExitCode;
@@ -22,17 +26,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a webhook become a note, with a built-in trace store and incident
+    Demo(demo::Args),
     /// Find the races in trace files
     Analyze(analyze::Args),
     /// Print the tool calls in trace files, as they were understood
     Calls(calls::Args),
+    /// Run the service: take webhooks, investigate, and post the notes
+    Serve(serve::Args),
+    /// Print the service's audit log as JSON Lines
+    Audit(audit::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Audit(args) => audit::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has all that it wants.

@@ -1,0 +1,55 @@
+//! `racemark audit`
+
+use std::io::{BufWriter, Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use tokio::runtime::Runtime;
+use uuid::Uuid;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::store::{AuditFilter, Store};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The service's configuration file. Only its `database` is read
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+
+    /// Print only this investigation's events
+    #[arg(long, value_name = "ID")]
+    investigation: Option<Uuid>,
+
+    /// Print only the events after this `sequence`, to carry on from an earlier export
+    #[arg(long, value_name = "SEQUENCE", default_value_t = 0, hide_default_value = true)]
+    after: i64,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let database = Config::load_database(&args.config)?;
+    ensure!(database.exists(), "there is no database at {database} yet; `racemark serve` creates it");
+    let filter = AuditFilter { investigation: args.investigation.map(|id| id.to_string()), after: args.after };
+    Runtime::new()?.block_on(async {
+        let store = Store::open(&database, Clock::system()).await.with_context(|| format!("cannot open {database}"))?;
+        let printed = print(&store, filter).await;
+        store.close().await;
+        printed.map(|()| ExitCode::SUCCESS)
+    })
+}
+
+async fn print(store: &Store, mut filter: AuditFilter) -> anyhow::Result<()> {
+    if let Some(id) = &filter.investigation {
+        ensure!(store.investigation(id).await?.is_some(), "no investigation has the id {id}");
+    }
+    let mut out = BufWriter::new(stdout());
+    loop {
+        let rows = store.audit_page(&filter).await?;
+        let Some(last) = rows.last() else { return Ok(out.flush()?) };
+        filter.after = last.sequence;
+        for row in &rows {
+            writeln!(out, "{}", serde_json::to_string(row)?)?;
+        }
+    }
+}
