@@ -1,1 +1,17 @@
 //! The whole service, from webhook to note.
+
+#![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
+
+mod api;
+mod app;
+mod configuration;
+mod contract;
+mod doubles;
+mod incidents;
+mod models;
+mod process;
+mod routing;
+mod senders;
+mod sinks;
+mod sources;
+mod webhooks;

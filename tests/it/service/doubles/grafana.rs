@@ -1,0 +1,68 @@
+//! Grafana's annotations API.
+
+use serde_json::{Value, json};
+use wiremock::Request;
+
+use super::{json_body, reply_or_lose};
+use crate::outbound::doubles::{Answer, TOKEN, Vendor, header};
+
+#[derive(Default)]
+pub struct Grafana {
+    pub accept_next_but_answer: Option<Answer>,
+    /// An annotation's id is its place in the list, from 1.
+    pub annotations: Vec<Value>,
+}
+
+impl Vendor for Grafana {
+    fn settings(&self, url: &str) -> String {
+        format!("type = 'grafana_annotations'\nurl = '{url}'\ntoken = '{TOKEN}'\n")
+    }
+
+    fn answer(&mut self, request: &Request) -> Answer {
+        let reply = self.route(request, &request.url.path_segments().unwrap().collect::<Vec<_>>());
+        reply_or_lose(request, reply, &mut self.accept_next_but_answer)
+    }
+}
+
+impl Grafana {
+    fn route(&mut self, request: &Request, path: &[&str]) -> (u16, Value) {
+        if header(request, "authorization") != Some(&format!("Bearer {TOKEN}")) {
+            return (401, json!({ "message": "Invalid API key" }));
+        }
+        let id = match (request.method.as_str(), path) {
+            ("GET", ["api", "annotations"]) => return (200, self.tagged(request)),
+            ("POST", ["api", "annotations"]) => self.annotations.len() + 1,
+            ("PATCH", ["api", "annotations", id]) => id.parse().unwrap(),
+            _ => return (404, json!({ "message": "Not found" })),
+        };
+        let Some(annotation) = as_stored(json_body(request), id) else {
+            return (400, json!({ "message": "Failed to save annotation" }));
+        };
+        match self.annotations.get_mut(id - 1) {
+            Some(earlier) => *earlier = annotation,
+            None => self.annotations.push(annotation),
+        }
+        (200, json!({ "message": "Annotation saved", "id": id }))
+    }
+
+    fn tagged(&self, request: &Request) -> Value {
+        let wanted: Vec<_> =
+            request.url.query_pairs().filter(|(name, _)| name == "tags").map(|(_, tag)| json!(tag)).collect();
+        let has_all =
+            |annotation: &&Value| wanted.iter().all(|tag| annotation["tags"].as_array().unwrap().contains(tag));
+        self.annotations.iter().filter(has_all).cloned().collect()
+    }
+}
+
+fn as_stored(mut annotation: Value, id: usize) -> Option<Value> {
+    let tags =
+        annotation["tags"].as_array()?.iter().map(|tag| Some(tag.as_str()?.split(':').take(2).collect::<Vec<_>>()));
+    let tags: Vec<_> = tags.collect::<Option<_>>()?;
+    let is_valid = !annotation["text"].as_str()?.is_empty()
+        && annotation["time"].as_i64()? <= annotation["timeEnd"].as_i64()?
+        && annotation["tags"].to_string().len() <= 500
+        && tags.iter().flatten().all(|part| part.chars().count() <= 100);
+    annotation["tags"] = tags.iter().map(|parts| parts.join(":")).collect();
+    annotation["id"] = id.into();
+    is_valid.then_some(annotation)
+}

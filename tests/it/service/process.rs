@@ -1,0 +1,192 @@
+//! The binary itself: `demo`, `serve` with its signals and telemetry, and `audit`.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+
+use chrono::{TimeDelta, Utc};
+use serde_json::{Value, json};
+use wiremock::matchers::{method, path};
+use wiremock::{Mock, MockServer, ResponseTemplate};
+
+use super::app::{HEADLINE, INCIDENT, TestApp, World, assert_has, count, eventually, text};
+use super::senders::{STANDARD_SECRET, Webhook};
+use crate::outbound::doubles::models::{Conduct, OpenAi};
+use crate::outbound::doubles::{Answer, Double, TOKEN};
+
+pub fn racemark(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_racemark"));
+    command.env_clear().args(args).stdin(Stdio::null());
+    command
+}
+
+fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn audit(world: &World, args: &[&str]) -> Vec<Value> {
+    let log = stdout_of(racemark(&["audit", "--config"]).arg(world.path("racemark.toml")).args(args));
+    log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// `racemark serve`, which is killed when this is dropped.
+struct Server {
+    process: Child,
+    url: String,
+}
+
+impl Server {
+    async fn start(world: &World, config: &str, variables: &[(&str, &str)]) -> Self {
+        let mut command = racemark(&["serve", "--config"]);
+        command.arg(world.write_config(config)).envs(variables.iter().copied());
+        let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
+        let mut server = Self { process, url: String::new() };
+        server.url =
+            eventually(async || Some(log(world).split_once("listening on ")?.1.split_once(' ')?.0.to_owned())).await;
+        server
+    }
+
+    #[cfg(unix)]
+    fn terminate(mut self) {
+        stdout_of(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.id())]));
+        assert!(self.process.wait().unwrap().success());
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+/// Starts again once the leases of the process that was killed have expired, and finishes its work.
+async fn recover(world: World) -> TestApp {
+    let app = world.start("").await;
+    app.advance((Utc::now() + TimeDelta::seconds(15) - app.now()).to_std().unwrap_or_default()).await;
+    app.run_to_the_end().await;
+    app
+}
+
+fn log(world: &World) -> String {
+    fs::read_to_string(world.path("log")).unwrap()
+}
+
+async fn logged(world: &World, part: &str) {
+    eventually(async || log(world).contains(part).then_some(())).await;
+}
+
+#[test]
+fn the_demo_shows_the_note_and_leaves_nothing_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = stdout_of(racemark(&["demo", "--once"]).current_dir(&folder).env("TMPDIR", folder.path()));
+    for part in [HEADLINE, "read 100", "wrote 95", "wrote 97", "92", "names one trace, f7083bf0", "turns up 70fbef25"] {
+        assert_has(&output, part);
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_process_that_is_killed_while_posting_leaves_one_note() {
+    let world = World::new().await;
+    world.pagerduty.vendor().accept_next_but_answer = Some(Answer::hang());
+    let server = Server::start(&world, &world.usual_config(), &[]).await;
+    let id = Webhook::triggered(INCIDENT).post(&server.url).await.1["id"].clone();
+    eventually(async || world.notes_on(INCIDENT).pop()).await;
+    drop(server);
+
+    let app = recover(world).await;
+    assert_has(&app.note(), HEADLINE);
+    assert_eq!((count(&app.pagerduty, "POST", "/notes"), app.siem().len()), (1, 1));
+    assert_eq!(app.investigation(text(&id)).await["deliveries"][0]["state"], "delivered");
+}
+
+#[tokio::test]
+async fn a_process_that_is_killed_while_investigating_loses_nothing() {
+    let world = World::new().await;
+    world.tempo.fail_when(|_| true, Answer::hang());
+    let server = Server::start(&world, &world.usual_config(), &[]).await;
+    assert_eq!(Webhook::triggered(INCIDENT).post(&server.url).await.0, 202);
+    eventually(async || world.tempo.requests().pop()).await;
+    drop(server);
+
+    world.tempo.recover();
+    let app = recover(world).await;
+    assert_has(&app.note(), HEADLINE);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn sigterm_lets_the_work_in_hand_finish() {
+    let (world, model) = (World::new().await, Double::start(OpenAi::that([Conduct::Hangs])).await);
+    let config = format!("{}[models.default]\n{}deadline = '2s'", world.usual_config(), model.settings());
+    let server = Server::start(&world, &config, &[]).await;
+    Webhook::triggered(INCIDENT).post(&server.url).await;
+    eventually(async || model.requests().pop()).await;
+    server.terminate();
+    assert!(audit(&world, &[]).iter().any(|row| row["event"] == "reported"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn our_own_traces_reach_a_collector_and_no_secret_reaches_anything() {
+    let (world, model, collector) =
+        (World::new().await, Double::start(OpenAi::default()).await, MockServer::start().await);
+    Mock::given(method("POST"))
+        .and(path("/v1/traces"))
+        .respond_with(ResponseTemplate::new(200))
+        .mount(&collector)
+        .await;
+    let echo = || Answer::json(401, json!({ "error": { "message": format!("{TOKEN} is not a valid key") } }));
+    model.fail_next(echo());
+    world.grafana.fail_next(echo());
+    let config = format!(
+        "{}{}{}on = ['findings', 'review']\n[models.default]\n{}",
+        world.usual_config(),
+        world.graphs_sink(),
+        world.pager_sink(),
+        model.settings(),
+    );
+    let variables = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.uri()), ("RUST_LOG", "debug")];
+    let server = Server::start(&world, &config, &variables).await;
+
+    Webhook::triggered(INCIDENT).with("x-pagerduty-signature", "v1=00").post(&server.url).await;
+    Webhook::triggered(INCIDENT).post(&server.url).await;
+    logged(&world, "will not be tried again").await;
+    eventually(async || (world.pagerduty.vendor().pages.len() == 2).then_some(())).await;
+    eventually(async || world.notes_on(INCIDENT).pop()).await;
+    server.terminate();
+
+    let exports = collector.received_requests().await.unwrap().into_iter().flat_map(|request| request.body);
+    let exports = String::from_utf8_lossy(&exports.collect::<Vec<_>>()).into_owned();
+    for name in ["racemark", "webhook", "investigate", "deliver"] {
+        assert_has(&exports, name);
+    }
+    let database = String::from_utf8_lossy(&fs::read(world.path("racemark.db")).unwrap()).into_owned();
+    assert_has(&database, "[secret] is not a valid key");
+    for text in [exports, database, log(&world), world.note(), json!([audit(&world, &[]), world.siem()]).to_string()] {
+        assert!(!text.contains("s3cret") && !text.contains(STANDARD_SECRET), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn audit_prints_json_lines_and_can_be_narrowed() {
+    let app = TestApp::start("").await;
+    let id = app.investigate_incident().await["id"].clone();
+    app.investigate_anomaly(json!({})).await;
+
+    let all = audit(&app, &[]);
+    assert_eq!(all, app.audit().await);
+    assert_eq!(audit(&app, &["--after", "2"]), all[2..]);
+    assert_eq!(audit(&app, &["--investigation", text(&id)]), all[..5]);
+}
+
+#[tokio::test]
+async fn audit_needs_no_secret_and_creates_no_database() {
+    let world = World::new().await;
+    let output =
+        racemark(&["audit", "--config"]).arg(world.write_config("access.token = '${UNSET}'")).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_has(&String::from_utf8_lossy(&output.stderr), "there is no database");
+    assert!(!world.path("racemark.db").exists());
+}
