@@ -61,6 +61,6 @@ impl Job for Deliver {
 }
 
 fn wait_before_retry(failure: &Failure, earlier_failures: u32) -> Option<Duration> {
-    let straggler = (failure.arrival == Arrival::Unknown).then_some(WAIT_FOR_STRAGGLER);
-    RETRIES.after(earlier_failures, failure.retry_after.max(straggler)).filter(|_| failure.retryable)
+    let shortest = if failure.arrival == Arrival::Unknown { WAIT_FOR_STRAGGLER } else { Duration::ZERO };
+    RETRIES.after_failure(earlier_failures, failure).map(|wait| wait.max(shortest))
 }

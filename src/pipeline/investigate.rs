@@ -23,6 +23,7 @@ const LONGEST_WAIT_FOR_SOURCE: Duration = Duration::from_mins(5);
 
 /// Brief, because the service's traces can be searched without the alerts.
 const ALERT_RETRIES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(5), attempts: 4 };
+const LONGEST_WAIT_FOR_ALERTS: Duration = Duration::from_secs(70);
 
 /// It is `settle` that ends these.
 const LATER_LOOKS: Backoff =
@@ -119,7 +120,7 @@ fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
         Alerts::Empty => (earlier_looks == 0).then_some(SECOND),
         Alerts::Unreadable(failure) => {
             tracing::warn!(reason = failure.message, "the incident's alerts could not be read");
-            ALERT_RETRIES.after(earlier_looks, None).filter(|_| failure.retryable)
+            ALERT_RETRIES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
         }
         Alerts::NotAsked | Alerts::Read => None,
     };
@@ -130,11 +131,11 @@ fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
 fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), Halt> {
     let halt = match &gathered.failure {
         Some(failure) => SOURCE_RETRIES
-            .after(lease.failures, failure.retry_after)
-            .filter(|wait| failure.retryable && *wait <= LONGEST_WAIT_FOR_SOURCE)
+            .after_failure(lease.failures, failure)
+            .filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
             .map(|wait| Halt::Retry(wait, failure.message.clone())),
         None => LATER_LOOKS
-            .after(lease.claims.saturating_sub(1), None)
+            .after(lease.claims.saturating_sub(1))
             .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
             .map(|wait| Halt::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
     };

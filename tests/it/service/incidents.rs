@@ -165,6 +165,13 @@ async fn alerts_that_are_not_there_yet_are_asked_for_again() {
 }
 
 #[tokio::test]
+async fn throttled_alerts_are_waited_for() {
+    let app = TestApp::start("").await;
+    app.pagerduty.fail_next(Answer::text(429, "").header("ratelimit-reset", "45"));
+    assert_eq!(app.investigate_incident().await["report"]["trace_id"], STORY.overwriter);
+}
+
+#[tokio::test]
 async fn when_the_alerts_cannot_be_read_the_service_is_still_searched_and_the_report_says_so() {
     let app = TestApp::start("").await;
     app.pagerduty.fail_when(|request| request.url.path().ends_with("/alerts"), Answer::text(503, "down"));
