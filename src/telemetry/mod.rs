@@ -18,7 +18,7 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 pub enum Error {
     #[error("RUST_LOG is not a log filter ({0}); try RUST_LOG=racemark=debug")]
     Filter(String),
-    #[error("racemark exports traces only as http/protobuf; unset {0}, and use the collector's HTTP port, 4318")]
+    #[error("traces can be exported only as http/protobuf; unset {0}, and use the collector's HTTP port, 4318")]
     Protocol(&'static str),
     // The exporter's own words may quote the endpoint, with whatever credentials are in it.
     #[error("traces cannot be exported; check that OTEL_EXPORTER_OTLP_ENDPOINT is a URL, and that compression is off")]

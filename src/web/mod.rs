@@ -35,8 +35,8 @@ fn routes(app: &mut ServiceConfig) {
         .service(web::resource("/v1/investigations").get(investigations::list).post(investigations::start))
         .service(web::resource("/v1/investigations/{id}").get(investigations::show))
         .service(web::resource("/investigations/{id}").get(page::investigation))
-        .service(web::resource("/healthz").get(health::alive))
-        .service(web::resource("/readyz").get(health::ready))
+        .service(web::resource("/healthz").get(health::alive).head(health::alive))
+        .service(web::resource("/readyz").get(health::ready).head(health::ready))
         .default_service(web::to(async || Err::<String, _>(Problem::NotFound("there is no such route"))));
 }
 

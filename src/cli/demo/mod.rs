@@ -109,7 +109,9 @@ impl Demo {
             writeln!(out, "{style}{line}{style:#}")?;
         }
 
-        if !once {
+        if once {
+            writeln!(out, "\n{DIM}Without --once, the demo keeps running so that you can open the evidence.{DIM:#}")?;
+        } else {
             writeln!(out, "\nThe evidence, signed in:\n   http://demo:{secret}@{address}/investigations/{id}")?;
             writeln!(out, "The same as JSON:")?;
             writeln!(out, "   curl -H 'Authorization: Bearer {secret}' http://{address}/v1/investigations/{id}")?;
