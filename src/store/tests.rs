@@ -1,6 +1,7 @@
 //! What the store promises when workers die, stall or overlap.
 
 use chrono::DateTime;
+use futures_util::FutureExt;
 use tempfile::TempDir;
 
 use super::outbox::Delivery;
@@ -53,6 +54,15 @@ async fn a_job_is_claimed_once_however_many_workers_ask() {
     assert_eq!(fixture.accept("event").await, fixture.accept("event").await);
     let claims = futures_util::future::join_all((0..8).map(|_| fixture.claim(Lane::investigations()))).await;
     assert_eq!(claims.iter().flatten().count(), 1);
+}
+
+#[tokio::test]
+async fn new_work_wakes_its_own_lane_and_no_other() {
+    let fixture = Fixture::new().await;
+    fixture.tell("findings", 1).await;
+    let is_woken = |lane| fixture.store.changed(&lane).now_or_never().is_some();
+    let lanes = [Lane::investigations(), Lane::of_sink("notes"), Lane::of_sink("siem")];
+    assert_eq!(lanes.map(is_woken), [true, true, false]);
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
 //! Which sink hears of what.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, text};
 use super::senders::Webhook;
+use crate::outbound::doubles::recorded::MANIFEST;
 
 /// The recorded race, the same with the overwriting session gone, and a trace that does not exist.
 #[derive(Clone, Copy)]
@@ -87,4 +90,20 @@ async fn an_anomaly_that_names_no_incident_reaches_only_the_sinks_that_need_none
     app.investigate_anomaly(json!({ "id": "anom-42", "trace_ids": [STORY.overwriter] })).await;
     assert_eq!(app.siem()[0]["metadata"]["correlation_uid"], "webhooks.anomalies:anom-42");
     assert!(app.pagerduty.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_finding_that_the_services_manifest_suppresses_wakes_nobody() {
+    let first = TestApp::start("").await.investigate_incident().await;
+    let fingerprint = &first["report"]["findings"][0]["fingerprint"];
+    let world = World::new().await;
+    let manifest = format!("{MANIFEST}\n[[suppress]]\nfingerprint = {fingerprint}\nreason = 'Being mended'");
+    fs::write(world.path("known.toml"), manifest).unwrap();
+    let more =
+        world.pager_sink() + "on = ['findings']\nmin_severity = 'low'\n[services.ops-agent]\nmanifest = 'known.toml'";
+    let app = world.start(&more).await;
+
+    assert_eq!(app.investigate_incident().await["reviews"], json!([]));
+    assert_has(&app.note(), "suppresses");
+    assert!(app.pagerduty.vendor().pages.is_empty());
 }

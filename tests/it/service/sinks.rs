@@ -32,6 +32,17 @@ async fn a_sink_that_times_out_after_accepting_gets_no_second_note() {
 }
 
 #[tokio::test]
+async fn a_page_whose_reply_was_lost_is_sent_again_under_the_same_key() {
+    let world = World::new().await;
+    let sinks = format!("on = []{}on = ['findings']", world.pager_sink());
+    let app = world.start(&sinks).await;
+    app.pagerduty.vendor().accept_next_but_answer = Some(Answer::text(502, "bad gateway"));
+    assert_eq!(delivery(&app.investigate_incident().await, "pager")["state"], "delivered");
+    assert_eq!(count(&app.pagerduty, "POST", "/enqueue"), 2);
+    assert_eq!(app.pagerduty.vendor().pages.len(), 1);
+}
+
+#[tokio::test]
 async fn nothing_is_posted_again_while_the_look_up_fails() {
     let app = TestApp::start("").await;
     app.pagerduty.vendor().accept_next_but_answer = Some(Answer::text(502, "bad gateway"));
