@@ -6,9 +6,11 @@ use super::SerialCheck;
 use super::hit::Hit;
 use super::timeline::Event;
 use super::voice::Voice;
-use crate::manifest::{Datum, Effect};
+use crate::manifest::{Datum, Decimal, Effect};
 
 const MAX_CALLS: usize = 8;
+/// Beyond this many distinct partial sums almost any value would match one, which would show nothing.
+const MAX_SUMS: usize = 1024;
 
 pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
     let timeline = hit.timeline;
@@ -57,4 +59,17 @@ fn apply(call: &Event, value: Option<&Datum>) -> Option<Datum> {
         Effect::Delta(delta) => Some(Datum::Number(value?.number()? + (*delta)?)),
         _ => None,
     }
+}
+
+/// What one or more of `deltas` can add up to; `None` if there are too many such sums.
+pub(super) fn partial_sums(deltas: &[Decimal]) -> Option<BTreeSet<Decimal>> {
+    let mut sums = BTreeSet::new();
+    for &delta in deltas {
+        let extended: Vec<Decimal> = sums.iter().map(|&sum| sum + delta).chain([delta]).collect();
+        sums.extend(extended);
+        if sums.len() > MAX_SUMS {
+            return None;
+        }
+    }
+    Some(sums)
 }

@@ -2,13 +2,13 @@
 
 use std::ops::Deref;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::Context;
 use super::basis::{Basis, Memories};
 use super::order::Order;
 use super::partition::Realm;
-use crate::manifest::{Access, Datum, Effect, Resource};
+use crate::manifest::{Access, Datum, Effect, Outcome, Resource};
 
 /// How many mutations on each side of a call are compared with it. In a pile-up, these link all the rest.
 pub(super) const NEIGHBOURS: usize = 8;
@@ -20,10 +20,19 @@ pub(super) struct Event<'a> {
     pub(super) basis: Option<Basis<'a>>,
     /// It presented a version, and no other successful write presented the same one.
     pub(super) guarded: bool,
-    /// A write was decided from it.
-    pub(super) is_basis: bool,
+    pub(super) reliance: Reliance,
     /// It names this very resource, and not a wildcard above it.
     pub(super) is_own: bool,
+}
+
+/// Whether a write was decided from an access.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reliance {
+    #[default]
+    None,
+    /// Only writes that would be refused if it was out of date.
+    Checked,
+    Unchecked,
 }
 
 impl<'a> Deref for Event<'a> {
@@ -203,13 +212,20 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
                 .version
                 .as_ref()
                 .is_some_and(|version| accepted.get(version).copied().unwrap_or(0) <= usize::from(access.is_ok())),
-        is_basis: false,
+        reliance: Reliance::None,
         is_own: access.resource.name == resource.name,
     };
     let mut events: Vec<Event> = accesses.iter().map(event).collect();
-    let relied_on = |write: &&Event| write.took_effect() && !write.rule.is_blind() && !write.guarded;
-    let bases: HashSet<usize> =
-        events.iter().filter(relied_on).filter_map(|write| Some(write.basis?.access.index)).collect();
-    events.iter_mut().for_each(|event| event.is_basis = bases.contains(&event.index));
+    let mut reliances = HashMap::<usize, Reliance>::default();
+    for (write, basis) in events.iter().filter_map(|write| Some((write, write.basis?))) {
+        let reliance = match () {
+            () if write.guarded || write.outcome == Outcome::Refused => Reliance::Checked,
+            () if write.took_effect() && !write.rule.is_blind() => Reliance::Unchecked,
+            () => continue,
+        };
+        let known = reliances.entry(basis.access.index).or_default();
+        *known = reliance.max(*known);
+    }
+    events.iter_mut().for_each(|event| event.reliance = reliances.get(&event.index).copied().unwrap_or_default());
     events
 }

@@ -1,16 +1,13 @@
 //! Patches overlapped, and the next read lacks one of them. It is reported as a lost update.
 
-use std::collections::BTreeSet;
-
 use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::order::Order;
+use crate::detect::serial::partial_sums;
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
 use crate::detect::voice::{Voice, count};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Decimal, Effect, Patch};
 
-/// Beyond this many distinct partial sums almost any value would match one, which would prove nothing.
-const MAX_SUMS: usize = 4096;
 /// How many edits of one pile-up are looked for in the later read.
 const MAX_EDITS: usize = 256;
 
@@ -49,7 +46,7 @@ fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'
     let (source, before) = timeline.value_before(tangle[0])?;
     let (before, after) = (before.number()?, read.number()?);
     let expected = before + deltas.iter().copied().sum();
-    if after == expected || !is_sum_of_some(after - before, &deltas) {
+    if after == expected || !partial_sums(&deltas)?.contains(&(after - before)) {
         return None;
     }
 
@@ -76,22 +73,6 @@ fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'
             fix: format!("Make {} add its amount in one atomic step, or under a lock.", voice.tool(first)),
         }
     }))
-}
-
-/// Whether some of `deltas`, and at least one, add up to `total`.
-fn is_sum_of_some(total: Decimal, deltas: &[Decimal]) -> bool {
-    let mut sums = BTreeSet::new();
-    for &delta in deltas {
-        let extended: Vec<Decimal> = sums.iter().map(|&sum| sum + delta).chain([delta]).collect();
-        sums.extend(extended);
-        if sums.len() > MAX_SUMS {
-            return false;
-        }
-        if sums.contains(&total) {
-            return true;
-        }
-    }
-    false
 }
 
 fn lost_edit<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'a Event<'a>) -> Option<Hit<'a>> {

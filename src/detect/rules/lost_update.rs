@@ -4,10 +4,11 @@ use super::set_different_fields;
 use crate::detect::basis::Basis;
 use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::order::Order;
+use crate::detect::serial::partial_sums;
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::{Voice, duration};
 use crate::detect::{Kind, RaceType};
-use crate::manifest::{Access, Decimal, Effect};
+use crate::manifest::{Access, Datum, Decimal, Effect};
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     let finished = Finished::new(timeline);
@@ -124,7 +125,35 @@ impl<'a> Overwrite<'a> {
             && is_clearly_unseen
             && is_timed
             && self.knew_nothing_of(write, lost)
-            && !(timeline.has_unknown || could_be_two_hosts)
+            && !(timeline.has_unknown || could_be_two_hosts || self.may_have_been_restored())
+    }
+
+    /// Whether other mutations, landing between the two, could have put back the value that the basis saw.
+    fn may_have_been_restored(&self) -> bool {
+        let Self { timeline, write, lost, basis, .. } = *self;
+        let is_before = |a: &Event, b: &Event| timeline.context.is_before(a.call, b.call);
+        let mut others: Vec<&Event> = timeline.mutations_near(lost).chain(timeline.mutations_near(write)).collect();
+        others.retain(|other| {
+            ![lost.index, write.index].contains(&other.index) && !is_before(other, lost) && !is_before(write, other)
+        });
+        others.sort_by_key(|other| other.index);
+        others.dedup_by_key(|other| other.index);
+
+        let (mut values, mut deltas) = (vec![lost.value.as_ref()], Vec::new());
+        for other in others {
+            match other.effect {
+                Effect::Delta(Some(delta)) => deltas.push(delta),
+                Effect::Replace { .. } if other.value.is_some() => values.push(other.value.as_ref()),
+                _ => return true,
+            }
+        }
+        let seen = basis.access.value.as_ref();
+        let is_reachable = |value: Option<&Datum>| {
+            let distance =
+                seen.and_then(Datum::number).zip(value.and_then(Datum::number)).map(|(seen, value)| seen - value);
+            distance.is_some_and(|distance| partial_sums(&deltas).is_none_or(|sums| sums.contains(&distance)))
+        };
+        values.into_iter().any(|value| value == seen || !deltas.is_empty() && is_reachable(value))
     }
 
     /// Whether `write`'s actor had no way to hear of `other`: no missing call, no list, and no word from a relative.

@@ -1,7 +1,7 @@
 //! A read overlaps a mutation of its resource.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
-use crate::detect::timeline::{Event, Timeline};
+use crate::detect::timeline::{Event, Reliance, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 
@@ -12,7 +12,12 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
             |write: &Event| write.call.turn() == read.call.turn() && write.call.position < read.call.position;
         let write = timeline.overlapping(read).find(|write| read.is_read() || was_issued_after(write))?;
         let race_type = if write.index < read.index { RaceType::ReadAfterWrite } else { RaceType::WriteAfterRead };
-        let grade = if read.is_basis { Grade::High } else { Grade::Medium };
+        let grade = match read.reliance {
+            Reliance::Unchecked => Grade::High,
+            // This is how compare-and-set is meant to work.
+            Reliance::Checked if write.guarded => Grade::Low,
+            Reliance::Checked | Reliance::None => Grade::Medium,
+        };
         let steps = [Step::evidence(read.access).remark("overlaps"), Step::culprit(write.access)];
         Some(Hit::new((Kind::ReadWrite, race_type), grade, timeline, steps, |voice| wording(voice, read, write)))
     })
@@ -21,7 +26,8 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
 fn wording(voice: &Voice, read: &Event, write: &Event) -> Wording {
     let writer =
         if read.call.actor == write.call.actor { "its own".to_owned() } else { format!("{}'s", voice.who(write)) };
-    let relied_on = if read.is_basis { " A later write was decided from that read." } else { "" };
+    let relied_on =
+        if read.reliance == Reliance::Unchecked { " A later write was decided from that read." } else { "" };
     Wording {
         observed: format!(
             "{} {}{} while {writer} call of {} was changing it.{relied_on}",
