@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use chrono::Utc;
 
-use super::input;
+use super::{explained, input};
+use crate::config::Config;
 use crate::report::{self, Options, Report, RiskLevel, Severity, ocsf, text};
 use crate::trace::Recording;
 
@@ -33,6 +34,9 @@ pub(super) struct Args {
     /// Exit 1 if a finding is this severe or worse, and 3 if the verdict is inconclusive
     #[arg(long, value_enum, ignore_case = true, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
+    /// A service's configuration: its model explains the findings, and its manifest and risk level are the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,15 +50,21 @@ enum Format {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let manifest = args.manifest.as_deref().map(input::manifest).transpose()?.unwrap_or_default();
+    let config = args.config.as_deref().map(Config::load).transpose()?;
+    let manifest = args.manifest.as_deref().or(config.as_ref().and_then(|config| config.manifest.as_deref()));
+    let manifest = manifest.map(input::manifest).transpose()?.unwrap_or_default();
     let mut recording = input::recording(&args.files, Recording::read)?;
     recording.merge(input::recording(&args.changes, Recording::read_changes)?);
     let history = recording.into_history();
 
     // Failing on LOW findings means nothing if they are held back.
     let implied = (args.fail_on == Some(Severity::Low)).then_some(RiskLevel::Low);
-    let options = Options::new(Utc::now()).risk_level(args.risk_level.or(implied).unwrap_or_default());
-    let report = report::analyze(&history, &manifest, &options);
+    let risk_level = args.risk_level.or(implied).or(config.as_ref().map(|config| config.risk_level));
+    let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
+    let mut report = report::analyze(&history, &manifest, &options);
+    if let Some(config) = &config {
+        explained::with_model(config, &mut report, &history, &manifest)?;
+    }
 
     match print(&report, args.format) {
         // A reader that stops early must not turn a failing check into a passing one.

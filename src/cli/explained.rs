@@ -1,7 +1,5 @@
 //! The model's part of `racemark analyze --config`.
 
-use std::path::Path;
-
 use tokio::runtime::Runtime;
 
 use crate::clock::Clock;
@@ -15,12 +13,11 @@ use crate::trace::text::one_line;
 
 /// Has the configuration's model, if it has one, word the findings. A model that fails costs only a warning.
 pub(super) fn with_model(
-    config_path: &Path,
+    config: &Config,
     report: &mut Report,
     history: &History,
     manifest: &Manifest,
 ) -> anyhow::Result<()> {
-    let config = Config::load(config_path)?;
     let Some(model) = config.model() else { return Ok(()) };
     let explainer = Explainer::new(model, &config.folder, &Client::new(Clock::system())?)?;
     // The day's count is the service's, and lives in a database that this command does not open.

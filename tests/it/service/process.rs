@@ -10,7 +10,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::app::{HEADLINE, INCIDENT, TestApp, World, assert_has, count, eventually, text};
 use super::senders::{STANDARD_SECRET, Webhook};
-use crate::outbound::doubles::models::{Conduct, OpenAi};
+use crate::outbound::doubles::models::{Conduct, OpenAi, RECOMMENDATION};
 use crate::outbound::doubles::{Answer, Double, TOKEN};
 
 pub fn racemark(args: &[&str]) -> Command {
@@ -189,4 +189,14 @@ async fn audit_needs_no_secret_and_creates_no_database() {
     assert_eq!(output.status.code(), Some(2));
     assert_has(&String::from_utf8_lossy(&output.stderr), "there is no database");
     assert!(!world.path("racemark.db").exists());
+}
+
+#[tokio::test]
+async fn analyze_uses_the_configurations_model() {
+    let (world, model) = (World::new().await, Double::start(OpenAi::default()).await);
+    let config = world.write_config(&format!("[models.default]\n{}", model.settings()));
+    let trace = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sku-42.trace.json");
+    let mut analyze = racemark(&["analyze", trace, "--manifest"]);
+    analyze.arg(world.path("manifest.toml")).arg("--config").arg(config);
+    assert_has(&stdout_of(&mut analyze), RECOMMENDATION);
 }
