@@ -3,9 +3,15 @@
 mod analyze;
 mod audit;
 mod calls;
+mod completions;
 mod demo;
+mod doctor;
 mod explained;
+mod export;
+mod init;
 mod input;
+mod investigate;
+mod retry;
 mod serve;
 
 use std::io;
@@ -32,10 +38,22 @@ enum Command {
     Analyze(analyze::Args),
     /// Print the tool calls in trace files, as they were understood
     Calls(calls::Args),
+    /// Write a starting configuration
+    Init(init::Args),
+    /// Try every connection without posting, and say what to fix
+    Doctor(doctor::Args),
     /// Run the service: take webhooks, investigate, and post the notes
     Serve(serve::Args),
+    /// Investigate one incident, trace or service now, and print the note
+    Investigate(investigate::Args),
     /// Print the service's audit log as JSON Lines
     Audit(audit::Args),
+    /// Print an investigation's stored evidence, which `analyze` reads
+    Export(export::Args),
+    /// Queue failed investigations and deliveries again
+    Retry(retry::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -44,8 +62,14 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Investigate(args) => investigate::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Retry(args) => retry::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has all that it wants.

@@ -48,6 +48,9 @@ pub(super) fn checked(report: &Report) -> String {
     });
     let details: Vec<&str> = coverage.sources.iter().chain(&period).map(String::as_str).collect();
     let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    if coverage.traces == 0 {
+        return format!("No traces were read{details}.");
+    }
     format!(
         "Checked {} in {}{details}.",
         count(report.summary.total_tool_calls_reviewed, "tool call"),

@@ -2,4 +2,6 @@
 
 mod analysis;
 mod outbound;
+mod privacy;
 mod service;
+mod setup;

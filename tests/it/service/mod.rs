@@ -3,10 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
 
 mod api;
-mod app;
+pub(crate) mod app;
 mod configuration;
 mod contract;
-mod doubles;
+pub(crate) mod doubles;
 mod incidents;
 mod models;
 mod process;

@@ -77,6 +77,8 @@ pub(super) struct Run {
     pub(super) log: String,
     /// For each agent, the ticks of its first call's start and its last call's end.
     pub(super) lifetimes: Vec<Range<u32>>,
+    /// For each agent that reads, the count that it read last.
+    pub(super) counts_read: Vec<Option<i64>>,
     /// Each time an agent's work reached the store: the agent, and its record just afterwards.
     pub(super) commits: Vec<(usize, Record)>,
 }
@@ -108,6 +110,7 @@ impl Plan {
             run: Run {
                 jobs: self.jobs.clone(),
                 log: String::new(),
+                counts_read: vec![None; self.jobs.len()],
                 lifetimes: vec![Range { start: u32::MAX, end: 0 }; self.jobs.len()],
                 commits: Vec::new(),
             },
@@ -181,6 +184,9 @@ impl World {
             Step::Store => {
                 if execute(id, task, agent, &mut self.store[key]) {
                     self.run.commits.push((id, self.store[key].clone()));
+                }
+                if let Some(known) = &agent.known {
+                    self.run.counts_read[id] = Some(known.count);
                 }
                 Step::End
             }

@@ -1,0 +1,10 @@
+//! `racemark init`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("this command is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Redaction, retention and storms, on the whole service.

@@ -1,0 +1,1 @@
+//! Setting racemark up: `init`, `doctor`, the schemas, and real servers.
