@@ -9,8 +9,7 @@ use anyhow::{Context, bail};
 use crate::manifest::Manifest;
 use crate::trace::{ReadError, Recording};
 
-/// A file is read whole. Larger exports can be split, since several files are one history.
-const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_FILE_BYTES: u64 = Recording::MAX_DOCUMENT_BYTES;
 
 /// The files as one recording.
 pub(super) fn recording(

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Number, Value};
 
-const MAX_DEPTH: usize = 64;
+/// The same as `serde_json` allows.
+pub(super) const MAX_DEPTH: usize = 128;
 
 /// The value in `text`, and whether the text ended inside it.
 ///
@@ -26,7 +27,7 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn value(&mut self, depth: usize) -> Parsed<Value> {
-        if depth > MAX_DEPTH {
+        if depth >= MAX_DEPTH {
             return Err(Malformed);
         }
         match self.peek() {
@@ -126,7 +127,9 @@ impl Parser<'_> {
                     let could_be_constant =
                         ["true", "false", "null", "True", "False", "None"].iter().any(|c| c.starts_with(start));
                     let is_number = start.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-                    return if could_be_constant || is_number || depth > 0 { Ok(None) } else { Err(Malformed) };
+                    let is_cut_mark = start.contains("...") || start.contains('…');
+                    let is_cut = could_be_constant || is_number || is_cut_mark || depth > 0;
+                    return if is_cut { Ok(None) } else { Err(Malformed) };
                 }
                 Some('"' | '\'') => drop(self.string()),
                 Some(',' | ':' | ')' | ']' | '}') if depth == 0 => break,
@@ -142,7 +145,7 @@ impl Parser<'_> {
             "false" | "False" => Ok(Some(false.into())),
             "null" | "None" | "NaN" | "nan" => Ok(Some(Value::Null)),
             object if object.ends_with([')', '>', '\'']) => Ok(Some(object.into())),
-            number => number.parse::<Number>().map(|number| Some(number.into())).map_err(|_| Malformed),
+            digits => number(digits).map(Some).ok_or(Malformed),
         }
     }
 
@@ -162,6 +165,15 @@ impl Parser<'_> {
         self.rest = characters.as_str();
         self.cut |= next.is_none();
         next
+    }
+}
+
+/// A number that neither 64 bits nor a float can hold stays text.
+fn number(text: &str) -> Option<Value> {
+    let is_integer = !text.contains(['.', 'e', 'E']);
+    match text.parse::<Number>() {
+        Ok(number) if !(is_integer && number.is_f64()) => Some(number.into()),
+        _ => text.parse::<f64>().is_ok().then(|| text.into()),
     }
 }
 

@@ -7,12 +7,14 @@ mod assemble;
 mod conventions;
 mod formats;
 mod history;
+mod json;
 mod lenient;
 mod payload;
 mod recording;
 mod span;
 pub(crate) mod text;
 mod time;
+mod wrappers;
 
 pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;

@@ -1,12 +1,11 @@
-//! Arguments and results, out of the spellings and wrappers that instrumentations give them.
+//! Arguments and results, out of the spellings that instrumentations give them.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::span::name_of;
-use super::{Name, lenient};
+use super::json;
 
 /// How many times over a payload may be encoded or wrapped.
-const MAX_WRAPPERS: usize = 4;
+pub(super) const MAX_WRAPPERS: usize = 4;
 
 /// The arguments or the result of a call.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +31,18 @@ impl Payload {
         }
     }
 
+    pub(super) fn arguments(value: Value) -> Self {
+        Self::new(value).without_half_value()
+    }
+
+    /// Drops the string in which a cut fell. It was kept in case it was a wrapper's content.
+    pub(super) fn without_half_value(mut self) -> Self {
+        if self.cut {
+            drop_half_string(&mut self.value);
+        }
+        self
+    }
+
     pub(crate) fn is_absent(&self) -> bool {
         self.value.is_null()
     }
@@ -42,6 +53,25 @@ impl Payload {
     }
 }
 
+fn drop_half_string(value: &mut Value) {
+    let is_half = |last: &Value| {
+        last.as_str().is_some_and(|text| text.starts_with(['{', '[']) && parse_text(text).is_none_or(|(_, cut)| cut))
+    };
+    match value {
+        Value::Array(items) if items.last().is_some_and(is_half) => drop(items.pop()),
+        Value::Array(items) => items.last_mut().into_iter().for_each(drop_half_string),
+        Value::Object(fields) => match fields.iter_mut().next_back() {
+            Some((key, last)) if is_half(last) => {
+                let key = key.clone();
+                fields.swap_remove(&key);
+            }
+            Some((_, last)) => drop_half_string(last),
+            None => {}
+        },
+        _ => {}
+    }
+}
+
 /// Text that stands where a value was withheld. Two of them are not the same value.
 pub(crate) fn is_placeholder(text: &str) -> bool {
     const STARTS: [&str; 3] = ["[Scrubbed due to", "[This value has been dropped", "[REDACTED"];
@@ -49,9 +79,9 @@ pub(crate) fn is_placeholder(text: &str) -> bool {
     STARTS.iter().any(|start| text.starts_with(start)) || WHOLE.iter().any(|whole| text.eq_ignore_ascii_case(whole))
 }
 
-/// Tempo cuts attributes at 2,048 bytes and leaves no mark. A cut inside a character moves that by up to three.
+/// Tempo cuts attributes at 2,048 bytes and leaves no mark. A character that it cuts is dropped or replaced.
 fn is_cut_length(text: &str) -> bool {
-    (2045..=2051).contains(&text.len())
+    (2045..=2048).contains(&text.trim_end_matches(char::REPLACEMENT_CHARACTER).len())
 }
 
 /// The object or list in `text`, which may be JSON, JSON in a JSON string, or a Python repr; and whether it was cut.
@@ -62,8 +92,7 @@ pub(crate) fn parse_text(text: &str) -> Option<(Value, bool)> {
         if !text.starts_with(['{', '[', '"']) {
             return None;
         }
-        let (value, incomplete) =
-            serde_json::from_str(&text).map(|value| (value, false)).ok().or_else(|| lenient::parse(&text))?;
+        let (value, incomplete) = json::parse(&text)?;
         cut |= incomplete;
         match value {
             Value::String(inner) => text = inner.into(),
@@ -73,123 +102,11 @@ pub(crate) fn parse_text(text: &str) -> Option<(Value, bool)> {
     None
 }
 
-/// A payload, and what its wrappers said of the call.
-#[derive(Debug, Default)]
-pub(super) struct Unwrapped {
-    pub(super) payload: Payload,
-    pub(super) call_id: Option<Name>,
-    pub(super) failed: bool,
-}
-
-impl Unwrapped {
-    pub(super) fn arguments(value: Value) -> Self {
-        Self::peel(value, Self::inner_arguments)
-    }
-
-    pub(super) fn result(value: Value) -> Self {
-        Self::peel(value, Self::inner_result)
-    }
-
-    fn peel(value: Value, inner: fn(&mut Self, &mut Map<String, Value>) -> Option<Value>) -> Self {
-        let mut unwrapped = Self::default();
-        let mut payload = Payload::new(value);
-        for _ in 0..MAX_WRAPPERS {
-            let Some(value) = payload.value.as_object_mut().and_then(|wrapper| inner(&mut unwrapped, wrapper)) else {
-                break;
-            };
-            let cut = payload.cut;
-            payload = Payload::new(value);
-            payload.cut |= cut;
-        }
-        Self { payload, ..unwrapped }
-    }
-
-    fn inner_arguments(&mut self, wrapper: &mut Map<String, Value>) -> Option<Value> {
-        // OpenLLMetry's LangChain instrumentation.
-        if wrapper.contains_key("input_str") {
-            self.call_id = wrapper.get("kwargs").and_then(|kwargs| name_of(&kwargs["tool_call_id"]));
-            return wrapper.swap_remove("inputs").filter(Value::is_object).or_else(|| wrapper.swap_remove("input_str"));
-        }
-        // LangChain's whole tool call.
-        if wrapper.get("type").is_some_and(|kind| kind == "tool_call") && wrapper.contains_key("args") {
-            self.call_id = wrapper.get("id").and_then(name_of);
-            return wrapper.swap_remove("args");
-        }
-        // A decorator's view of a Python call.
-        if let (Some(Value::Array(positional)), Some(Value::Object(named))) =
-            (wrapper.get("args"), wrapper.get("kwargs"))
-        {
-            let mut arguments = match positional.as_slice() {
-                [Value::Object(only)] => only.clone(),
-                _ => {
-                    positional.iter().enumerate().map(|(place, value)| (format!("arg{place}"), value.clone())).collect()
-                }
-            };
-            arguments.extend(named.clone());
-            return Some(arguments.into());
-        }
-        // Older LangChain, which wrote the arguments as text under `input`.
-        let only_input = wrapper.get("input").filter(|_| wrapper.len() == 1)?.as_str()?;
-        parse_text(only_input).filter(|(value, _)| value.is_object()).map(|_| only_input.into())
-    }
-
-    fn inner_result(&mut self, wrapper: &mut Map<String, Value>) -> Option<Value> {
-        let has = |key| wrapper.contains_key(key);
-        let is_tool_message = wrapper.get("type").is_some_and(|kind| kind == "tool");
-        if has("content") && (has("tool_call_id") || is_tool_message) {
-            self.call_id = wrapper.get("tool_call_id").and_then(name_of);
-            self.failed = wrapper.get("status").is_some_and(|status| status == "error");
-            return wrapper.swap_remove("content");
-        }
-        let inner = match () {
-            () if is_tool_message && has("data") => "data",
-            () if has("lc") && has("kwargs") => "kwargs",
-            () if has("output") && (has("kwargs") || wrapper["output"].get("lc").is_some()) => "output",
-            () => return None,
-        };
-        wrapper.swap_remove(inner)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn arguments_come_out_of_every_wrapper() {
-        let arguments = json!({"sku": "A", "n": 1});
-        for recorded in [
-            arguments.clone(),
-            json!(arguments.to_string()),
-            json!(json!(arguments.to_string()).to_string()),
-            json!("{'sku': 'A', 'n': 1}"),
-            json!({"input": "{'sku': 'A', 'n': 1}"}),
-            json!({"input_str": "{'sku': 'A', 'n': 1}", "tags": []}),
-            json!({"input_str": "", "inputs": arguments}),
-            json!({"type": "tool_call", "id": "c1", "name": "t", "args": arguments}),
-            json!({"args": [], "kwargs": arguments}),
-        ] {
-            assert_eq!(Unwrapped::arguments(recorded.clone()).payload.value, arguments, "{recorded}");
-        }
-    }
-
-    #[test]
-    fn a_tool_message_gives_its_content_call_id_and_failure() {
-        let message = json!({"content": "{\"n\": 1}", "tool_call_id": "c1", "status": "error"});
-        for recorded in [
-            message.clone(),
-            json!({"type": "tool", "data": message}),
-            json!({"output": {"lc": 1, "kwargs": message}, "kwargs": {}}),
-        ] {
-            let result = Unwrapped::result(recorded);
-            assert_eq!(
-                (result.payload.value, result.call_id.as_deref(), result.failed),
-                (json!({"n": 1}), Some("c1"), true)
-            );
-        }
-    }
 
     #[test]
     fn cut_arguments_keep_their_leading_keys() {

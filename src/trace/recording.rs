@@ -1,6 +1,6 @@
 //! Spans read from any number of documents, not yet joined up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
@@ -13,6 +13,8 @@ pub struct Recording {
     pub(super) spans: Vec<Span>,
     pub(super) definitions: BTreeMap<Name, ToolDefinition>,
     pub(super) unreadable: Vec<String>,
+    /// Traces of which their source said that it left spans out.
+    pub(super) partial_traces: BTreeSet<Name>,
 }
 
 /// How much of a trace has arrived.
@@ -30,6 +32,9 @@ pub(crate) struct TraceOutline {
 }
 
 impl Recording {
+    /// A document is held in memory whole. Larger exports can be split, and the parts merged.
+    pub const MAX_DOCUMENT_BYTES: u64 = 2 << 30;
+
     /// Reads a document in any supported format, which is recognised by its content.
     ///
     /// A span that cannot be read is skipped, and appears under the report's `coverage`.
@@ -49,6 +54,7 @@ impl Recording {
         }
         self.spans.extend(other.spans);
         self.unreadable.extend(other.unreadable);
+        self.partial_traces.extend(other.partial_traces);
         for (tool, definition) in other.definitions {
             self.define(tool, definition);
         }
@@ -59,12 +65,21 @@ impl Recording {
         assemble::history(self)
     }
 
-    /// Of two definitions of a tool the greater stays, so that the order of reading does not matter.
+    /// Of two definitions of a tool the longer of each part stays, so that the order of reading does not matter.
     pub(super) fn define(&mut self, tool: Name, definition: ToolDefinition) {
         let known = self.definitions.entry(tool).or_default();
-        if definition > *known {
-            *known = definition;
+        let ToolDefinition { description, parameters } = definition;
+        if (description.len(), &description) > (known.description.len(), &known.description) {
+            known.description = description;
         }
+        if (parameters.len(), &parameters) > (known.parameters.len(), &known.parameters) {
+            known.parameters = parameters;
+        }
+    }
+
+    /// Notes that the traces of the spans from `first` on are incomplete.
+    pub(super) fn mark_partial_from(&mut self, first: usize) {
+        self.partial_traces.extend(self.spans[first..].iter().map(|span| span.trace_id.clone()));
     }
 
     pub(crate) fn outlines(&self) -> BTreeMap<Name, TraceOutline> {
@@ -88,5 +103,6 @@ impl Recording {
     /// Drops the traces for which `keep` is false.
     pub(crate) fn retain_traces(&mut self, keep: impl Fn(&str) -> bool) {
         self.spans.retain(|span| keep(&span.trace_id));
+        self.partial_traces.retain(|trace| keep(trace));
     }
 }

@@ -1,12 +1,13 @@
 //! A span as a format found it, and what is kept of it.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Change, Name, Origin, Payload, Time};
+use super::{Change, Name, Origin, Payload, Time, json};
 
 /// A span of any format. It borrows from the document, and most of its attributes are never decoded.
 #[derive(Debug, Default)]
@@ -23,6 +24,27 @@ pub(super) struct RawSpan<'a> {
     pub(super) attributes: Attributes<'a>,
 }
 
+impl<'a> RawSpan<'a> {
+    /// Takes from an event what some instrumentations put there and not on the span. Call it once `error` is set.
+    pub(super) fn add_event(&mut self, name: &str, details: Attributes<'a>) {
+        match name {
+            "exception" => {
+                let text = details.text("exception.message").or_else(|| details.text("exception.type"));
+                if let Some((error, text)) = self.error.as_mut().zip(text) {
+                    *error = text.into_owned();
+                }
+            }
+            "gen_ai.client.inference.operation.details" => self.attributes.0.extend(details.0),
+            "gen_ai.tool.message" | "gen_ai.choice" => {
+                self.attributes
+                    .0
+                    .extend(details.0.into_iter().map(|(key, value)| (format!("{name}.{key}").into(), value)));
+            }
+            _ => {}
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Attributes<'a>(pub(super) Vec<(Cow<'a, str>, Attribute<'a>)>);
 
@@ -32,10 +54,19 @@ pub(super) enum Attribute<'a> {
     Decoded(Value),
 }
 
+impl Hash for Attribute<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Undecoded(raw) => raw.get().hash(state),
+            Self::Decoded(value) => value.hash(state),
+        }
+    }
+}
+
 impl Attribute<'_> {
     pub(super) fn value(&self) -> Value {
         match self {
-            Self::Undecoded(raw) => serde_json::from_str(raw.get()).unwrap_or_default(),
+            Self::Undecoded(raw) => json::value(raw).unwrap_or_default(),
             Self::Decoded(value) => value.clone(),
         }
     }
@@ -43,7 +74,7 @@ impl Attribute<'_> {
     /// A string as it is, and a number as its digits.
     pub(super) fn text(&self) -> Option<Cow<'_, str>> {
         match self {
-            Self::Undecoded(raw) => raw_text(raw),
+            Self::Undecoded(raw) => json::text(raw),
             Self::Decoded(value) => scalar_text(value),
         }
         .filter(|text| !text.is_empty())
@@ -72,6 +103,16 @@ impl<'a> Attributes<'a> {
         }
     }
 
+    /// Adds an attribute that is decoded only if a convention asks for it.
+    pub(super) fn set_raw(&mut self, key: &'a str, value: Option<&'a RawValue>) {
+        self.0.extend(value.map(|value| (key.into(), Attribute::Undecoded(value))));
+    }
+
+    pub(super) fn into_owned<'b>(self) -> Attributes<'b> {
+        let own = |(key, value): (Cow<str>, Attribute)| (key.into_owned().into(), Attribute::Decoded(value.value()));
+        Attributes(self.0.into_iter().map(own).collect())
+    }
+
     pub(super) fn origin(&self) -> Origin {
         Origin {
             service: self.name(&["service.name"]),
@@ -79,17 +120,6 @@ impl<'a> Attributes<'a> {
             cwd: self.name(&["process.working_directory"]),
             environment: self.name(&["deployment.environment.name", "deployment.environment"]),
         }
-    }
-}
-
-/// A JSON string's text, or a number's digits, however many: some ids are wider than 64 bits.
-pub(super) fn raw_text(raw: &RawValue) -> Option<Cow<'_, str>> {
-    let json = raw.get();
-    match json.as_bytes().first()? {
-        b'"' if json.contains('\\') => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
-        b'"' => json.get(1..json.len() - 1).map(Cow::Borrowed),
-        b'0'..=b'9' | b'-' => Some(Cow::Borrowed(json)),
-        _ => None,
     }
 }
 
@@ -124,8 +154,7 @@ pub(super) struct Span {
 #[derive(Clone, Debug)]
 pub(super) enum Role {
     Tool(Box<Execution>),
-    /// A model's answer, with the calls that it asked for, in order.
-    Model(Vec<Request>),
+    Model(Answer),
     Agent,
     Other,
 }
@@ -148,7 +177,18 @@ pub(super) struct Execution {
 pub(super) struct Logged {
     pub(super) turn: Option<Name>,
     pub(super) span_id: Option<Name>,
+    /// Its place among the calls of a transcript, by which a second copy of that is known.
+    pub(super) place: Option<usize>,
     pub(super) change: Option<Box<Change>>,
+}
+
+/// A model's answer.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Answer {
+    /// The calls that it asked for, in order.
+    pub(super) requests: Vec<Request>,
+    /// The recording was cut short, so it may have asked for more.
+    pub(super) cut: bool,
 }
 
 /// A call that a model asked for.

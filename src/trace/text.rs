@@ -39,6 +39,27 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, Encodin
         .map_err(|_| EncodingError::NotUtf16)
 }
 
+/// JSON whose only fault is that long strings were cut inside a character, with each such character replaced.
+pub(super) fn without_cut_characters(json: &[u8]) -> Option<String> {
+    // A short string that ends in a stray byte is a word in another encoding.
+    const SHORTEST_CUT_STRING: usize = 128;
+    let ends_in_long_string = |text: &str| {
+        let tail = text.len().checked_sub(SHORTEST_CUT_STRING).map(|start| &text.as_bytes()[start..]);
+        tail.is_some_and(|tail| tail.windows(2).all(|pair| pair[1] != b'"' || pair[0] == b'\\'))
+    };
+    let mut text = String::new();
+    for chunk in json.utf8_chunks() {
+        if !text.is_empty() && !chunk.valid().starts_with('"') {
+            return None;
+        }
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.push(ends_in_long_string(chunk.valid()).then_some(char::REPLACEMENT_CHARACTER)?);
+        }
+    }
+    Some(text)
+}
+
 /// At most `limit` characters of `text` on one line, with `…` where it was cut.
 ///
 /// Control and direction characters become spaces: they could redraw a terminal or forge a line of a note.

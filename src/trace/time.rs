@@ -22,6 +22,15 @@ impl Time {
         Self::from_epoch(text).or_else(|| Self::from_date(text))
     }
 
+    /// A field that is defined as nanoseconds, where zero means that it is not set.
+    pub(super) fn from_unix_nanos(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self).or_else(|| Self::parse(text)).filter(|time| time.0 > 0)
+    }
+
+    pub(super) fn from_parts(seconds: u32, nanos: u32) -> Option<Self> {
+        (nanos < 1_000_000_000).then(|| Self(i64::from(seconds) * 1_000_000_000 + i64::from(nanos)))
+    }
+
     /// The unit is told by size: no two units give a date between 1974 and 2262 for the same number.
     fn from_epoch(text: &str) -> Option<Self> {
         let number = text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0)?;

@@ -35,8 +35,8 @@ struct Run {
 }
 
 pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
-    let scopes = scopes(tree);
-    let (runs, run_of_draft) = runs(tree, &scopes, drafts);
+    let scopes = &tree.scopes;
+    let (runs, run_of_draft) = runs(tree, drafts);
 
     let mut run_of_span = HashMap::default();
     let mut first_run_in = HashMap::default();
@@ -85,19 +85,7 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
     cast
 }
 
-/// For each span, the nearest agent or tool span above it.
-fn scopes(tree: &Tree) -> Vec<Option<usize>> {
-    let mut scopes = vec![None; tree.spans.len()];
-    for &index in &tree.top_down {
-        scopes[index] = tree.parents[index].and_then(|parent| match tree.spans[parent].role {
-            Role::Agent | Role::Tool(_) => Some(parent),
-            Role::Model(_) | Role::Other => scopes[parent],
-        });
-    }
-    scopes
-}
-
-fn runs(tree: &Tree, scopes: &[Option<usize>], drafts: &[Draft]) -> (Vec<Run>, Vec<usize>) {
+fn runs(tree: &Tree, drafts: &[Draft]) -> (Vec<Run>, Vec<usize>) {
     let mut runs = Vec::<Run>::new();
     let mut by_key = HashMap::<RunKey, usize>::default();
     let run_of_draft = drafts.iter().map(|Draft { call, span, .. }| {
@@ -106,7 +94,7 @@ fn runs(tree: &Tree, scopes: &[Option<usize>], drafts: &[Draft]) -> (Vec<Run>, V
             start: call.during.start,
             end: if call.never_ended { call.during.start } else { call.during.end },
         };
-        let scope = scopes[*span];
+        let scope = tree.scopes[*span];
         let key =
             RunKey { session: call.session.clone(), agent: call.agent.clone(), trace_id: call.trace_id.clone(), scope };
         let index = *by_key.entry(key).or_insert_with_key(|key| {

@@ -53,6 +53,8 @@ struct Progress {
     turns_taken: u32,
     /// When the last of its calls ended.
     end: i64,
+    /// When the first of them ended. A call that starts later may have been decided on its result.
+    first_end: Option<i64>,
     /// Its calls that never ended.
     open: Vec<usize>,
 }
@@ -68,7 +70,10 @@ pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
             (drafts[index].call.actor, drafts[index].turn.clone(), drafts[index].call.during.start);
         let latest = &mut progress[actor.0 as usize];
         let joined = match (&turn, &latest) {
-            (Turn::Unknown, Some(latest)) if latest.is_guessed && start.saturating_add(ROUNDING_NANOS) < latest.end => {
+            (Turn::Unknown, Some(latest))
+                if latest.is_guessed
+                    && latest.first_end.is_some_and(|end| start.saturating_add(ROUNDING_NANOS) < end) =>
+            {
                 Some((latest.turn, latest.turns_taken))
             }
             (Turn::Unknown | Turn::Alone, _) => None,
@@ -76,8 +81,10 @@ pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
         };
         let (decided, turns_taken) = joined.unwrap_or_else(|| {
             let before = latest.take();
-            let rounded =
-                before.as_ref().map(|before| before.end).filter(|end| (0..ROUNDING_NANOS).contains(&(end - start)));
+            let rounded = before
+                .as_ref()
+                .map(|before| before.end)
+                .filter(|end| (0..ROUNDING_NANOS).contains(&end.saturating_sub(start)));
             let nanos = rounded.filter(|_| turn != Turn::Alone).unwrap_or(start);
             // An actor that takes another turn has stopped waiting for the calls of its last.
             for &open in before.iter().flat_map(|before| &before.open) {
@@ -106,7 +113,10 @@ pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
         }
         match latest {
             Some(latest) if call.during.end == i64::MAX => latest.open.push(index),
-            Some(latest) => latest.end = latest.end.max(call.during.end),
+            Some(latest) => {
+                latest.end = latest.end.max(call.during.end);
+                latest.first_end = latest.first_end.into_iter().chain([call.during.end]).min();
+            }
             None => {}
         }
     }

@@ -4,6 +4,7 @@
 
 mod actors;
 mod clock;
+mod delegation;
 mod requests;
 mod tree;
 
@@ -36,21 +37,23 @@ enum Turn {
 }
 
 pub(super) fn history(recording: Recording) -> History {
-    let Recording { spans, definitions, mut unreadable } = recording;
+    let Recording { spans, definitions, mut unreadable, mut partial_traces } = recording;
     unreadable.sort();
     unreadable.dedup();
 
     let mut tree = Tree::new(spans);
-    let turns = requests::link(&mut tree.spans);
+    delegation::adopt_sub_agents(&mut tree);
+    let turns = requests::link(&mut tree.spans, &tree.scopes);
     let mut drafts = drafts(&mut tree, &turns);
     clock::place(&mut drafts);
     let actors = actors::assign(&tree, &mut drafts);
     let actors = clock::order_turns(&mut drafts, actors);
     name_calls(&tree, &mut drafts);
+    partial_traces.append(&mut tree.partial_traces);
 
     History {
         trace_ids: tree.trace_ids(),
-        partial_traces: std::mem::take(&mut tree.partial_traces),
+        partial_traces,
         calls: drafts.into_iter().map(|draft| draft.call).collect(),
         actors,
         definitions,

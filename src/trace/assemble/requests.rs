@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::trace::span::{Execution, Request, Role, Span, scalar_text};
+use crate::trace::span::{Answer, Execution, Request, Role, Span, scalar_text};
 use crate::trace::{Name, Payload};
 
 /// How many unanswered requests for one tool are compared with a call that has no id.
@@ -15,10 +15,12 @@ type Place = (usize, u32);
 /// The request behind each tool span that has one. Arguments that a span lacks are taken from its request.
 ///
 /// `spans` are in time order, so a request is met before its call, and a reused id means its latest use.
-pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
+pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usize, Place> {
     let mut by_id = HashMap::<(Name, Name), Place>::default();
     let mut by_tool = HashMap::<(Name, Name), Vec<Place>>::default();
     let mut taken = foldhash::HashSet::<Place>::default();
+    // For each agent whose latest answer was cut among its calls: the next place in that answer.
+    let mut after_cut = HashMap::<(Name, Option<usize>), Place>::default();
     let mut links = HashMap::default();
 
     let mut order: Vec<usize> = (0..spans.len()).filter(|&index| !spans[index].is_logged()).collect();
@@ -26,7 +28,12 @@ pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
     for index in order {
         let trace = spans[index].trace_id.clone();
         match &spans[index].role {
-            Role::Model(requests) => {
+            Role::Model(Answer { requests, cut }) => {
+                let agent = (trace.clone(), scopes[index]);
+                match cut {
+                    true => after_cut.insert(agent, (index, requests.len() as u32)),
+                    false => after_cut.remove(&agent),
+                };
                 // Backwards, since candidates are tried from the end: the latest answer, and its first call.
                 for (position, request) in requests.iter().enumerate().rev() {
                     let place = (index, position as u32);
@@ -38,7 +45,8 @@ pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
                 let is_open = |place: &Place| !taken.contains(place);
                 let named = execution.call_id.clone().and_then(|id| by_id.get(&(trace.clone(), id)).copied());
                 let place = named.filter(is_open).or_else(|| {
-                    let candidates = by_tool.get(&(trace, execution.tool.clone()))?.iter().rev().take(MAX_CANDIDATES);
+                    let candidates =
+                        by_tool.get(&(trace.clone(), execution.tool.clone()))?.iter().rev().take(MAX_CANDIDATES);
                     candidates
                         .copied()
                         .filter(is_open)
@@ -48,6 +56,9 @@ pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
                     taken.insert(place);
                     links.insert(index, place);
                     complete(&mut spans[index], asked);
+                } else if let Some(next) = after_cut.get_mut(&(trace, scopes[index])) {
+                    links.insert(index, *next);
+                    next.1 += 1;
                 }
             }
             Role::Agent | Role::Other => {}
@@ -58,7 +69,7 @@ pub(super) fn link(spans: &mut [Span]) -> HashMap<usize, Place> {
 
 fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {
     match &spans[model].role {
-        Role::Model(requests) => requests.get(position as usize),
+        Role::Model(answer) => answer.requests.get(position as usize),
         _ => None,
     }
 }

@@ -14,6 +14,8 @@ pub(super) struct Tree {
     /// Every span, each after its parent.
     pub(super) top_down: Vec<usize>,
     pub(super) enclosing_tool: Vec<Option<usize>>,
+    /// For each span, the nearest agent or tool span above it.
+    pub(super) scopes: Vec<Option<usize>>,
     pub(super) partial_traces: BTreeSet<Name>,
 }
 
@@ -22,11 +24,38 @@ impl Tree {
         let spans = distinct(spans);
         let (mut parents, partial_traces) = parents(&spans);
         let top_down = top_down(&mut parents);
-        let mut tree = Self { enclosing_tool: vec![None; spans.len()], spans, parents, top_down, partial_traces };
+        let none = vec![None; spans.len()];
+        let mut tree = Self { enclosing_tool: none.clone(), scopes: none, spans, parents, top_down, partial_traces };
         tree.inherit();
         tree.merge_twin_spans();
         tree.merge_nested_spans();
+        tree.find_enclosures();
         tree
+    }
+
+    /// Gives spans new parents.
+    pub(super) fn graft(&mut self, children_and_parents: &[(usize, usize)]) {
+        if children_and_parents.is_empty() {
+            return;
+        }
+        for &(child, parent) in children_and_parents {
+            self.parents[child] = Some(parent);
+        }
+        self.top_down = top_down(&mut self.parents);
+        self.find_enclosures();
+    }
+
+    fn find_enclosures(&mut self) {
+        for &index in &self.top_down {
+            (self.scopes[index], self.enclosing_tool[index]) = match self.parents[index] {
+                None => (None, None),
+                Some(parent) => match self.spans[parent].role {
+                    Role::Tool(_) => (Some(parent), Some(parent)),
+                    Role::Agent => (Some(parent), self.enclosing_tool[parent]),
+                    Role::Model(_) | Role::Other => (self.scopes[parent], self.enclosing_tool[parent]),
+                },
+            };
+        }
     }
 
     /// The agents' traces, earliest first.
@@ -83,19 +112,16 @@ impl Tree {
 
     /// A framework, its MCP client and the MCP server each wrap the same call in a span.
     fn merge_nested_spans(&mut self) {
-        let mut has_agent_between = vec![false; self.spans.len()];
+        // The nearest tool span above each span, unless an agent's is nearer.
+        let mut wrapping = vec![None; self.spans.len()];
         for place in 0..self.top_down.len() {
             let index = self.top_down[place];
-            let Some(parent) = self.parents[index] else { continue };
-            (self.enclosing_tool[index], has_agent_between[index]) = match self.spans[parent].role {
-                Role::Tool(_) => (Some(parent), false),
-                Role::Agent => (self.enclosing_tool[parent], true),
-                _ => (self.enclosing_tool[parent], has_agent_between[parent]),
-            };
-            if let Some(outer) = self.enclosing_tool[index]
-                && !has_agent_between[index]
-                && self.is_same_call(outer, index)
-            {
+            wrapping[index] = self.parents[index].and_then(|parent| match self.spans[parent].role {
+                Role::Tool(_) => Some(parent),
+                Role::Agent => None,
+                Role::Model(_) | Role::Other => wrapping[parent],
+            });
+            if let Some(outer) = wrapping[index].filter(|&outer| self.is_same_call(outer, index)) {
                 self.absorb(outer, index);
             }
         }
@@ -141,17 +167,24 @@ fn distinct(spans: Vec<Span>) -> Vec<Span> {
             .map(|own| (!own.args.is_absent(), !own.args.cut, !own.result.is_absent(), !own.result.cut));
         std::cmp::Reverse((span.end, parts, span.session.is_some(), span.parent.is_some()))
     };
-    spans.sort_by(|a, b| (&a.id, &a.trace_id).cmp(&(&b.id, &b.trace_id)).then_with(|| fullness(a).cmp(&fullness(b))));
+    // Copies that are equally full may still differ, and which stays must not depend on their order.
+    let content = |span: &Span| format!("{span:?}");
+    spans.sort_unstable_by(|a, b| {
+        let by_id = (&a.id, &a.trace_id).cmp(&(&b.id, &b.trace_id));
+        by_id.then_with(|| fullness(a).cmp(&fullness(b))).then_with(|| content(a).cmp(&content(b)))
+    });
     spans.dedup_by(|a, b| a.id == b.id && a.trace_id == b.trace_id);
     spans.sort_by_key(|span| span.start);
 
-    // Logs reuse ids, so only a line that repeats a call's id, time and arguments is the same call.
+    // Logs reuse ids, so only a line that repeats a call's id, time or place, and arguments is the same call.
     let mut seen = foldhash::HashSet::default();
     let is_new: Vec<bool> = logged
         .iter()
         .map(|span| {
             let content = span.execution().map(|own| (&own.tool, &own.args.value));
-            span.id.is_none() || span.start.is_none() || seen.insert((&span.trace_id, &span.id, span.start, content))
+            let place = span.execution().and_then(|own| own.logged.as_ref()?.place);
+            let is_known_by = place.is_some() || span.id.is_some() && span.start.is_some();
+            !is_known_by || seen.insert((&span.trace_id, &span.id, span.start, place, content))
         })
         .collect();
     drop(seen);

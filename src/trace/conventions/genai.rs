@@ -1,4 +1,4 @@
-//! OpenTelemetry's GenAI and MCP conventions, and the dialects of pydantic-ai and Google's ADK.
+//! OpenTelemetry's GenAI and MCP conventions, and the dialects of pydantic-ai, Google's ADK, Strands and any-agent.
 
 use super::{Convention, Kind, RawSpan};
 
@@ -12,6 +12,8 @@ pub(in crate::trace) mod keys {
     pub(in crate::trace) const AGENT: &str = "gen_ai.agent.name";
     pub(in crate::trace) const OUTPUT: &str = "gen_ai.output.messages";
     pub(in crate::trace) const DEFINITIONS: &str = "gen_ai.tool.definitions";
+    pub(in crate::trace) const DESCRIPTION: &str = "gen_ai.tool.description";
+    pub(in crate::trace) const OPENINFERENCE_KIND: &str = "openinference.span.kind";
 
     /// The operation for a vendor's word for a kind of span.
     pub(in crate::trace) fn operation(kind: &str) -> Option<&'static str> {
@@ -28,13 +30,30 @@ pub(super) const CONVENTION: Convention = Convention {
     kind,
     tool: &["gen_ai.tool.name"],
     call_id: &[keys::CALL_ID],
-    args: &[keys::ARGS, "tool_arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args"],
-    result: &[keys::RESULT, "tool_response", "gcp.vertex.agent.tool_response", "gen_ai.output"],
-    session: &[keys::SESSION],
-    agent: &[keys::AGENT, "agent_name"],
-    output: &[keys::OUTPUT],
+    args: &[
+        keys::ARGS,
+        "tool_arguments",
+        "gen_ai.tool.args",
+        "gcp.vertex.agent.tool_call_args",
+        "gen_ai.tool.message.content",
+    ],
+    result: &[
+        keys::RESULT,
+        "tool_response",
+        "gcp.vertex.agent.tool_response",
+        "gen_ai.output",
+        "gen_ai.choice.message",
+    ],
+    session: &[keys::SESSION, "gcp.vertex.agent.session_id"],
+    agent: &[keys::AGENT, "agent_name", "gen_ai.agent.id"],
+    output: &[keys::OUTPUT, "gcp.vertex.agent.llm_response", "gen_ai.output", "gen_ai.choice.message"],
     numbered_requests: None,
-    defines_tools: |key| key == keys::DEFINITIONS,
+    defines_tools: |key| key == keys::DEFINITIONS || key == "model_request_parameters",
+    description: &[keys::DESCRIPTION],
+    error: |span| {
+        span.name(&["error.type", "rpc.response.status_code", "rpc.jsonrpc.error_code"])
+            .filter(|code| !matches!(&**code, "0" | "OK"))
+    },
 };
 
 fn kind(span: &RawSpan) -> Option<Kind> {
@@ -42,16 +61,26 @@ fn kind(span: &RawSpan) -> Option<Kind> {
     if text("logfire.span_type").is_some_and(|kind| kind == "pending_span" || kind == "log")
         || text("pydantic_ai.tool.failure_stage").is_some_and(|stage| stage == "validation")
         || text("pydantic_ai.tool.deferral.name").is_some()
+        // ADK adds a span that sums up a turn's parallel calls.
+        || text("gen_ai.tool.name").is_some_and(|tool| tool == "(merged tools)")
     {
         return Some(Kind::NotRun);
     }
     if text("mcp.method.name").is_some_and(|method| method == "tools/call") {
         return Some(Kind::Tool);
     }
-    match text(keys::OPERATION).as_deref().unwrap_or(&span.name) {
-        "execute_tool" | "running tool" => Some(Kind::Tool),
-        "chat" | "generate_content" | "text_completion" => Some(Kind::Model),
-        "invoke_agent" | "agent run" => Some(Kind::Agent),
+    // A span's name is its operation and then its subject, but a bare word proves little.
+    let by_name = || match span.name.split_once(' ') {
+        Some(("running", "tool")) => "execute_tool",
+        Some(("agent", "run")) => "invoke_agent",
+        Some((operation @ ("execute_tool" | "invoke_agent"), _)) => operation,
+        _ if span.name == "call_llm" => "call_llm",
+        _ => "",
+    };
+    match text(keys::OPERATION).as_deref().unwrap_or_else(by_name) {
+        "execute_tool" => Some(Kind::Tool),
+        "chat" | "generate_content" | "text_completion" | "call_llm" => Some(Kind::Model),
+        "invoke_agent" => Some(Kind::Agent),
         _ => None,
     }
 }

@@ -4,22 +4,18 @@ use super::{Convention, Kind, RawSpan};
 
 pub(super) const CONVENTION: Convention = Convention {
     kind,
-    tool: &[],
     call_id: &["langfuse.observation.metadata.tool_call_id"],
     args: &["langfuse.observation.input"],
     result: &["langfuse.observation.output"],
     session: &["langfuse.session.id"],
-    agent: &[],
     output: &["langfuse.observation.output"],
-    numbered_requests: None,
-    defines_tools: |_| false,
+    error: |span| {
+        let failed = span.text("langfuse.observation.level").is_some_and(|level| level == "ERROR");
+        failed.then(|| span.name(&["langfuse.observation.status_message"]).unwrap_or_default())
+    },
+    ..Convention::NONE
 };
 
 fn kind(span: &RawSpan) -> Option<Kind> {
-    match span.attributes.text("langfuse.observation.type")?.as_ref() {
-        "tool" => Some(Kind::Tool),
-        "generation" => Some(Kind::Model),
-        "agent" => Some(Kind::Agent),
-        _ => None,
-    }
+    Kind::named(&span.attributes.text("langfuse.observation.type")?)
 }

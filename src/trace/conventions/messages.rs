@@ -2,41 +2,56 @@
 
 use serde_json::Value;
 
-use crate::trace::span::{Request, name_of};
+use crate::trace::span::{Answer, Request, name_of};
 use crate::trace::{Name, Payload, ToolDefinition};
 
 /// The calls that a model's output asks for, in order.
-pub(in crate::trace) fn requests_in(output: &Value) -> Vec<Request> {
+pub(super) fn answer_in(output: Payload) -> Answer {
     let mut requests = Vec::new();
-    search(output, &mut requests);
+    search(output.value, output.cut, &mut requests);
     // LangChain keeps the provider's list beside its own.
-    let mut seen = foldhash::HashSet::default();
-    requests.retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.value.clone())));
-    requests
+    if requests.len() > 1 {
+        let mut seen = foldhash::HashSet::default();
+        requests
+            .retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.value.clone())));
+    }
+    Answer { requests, cut: output.cut }
 }
 
-fn search(value: &Value, requests: &mut Vec<Request>) {
+/// `cut` says that the output ended inside `value`, and so inside its last part.
+fn search(mut value: Value, cut: bool, requests: &mut Vec<Request>) {
+    if let Some(request) = take_request(&mut value, cut) {
+        return requests.push(request);
+    }
+    let mut search_parts = |parts: &mut dyn ExactSizeIterator<Item = Value>| {
+        while let Some(part) = parts.next() {
+            search(part, cut && parts.len() == 0, requests);
+        }
+    };
     match value {
-        Value::Array(items) => items.iter().for_each(|item| search(item, requests)),
-        Value::Object(fields) => match request(value) {
-            Some(request) => requests.push(request),
-            None => fields.values().for_each(|field| search(field, requests)),
-        },
+        Value::Array(items) => search_parts(&mut items.into_iter()),
+        Value::Object(fields) => search_parts(&mut fields.into_values()),
         _ => {}
     }
 }
 
-fn request(call: &Value) -> Option<Request> {
-    let function = call.get("function").unwrap_or(call);
-    let tool = first(function, &["name", "toolName"]).and_then(name_of)?;
-    let args = first(function, &["arguments", "args", "input"])?;
-    let id = first(call, &["call_id", "tool_id", "toolCallId", "id"]).and_then(name_of);
-    Some(Request { id, tool, args: Payload::new(args.clone()) })
+fn take_request(call: &mut Value, cut: bool) -> Option<Request> {
+    let function = call.get("function").unwrap_or(call).as_object()?;
+    let key = ["arguments", "args", "input", "tool.args"].into_iter().find(|key| function.contains_key(*key))?;
+    let cut = cut && function.keys().next_back().is_some_and(|last| last == key) && !function[key].is_string();
+    let tool = ["name", "toolName", "tool.name"].iter().find_map(|key| function.get(*key)).and_then(name_of)?;
+    let id = first(call, &["call_id", "tool_id", "toolCallId", "toolUseId", "id"]).and_then(name_of);
+    let function = if call.get("function").is_some() { call.get_mut("function")? } else { call };
+    let mut args = Payload::new(function.get_mut(key)?.take());
+    args.cut |= cut;
+    Some(Request { id, tool, args: args.without_half_value() })
 }
 
 /// The tools that a definition, or a list of them, describes. Any level may be encoded as a string.
-pub(in crate::trace) fn definitions_in(definitions: Value) -> Vec<(Name, ToolDefinition)> {
-    match Payload::new(definitions).value {
+pub(super) fn definitions_in(definitions: Value) -> Vec<(Name, ToolDefinition)> {
+    let mut definitions = Payload::new(definitions).value;
+    // pydantic-ai's request parameters.
+    match definitions.get_mut("function_tools").map(Value::take).unwrap_or(definitions) {
         Value::Array(list) => list.into_iter().filter_map(|item| definition(&Payload::new(item).value)).collect(),
         single => definition(&single).into_iter().collect(),
     }
@@ -44,13 +59,17 @@ pub(in crate::trace) fn definitions_in(definitions: Value) -> Vec<(Name, ToolDef
 
 fn definition(tool: &Value) -> Option<(Name, ToolDefinition)> {
     let tool = tool.get("function").unwrap_or(tool);
-    let schema = first(tool, &["parameters", "inputSchema", "input_schema", "schema"]);
-    let parameters = schema.and_then(|schema| schema["properties"].as_object());
+    let schema = first(tool, &["parameters", "inputSchema", "input_schema", "schema", "parameters_json_schema"]);
     let definition = ToolDefinition {
         description: tool["description"].as_str().unwrap_or_default().to_owned(),
-        parameters: parameters.into_iter().flat_map(|parameters| parameters.keys().cloned()).collect(),
+        parameters: schema.map(parameters_in).unwrap_or_default(),
     };
     Some((name_of(&tool["name"])?, definition))
+}
+
+/// The names in a JSON Schema of arguments.
+pub(super) fn parameters_in(schema: &Value) -> Vec<String> {
+    schema["properties"].as_object().into_iter().flat_map(|parameters| parameters.keys().cloned()).collect()
 }
 
 fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a Value> {

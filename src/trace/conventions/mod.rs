@@ -2,30 +2,32 @@
 //!
 //! One span can carry the keys of several, so each field is looked up by itself, in the order of `CONVENTIONS`.
 
+mod collector;
 mod genai;
 mod langfuse;
+mod langsmith;
 mod messages;
+mod numbered;
 mod openinference;
 mod traceloop;
 mod vercel;
 
-use std::hash::BuildHasher;
-
-use foldhash::HashSet;
 use serde_json::{Map, Value};
 
+pub(super) use self::collector::Collector;
 pub(super) use self::genai::keys;
-pub(super) use self::messages::{definitions_in, requests_in};
-use super::payload::Unwrapped;
-use super::span::{Attribute, Attributes, Execution, RawSpan, Request, Role, Span};
-use super::{Name, Payload, Recording};
+use self::numbered::NumberedRequests;
+use super::span::{Answer, Attribute, Attributes, Execution, RawSpan};
+use super::wrappers::Unwrapped;
+use super::{Name, Payload, is_placeholder};
 
-const CONVENTIONS: [&Convention; 5] = [
+const CONVENTIONS: [&Convention; 6] = [
     &genai::CONVENTION,
     &openinference::CONVENTION,
     &vercel::CONVENTION,
     &traceloop::CONVENTION,
     &langfuse::CONVENTION,
+    &langsmith::CONVENTION,
 ];
 
 /// Longer attributes are payloads and prompts, which a manifest has no need to address.
@@ -48,14 +50,27 @@ struct Convention {
     numbered_requests: Option<NumberedRequests>,
     /// Whether a key holds tool definitions.
     defines_tools: fn(&str) -> bool,
+    /// On a tool's span: what the tool does.
+    description: Keys,
+    /// A failure that the span's status may not show; empty if there is no text.
+    error: fn(&Attributes) -> Option<Name>,
 }
 
-/// Keys such as `{prefix}0.tool_calls.1{name}`.
-struct NumberedRequests {
-    prefix: &'static str,
-    id: &'static str,
-    name: &'static str,
-    args: &'static str,
+impl Convention {
+    const NONE: Self = Self {
+        kind: |_| None,
+        tool: &[],
+        call_id: &[],
+        args: &[],
+        result: &[],
+        session: &[],
+        agent: &[],
+        output: &[],
+        numbered_requests: None,
+        defines_tools: |_| false,
+        description: &[],
+        error: |_| None,
+    };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,60 +82,32 @@ enum Kind {
     Agent,
 }
 
-/// Collects the spans of one document.
-#[derive(Default)]
-pub(super) struct Collector {
-    pub(super) recording: Recording,
-    /// Every model span repeats the tool definitions, and parsing them once is enough.
-    seen_definitions: HashSet<u64>,
+impl Kind {
+    fn of(span: &RawSpan) -> Option<Self> {
+        CONVENTIONS.iter().filter_map(|convention| (convention.kind)(span)).min()
+    }
+
+    /// By a vendor's word for it.
+    fn named(word: &str) -> Option<Self> {
+        keys::operation(word).map(|operation| match operation {
+            "execute_tool" => Self::Tool,
+            "chat" => Self::Model,
+            _ => Self::Agent,
+        })
+    }
 }
 
-impl Collector {
-    pub(super) fn add(&mut self, raw: RawSpan) {
-        let attributes = &raw.attributes;
-        let kind = CONVENTIONS.iter().filter_map(|convention| (convention.kind)(&raw)).min();
-        let mut agent = first_name(attributes, |convention| convention.agent);
-        let role = match kind {
-            Some(Kind::Tool) if raw.start.is_none() => {
-                return self.skip(format!("tool span {} has no start time", raw.id));
-            }
-            Some(Kind::Tool) => Role::Tool(Box::new(execution(&raw))),
-            Some(Kind::Model) => Role::Model(requests(attributes)),
-            Some(Kind::Agent) => {
-                agent = agent.or_else(|| Some(raw.name.as_ref().into()));
-                Role::Agent
-            }
-            Some(Kind::NotRun) | None => Role::Other,
-        };
-        if matches!(role, Role::Model(_) | Role::Agent) {
-            self.learn_definitions(attributes);
-        }
-        let session = first_name(attributes, |convention| convention.session);
-        let RawSpan { trace_id, id, parent, start, end, origin, .. } = raw;
-        self.recording.spans.push(Span { trace_id, id: Some(id), parent, start, end, session, agent, origin, role });
-    }
+/// Whether an object under this key is one value, and not a level of dotted keys.
+pub(super) fn is_structured(key: &str) -> bool {
+    // Some conventions have a value here, and others further keys below.
+    let is_level = matches!(key, "gen_ai.output" | "gen_ai.completion");
+    !is_level && (is_payload(key) || all_keys(|convention| convention.output).any(|output| output == key))
+        || matches!(key, "tool.parameters" | "model_request_parameters")
+        || key.ends_with(".json_schema")
+}
 
-    /// Notes a span that cannot be read.
-    pub(super) fn skip(&mut self, reason: String) {
-        self.recording.unreadable.push(reason);
-    }
-
-    fn learn_definitions(&mut self, attributes: &Attributes) {
-        for (key, attribute) in &attributes.0 {
-            if !CONVENTIONS.iter().any(|convention| (convention.defines_tools)(key)) {
-                continue;
-            }
-            let hash = match attribute {
-                Attribute::Undecoded(raw) => self.seen_definitions.hasher().hash_one(raw.get()),
-                Attribute::Decoded(value) => self.seen_definitions.hasher().hash_one(value),
-            };
-            if self.seen_definitions.insert(hash) {
-                for (tool, definition) in definitions_in(attribute.value()) {
-                    self.recording.define(tool, definition);
-                }
-            }
-        }
-    }
+fn is_payload(key: &str) -> bool {
+    CONVENTIONS.iter().any(|convention| convention.args.contains(&key) || convention.result.contains(&key))
 }
 
 fn all_keys(field: fn(&Convention) -> Keys) -> impl Iterator<Item = &'static str> {
@@ -128,26 +115,29 @@ fn all_keys(field: fn(&Convention) -> Keys) -> impl Iterator<Item = &'static str
 }
 
 fn first_name(attributes: &Attributes, field: fn(&Convention) -> Keys) -> Option<Name> {
-    all_keys(field).find_map(|key| attributes.text(key)).filter(|name| !super::is_placeholder(name)).map(Name::from)
+    all_keys(field).filter_map(|key| attributes.text(key)).find(|name| !is_placeholder(name)).map(Name::from)
 }
 
 fn first_payload(attributes: &Attributes, field: fn(&Convention) -> Keys, unwrap: fn(Value) -> Unwrapped) -> Unwrapped {
     let mut found = all_keys(field).filter_map(|key| attributes.get(key)).map(|attribute| unwrap(attribute.value()));
-    found.find(|unwrapped| !unwrapped.payload.is_absent()).unwrap_or_default()
+    // A cut can leave nothing of a value, which is not the same as none being recorded.
+    found.find(|unwrapped| !unwrapped.payload.is_absent() || unwrapped.payload.cut).unwrap_or_default()
 }
 
 fn execution(raw: &RawSpan) -> Execution {
     let attributes = &raw.attributes;
     let args = first_payload(attributes, |convention| convention.args, Unwrapped::arguments);
     let result = first_payload(attributes, |convention| convention.result, Unwrapped::result);
-    let error = raw.error.clone().or_else(|| attributes.text("error.type").map(String::from));
+    let error = raw.error.clone().filter(|text| !text.is_empty()).or_else(|| {
+        CONVENTIONS.iter().find_map(|convention| (convention.error)(attributes)).map(|text| text.to_string())
+    });
     Execution {
         tool: first_name(attributes, |convention| convention.tool)
             .unwrap_or_else(|| tool_in_span_name(&raw.name).into()),
         call_id: first_name(attributes, |convention| convention.call_id).or(args.call_id).or(result.call_id),
         args: args.payload,
         result: result.payload,
-        error: error.or(result.failed.then(String::new)),
+        error: error.or((raw.error.is_some() || result.failed).then(String::new)),
         never_ended: raw.end.is_none(),
         attributes: short_attributes(attributes),
         logged: None,
@@ -155,13 +145,12 @@ fn execution(raw: &RawSpan) -> Execution {
 }
 
 fn tool_in_span_name(name: &str) -> &str {
-    let prefixes = ["execute_tool ", "tools/call ", "MCP Client Tool Call: "];
+    let prefixes = ["execute_tool ", "tools/call ", "running tool: ", "MCP Client Tool Call: "];
     prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).or(name.strip_suffix(".tool")).unwrap_or(name)
 }
 
 /// The attributes that no convention reads, for a manifest's `attributes.*` paths.
 fn short_attributes(attributes: &Attributes) -> Option<Box<Value>> {
-    let is_payload = |key: &str| all_keys(|c| c.args).chain(all_keys(|c| c.result)).any(|payload| payload == key);
     let is_short = |attribute: &Attribute| match attribute {
         Attribute::Undecoded(raw) => raw.get().len() <= MAX_KEPT_ATTRIBUTE_BYTES,
         Attribute::Decoded(Value::String(text)) => text.len() <= MAX_KEPT_ATTRIBUTE_BYTES,
@@ -172,32 +161,12 @@ fn short_attributes(attributes: &Attributes) -> Option<Box<Value>> {
     (!kept.is_empty()).then(|| Box::new(kept.into()))
 }
 
-fn requests(attributes: &Attributes) -> Vec<Request> {
+fn answer(attributes: &Attributes) -> Answer {
     let numbered = CONVENTIONS.iter().filter_map(|convention| convention.numbered_requests.as_ref());
     let outputs = all_keys(|convention| convention.output).filter_map(|key| attributes.get(key));
     numbered
-        .map(|keys| keys.read(attributes))
-        .chain(outputs.map(|output| requests_in(&Payload::new(output.value()).value)))
-        .find(|requests| !requests.is_empty())
+        .map(|keys| Answer { requests: keys.read(attributes), cut: false })
+        .chain(outputs.map(|output| messages::answer_in(Payload::new(output.value()))))
+        .find(|answer| !answer.requests.is_empty())
         .unwrap_or_default()
-}
-
-impl NumberedRequests {
-    fn read(&self, attributes: &Attributes) -> Vec<Request> {
-        let own: foldhash::HashMap<&str, &Attribute> =
-            attributes.0.iter().filter_map(|(key, value)| Some((key.strip_prefix(self.prefix)?, value))).collect();
-        let mut stems: Vec<&str> = own.keys().filter_map(|key| key.strip_suffix(self.name)).collect();
-        stems.retain(|stem| stem.contains(".tool_calls."));
-        // Shorter first, so that call 10 follows call 9.
-        stems.sort_by_key(|stem| (stem.len(), *stem));
-        let request = |stem: &str| {
-            let part = |suffix: &str| own.get(format!("{stem}{suffix}").as_str());
-            Some(Request {
-                id: part(self.id).and_then(|id| id.text()).map(Name::from),
-                tool: part(self.name)?.text()?.into(),
-                args: part(self.args).map(|args| Payload::new(args.value())).unwrap_or_default(),
-            })
-        };
-        stems.into_iter().filter_map(request).collect()
-    }
 }

@@ -1,6 +1,6 @@
 //! OpenInference, as Phoenix and Arize record it.
 
-use super::{Convention, Kind, NumberedRequests, RawSpan};
+use super::{Convention, Kind, NumberedRequests, RawSpan, keys};
 
 pub(super) const CONVENTION: Convention = Convention {
     kind,
@@ -10,7 +10,6 @@ pub(super) const CONVENTION: Convention = Convention {
     result: &["output.value"],
     session: &["session.id"],
     agent: &["agent.name"],
-    output: &[],
     numbered_requests: Some(NumberedRequests {
         prefix: "llm.output_messages.",
         id: ".tool_call.id",
@@ -18,10 +17,12 @@ pub(super) const CONVENTION: Convention = Convention {
         args: ".tool_call.function.arguments",
     }),
     defines_tools: |key| key.starts_with("llm.tools."),
+    description: &["tool.description"],
+    ..Convention::NONE
 };
 
 fn kind(span: &RawSpan) -> Option<Kind> {
-    match span.attributes.text("openinference.span.kind")?.as_ref() {
+    match span.attributes.text(keys::OPENINFERENCE_KIND)?.as_ref() {
         "TOOL" => Some(Kind::Tool),
         // The LangChain instrumentation calls any span an agent that has "agent" in its name.
         "AGENT" if span.attributes.get("tool.name").is_some() => Some(Kind::Tool),

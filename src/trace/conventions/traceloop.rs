@@ -7,7 +7,6 @@ const FIRST_REQUEST: &str = "gen_ai.completion.0.tool_calls.0.name";
 pub(super) const CONVENTION: Convention = Convention {
     kind,
     tool: &["traceloop.entity.name"],
-    call_id: &[],
     args: &["traceloop.entity.input"],
     result: &["traceloop.entity.output"],
     session: &[
@@ -15,15 +14,13 @@ pub(super) const CONVENTION: Convention = Convention {
         "traceloop.association.properties.thread_id",
         "traceloop.association.properties.conversation_id",
     ],
-    agent: &[],
-    output: &[],
     numbered_requests: Some(NumberedRequests {
         prefix: "gen_ai.completion.",
         id: ".id",
         name: ".name",
         args: ".arguments",
     }),
-    defines_tools: |_| false,
+    ..Convention::NONE
 };
 
 fn kind(span: &RawSpan) -> Option<Kind> {

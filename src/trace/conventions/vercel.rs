@@ -20,8 +20,8 @@ pub(super) const CONVENTION: Convention = Convention {
     ],
     agent: &["ai.telemetry.functionId"],
     output: &["ai.response.toolCalls"],
-    numbered_requests: None,
     defines_tools: |key| key == "ai.prompt.tools",
+    ..Convention::NONE
 };
 
 fn kind(span: &RawSpan) -> Option<Kind> {

@@ -1,15 +1,68 @@
-//! LangSmith's runs, as either version of its API returns them.
+//! LangSmith's runs, as either version of its API returns them, and as its SDK sends them.
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{Collector, Format, Record};
-use crate::trace::Origin;
-use crate::trace::conventions::keys;
+use super::format::{Format, Read, read_each};
+use super::record::Record;
+use crate::trace::conventions::{Collector, keys};
 use crate::trace::span::{Attributes, RawSpan, name_of};
+use crate::trace::{Name, Origin};
 
-pub(super) const FORMAT: Format = Format { recognises: |record| record.has("run_type"), read };
+/// How deep an export may nest runs in their parents.
+const MAX_CHILD_DEPTH: usize = 64;
+
+pub(super) const RUN: Format = Format {
+    recognises: |record| record.has("run_type"),
+    read: Read::Each(|run, collector| read_tree(run, collector, 0)),
+};
+
+/// The SDK posts a run when it starts and patches it when it ends, singly or in batches.
+pub(super) const INGESTED: Format = Format {
+    recognises: |record| {
+        record.text("operation").is_some_and(|operation| operation == "post" || operation == "patch")
+            || record.raw(["post", "patch"]).is_some_and(|batch| batch.get().starts_with('['))
+    },
+    read: Read::Together(read_ingested),
+};
+
+fn read_ingested(records: Vec<Record>, collector: &mut Collector) {
+    let mut operations = Vec::new();
+    for record in records {
+        match record.text("operation") {
+            Some(operation) => operations.push((operation == "patch", record)),
+            None => {
+                operations.extend(record.records("post").map(|post| (false, post)));
+                operations.extend(record.records("patch").map(|patch| (true, patch)));
+            }
+        }
+    }
+    // A field is looked up from the front, so a patch's come first.
+    operations.sort_by_key(|(is_patch, _)| !is_patch);
+    let mut runs = Vec::<Record>::new();
+    let mut places = HashMap::<Name, usize>::default();
+    for (_, operation) in operations {
+        let place = operation.name("id").map_or(runs.len(), |id| *places.entry(id).or_insert(runs.len()));
+        match runs.get_mut(place) {
+            Some(run) => run.fields.extend(operation.fields),
+            None => runs.push(operation),
+        }
+    }
+    read_each(runs, collector, |run, collector| match run.raw("run_type") {
+        Some(_) => read(run, collector),
+        None => Err("a run is patched here but posted nowhere in this file".to_owned()),
+    });
+}
+
+fn read_tree(run: &Record, collector: &mut Collector, depth: usize) -> Result<(), String> {
+    if depth > MAX_CHILD_DEPTH {
+        return Err(format!("\"child_runs\" is nested more than {MAX_CHILD_DEPTH} deep; export the runs as a list"));
+    }
+    read_each(run.records("child_runs"), collector, |child, collector| read_tree(child, collector, depth + 1));
+    read(run, collector)
+}
 
 fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
     let id = run.required("id")?;
@@ -28,11 +81,12 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
     match operation {
         Some("execute_tool") => {
             attributes.set(keys::CALL_ID, extra["tool_call_id"].clone());
+            attributes.set(keys::DESCRIPTION, run.value(["serialized", "manifest"])?["description"].clone());
             attributes.set(keys::ARGS, run.value("inputs")?);
             attributes.set(keys::RESULT, returned(run.value("outputs")?));
         }
         Some(_) => {
-            attributes.set(keys::OUTPUT, run.value("outputs")?);
+            attributes.set_raw(keys::OUTPUT, run.raw("outputs"));
             attributes.set(keys::DEFINITIONS, extra["invocation_params"]["tools"].clone());
         }
         None => {}
@@ -42,8 +96,10 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
     let parent = run.name("parent_run_id").or_else(|| ancestors.as_array()?.last().and_then(name_of));
     let failed =
         run.text("status").is_some_and(|status| ["error", "cancelled"].contains(&status.to_lowercase().as_str()));
+    // Each step of the dotted order is a time, `Z` and a run's id, from the root down.
+    let root = || Some(run.text("dotted_order")?.split('.').next()?.split_once('Z')?.1.into());
     collector.add(RawSpan {
-        trace_id: run.name("trace_id").unwrap_or_else(|| id.clone()),
+        trace_id: run.name("trace_id").or_else(root).unwrap_or_else(|| id.clone()),
         id,
         parent,
         name: run.text("name").unwrap_or_default(),

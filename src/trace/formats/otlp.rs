@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use base64::Engine;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::{Collector, Format, Record, cause};
-use crate::trace::span::{Attribute, Attributes, RawSpan, raw_text};
-use crate::trace::{Name, Origin, Time};
+use super::attributes::{KeyValue, from_pairs};
+use super::format::{Format, Read};
+use super::ids;
+use super::record::Record;
+use crate::trace::conventions::Collector;
+use crate::trace::span::RawSpan;
+use crate::trace::{Origin, Time, json};
 
 const ROOTS: [&str; 3] = ["resourceSpans", "batches", "resource_spans"];
 
-pub(super) const FORMAT: Format = Format { recognises: |record| ROOTS.iter().any(|key| record.has(key)), read };
+pub(super) const FORMAT: Format = Format { recognises: |record| record.has(ROOTS), read: Read::Each(read) };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,11 +45,11 @@ struct ScopeSpans<'a> {
 #[serde(rename_all = "camelCase")]
 struct Span<'a> {
     #[serde(borrow, alias = "trace_id")]
-    trace_id: Cow<'a, str>,
+    trace_id: &'a RawValue,
     #[serde(borrow, alias = "span_id")]
-    span_id: Cow<'a, str>,
-    #[serde(alias = "parent_span_id")]
-    parent_span_id: Option<String>,
+    span_id: &'a RawValue,
+    #[serde(borrow, alias = "parent_span_id")]
+    parent_span_id: Option<&'a RawValue>,
     #[serde(borrow, default)]
     name: Cow<'a, str>,
     #[serde(borrow, alias = "start_time_unix_nano")]
@@ -75,110 +78,53 @@ struct Status {
     message: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct KeyValue<'a> {
-    #[serde(borrow)]
-    key: Cow<'a, str>,
-    #[serde(borrow)]
-    value: Option<AnyValue<'a>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AnyValue<'a> {
-    #[serde(borrow, alias = "string_value", alias = "doubleValue", alias = "double_value")]
-    #[serde(alias = "boolValue", alias = "bool_value")]
-    string_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "int_value")]
-    int_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "array_value")]
-    array_value: Option<Values<AnyValue<'a>>>,
-    #[serde(borrow, alias = "kvlist_value")]
-    kvlist_value: Option<Values<KeyValue<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Values<T> {
-    values: Option<Vec<T>>,
-}
-
 fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
-    let Some(resources) = ROOTS.iter().find_map(|key| record.raw(key)) else { return Ok(()) };
+    let Some(resources) = record.raw(ROOTS) else { return Ok(()) };
     let resources: Vec<ResourceSpans> =
-        serde_json::from_str(resources.get()).map_err(|error| format!("not valid OTLP ({})", cause(&error)))?;
+        serde_json::from_str(resources.get()).map_err(|error| format!("not valid OTLP ({})", json::cause(&error)))?;
     for ResourceSpans { resource, scope_spans } in resources {
-        let origin = Arc::new(attributes(resource.and_then(|resource| resource.attributes)).origin());
+        let origin = Arc::new(from_pairs(resource.and_then(|resource| resource.attributes)).origin());
         for span in scope_spans.into_iter().flatten().flat_map(|scope| scope.spans).flatten() {
-            match serde_json::from_str::<Span>(span.get()) {
-                Ok(span) => collector.add(span.into_raw(&origin)),
-                Err(error) => {
-                    let id = Record::parse(span)
-                        .and_then(|span| span.text("spanId"))
-                        .map_or("with no id".into(), |id| hex_id(&id));
-                    collector.skip(format!("span {id}: {}", cause(&error)));
-                }
-            }
+            read_span(span, &origin, collector);
         }
     }
     Ok(())
 }
 
+fn read_span(text: &RawValue, origin: &Arc<Origin>, collector: &mut Collector) {
+    let span = serde_json::from_str::<Span>(text.get()).map_err(|error| json::cause(&error));
+    match span.and_then(|span| span.into_raw(origin).ok_or_else(|| "an id is empty".to_owned())) {
+        Ok(span) => collector.add(span),
+        Err(reason) => match Record::parse(text).and_then(|span| ids::span(span.raw(["spanId", "span_id"])?)) {
+            Some(id) => collector.skip(format!("span {id}: {reason}")),
+            None => collector.skip_at(text.get(), format!("a span with no id: {reason}")),
+        },
+    }
+}
+
 impl<'a> Span<'a> {
-    fn into_raw(self, origin: &Arc<Origin>) -> RawSpan<'a> {
-        let time =
-            |raw: Option<&RawValue>| raw_text(raw?).and_then(|text| Time::parse(&text)).filter(|time| time.0 > 0);
-        let mut own = attributes(self.attributes);
-        let mut exception = None;
-        for event in self.events.into_iter().flatten() {
-            let details = attributes(event.attributes);
-            match event.name.as_ref() {
-                "exception" => exception = details.name(&["exception.message", "exception.type"]),
-                "gen_ai.client.inference.operation.details" => own.0.extend(details.0),
-                _ => {}
-            }
-        }
-        let failure = self.status.filter(|status| status.code == 2 || status.code == "STATUS_CODE_ERROR");
-        RawSpan {
-            trace_id: hex_id(&self.trace_id),
-            id: hex_id(&self.span_id),
-            parent: self.parent_span_id.map(|id| hex_id(&id)).filter(|id| id.bytes().any(|digit| digit != b'0')),
+    fn into_raw(self, origin: &Arc<Origin>) -> Option<RawSpan<'a>> {
+        let time = |raw: Option<&RawValue>| Time::from_unix_nanos(&json::text(raw?)?);
+        let failure = self.status.filter(|status| is_error(&status.code));
+        let mut span = RawSpan {
+            trace_id: ids::trace(self.trace_id)?,
+            id: ids::span(self.span_id)?,
+            parent: self.parent_span_id.and_then(ids::parent),
             name: self.name,
             start: time(self.start_time_unix_nano),
             end: time(self.end_time_unix_nano),
-            error: failure.map(|status| exception.as_deref().map(str::to_owned).or(status.message).unwrap_or_default()),
+            error: failure.map(|status| status.message.unwrap_or_default()),
             origin: Arc::clone(origin),
-            attributes: own,
+            attributes: from_pairs(self.attributes),
+        };
+        for event in self.events.into_iter().flatten() {
+            span.add_event(&event.name, from_pairs(event.attributes));
         }
+        Some(span)
     }
 }
 
-/// An id in lower-case hex. Base64 is told by its length and padding: a hex id is valid base64 too.
-fn hex_id(id: &str) -> Name {
-    let is_base64 = matches!(id.len(), 12 | 24) && id.ends_with('=');
-    match is_base64.then(|| base64::engine::general_purpose::STANDARD.decode(id)) {
-        Some(Ok(bytes)) => hex::encode(bytes).into(),
-        _ => id.to_ascii_lowercase().into(),
-    }
-}
-
-fn attributes(list: Option<Vec<KeyValue<'_>>>) -> Attributes<'_> {
-    Attributes(list.into_iter().flatten().filter_map(|pair| Some((pair.key, pair.value?.into_attribute()))).collect())
-}
-
-impl<'a> AnyValue<'a> {
-    fn into_attribute(self) -> Attribute<'a> {
-        if let Some(scalar) = self.string_value {
-            return Attribute::Undecoded(scalar);
-        }
-        Attribute::Decoded(if let Some(integer) = self.int_value {
-            raw_text(integer).and_then(|digits| digits.parse::<i64>().ok()).into()
-        } else if let Some(list) = self.array_value {
-            list.values.into_iter().flatten().map(|item| item.into_attribute().value()).collect()
-        } else if let Some(pairs) = self.kvlist_value {
-            let fields = attributes(pairs.values).0.into_iter().map(|(key, field)| (key.into_owned(), field.value()));
-            fields.collect::<Map<_, _>>().into()
-        } else {
-            Value::Null
-        })
-    }
+/// Whether a status code says that the span failed: 2, `ERROR`, `STATUS_CODE_ERROR` or `StatusCode.ERROR`.
+pub(super) fn is_error(code: &Value) -> bool {
+    code == 2 || code.as_str().is_some_and(|code| code == "2" || code.to_ascii_uppercase().ends_with("ERROR"))
 }

@@ -5,19 +5,22 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Collector, Format, Record};
+use super::format::{Format, Read};
+use super::record::Record;
+use crate::trace::conventions::Collector;
 use crate::trace::span::{Execution, Logged, Role, Span};
 use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
 
-pub(super) const CALL: Format = Format { recognises: |record| record.has("tool"), read: read_call };
-pub(super) const CHANGE: Format = Format { recognises: |record| record.has("resource"), read: read_change };
+pub(super) const CALL: Format = Format { recognises: |record| record.has("tool"), read: Read::Each(read_call) };
+pub(super) const CHANGE: Format = Format { recognises: |record| record.has("resource"), read: Read::Each(read_change) };
 
 fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let (start, end) = (record.time("start")?, record.time("end")?);
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         return Err("\"end\" is before \"start\"".to_owned());
     }
-    let never_ended = end.is_none() && record.has("end") && start.is_some();
+    // A log that has no times may write null for both.
+    let never_ended = end.is_none() && record.has("end") && (start.is_some() || !record.has("start"));
     let error = match record.value("error")? {
         Value::Null | Value::Bool(false) => None,
         Value::Bool(true) => Some(String::new()),
@@ -25,8 +28,8 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         structured => Some(structured.to_string()),
     };
     let cut = record.value("cut")?;
-    let payload = |key: &str| {
-        let mut payload = Payload::new(record.value(key)?);
+    let payload = |key: &str, parse: fn(Value) -> Payload| {
+        let mut payload = parse(record.value(key)?);
         payload.cut |= cut.as_array().is_some_and(|cut| cut.iter().any(|part| part == key));
         Ok::<_, String>(payload)
     };
@@ -34,12 +37,12 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let execution = Execution {
         tool: record.required("tool")?,
         call_id: id.clone(),
-        args: payload("args")?,
-        result: payload("result")?,
+        args: payload("args", Payload::arguments)?,
+        result: payload("result", Payload::new)?,
         error,
         never_ended,
         attributes: Some(record.value("attributes")?).filter(Value::is_object).map(Box::new),
-        logged: Some(Logged { turn: record.name("turn"), span_id: record.name("span_id"), change: None }),
+        logged: Some(Logged { turn: record.name("turn"), span_id: record.name("span_id"), ..Logged::default() }),
     };
     let session = record.name("session");
     collector.recording.spans.push(Span {
@@ -145,7 +148,7 @@ impl<'a> From<&'a ToolCall> for PlainCall<'a> {
                 .map_or(Value::Null, |text| if text.is_empty() { true.into() } else { text.into() }),
             cut: parts.into_iter().filter(|(_, payload)| payload.cut).map(|(part, _)| part).collect(),
             start: call.start.map(Time::to_rfc3339),
-            end: call.start.map(|_| call.end.map(Time::to_rfc3339)),
+            end: (call.end.is_some() || call.never_ended).then(|| call.end.map(Time::to_rfc3339)),
         }
     }
 }

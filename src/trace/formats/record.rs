@@ -8,82 +8,106 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::cause;
-use crate::trace::span::raw_text;
-use crate::trace::{Name, Time};
+use crate::trace::text::one_line;
+use crate::trace::{Name, Time, json};
 
-pub(super) struct Record<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+#[derive(Clone, Default)]
+pub(super) struct Record<'a> {
+    pub(super) fields: Vec<(Cow<'a, str>, &'a RawValue)>,
+    /// Its text in the document, by which a message says where it is.
+    pub(super) source: &'a str,
+}
+
+/// A field's key, or its spellings in order of preference.
+pub(super) trait Key: Copy {
+    fn spellings(&self) -> &[&str];
+}
+
+impl Key for &str {
+    fn spellings(&self) -> &[&str] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl<const N: usize> Key for [&str; N] {
+    fn spellings(&self) -> &[&str] {
+        self
+    }
+}
 
 impl<'a> Record<'a> {
     pub(super) fn parse(value: &'a RawValue) -> Option<Self> {
-        serde_json::from_str(value.get()).ok()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        let source = value.get();
+        source.starts_with('{').then(|| serde_json::from_str(source).ok()).flatten().map(|own| Self { source, ..own })
     }
 
     /// Whether the key is there, even if null.
-    pub(super) fn has(&self, key: &str) -> bool {
-        self.0.iter().any(|(name, _)| name == key)
+    pub(super) fn has(&self, key: impl Key) -> bool {
+        self.fields.iter().any(|(name, _)| key.spellings().contains(&name.as_ref()))
     }
 
     /// The value under `key`, unless it is null.
-    pub(super) fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.0.iter().find(|(name, value)| name == key && value.get() != "null").map(|(_, value)| *value)
+    pub(super) fn raw(&self, key: impl Key) -> Option<&'a RawValue> {
+        let under = |key: &&str| self.fields.iter().find(|(name, value)| name == key && value.get() != "null");
+        key.spellings().iter().find_map(under).map(|(_, value)| *value)
     }
 
-    /// The list or object under `key`.
-    pub(super) fn structure(&self, key: &str) -> Option<&'a RawValue> {
-        self.raw(key).filter(|value| value.get().starts_with(['[', '{']))
+    pub(super) fn is_true(&self, key: impl Key) -> bool {
+        self.raw(key).is_some_and(|value| value.get() == "true")
     }
 
-    pub(super) fn record(&self, key: &str) -> Option<Self> {
+    pub(super) fn record(&self, key: impl Key) -> Option<Self> {
         self.raw(key).and_then(Self::parse)
     }
 
-    pub(super) fn text(&self, key: &str) -> Option<Cow<'a, str>> {
-        self.raw(key).and_then(raw_text).filter(|text| !text.is_empty())
+    /// The objects in the list under `key`.
+    pub(super) fn records(&self, key: impl Key) -> impl Iterator<Item = Self> {
+        self.raw(key).map(items).into_iter().flatten().filter_map(Self::parse)
     }
 
-    pub(super) fn name(&self, key: &str) -> Option<Name> {
+    pub(super) fn text(&self, key: impl Key) -> Option<Cow<'a, str>> {
+        key.spellings().iter().find_map(|&key| self.raw(key).and_then(json::text).filter(|text| !text.is_empty()))
+    }
+
+    pub(super) fn name(&self, key: impl Key) -> Option<Name> {
         self.text(key).map(Name::from)
     }
 
-    pub(super) fn required(&self, key: &str) -> Result<Name, String> {
-        self.name(key).ok_or_else(|| format!("\"{key}\" is missing or is not text"))
+    pub(super) fn required(&self, key: impl Key) -> Result<Name, String> {
+        self.name(key).ok_or_else(|| format!("\"{}\" is missing or is not text", key.spellings()[0]))
     }
 
     /// The value under `key`; null if there is none.
-    pub(super) fn value(&self, key: &str) -> Result<Value, String> {
+    pub(super) fn value(&self, key: impl Key) -> Result<Value, String> {
         let Some(raw) = self.raw(key) else { return Ok(Value::Null) };
-        serde_json::from_str(raw.get()).map_err(|error| match cause(&error).as_str() {
-            "recursion limit exceeded" => format!("\"{key}\" is nested more than 128 deep"),
-            cause => format!("\"{key}\" cannot be read ({cause})"),
+        json::value(raw)
+            .ok_or_else(|| format!("\"{}\" is nested more than {} deep", key.spellings()[0], json::MAX_DEPTH))
+    }
+
+    pub(super) fn time(&self, key: impl Key) -> Result<Option<Time>, String> {
+        let Some(raw) = self.raw(key).filter(|raw| raw.get() != "\"\"") else { return Ok(None) };
+        // JavaScript's SDK holds a time as seconds and nanoseconds.
+        let pair =
+            || serde_json::from_str(raw.get()).ok().and_then(|(seconds, nanos)| Time::from_parts(seconds, nanos));
+        json::text(raw).and_then(|text| Time::parse(&text)).or_else(pair).map(Some).ok_or_else(|| {
+            let (key, found) = (key.spellings()[0], one_line(raw.get(), 60));
+            format!("\"{key}\" is {found}, which is not a time; write it like 2026-03-02T10:10:00.310Z")
         })
     }
 
-    pub(super) fn time(&self, key: &str) -> Result<Option<Time>, String> {
-        let Some(raw) = self.raw(key).filter(|raw| raw.get() != "\"\"") else { return Ok(None) };
-        match raw_text(raw).and_then(|text| Time::parse(&text)) {
-            None => Err(format!("\"{key}\" is {raw}, which is not a time; write it like 2026-03-02T10:10:00.310Z")),
-            time => Ok(time),
-        }
+    pub(super) fn number(&self, key: impl Key) -> Option<f64> {
+        self.text(key)?.parse().ok()
     }
+}
 
-    /// Why no format knows this record.
-    pub(super) fn why_unknown(&self, expected: &str) -> String {
-        if let Some(error) = ["errors", "error", "detail"].iter().find_map(|key| self.raw(key)) {
-            return format!("this is an API's error response, not a trace: {error}");
-        }
-        let keys: Vec<&str> = self.0.iter().take(6).map(|(key, _)| key.as_ref()).collect();
-        format!("expected {expected}, but found an object with the keys [{}]", keys.join(", "))
-    }
+/// The items of a list, undecoded; none if the value is not a list.
+pub(super) fn items(list: &RawValue) -> Vec<&RawValue> {
+    serde_json::from_str(list.get()).unwrap_or_default()
 }
 
 /// A string that is copied only if it has escapes.
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Record<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -98,10 +122,10 @@ impl<'de> Deserialize<'de> for Record<'de> {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut fields = Vec::with_capacity(16);
-                while let Some((Key(key), value)) = map.next_entry()? {
+                while let Some((Borrowed(key), value)) = map.next_entry()? {
                     fields.push((key, value));
                 }
-                Ok(Record(fields))
+                Ok(Record { fields, source: "" })
             }
         }
 

@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Collector, Format, Record};
-use crate::trace::conventions::keys;
+use super::format::{Format, Read};
+use super::record::Record;
+use crate::trace::conventions::{Collector, keys};
 use crate::trace::span::{Attributes, RawSpan, name_of};
 use crate::trace::{Name, Origin};
 
 pub(super) const EXPORTED: Format = Format {
     recognises: |record| record.record("attributes").is_some_and(|span| span.has("span_kind") && span.has("start_ns")),
-    read: |record, collector| {
+    read: Read::Each(|record, collector| {
         let span = record.record("attributes").ok_or("\"attributes\" is missing")?;
         read(&span, &span, collector)
-    },
+    }),
 };
 
 pub(super) const SENT: Format = Format {
     recognises: |record| record.has("start_ns") && record.has("meta"),
-    read: |span, collector| read(span, &span.record("meta").ok_or("\"meta\" is not an object")?, collector),
+    read: Read::Each(|span, collector| read(span, &span.record("meta").ok_or("\"meta\" is not an object")?, collector)),
 };
 
 /// The SDK puts input, output and kind under `meta`, and the API beside the rest.
@@ -32,10 +33,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
     let metadata = content.value("metadata")?;
     let session =
         span.name("session_id").or_else(|| tag("session_id")).or_else(|| name_of(&metadata["conversation_id"]));
-    let kind = content
-        .text("span_kind")
-        .or_else(|| content.text("span.kind"))
-        .or_else(|| content.record("span")?.text("kind"));
+    let kind = content.text(["span_kind", "span.kind"]).or_else(|| content.record("span")?.text("kind"));
 
     let operation = kind.and_then(|kind| keys::operation(&kind));
     let mut attributes = Attributes::default();
@@ -45,19 +43,21 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
         Some("execute_tool") => {
             let recorded = |key| content.value(key).map(|side| Some(side["value"].clone()).filter(|value| value != ""));
             attributes.set(keys::CALL_ID, metadata["tool_id"].clone());
+            attributes.set(keys::DESCRIPTION, metadata["tool_description"].clone());
+            attributes.set(keys::DESCRIPTION, metadata["tool_info"]["description"].clone());
             attributes.set(keys::ARGS, recorded("input")?);
             attributes.set(keys::RESULT, recorded("output")?);
         }
         Some("chat") => {
-            attributes.set(keys::OUTPUT, content.value("output")?);
-            attributes.set(keys::DEFINITIONS, content.value("tool_definitions")?);
+            attributes.set_raw(keys::OUTPUT, content.raw("output"));
+            attributes.set_raw(keys::DEFINITIONS, content.raw("tool_definitions"));
         }
         _ => {}
     }
 
     // The API documents nanoseconds and shows milliseconds, so the size decides.
     let start = span.time("start_ns")?;
-    let duration = span.value("duration")?.as_f64();
+    let duration = span.number("duration");
     let error = content.value("error")?;
     let message = [&error["message"], &error["type"]].into_iter().find_map(Value::as_str).map(str::to_owned);
     collector.add(RawSpan {

@@ -1,0 +1,111 @@
+//! Keeps what matters of each span of a document.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::{HashMap, HashSet};
+use serde_json::value::RawValue;
+
+use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, numbered};
+use crate::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
+use crate::trace::{Name, Recording};
+
+#[derive(Default)]
+pub(in crate::trace) struct Collector {
+    pub(in crate::trace) recording: Recording,
+    /// What could not be read, each with the address of its text. Lines are counted once, at the end.
+    pub(in crate::trace) skipped: Vec<(usize, String)>,
+    /// Every model span repeats the tool definitions, and parsing them once is enough.
+    seen_definitions: HashSet<u64>,
+    uses_of_names: HashMap<String, usize>,
+}
+
+impl Collector {
+    pub(in crate::trace) fn add(&mut self, raw: RawSpan) {
+        let attributes = &raw.attributes;
+        let mut agent = first_name(attributes, |convention| convention.agent);
+        let mut end = raw.end;
+        let role = match Kind::of(&raw) {
+            Some(Kind::Tool) if raw.start.is_none() => {
+                return self.skip(format!("tool span {} has no start time", raw.id));
+            }
+            Some(Kind::Tool) => {
+                let execution = execution(&raw);
+                self.learn_own_definition(&execution.tool, attributes);
+                // The provider ran it, and the span was made afterwards, so it shows no overlap.
+                if attributes.text("gen_ai.tool.type").is_some_and(|kind| kind == "extension") {
+                    end = end.and(raw.start);
+                }
+                Role::Tool(Box::new(execution))
+            }
+            Some(Kind::Model) => Role::Model(answer(attributes)),
+            Some(Kind::Agent) => {
+                agent = agent.or_else(|| Some(agent_in_span_name(&raw.name).into()));
+                Role::Agent
+            }
+            Some(Kind::NotRun) | None => Role::Other,
+        };
+        if matches!(role, Role::Model(_) | Role::Agent) {
+            self.learn_offered_definitions(attributes);
+        }
+        let session = first_name(attributes, |convention| convention.session);
+        let RawSpan { trace_id, id, parent, start, origin, .. } = raw;
+        self.recording.spans.push(Span { trace_id, id: Some(id), parent, start, end, session, agent, origin, role });
+    }
+
+    /// Notes something that cannot be read, where `reason` says which.
+    pub(in crate::trace) fn skip(&mut self, reason: String) {
+        self.recording.unreadable.push(reason);
+    }
+
+    /// Notes that a part of the document's text cannot be read.
+    pub(in crate::trace) fn skip_at(&mut self, part: &str, reason: String) {
+        self.skipped.push((part.as_ptr().addr(), reason));
+    }
+
+    /// The name, numbered if this document has used it before.
+    pub(in crate::trace) fn unique(&mut self, name: &str) -> Name {
+        match self.uses_of_names.entry(name.to_owned()).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => name.into(),
+            uses => format!("{name}-{uses}").into(),
+        }
+    }
+
+    pub(in crate::trace) fn define_all(&mut self, definitions: &RawValue) {
+        self.learn(&Attribute::Undecoded(definitions));
+    }
+
+    fn learn_own_definition(&mut self, tool: &Name, attributes: &Attributes) {
+        let description = all_keys(|convention| convention.description).find_map(|key| attributes.get(key));
+        let schema = attributes.get("tool.parameters");
+        if description.is_some() && self.is_new((tool, description, schema)) {
+            self.recording.define(tool.clone(), numbered::definition(description, schema));
+        }
+    }
+
+    fn learn_offered_definitions(&mut self, attributes: &Attributes) {
+        for (key, attribute) in &attributes.0 {
+            if CONVENTIONS.iter().any(|convention| (convention.defines_tools)(key)) {
+                self.learn(attribute);
+            }
+        }
+        for (tool, definition) in numbered::definitions(attributes) {
+            self.recording.define(tool, definition);
+        }
+    }
+
+    fn learn(&mut self, definitions: &Attribute) {
+        if self.is_new(definitions) {
+            for (tool, definition) in messages::definitions_in(definitions.value()) {
+                self.recording.define(tool, definition);
+            }
+        }
+    }
+
+    fn is_new(&mut self, definition: impl Hash) -> bool {
+        self.seen_definitions.insert(self.seen_definitions.hasher().hash_one(definition))
+    }
+}
+
+fn agent_in_span_name(name: &str) -> &str {
+    name.strip_prefix("invoke_agent ").or(name.strip_suffix(".agent")).unwrap_or(name)
+}

@@ -1,0 +1,210 @@
+//! The wrappers that instrumentations put around arguments and results.
+
+use serde_json::{Map, Value};
+
+use super::payload::{MAX_WRAPPERS, parse_text};
+use super::span::name_of;
+use super::{Name, Payload};
+
+/// A payload, and what its wrappers said of the call.
+#[derive(Debug, Default)]
+pub(super) struct Unwrapped {
+    pub(super) payload: Payload,
+    pub(super) call_id: Option<Name>,
+    pub(super) failed: bool,
+    /// An outer wrapper said that a tool message is inside, which a cut may leave with nothing to know it by.
+    expects_message: bool,
+}
+
+/// An object that may be a wrapper.
+struct Wrapper<'a> {
+    fields: &'a mut Map<String, Value>,
+    cut: bool,
+}
+
+/// What was inside a wrapper, and whether the wrapper's cut can have reached it.
+type Inner = Option<(Value, bool)>;
+
+impl Wrapper<'_> {
+    fn has(&self, key: &str) -> bool {
+        self.fields.contains_key(key)
+    }
+
+    fn is_cut_at(&self, key: &str) -> bool {
+        self.cut && self.fields.keys().next_back().is_some_and(|last| last == key)
+    }
+
+    fn is_of_type(&self, kind: &str) -> bool {
+        self.fields.get("type").is_some_and(|own| own == kind)
+    }
+
+    fn take(&mut self, key: &str) -> Inner {
+        // A string that holds a structure shows by itself whether it is whole.
+        let cut = self.is_cut_at(key) && !self.fields.get(key)?.is_string();
+        Some((self.fields.swap_remove(key)?, cut))
+    }
+}
+
+impl Unwrapped {
+    pub(super) fn arguments(value: Value) -> Self {
+        let unwrapped = Self::peel(value, Self::inner_arguments);
+        Self { payload: unwrapped.payload.without_half_value(), ..unwrapped }
+    }
+
+    pub(super) fn result(value: Value) -> Self {
+        Self::peel(value, Self::inner_result)
+    }
+
+    fn peel(value: Value, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
+        let mut unwrapped = Self::default();
+        let mut payload = Payload::new(value);
+        for _ in 0..MAX_WRAPPERS {
+            let wrapper = payload.value.as_object_mut().map(|fields| Wrapper { fields, cut: payload.cut });
+            let Some((value, cut)) = wrapper.and_then(|wrapper| inner(&mut unwrapped, wrapper)) else { break };
+            payload = Payload::new(value);
+            payload.cut |= cut;
+        }
+        Self { payload, ..unwrapped }
+    }
+
+    fn inner_arguments(&mut self, mut wrapper: Wrapper) -> Inner {
+        // OpenLLMetry's LangChain instrumentation, which has the arguments twice: as a repr, then as JSON.
+        if wrapper.has("input_str") {
+            self.call_id = wrapper.fields.get("kwargs").and_then(|kwargs| name_of(&kwargs["tool_call_id"]));
+            let has_json = wrapper.fields.get("inputs").is_some_and(Value::is_object) && !wrapper.is_cut_at("inputs");
+            return wrapper.take(if has_json { "inputs" } else { "input_str" });
+        }
+        // LangChain's whole tool call, whose `type` comes last.
+        let is_cut_call = wrapper.cut
+            && wrapper.has("name")
+            && wrapper.fields.keys().all(|key| ["name", "args", "id"].contains(&key.as_str()));
+        if wrapper
+            .fields
+            .get("args")
+            .is_some_and(|args| wrapper.is_of_type("tool_call") || is_cut_call && args.is_object())
+        {
+            self.call_id = wrapper.fields.get("id").and_then(name_of);
+            return wrapper.take("args");
+        }
+        // A decorator's view of a Python call.
+        if let Some(Value::Array(positional)) = wrapper.fields.get("args") {
+            let named = wrapper.fields.get("kwargs").and_then(Value::as_object);
+            if named.is_some() || wrapper.cut && wrapper.fields.len() == 1 {
+                return Some((by_name(positional, named).into(), wrapper.cut));
+            }
+        }
+        // Older LangChain wrote them as text under `input`, and Claude's agent SDK does as an object.
+        let is_object = |input: &Value| {
+            input.is_object() || input.as_str().and_then(parse_text).is_some_and(|(value, _)| value.is_object())
+        };
+        (wrapper.fields.len() == 1 && wrapper.fields.get("input").is_some_and(is_object))
+            .then(|| wrapper.take("input"))?
+    }
+
+    fn inner_result(&mut self, mut wrapper: Wrapper) -> Inner {
+        let expects_message = std::mem::take(&mut self.expects_message);
+        if wrapper.has("content") && (expects_message || wrapper.has("tool_call_id") || wrapper.is_of_type("tool")) {
+            self.call_id = wrapper.fields.get("tool_call_id").and_then(name_of);
+            self.failed = wrapper.fields.get("status").is_some_and(|status| status == "error");
+            return wrapper.take("content");
+        }
+        if expects_message && wrapper.cut {
+            return Some((Value::Null, true));
+        }
+        let is_serialised_message = || {
+            wrapper
+                .fields
+                .get("id")
+                .and_then(Value::as_array)
+                .and_then(|path| path.last())
+                .is_none_or(|class| class == "ToolMessage")
+        };
+        let (inner, holds_message) = match () {
+            () if wrapper.is_of_type("tool") && wrapper.has("data") => ("data", true),
+            () if wrapper.has("lc") && wrapper.has("kwargs") => ("kwargs", is_serialised_message()),
+            () if wrapper.has("kwargs") || wrapper.fields.get("output")?.get("lc").is_some() => ("output", false),
+            () => return None,
+        };
+        self.expects_message = holds_message;
+        wrapper.take(inner)
+    }
+}
+
+fn by_name(positional: &[Value], named: Option<&Map<String, Value>>) -> Map<String, Value> {
+    let mut arguments = match positional {
+        [Value::Object(only)] => only.clone(),
+        _ => positional.iter().enumerate().map(|(place, value)| (format!("arg{place}"), value.clone())).collect(),
+    };
+    arguments.extend(named.cloned().unwrap_or_default());
+    arguments
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn arguments_come_out_of_every_wrapper() {
+        let arguments = json!({"sku": "A", "n": 1});
+        for recorded in [
+            arguments.clone(),
+            json!(arguments.to_string()),
+            json!(json!(arguments.to_string()).to_string()),
+            json!("{'sku': 'A', 'n': 1}"),
+            json!({"input": "{'sku': 'A', 'n': 1}"}),
+            json!({"input_str": "{'sku': 'A', 'n': 1}", "tags": []}),
+            json!({"input_str": "", "inputs": arguments}),
+            json!({"type": "tool_call", "id": "c1", "name": "t", "args": arguments}),
+            json!({"args": [], "kwargs": arguments}),
+        ] {
+            assert_eq!(Unwrapped::arguments(recorded.clone()).payload.value, arguments, "{recorded}");
+        }
+    }
+
+    #[test]
+    fn a_tool_message_gives_its_content_call_id_and_failure() {
+        let message = json!({"content": "{\"n\": 1}", "tool_call_id": "c1", "status": "error"});
+        for recorded in [
+            message.clone(),
+            json!({"type": "tool", "data": message}),
+            json!({"output": {"lc": 1, "kwargs": message}, "kwargs": {}}),
+        ] {
+            let result = Unwrapped::result(recorded);
+            assert_eq!(
+                (result.payload.value, result.call_id.as_deref(), result.failed),
+                (json!({"n": 1}), Some("c1"), true)
+            );
+        }
+    }
+
+    #[test]
+    fn a_cut_inside_any_wrapper_keeps_the_leading_keys() {
+        let arguments = json!({"path": "a.json", "content": "{\"half\": \"of a file, and then THE CUT\"}"});
+        for recorded in [
+            json!(arguments.to_string()),
+            json!({"input": arguments.to_string()}),
+            json!({"input_str": arguments.to_string(), "inputs": arguments}),
+            json!({"name": "write", "args": arguments, "id": "c1", "type": "tool_call"}),
+            json!({"args": [arguments], "kwargs": {}}),
+            json!({"args": [], "kwargs": arguments}),
+        ] {
+            let text = recorded.to_string();
+            let payload = Unwrapped::arguments(text.split("THE CUT").next().into()).payload;
+            assert_eq!((payload.value, payload.cut), (json!({"path": "a.json"}), true), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_cut_after_the_arguments_leaves_them_whole() {
+        let payload = Unwrapped::arguments(json!(r#"{"input_str": "{'n': 1, 'm': 2}", "inputs": {"n": 1, "m"#)).payload;
+        assert_eq!((payload.value, payload.cut), (json!({"n": 1, "m": 2}), false));
+    }
+
+    #[test]
+    fn a_cut_tool_message_is_not_taken_for_the_result() {
+        let payload = Unwrapped::result(json!(r#"{"type": "tool", "data": {"content": "half a fi"#)).payload;
+        assert_eq!((payload.value, payload.cut), (Value::Null, true));
+    }
+}
