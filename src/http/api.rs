@@ -4,12 +4,12 @@ use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Response, redirect};
+use reqwest::{ClientBuilder, Method, Response, redirect};
 use serde::Serialize;
 use url::Url;
 
 use super::complaint::{Complaint, safe_line};
-use super::{Auth, BaseUrl, Budget, Failure, Reason, Reply, Secret, retry_after};
+use super::{Auth, BaseUrl, Budget, Failure, Reason, Reply, Secret, Settings, retry_after};
 use crate::clock::Clock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,26 +20,41 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A path or query this long may be a credential, as a Slack webhook's is. Shorter ones are words like `/v1`.
 const SHORTEST_SECRET_PATH: usize = 16;
 
-/// The connection pool. Make one and share it.
+/// The connection pools. Make one and share it.
 #[derive(Clone, Debug)]
 pub struct Client {
-    pool: reqwest::Client,
+    remote: reqwest::Client,
+    /// Ignores the environment's proxy, which would take "this host" to mean itself.
+    loopback: reqwest::Client,
     clock: Clock,
 }
 
 impl Client {
-    /// Fails if the system's certificate authorities cannot be loaded.
+    /// Trusts the system's certificate authorities, and uses the proxy that the environment names.
     pub fn new(clock: Clock) -> Result<Self, Failure> {
-        let pool = reqwest::Client::builder()
-            .user_agent(concat!("racemark/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .redirect(redirect::Policy::none())
-            .build()
-            .map_err(|error| {
-                let cause = root_cause(&error);
-                Failure::new(Reason::BadRequest, format!("cannot set up HTTPS ({cause}); install CA certificates"))
-            })?;
-        Ok(Self { pool, clock })
+        Self::with_settings(clock, &Settings::default())
+    }
+
+    /// Fails if a certificate authority cannot be loaded, or the proxy's address is not one.
+    pub fn with_settings(clock: Clock, settings: &Settings) -> Result<Self, Failure> {
+        let authorities = settings.authorities()?;
+        let pool = |route: ClientBuilder| {
+            route
+                .user_agent(concat!("racemark/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(CONNECT_TIMEOUT)
+                .redirect(redirect::Policy::none())
+                .tls_certs_merge(authorities.clone())
+                .build()
+                .map_err(|error| {
+                    let cure = "install CA certificates, and check http.ca_files";
+                    Failure::new(Reason::BadRequest, format!("cannot set up HTTPS ({}); {cure}", root_cause(&error)))
+                })
+        };
+        let (remote, loopback) = match settings.proxy()? {
+            Some(proxy) => pool(ClientBuilder::new().proxy(proxy)).map(|pool| (pool.clone(), pool))?,
+            None => (pool(ClientBuilder::new())?, pool(ClientBuilder::new().no_proxy())?),
+        };
+        Ok(Self { remote, loopback, clock })
     }
 
     /// The API at `base`. Failures call it by the name `vendor`.
@@ -234,7 +249,8 @@ impl Request<'_> {
     #[tracing::instrument(name = "request", skip_all, fields(vendor = self.api.vendor, method = %self.method))]
     pub async fn send(self) -> Result<Reply, Failure> {
         let api = self.api;
-        let mut request = api.client.pool.request(self.method, self.url?).headers(self.headers?).timeout(api.timeout);
+        let pool = if api.base.is_loopback() { &api.client.loopback } else { &api.client.remote };
+        let mut request = pool.request(self.method, self.url?).headers(self.headers?).timeout(api.timeout);
         if let Some(body) = self.body? {
             request = request.body(body);
         }

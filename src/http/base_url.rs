@@ -3,14 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
-use url::Url;
+use url::{Host, Url};
 
 /// An `http` or `https` address that keeps its path and query when more is added.
 ///
 /// Some addresses are themselves credentials, so only the origin is ever printed.
-#[derive(Clone, PartialEq, Eq)]
-pub struct BaseUrl(Url);
+#[derive(Clone, PartialEq, Eq, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct BaseUrl(#[schemars(with = "String")] Url);
 
 /// Why a text is not a [`BaseUrl`]. It does not repeat the text.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +61,15 @@ impl BaseUrl {
     /// The host's name or address.
     pub fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()
+    }
+
+    /// Whether the address is on this host.
+    pub(super) fn is_loopback(&self) -> bool {
+        self.0.host().is_some_and(|host| match host {
+            Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.to_canonical().is_loopback(),
+        })
     }
 
     /// The path, without a final slash.

@@ -13,6 +13,7 @@ mod failure;
 mod reply;
 mod retry_after;
 mod secret;
+mod settings;
 
 pub use api::{Api, Client, Request};
 pub use auth::Auth;
@@ -22,3 +23,4 @@ pub use failure::{Arrival, Failure, Reason};
 pub use reply::Reply;
 pub use reqwest::Method;
 pub use secret::Secret;
+pub use settings::Settings;

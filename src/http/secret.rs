@@ -3,12 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{self, Deserialize, Deserializer};
 
 /// A key, token or password. It is never blank, has no `Display` or `Serialize`, and is wiped when dropped.
-#[derive(Clone)]
-pub struct Secret(SecretString);
+#[derive(Clone, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct Secret(#[schemars(with = "String", length(min = 1))] SecretString);
 
 /// A secret with nothing in it, which is nearly always a variable that was set to nothing.
 #[derive(Debug, thiserror::Error)]

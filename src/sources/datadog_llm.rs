@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -21,12 +22,16 @@ const PAGE_SIZE: usize = 500;
 const LEAST_NANOSECONDS: i64 = 100_000_000_000_000;
 
 /// The keys of `type = "datadog_llm"`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub(super) struct Settings {
+    /// The API of the organisation's site, as in `https://api.datadoghq.eu`.
     #[serde(default = "first_site")]
     url: BaseUrl,
+    /// The organisation's API key.
     api_key: Secret,
+    /// An application key that may read spans.
     application_key: Secret,
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, NaiveDateTime};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -47,11 +48,14 @@ const USUAL_PAUSE: Duration = Duration::from_secs(30);
 const PROJECT_MEMORY: Duration = Duration::from_secs(60);
 
 /// The keys of `type = "langsmith"`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub(super) struct Settings {
+    /// The region's API, or a self-hosted server.
     #[serde(default = "cloud")]
     url: BaseUrl,
+    /// An API key.
     token: Secret,
     /// Needed by a key that belongs to a whole organisation.
     workspace_id: Option<String>,

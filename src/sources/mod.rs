@@ -13,6 +13,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -24,8 +25,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_CONCURRENT_REQUESTS: u32 = 8;
 
-/// A `[sources.NAME]` table. Keys that are not here are its vendor's, which refuses those it does not know.
-#[derive(Clone, Debug, Deserialize)]
+/// A `[sources.NAME]` table: a store of agents' traces.
+// Keys that are not here are its vendor's, which refuses those it does not know.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(rename = "Source", deny_unknown_fields)]
 pub struct Settings {
     /// Whether the store keeps only some traces, so that a call's absence proves nothing.
     #[serde(default)]
@@ -35,13 +38,14 @@ pub struct Settings {
     requests_per_minute: Option<NonZeroU32>,
     /// In place of the vendor's usual delay before a span can be found by search.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     search_lag: Option<Duration>,
     #[serde(flatten)]
     vendor: Vendor,
 }
 
 /// The stores that `type` can name.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Vendor {
     Tempo(tempo::Settings),

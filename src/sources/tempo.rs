@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -51,17 +52,22 @@ const SESSION_KEYS: [&str; 13] = [
 ];
 
 /// The keys of `type = "tempo"`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Keys")]
+#[schemars(inline)]
 pub(super) struct Settings(Keys);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 struct Keys {
+    /// Tempo's address or, with `datasource`, Grafana's.
     url: BaseUrl,
     /// A Bearer token or, with `user`, a password.
     token: Option<Secret>,
+    /// For Basic authentication. In Grafana Cloud, the Traces instance's id.
     user: Option<String>,
+    /// Sent as `X-Scope-OrgID`, where Tempo has several tenants.
     tenant: Option<String>,
     /// The data source's uid, when `url` is Grafana's.
     datasource: Option<String>,
