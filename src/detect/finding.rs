@@ -28,6 +28,8 @@ pub struct Finding {
     pub relevance: Relevance,
     /// What the calls met on, such as `inventory/SKU-42`.
     pub affected_resource: String,
+    /// The same with `*` for each value in it, such as `inventory/*`.
+    pub resource_pattern: String,
     /// What one of the tools does was guessed, not declared.
     pub inferred: bool,
     /// What happened, in the detector's words. A model never changes it.

@@ -58,6 +58,10 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
     let is_linked = hits.clone().flat_map(|hit| &hit.steps).any(|step| (context.is_named)(step.access));
 
     let resource = best.timeline.resource;
+    // An outside change gives only a whole name, values and all.
+    let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
+    let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
+    let pattern = by_agent.map_or("*", |access| &access.resource.pattern);
     let voice = Voice::new(resource, &best.steps, context.history);
     let wording = (best.wording)(&voice);
     let mut summary = wording.observed.clone();
@@ -71,8 +75,9 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
     let tools: BTreeSet<&str> =
         best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
     Some(Finding {
-        finding_id: digest([best.kind.name(), &resource.name].into_iter().chain(calls), 8),
-        fingerprint: digest([best.kind.name(), &resource.pattern].into_iter().chain(tools), 4),
+        // The calls settle which resource it is. With its name in the hash, a guess at that name could be confirmed.
+        finding_id: digest([best.kind.name(), pattern].into_iter().chain(calls), 8),
+        fingerprint: digest([best.kind.name(), pattern].into_iter().chain(tools), 4),
         kind: best.kind,
         related_kinds: related.into_iter().collect(),
         race_type: best.race_type,
@@ -80,6 +85,7 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         evidence: best.grade.evidence(),
         relevance: if is_linked { Relevance::Linked } else { Relevance::Background },
         affected_resource: resource.name.clone(),
+        resource_pattern: pattern.to_owned(),
         inferred: best.steps.iter().any(|step| step.access.rule.inferred),
         summary,
         tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &voice)).collect(),

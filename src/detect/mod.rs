@@ -12,6 +12,7 @@ mod partition;
 mod rules;
 mod serial;
 mod timeline;
+mod valueless;
 mod voice;
 
 pub use self::finding::{

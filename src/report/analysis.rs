@@ -75,15 +75,19 @@ fn names(scope: &Scope) -> impl Fn(&Access) -> bool {
 }
 
 fn summary(history: &History, findings: &[Finding], held_back: usize) -> Summary {
-    let resources: BTreeSet<&String> = findings.iter().map(|finding| &finding.affected_resource).collect();
     Summary {
         total_tool_calls_reviewed: history.agent_calls().count(),
         parallel_execution_groups_identified: parallel_groups(history),
         race_conditions_found: findings.len(),
         high_severity_count: findings.iter().filter(|finding| finding.severity == Severity::High).count(),
-        resources_affected: resources.into_iter().cloned().collect(),
+        resources_affected: resources_affected(findings),
         held_back,
     }
+}
+
+pub(super) fn resources_affected(findings: &[Finding]) -> Vec<String> {
+    let resources: BTreeSet<&String> = findings.iter().map(|finding| &finding.affected_resource).collect();
+    resources.into_iter().cloned().collect()
 }
 
 fn parallel_groups(history: &History) -> usize {
@@ -99,7 +103,7 @@ fn parallel_groups(history: &History) -> usize {
     groups
 }
 
-fn explanation(findings: &[Finding], summary: &Summary, coverage: &Coverage) -> String {
+pub(super) fn explanation(findings: &[Finding], summary: &Summary, coverage: &Coverage) -> String {
     let calls = count(summary.total_tool_calls_reviewed, "tool call");
     let blind_spot = coverage.gaps.iter().find(|gap| gap.inconclusive);
     let answer = match (findings.first(), blind_spot) {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod coverage;
+mod detail;
 mod lanes;
 mod model;
 mod note;
@@ -11,6 +12,7 @@ mod phrases;
 pub(crate) mod text;
 
 pub use self::analysis::analyze;
+pub use self::detail::Detail;
 pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
 pub(crate) use self::note::Note;
 pub use self::options::Options;
