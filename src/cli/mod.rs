@@ -11,6 +11,7 @@ mod export;
 mod init;
 mod input;
 mod investigate;
+mod manifest;
 mod retry;
 mod serve;
 
@@ -38,6 +39,9 @@ enum Command {
     Analyze(analyze::Args),
     /// Print the tool calls in trace files, as they were understood
     Calls(calls::Args),
+    /// Work with manifests, which say what tools do
+    #[command(subcommand)]
+    Manifest(manifest::Command),
     /// Write a starting configuration
     Init(init::Args),
     /// Try every connection without posting, and say what to fix
@@ -62,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Manifest(command) => manifest::run(command),
         Command::Init(args) => init::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Serve(args) => serve::run(args),

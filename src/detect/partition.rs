@@ -133,8 +133,14 @@ impl<'a> Wildcard<'a> {
     /// Adds the few accesses that can matter to the first `own` of `group`. Adding all would be quadratic.
     fn lend_neighbours(&self, group: &mut Vec<&'a Access<'a>>, own: usize, context: Context) {
         let mut lent = HashSet::default();
+        let name = &group[0].resource.name;
+        // A folder's listing shows what is in it, and nothing deeper.
+        let reaches = |access: &Access| {
+            let below = || name.get(access.resource.prefix()?.len()..);
+            access.rule.informs != Informs::NoWrite || below().is_some_and(|below| !below.contains('/'))
+        };
         let mut lend = |group: &mut Vec<&'a Access<'a>>, access: &'a Access<'a>| {
-            if lent.insert(std::ptr::from_ref(access)) {
+            if reaches(access) && lent.insert(std::ptr::from_ref(access)) {
                 group.push(access);
             }
         };

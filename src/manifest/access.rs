@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::view::mcp_content;
@@ -20,6 +21,8 @@ pub(crate) struct Access<'h> {
     pub(crate) outcome: Outcome,
     /// The value read, written or selected.
     pub(crate) value: Option<Datum>,
+    /// The field that `value` belongs to, or the fields.
+    pub(super) field: Option<Name>,
     /// The version returned by a read, or presented by a write.
     pub(crate) version: Option<Datum>,
     pub(crate) idempotency_key: Option<Datum>,
@@ -40,6 +43,16 @@ impl Resource {
     pub(super) fn push_key(&mut self, key: &str) {
         self.name.push_str(key);
         self.keys.push(key.to_owned());
+    }
+
+    /// Names under the folders `.` and `/` do not start with `./` and `//`.
+    pub(super) fn tidy_wildcard(&mut self) {
+        let Some(prefix) = self.prefix() else { return };
+        match self.keys.last().map(String::as_str) {
+            Some(".") if prefix.ends_with("./") => self.name = format!("{}*", &prefix[..prefix.len() - 2]),
+            Some("/") if prefix.ends_with("//") => self.name = format!("{}*", &prefix[..prefix.len() - 1]),
+            _ => {}
+        }
     }
 
     /// What the names under a wildcard start with.
@@ -79,13 +92,16 @@ pub(crate) enum Effect {
 }
 
 /// Which writes a read or a list can be the basis of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(crate) enum Informs {
     #[default]
+    #[serde(rename = "all")]
     AnyWrite,
     /// A folder's listing says nothing of a file's content.
+    #[serde(rename = "none")]
     NoWrite,
     /// `git status` informs git commands only. On a write, this marks it as one.
+    #[serde(rename = "git")]
     Git,
 }
 
@@ -128,7 +144,7 @@ impl<'h> Access<'h> {
 
     /// The field that `value` belongs to.
     pub(crate) fn field(&self) -> Option<&str> {
-        self.rule.value.as_ref().map(|path| path.last_name().as_ref())
+        self.field.as_deref()
     }
 
     pub(crate) fn number(&self) -> Option<Decimal> {
@@ -145,7 +161,7 @@ impl<'h> Access<'h> {
         let structure = match &self.value {
             Some(Datum::Json(json)) => Cow::Owned(serde_json::from_str(json).ok()?),
             Some(value) => return Some(value.to_string()),
-            None if self.rule.value.is_some() || self.call.result.is_absent() => return None,
+            None if !self.rule.value.is_empty() || self.call.result.is_absent() => return None,
             None => self.result(),
         };
         // Both spellings: an edit may put in the text of a string, or keys and punctuation.

@@ -3,31 +3,12 @@
 use serde_json::Value;
 
 use super::Datum;
-
-/// The words of a name in any style: `getUserID`, `get_user_id` and `get.user-id` are all get, user, id.
-pub(super) fn words(name: &str) -> Vec<String> {
-    let mut words = Vec::<String>::new();
-    let mut characters = name.chars().peekable();
-    let mut previous = ' ';
-    while let Some(character) = characters.next() {
-        let ends_acronym =
-            previous.is_uppercase() && characters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
-        let starts_word =
-            !previous.is_alphanumeric() || character.is_uppercase() && (!previous.is_uppercase() || ends_acronym);
-        match words.last_mut() {
-            _ if !character.is_alphanumeric() => {}
-            Some(word) if !starts_word => word.extend(character.to_lowercase()),
-            _ => words.push(character.to_lowercase().collect()),
-        }
-        previous = character;
-    }
-    words
-}
+use super::words::words;
 
 /// An argument by which a server recognises a repeated request.
 pub(super) fn is_idempotency_key(name: &str) -> bool {
     let name = words(name).concat();
-    ["idempoten", "dedup"].iter().any(|start| name.starts_with(start))
+    ["idempoten", "dedup"].iter().any(|part| name.contains(part))
         || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"]
             .contains(&name.as_str())
 }
@@ -74,17 +55,4 @@ pub(crate) fn result_ids<'v>(result: &'v Value, args: &Value) -> Vec<(&'v str, D
 
 fn is_scalar(value: &Value) -> bool {
     value.is_number() || value.as_str().is_some_and(|text| !text.is_empty() && !crate::trace::is_placeholder(text))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_split_into_words_in_any_style() {
-        for name in ["getUserID", "get_user_id", "Get.User-Id", "GET_USER_ID", "get__user id"] {
-            assert_eq!(words(name), ["get", "user", "id"], "{name}");
-        }
-        assert_eq!(words("listHTTPRouteIDs"), ["list", "http", "route", "ids"]);
-    }
 }

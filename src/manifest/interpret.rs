@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 use regex::Regex;
 use serde_json::Value;
 
 use super::identity::is_idempotency_key;
 use super::outcome::outcome;
-use super::template::Template;
+use super::path::Path;
+use super::shell::{Script, Step};
+use super::toolbox::Toolbox;
 use super::view::View;
-use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, ToolRule};
-use crate::trace::{Change, History, ToolCall};
+use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, ToolRule};
+use crate::trace::{Change, History, Name, ToolCall};
 
 /// What a history's calls did.
 #[derive(Debug, Default)]
@@ -29,11 +31,20 @@ pub(crate) struct Reading {
     pub(crate) knowledge: Knowledge,
     /// It may have touched a resource that its recording does not name.
     pub(crate) untied: bool,
+    /// It ran a shell command whose effect is not known.
+    pub(crate) unchecked: bool,
+}
+
+impl Reading {
+    fn new(op: Op, knowledge: Knowledge) -> Self {
+        Self { op, knowledge, untied: false, unchecked: false }
+    }
 }
 
 /// Where the knowledge of a tool's effect comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Knowledge {
+    /// In the manifest, or in a preset.
     Declared,
     Inferred,
     Unknown,
@@ -49,26 +60,38 @@ impl<'h> Interpretation<'h> {
 
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
-        let mut rules = HashMap::<&str, Option<&Arc<ToolRule>>>::default();
+        let toolbox = Toolbox::new(self, &Signatures::of(history, self));
         let mut interpretation = Interpretation::default();
         for (index, call) in history.calls.iter().enumerate() {
-            let accesses = &mut interpretation.accesses;
-            let reading = match (&call.change, *rules.entry(&call.tool).or_insert_with(|| self.declared(&call.tool))) {
-                (Some(change), _) => outside_change(call, index, change, accesses),
-                (None, Some(rule)) => apply(rule, call, index, accesses),
-                (None, None) => Reading { op: Op::None, knowledge: Knowledge::Unknown, untied: false },
-            };
+            let reading = toolbox.interpret(call, index, &mut interpretation.accesses);
             interpretation.readings.push(reading);
         }
         interpretation
     }
 }
 
+impl Toolbox {
+    /// Adds what the call at `index` did to `accesses`.
+    pub(crate) fn interpret<'h>(&self, call: &'h ToolCall, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
+        if let Some(change) = &call.change {
+            return outside_change(call, index, change, accesses);
+        }
+        let Some(rule) = self.rule(call) else { return Reading::new(Op::None, Knowledge::Unknown) };
+        match &rule.shell {
+            Some(command) => run_shell(rule, command, call, index, accesses),
+            None => apply(rule, call, index, accesses),
+        }
+    }
+}
+
 fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
-    let knowledge = if rule.inferred { Knowledge::Inferred } else { Knowledge::Declared };
-    let mut reading = Reading { op: rule.op(), knowledge, untied: false };
+    let mut reading = Reading::new(rule.op(), if rule.inferred { Knowledge::Inferred } else { Knowledge::Declared });
     let view = View::new(call);
-    let effects = rule.resource.iter().filter_map(|template| Some((template, effect(rule, template, &view)?)));
+    if rule.op().mutates() && is_dry_run(&call.args.value) {
+        return Reading { op: Op::None, ..reading };
+    }
+    let effects = rule.resource.iter().enumerate();
+    let effects = effects.filter_map(|(place, template)| Some((template, effect(rule, place, &view)?)));
     let uses = rule.uses.iter().map(|template| (template, Effect::Use { pops: false }));
     let selects = rule.selects.iter().map(|template| (template, Effect::Select));
     let mut effects = effects.chain(uses).chain(selects).peekable();
@@ -77,56 +100,121 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
     }
 
     let outcome = outcome(&view, rule);
-    let datum = |path: &Option<_>| view.datum(path.as_ref()?);
-    let token = |path| datum(path).filter(|token| *token != Datum::Null && *token != Datum::Text("".into()));
+    let token = |path: &Option<Path>| {
+        view.datum(path.as_ref()?).filter(|token| *token != Datum::Null && *token != Datum::Text("".into()))
+    };
+    let (field, value) = fields(&rule.value, &view);
     let value = match outcome {
-        _ if outcome == Outcome::Ok || rule.op().mutates() => datum(&rule.value),
+        _ if rule.op().mutates() => value,
+        Outcome::Ok => value.or_else(|| says_it_is_absent(view.result()).then_some(Datum::Null)),
         Outcome::Failed(Failure::NotFound) => Some(Datum::Null),
         _ => None,
     };
     let idempotency_key =
         token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&call.args.value))?);
+    let folder = call.origin.cwd.as_deref().filter(|_| rule.local);
     let first = accesses.len();
-    let mut seen = foldhash::HashSet::default();
     for (template, effect) in effects {
-        let mut resources = template.fill(&view);
+        let mut resources = template.fill(&view, folder);
         if resources.is_empty() && matches!(effect, Effect::Create { .. } | Effect::Send) {
             resources.extend(template.collection());
         }
         // A call that failed touched nothing, whatever it lacked.
         reading.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
-        for resource in resources {
-            if seen.insert((resource.name.clone(), std::mem::discriminant(&effect))) {
-                accesses.push(Access {
-                    call,
-                    index,
-                    rule: Arc::clone(rule),
-                    resource,
-                    effect: effect.clone(),
-                    outcome,
-                    value: value.clone(),
-                    version: token(&rule.version),
-                    idempotency_key: idempotency_key.clone(),
-                });
-            }
-        }
+        accesses.extend(resources.into_iter().map(|resource| Access {
+            call,
+            index,
+            rule: Arc::clone(rule),
+            resource,
+            effect: effect.clone(),
+            outcome,
+            value: value.clone(),
+            field: field.clone(),
+            version: token(&rule.version),
+            idempotency_key: idempotency_key.clone(),
+        }));
     }
+    drop_repeats(accesses, first);
     // With whole arguments, a list's other resource is merely optional.
     reading.untied &= accesses.len() == first || call.args.cut;
     reading
 }
 
-fn effect(rule: &ToolRule, template: &Template, view: &View) -> Option<Effect> {
+fn run_shell<'h>(
+    rule: &ToolRule,
+    command: &Path,
+    call: &'h ToolCall,
+    index: usize,
+    accesses: &mut Vec<Access<'h>>,
+) -> Reading {
+    let view = View::new(call);
+    let script = Script::of(&view, command);
+    let (first, outcome) = (accesses.len(), outcome(&view, rule));
+    accesses.extend(script.steps.into_iter().map(|Step { rule, resource, effect, value }| Access {
+        call,
+        index,
+        rule,
+        resource,
+        effect,
+        outcome,
+        value,
+        field: None,
+        version: None,
+        idempotency_key: None,
+    }));
+    drop_repeats(accesses, first);
+    let op = match &accesses[first..] {
+        [] => Op::None,
+        own if own.iter().all(Access::is_observation) => Op::Read,
+        _ => Op::Update,
+    };
+    Reading { unchecked: script.has_unchecked, ..Reading::new(op, Knowledge::Declared) }
+}
+
+/// Leaves one access of each sort to each resource, from `first` on.
+fn drop_repeats(accesses: &mut Vec<Access>, first: usize) {
+    if accesses.len() > first + 1 {
+        let mut seen = HashSet::default();
+        let mut own = accesses.split_off(first);
+        own.retain(|access| seen.insert((access.resource.name.clone(), std::mem::discriminant(&access.effect))));
+        accesses.append(&mut own);
+    }
+}
+
+/// The names of the fields that a call reads or sets, and their value. Several make one object.
+fn fields(paths: &[Path], view: &View) -> (Option<Name>, Option<Datum>) {
+    if let [path] = paths {
+        return (Some(path.last_name().clone()), view.datum(path));
+    }
+    let given: Vec<&Path> = paths.iter().filter(|path| view.all(path).iter().any(|value| !value.is_null())).collect();
+    match given[..] {
+        [] => (None, None),
+        [path] => (Some(path.last_name().clone()), view.datum(path)),
+        _ => {
+            let mut names: Vec<&str> = given.iter().map(|path| &**path.last_name()).collect();
+            names.sort_unstable();
+            let entry = |path: &&Path| Some((path.last_name().to_string(), view.datum(path)?.to_string()));
+            let object = given.iter().map(entry).collect::<Option<Value>>();
+            (Some(names.join(", ").into()), object.as_ref().map(Datum::from))
+        }
+    }
+}
+
+/// What a call does to the rule's resource at `place`.
+fn effect(rule: &ToolRule, place: usize, view: &View) -> Option<Effect> {
     let partial = || rule.partial.iter().any(|path| view.is_set(path)) || says_there_is_more(view.result());
     Some(match rule.op() {
         Op::None => return None,
         Op::Read => Effect::Read { partial: partial() },
         Op::List => Effect::List { partial: partial() },
-        Op::Create => Effect::Create { appends: template.is_collection() },
+        Op::Create => Effect::Create { appends: rule.resource.get(place)?.is_collection() },
         Op::Send => Effect::Send,
         Op::Delete => Effect::Delete,
-        Op::Update => match (&rule.delta, patch(rule, view)) {
-            (Some(delta), _) => Effect::Delta(view.datum(delta).and_then(|delta| delta.number())),
+        Op::Update => match (rule.delta.get(place).or(rule.delta.first()), patch(rule, view)) {
+            (Some(delta), _) => {
+                let amount = view.datum(&delta.amount).and_then(|amount| amount.number());
+                Effect::Delta(amount.map(|amount| if delta.subtracts { -amount } else { amount }))
+            }
             (None, Some(patch)) => Effect::Patch(Box::new(patch)),
             (None, None) => Effect::Replace { overwrote: rule.upsert && says_it_overwrote(view.result()) },
         },
@@ -139,8 +227,8 @@ fn patch(rule: &ToolRule, view: &View) -> Option<Patch> {
         Some(true) => Patch::implied_by(&view.call.args.value).unwrap_or_default(),
         None => Patch::implied_by(&view.call.args.value)?,
     };
-    if let Some(path) = &rule.value {
-        let values = view.all(path);
+    if !rule.value.is_empty() {
+        let values: Vec<_> = rule.value.iter().flat_map(|path| view.all(path)).collect();
         let values = values
             .iter()
             .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
@@ -161,6 +249,20 @@ fn named_key(args: &Value) -> Option<Datum> {
         .iter()
         .find(|(name, value)| is_given(value) && is_idempotency_key(name))
         .map(|(_, key)| Datum::from(key))
+}
+
+fn is_dry_run(args: &Value) -> bool {
+    ["dry_run", "dryRun", "DryRun"].iter().any(|key| args[key] == true)
+}
+
+/// Some tools report what is missing as an ordinary result.
+fn says_it_is_absent(result: &Value) -> bool {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^[ -~]{0,80}(?:not found|does not exist|no such )[ -~]{0,80}$")
+            .expect("the pattern is valid")
+    });
+    result.as_str().is_some_and(|text| text.len() < 200 && WORDS.is_match(text))
+        || ["content", "value", "data", "result", "item"].iter().any(|key| result.get(key).is_some_and(Value::is_null))
 }
 
 fn says_there_is_more(result: &Value) -> bool {
@@ -194,8 +296,9 @@ fn outside_change<'h>(call: &'h ToolCall, index: usize, change: &Change, accesse
         effect: Effect::Replace { overwrote: false },
         outcome: Outcome::Ok,
         value: change.value.as_ref().map(Datum::from),
+        field: None,
         version: None,
         idempotency_key: None,
     });
-    Reading { op: Op::Update, knowledge: Knowledge::Declared, untied: false }
+    Reading::new(Op::Update, Knowledge::Declared)
 }

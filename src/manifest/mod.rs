@@ -2,14 +2,22 @@
 
 mod access;
 mod datum;
+mod draft;
 mod identity;
+mod infer;
 mod interpret;
 mod outcome;
 mod patch;
 mod path;
+mod preset;
 mod rule;
+mod shell;
+mod signature;
 mod template;
+mod toolbox;
+mod tools_list;
 mod view;
+mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,11 +29,14 @@ use wildmatch::WildMatch;
 
 pub(crate) use self::access::{Access, Effect, Informs, Resource, descendants, leaves};
 pub(crate) use self::datum::{Datum, Decimal};
+pub(crate) use self::draft::draft;
 pub(crate) use self::identity::{identifying_values, is_key_or_token, result_ids};
 pub(crate) use self::interpret::{Interpretation, Knowledge, Reading};
 pub(crate) use self::outcome::{Failure, Outcome, error_message};
 pub(crate) use self::patch::Patch;
 pub(crate) use self::rule::{Op, ToolRule};
+pub(crate) use self::shell::may_be_one_repository;
+pub(crate) use self::signature::Signatures;
 use crate::trace::text;
 
 /// A manifest for a thousand tools is about 150 KB.

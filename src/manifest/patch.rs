@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::identity::words;
+use super::words::words;
 
 /// The texts of one call's edits. Both lists are empty where they are unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +76,11 @@ fn touches(old: &str, new: &str) -> bool {
 
 fn without_spaces(text: &str) -> String {
     text.split_whitespace().collect()
+}
+
+/// Whether an argument of this name makes a call an edit in place.
+pub(super) fn is_edit_argument(name: &str) -> bool {
+    matches!(side(name), Some(Side::Old | Side::Diff))
 }
 
 fn side(key: &str) -> Option<Side> {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json_path::JsonPath;
 
+use super::words::{Words, stems};
 use crate::trace::Name;
 
 /// Longer paths are mistakes, and the JSONPath parser recurses on brackets.
@@ -19,6 +20,8 @@ pub(crate) struct Path {
     /// What follows the root, if anything.
     pub(super) rest: Option<JsonPath>,
     last_name: Name,
+    /// Its last name says that it holds a file's path.
+    pub(super) is_file: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,9 +72,19 @@ impl TryFrom<String> for Path {
             |error| format!("`{text}` is not a path ({error}); write a key with other characters as args['my-key']");
         let rest = (!rest.is_empty()).then(|| JsonPath::parse(&format!("${rest}"))).transpose().map_err(invalid)?;
         let mut names = text.rsplit(['.', '[', ']', '\'', '"']);
-        let last_name = names.find(|name| name.contains(char::is_alphabetic)).unwrap_or_default().into();
-        Ok(Self { root, rest, last_name, text })
+        let last_name: Name = names.find(|name| name.contains(char::is_alphabetic)).unwrap_or_default().into();
+        let is_file = Words("path file filename filepath dir directory folder").has_last(&stems(&last_name));
+        Ok(Self { root, rest, last_name, is_file, text })
     }
+}
+
+/// The path of `key` in the object at `parent`; `None` if no path can say it.
+pub(super) fn child(parent: &str, key: &str) -> Option<String> {
+    let is_plain = key.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_quotable = !key.contains(|c: char| c.is_control() || "'\\{}[]()".contains(c));
+    let path = if is_plain { format!("{parent}.{key}") } else { format!("{parent}['{key}']") };
+    (is_quotable && path.len() <= MAX_LENGTH).then_some(path)
 }
 
 impl fmt::Display for Path {

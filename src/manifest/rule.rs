@@ -7,6 +7,9 @@ use super::Informs;
 use super::path::Path;
 use super::template::Template;
 
+/// Every entry of a list is tried on every call.
+pub(super) const MAX_LIST: usize = 64;
+
 /// What a tool does to its resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,9 +36,12 @@ pub(crate) struct ToolRule {
     pub(crate) op: Option<Op>,
     #[serde(deserialize_with = "one_or_many")]
     pub(crate) resource: Vec<Template>,
-    pub(crate) value: Option<Path>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) value: Vec<Path>,
     pub(crate) version: Option<Path>,
-    pub(crate) delta: Option<Path>,
+    /// One for all the resources, or one for each.
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) delta: Vec<Delta>,
     pub(crate) patch: Option<bool>,
     pub(crate) commutative: bool,
     pub(crate) atomic: bool,
@@ -50,15 +56,11 @@ pub(crate) struct ToolRule {
     pub(crate) failed_when: Option<Pattern>,
     pub(crate) refused_when: Option<Pattern>,
     pub(crate) unknown_when: Option<Pattern>,
-
+    pub(crate) shell: Option<Path>,
     /// Its resources belong to the host that it ran on.
-    #[serde(skip)]
     pub(crate) local: bool,
-    #[serde(skip)]
     pub(crate) informs: Informs,
-    /// No known tool reads this sort of resource, so a write without a read means nothing.
-    #[serde(skip)]
-    pub(crate) unreadable: bool,
+    /// It was guessed, and comes from no manifest or preset.
     #[serde(skip)]
     pub(crate) inferred: bool,
 }
@@ -75,22 +77,47 @@ impl ToolRule {
 
     /// Refuses keys that contradict each other, or that would silently do nothing.
     pub(super) fn check(&self) -> Result<(), &'static str> {
+        let has_context = self.selects.is_some() || self.uses.is_some();
         let problems = [
             (
-                self.op.is_none() && self.selects.is_none() && self.uses.is_none(),
+                self.op.is_none() && !has_context && self.shell.is_none(),
                 "`op` is missing; set it to read, list, create, update, delete, send or none",
             ),
             (
-                self.op() != Op::None && self.resource.is_empty(),
+                self.op() != Op::None && self.resource.is_empty() && !has_context,
                 "`resource` is missing; name what the tool touches, such as \"orders/{args.id}\"",
             ),
             (
-                (self.delta.is_some() || self.patch == Some(true)) && self.op() != Op::Update,
+                (!self.delta.is_empty() || self.patch == Some(true)) && self.op() != Op::Update,
                 "`delta` and `patch` describe an update; set op = \"update\", or remove them",
             ),
-            (self.delta.is_some() && self.patch == Some(false), "a `delta` is a patch; remove `patch = false`"),
+            (!self.delta.is_empty() && self.patch == Some(false), "a `delta` is a patch; remove `patch = false`"),
+            (
+                self.delta.len() > 1 && self.delta.len() != self.resource.len(),
+                "a list in `delta` needs one entry for each entry in `resource`",
+            ),
+            (
+                self.shell.is_some() && (self.op.is_some() || !self.resource.is_empty() || has_context),
+                "the command says what a `shell` tool does; remove `op`, `resource`, `selects` and `uses`",
+            ),
         ];
         problems.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, problem)| Err(problem))
+    }
+}
+
+/// The amount that a call adds. A leading `-` takes it away instead.
+#[derive(Clone, Debug)]
+pub(crate) struct Delta {
+    pub(super) amount: Path,
+    pub(super) subtracts: bool,
+}
+
+impl TryFrom<String> for Delta {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let negated = text.strip_prefix('-');
+        Ok(Self { subtracts: negated.is_some(), amount: negated.unwrap_or(&text).to_owned().try_into()? })
     }
 }
 
@@ -121,5 +148,8 @@ fn one_or_many<'de, D: Deserializer<'de>, T: TryFrom<String, Error = String>>(
         Texts::One(text) => vec![text],
         Texts::Many(texts) => texts,
     };
+    if texts.len() > MAX_LIST {
+        return Err(serde::de::Error::custom(format!("a list may have {MAX_LIST} entries at most")));
+    }
     texts.into_iter().map(|text| T::try_from(text).map_err(serde::de::Error::custom)).collect()
 }

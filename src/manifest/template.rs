@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::path::{Path, Root};
 use super::view::View;
+use super::words::singular;
 use super::{Datum, Resource};
 use crate::trace::Name;
 
@@ -24,6 +25,8 @@ pub(crate) struct Template {
 enum Part {
     Text(String),
     Place(Path),
+    /// Written `{args.region?}`. If it is empty, it is left out with the separator before it.
+    OptionalPlace(Path),
 }
 
 impl TryFrom<String> for Template {
@@ -33,7 +36,11 @@ impl TryFrom<String> for Template {
         let (mut parts, mut pattern, mut rest) = (Vec::new(), String::new(), text.as_str());
         while let Some((before, after)) = rest.split_once('{') {
             let (path, after) = after.split_once('}').ok_or_else(|| format!("a `{{` in `{text}` is never closed"))?;
-            parts.extend([Part::Text(before.to_owned()), Part::Place(path.to_owned().try_into()?)]);
+            let place = match path.strip_suffix('?') {
+                Some(path) => Part::OptionalPlace(path.to_owned().try_into()?),
+                None => Part::Place(path.to_owned().try_into()?),
+            };
+            parts.extend([Part::Text(before.to_owned()), place]);
             pattern.extend([before, "*"]);
             rest = after;
         }
@@ -48,12 +55,18 @@ impl TryFrom<String> for Template {
 
 impl Template {
     /// The resources of a call: several where a place holds a list, and none where one is empty.
-    pub(super) fn fill(&self, view: &View) -> Vec<Resource> {
+    /// Relative paths of files are joined to `folder`.
+    pub(super) fn fill(&self, view: &View, folder: Option<&str>) -> Vec<Resource> {
         let mut resources = vec![self.named(String::new(), self.is_wildcard)];
         for part in &self.parts {
             match part {
                 Part::Text(text) => resources.iter_mut().for_each(|resource| resource.name.push_str(text)),
-                Part::Place(path) => match keys(view, path).as_slice() {
+                Part::Place(path) | Part::OptionalPlace(path) => match keys(view, path, folder).as_slice() {
+                    [] if matches!(part, Part::OptionalPlace(_)) => {
+                        for resource in &mut resources {
+                            resource.name.truncate(resource.name.trim_end_matches('/').len());
+                        }
+                    }
                     [key] => resources.iter_mut().for_each(|resource| resource.push_key(key)),
                     keys => {
                         let pairs =
@@ -69,6 +82,7 @@ impl Template {
                 },
             }
         }
+        resources.iter_mut().for_each(Resource::tidy_wildcard);
         resources
     }
 
@@ -85,7 +99,11 @@ impl Template {
             let owner = name.strip_suffix("id").map(|owner| owner.trim_end_matches(['_', '-', 'y']));
             owner.is_some_and(|owner| !self.pattern.to_lowercase().contains(owner))
         };
-        self.is_wildcard || self.is_named_by_result() || self.places().last().is_none_or(names_another_thing)
+        let ends_in_plural = self.pattern.rsplit_once("*/").is_some_and(|(_, last)| singular(last) != last);
+        self.is_wildcard
+            || ends_in_plural
+            || self.is_named_by_result()
+            || self.places().last().is_none_or(names_another_thing)
     }
 
     fn is_named_by_result(&self) -> bool {
@@ -94,7 +112,7 @@ impl Template {
 
     fn places(&self) -> impl Iterator<Item = &Path> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Place(path) => Some(path),
+            Part::Place(path) | Part::OptionalPlace(path) => Some(path),
             Part::Text(_) => None,
         })
     }
@@ -104,22 +122,30 @@ impl Template {
     }
 }
 
-fn keys(view: &View, path: &Path) -> Vec<String> {
-    let is_file = ["path", "file", "dir", "folder"].iter().any(|word| path.last_name().to_lowercase().contains(word));
+fn keys(view: &View, path: &Path, folder: Option<&str>) -> Vec<String> {
     let values = view.all(path);
     let values =
         values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
     let key = |value: &Value| match value {
         Value::String(text) if text.is_empty() || crate::trace::is_placeholder(text) => None,
-        Value::String(text) => Some(if is_file { normalise_path(text) } else { text.clone() }),
+        Value::String(text) => Some(if path.is_file { resolve(folder, text) } else { text.clone() }),
         Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_string()),
         _ => None,
     };
     values.filter_map(key).take(MAX_RESOURCES).collect()
 }
 
+/// Where `path` leads from `folder`.
+pub(super) fn resolve(folder: Option<&str>, path: &str) -> String {
+    let is_absolute = path.starts_with(['/', '\\', '~']) || path.contains(":/") || path.contains(":\\");
+    match folder {
+        Some(folder) if !is_absolute => normalise_path(&format!("{folder}/{path}")),
+        _ => normalise_path(path),
+    }
+}
+
 /// Removes `.`, `..` and doubled or trailing slashes, without looking at any disk.
-pub(super) fn normalise_path(path: &str) -> String {
+fn normalise_path(path: &str) -> String {
     if path.contains("://") {
         return path.to_owned();
     }
@@ -161,7 +187,9 @@ mod tests {
     #[test]
     fn a_create_under_another_things_id_adds_to_a_collection() {
         let is_collection = |text: &str| Template::try_from(text.to_owned()).unwrap().is_collection();
-        for collection in ["comments/{args.post_id}", "log", "orders/{result.id}", "orders/*"] {
+        for collection in
+            ["comments/{args.post_id}", "posts/{args.post_id}/comments", "log", "orders/{result.id}", "orders/*"]
+        {
             assert!(is_collection(collection), "{collection}");
         }
         for item in ["posts/{args.post_id}", "categories/{args.categoryId}", "orders/{args.id}", "files/{args.path}"] {

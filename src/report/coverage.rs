@@ -112,7 +112,7 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
     ]
 }
 
-fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 5] {
+fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 6] {
     let tools = |holds: fn(&ToolCall, &Reading) -> bool| {
         calls.iter().filter(move |(call, reading)| holds(call, reading)).map(|(call, _)| &*call.tool)
     };
@@ -121,7 +121,7 @@ fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 5] {
         tools(|_, reading| reading.knowledge == Knowledge::Unknown),
         "call",
         |calls| format!("{calls} went to tools whose effect is not known."),
-        "Describe those tools in a manifest.",
+        "Describe those tools in a manifest; `racemark manifest infer` writes a draft.",
     );
     let untied = gap(
         GapKind::NoResource,
@@ -156,6 +156,13 @@ fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 5] {
             "call",
             |calls| format!("The arguments of {calls} were cut short."),
             "Raise the limit on attribute size; in Tempo it is distributor.max_attribute_bytes.",
+        ),
+        gap(
+            GapKind::UncheckedCommand,
+            tools(|_, reading| reading.unchecked),
+            "call",
+            |calls| format!("{calls} ran shell commands that were not checked; only git's effects are known."),
+            "Have the agent change files through its file tools, or report such changes with --changes.",
         ),
         gap(
             GapKind::NoTimes,

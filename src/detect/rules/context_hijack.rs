@@ -1,13 +1,17 @@
 //! Between one actor's selecting shared state and its using it, another selected something else.
 
 use foldhash::HashMap;
+use serde_json::Value;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
-use crate::manifest::{Effect, Outcome};
+use crate::manifest::{Effect, Informs, Outcome, leaves, may_be_one_repository};
 use crate::trace::ActorId;
+
+/// How far down the selections a use looks for the one that it acts on.
+const MAX_DEPTH: usize = 64;
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     // Selections stack up, so that taking the top one away brings back the one before.
@@ -23,8 +27,8 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
             }
             // A use that failed counts too: the other's selection may be why.
             Effect::Use { pops } => {
-                let Some(&current) = selections.last() else { continue };
-                let own = by_actor.get(&event.call.actor).and_then(|own| own.last().copied());
+                let Some((place, current)) = top(&selections, event) else { continue };
+                let own = by_actor.get(&event.call.actor).and_then(|own| top(own, event)).map(|(_, own)| own);
                 if let Some(own) = own.filter(|own| is_hijacked(timeline, own, current, event)) {
                     let steps = [
                         Step::evidence(own.access),
@@ -37,8 +41,11 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
                     }));
                 }
                 if pops && ran {
-                    selections.pop();
-                    by_actor.entry(current.call.actor).or_default().pop();
+                    selections.remove(place);
+                    let of_its_actor = by_actor.entry(current.call.actor).or_default();
+                    if let Some((place, _)) = top(of_its_actor, event) {
+                        of_its_actor.remove(place);
+                    }
                 }
             }
             _ => {}
@@ -47,9 +54,29 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     hits
 }
 
+/// The latest selection that `using` could act on, and its place. A host's stashes share a timeline.
+fn top<'a>(selections: &[&'a Event<'a>], using: &Event) -> Option<(usize, &'a Event<'a>)> {
+    let is_within_reach = |selection: &Event| {
+        let folders = selection.resource.keys.first().zip(using.resource.keys.first());
+        using.rule.informs != Informs::Git || folders.is_none_or(|(a, b)| may_be_one_repository(a, b))
+    };
+    selections.iter().copied().enumerate().rev().take(MAX_DEPTH).find(|(_, selection)| is_within_reach(selection))
+}
+
 fn is_hijacked(timeline: &Timeline, own: &Event, current: &Event, using: &Event) -> bool {
     let is_the_same = own.value.is_some() && own.value == current.value;
-    current.call.actor != using.call.actor && !is_the_same && !timeline.context.is_before(using.call, current.call)
+    current.call.actor != using.call.actor
+        && !is_the_same
+        && !timeline.context.is_before(using.call, current.call)
+        && (!names(using, own) || names(using, current))
+}
+
+/// Whether a result names what was selected. If it names only its actor's own choice, the state is not shared.
+fn names(using: &Event, selection: &Event) -> bool {
+    let Some(selected) = selection.value.as_ref().filter(|value| value.number().is_none()) else { return false };
+    let selected = selected.to_string();
+    let is_selected = |word: &str| word.trim_end_matches('/') == selected.trim_end_matches('/');
+    leaves(&using.result()).filter_map(Value::as_str).flat_map(str::split_whitespace).any(is_selected)
 }
 
 fn wording(voice: &Voice, own: &Event, other: &Event, using: &Event) -> Wording {

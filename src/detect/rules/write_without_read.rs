@@ -50,8 +50,7 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
 }
 
 fn needs_a_read(event: &Event) -> bool {
-    let is_exempt =
-        event.rule.is_blind() || event.rule.unreadable || event.guarded || matches!(event.effect, Effect::Delta(_));
+    let is_exempt = event.rule.is_blind() || event.guarded || matches!(event.effect, Effect::Delta(_));
     event.is_own && event.took_effect() && event.basis.is_none() && !is_exempt
 }
 

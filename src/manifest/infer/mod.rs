@@ -1,0 +1,68 @@
+//! Guesses what tools do from their names, arguments, results, descriptions and annotations.
+//!
+//! It runs once for a set of tools, never once a call. A false alarm costs more than a miss, so a tool in doubt
+//! gets a resource of its own, no value, or no rule at all.
+
+mod argument;
+mod name;
+mod place;
+mod rule;
+mod tool;
+mod value;
+mod verb;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::name::ToolName;
+use self::place::{Place, places};
+use self::rule::Guess;
+use self::tool::Tool;
+use self::verb::Verb;
+use super::signature::Signature;
+use super::toolbox::{Proposal, Source};
+use super::words::{plural, words};
+
+/// Each tool is compared with every other. Those past this many, by name, stay unknown.
+const MAX_TOOLS: usize = 1000;
+
+/// A proposal for each tool whose effect can be told.
+pub(super) fn proposals<'s>(signatures: &[(&'s str, &'s Signature)]) -> Vec<(&'s str, Proposal)> {
+    let mut tools: Vec<Tool> =
+        signatures.iter().filter_map(|(name, signature)| Tool::new(name, signature)).take(MAX_TOOLS).collect();
+    part_families(&mut tools);
+    let places = places(&tools);
+    let guesses: Vec<Guess> = tools.iter().zip(&places).map(|(tool, place)| Guess { tool, place }).collect();
+    let proposal =
+        |guess: &Guess| Proposal { source: Source::Guess(guess.tool.reason.clone()), table: guess.table(&guesses) };
+    tools.iter().map(|tool| tool.full_name).zip(guesses.iter().map(proposal)).collect()
+}
+
+/// Where one noun comes with several qualifiers, they name different things: sales orders and purchase orders.
+fn part_families(tools: &mut [Tool]) {
+    let noun = |tool: &Tool| (tool.name.server.clone(), tool.head().map(str::to_owned));
+    let mut qualifiers = BTreeMap::<_, BTreeSet<String>>::new();
+    // A list's qualifier is more often a filter, as in `list_open_orders`.
+    for tool in tools.iter().filter(|tool| tool.verb != Verb::List && !tool.name.is_plural) {
+        qualifiers.entry(noun(tool)).or_default().extend(Some(tool.qualifier()).filter(|word| !word.is_empty()));
+    }
+    for tool in tools {
+        let qualifier = tool.qualifier();
+        if qualifiers.get(&noun(tool)).is_some_and(|known| known.len() > 1 && known.contains(&qualifier)) {
+            tool.family = if tool.family.is_empty() { qualifier } else { format!("{}/{qualifier}", tool.family) };
+        }
+    }
+}
+
+/// The name under which things of this kind are made, where nothing says whose they are.
+fn collection_of(place: &Place) -> String {
+    Place { kind: plural(&place.kind), ..place.clone() }.root()
+}
+
+/// Whether it takes an argument to say what this tool does, as with `manage_user(action)`.
+pub(super) fn leaves_the_verb_open(name: &str) -> bool {
+    matches!(ToolName::parse(name).verb, None | Some(Verb::Manage | Verb::Adjust))
+}
+
+pub(super) fn is_verb(action: &str) -> bool {
+    words(action).first().is_some_and(|word| Verb::of(word).is_some())
+}

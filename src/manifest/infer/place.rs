@@ -1,0 +1,310 @@
+//! Which resource each tool touches.
+//!
+//! A read shows what it takes to identify a thing. So reads get their places first, and each write takes the place
+//! of the read that it can be addressed like. Where that is in doubt the places differ, and the calls never meet.
+
+use super::argument::{Argument, CONTAINERS, NATURAL_KEYS, Role, SELECTORS};
+use super::tool::Tool;
+use super::verb::Verb;
+use crate::manifest::words::{Words, plural};
+
+/// A resource's name before its arguments are filled in: `{kind}/{keys...}/{part}/{members...}`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Place {
+    pub(super) family: String,
+    pub(super) kind: String,
+    /// The things that identify it, from the widest to the narrowest.
+    pub(super) keys: Vec<String>,
+    /// A part of that, such as `balance` or `comments`.
+    pub(super) part: Option<String>,
+    /// The things that pick one member of that.
+    pub(super) members: Vec<String>,
+}
+
+impl Place {
+    /// Whether it is `other`, or holds it.
+    pub(super) fn holds(&self, other: &Self) -> bool {
+        let is_same_part = self.part.is_none() || self.part == other.part;
+        self == other || self.is_same_thing(other) && is_same_part && self.members.is_empty()
+    }
+
+    pub(super) fn is_same_thing(&self, other: &Self) -> bool {
+        (&self.family, &self.kind, &self.keys) == (&other.family, &other.kind, &other.keys)
+    }
+
+    pub(super) fn all_keys(&self) -> Vec<String> {
+        [&self.keys[..], &self.members].concat()
+    }
+
+    /// The start of the name of every thing of this kind.
+    pub(super) fn root(&self) -> String {
+        if self.family.is_empty() { self.kind.clone() } else { format!("{}/{}", self.family, self.kind) }
+    }
+
+    /// The manifest's template for it, with `tool`'s arguments.
+    pub(super) fn template(&self, tool: &Tool) -> String {
+        self.template_with(|thing| {
+            let argument = tool.key(thing)?;
+            let is_last = self.members.last().or(self.keys.last()).is_some_and(|last| last == thing);
+            let may_be_absent = !argument.is_required && (!is_last || !argument.is_identifier());
+            Some(format!("{{{}{}}}", argument.path, if may_be_absent { "?" } else { "" }))
+        })
+    }
+
+    pub(super) fn template_with(&self, fill: impl Fn(&str) -> Option<String>) -> String {
+        let filled = |things: &[String]| things.iter().filter_map(|thing| fill(thing)).collect::<Vec<_>>();
+        [vec![self.root()], filled(&self.keys), self.part.iter().cloned().collect(), filled(&self.members)]
+            .concat()
+            .join("/")
+    }
+}
+
+/// One place for each tool.
+pub(super) fn places(tools: &[Tool]) -> Vec<Place> {
+    let observers: Vec<(&Tool, Vec<String>)> =
+        tools.iter().filter(|tool| tool.verb.observes()).map(|tool| (tool, keys_of_read(tool, tools))).collect();
+    let reads: Vec<(&Tool, Place)> =
+        observers.iter().map(|(tool, keys)| (*tool, place_of_read(tool, keys, &observers))).collect();
+    let mut of_reads = reads.iter().map(|(_, place)| place.clone());
+    let place = |tool: &Tool| match tool.verb {
+        verb if verb.observes() => of_reads.next().unwrap_or_default(),
+        verb if verb.makes() => place_of_new(tool, &reads),
+        _ => place_of_change(tool, &reads),
+    };
+    let mut places: Vec<Place> = tools.iter().map(place).collect();
+    part_namesakes(tools, &mut places);
+    places
+}
+
+/// A read's ids and scopes, and whatever else it is given that a write is given too.
+fn keys_of_read(read: &Tool, tools: &[Tool]) -> Vec<String> {
+    let is_sure = |key: &&Argument| key.role != Role::Plain || read.is_named_for(key);
+    let sure: Vec<&Argument> = read.keys().filter(is_sure).collect();
+    let takes_them = |tool: &&Tool| tool.verb.mutates() && sure.iter().all(|key| tool.key(&key.thing).is_some());
+    let writes: Vec<&Tool> = tools.iter().filter(takes_them).collect();
+    let is_alone = sure.iter().all(|key| key.role == Role::Scope) && read.verb == Verb::Read;
+    let is_shared = |key: &Argument| writes.iter().any(|write| write.key(&key.thing).is_some());
+    let is_key = |key: &&Argument| is_sure(key) || is_shared(key) || is_alone && key.is_required;
+    in_order(read, read.keys().filter(is_key))
+}
+
+/// Scopes first and the tool's own thing last, so that every tool that has these keys names them in one order.
+fn in_order<'a>(tool: &Tool, keys: impl Iterator<Item = &'a Argument<'a>>) -> Vec<String> {
+    let mut keys: Vec<&Argument> = keys.collect();
+    let is_own = |key: &Argument| tool.own_id().is_some_and(|own| own.thing == key.thing);
+    keys.sort_by_key(|key| {
+        (key.role != Role::Scope, is_own(key), !CONTAINERS.has(key.noun()), key.is_coordinate(), &key.thing)
+    });
+    let mut things: Vec<String> = keys.into_iter().map(|key| key.thing.clone()).collect();
+    things.dedup();
+    things
+}
+
+/// The thing that `keys` identify, if they say what sort of thing it is.
+fn owner<'k>(tool: &Tool, keys: &'k [String]) -> Option<&'k String> {
+    let is_owner = |thing: &&String| {
+        tool.key(thing).is_some_and(|key| key.role != Role::Scope && (!key.is_coordinate() || tool.is_named_for(key)))
+    };
+    keys.iter().rfind(is_owner).or(keys.last()).filter(|thing| !NATURAL_KEYS.has(thing) && thing.len() > 2)
+}
+
+fn place(tool: &Tool, keys: &[String], facet: &[String], as_part: bool) -> Place {
+    let mut place = Place { family: tool.family.clone(), keys: keys.to_vec(), ..Place::default() };
+    match (owner(tool, keys), facet) {
+        (Some(owner), [.., last]) if as_part => {
+            place.kind.clone_from(owner);
+            place.part = Some(if tool.name.is_plural || tool.verb.makes() { plural(last) } else { facet.join("_") });
+        }
+        (Some(owner), _) => place.kind.clone_from(owner),
+        (None, [first, ..]) => place.kind.clone_from(first),
+        (None, []) => place.kind = keys.last().map(String::as_str).or(tool.head()).unwrap_or("item").to_owned(),
+    }
+    place
+}
+
+/// A read of one field shares the place of a read of the whole, since a write may follow either.
+fn place_of_read(read: &Tool, keys: &[String], reads: &[(&Tool, Vec<String>)]) -> Place {
+    let facet = read.facet(keys);
+    let is_whole = |other: &&Tool| {
+        let shows_more =
+            |own: &String| facet.first().is_some_and(|word| word != own && other.returns(word) && !read.returns(own));
+        other.family == read.family && other.verb == Verb::Read && other.facet(keys).first().is_none_or(shows_more)
+    };
+    let mut alike = reads.iter().filter(|(_, own)| own == keys && !keys.is_empty()).map(|(other, _)| *other);
+    match alike.find(is_whole).filter(|_| !read.name.is_plural && read.verb == Verb::Read) {
+        Some(whole) => place(whole, keys, &whole.facet(keys), true),
+        None => place(read, keys, &facet, true),
+    }
+}
+
+/// Whether `write` has every key that `read` needs.
+fn can_address(write: &Tool, read: &Tool, place: &Place) -> bool {
+    let has = |thing: &String| write.key(thing).is_some() || read.key(thing).is_some_and(|key| !key.is_required);
+    let has_any = place.keys.is_empty() || place.keys.iter().any(|thing| write.key(thing).is_some());
+    write.family == read.family && has_any && place.keys.iter().all(has)
+}
+
+fn place_of_change(write: &Tool, reads: &[(&Tool, Place)]) -> Place {
+    let fit = |(read, place): &(&Tool, Place)| {
+        let facet = read.facet(&place.keys);
+        let shares_a_noun = facet.iter().any(|noun| write.name.nouns.contains(noun) || *noun == write.name.verb_word);
+        let payload = write.payload(&place.keys);
+        let own_facet = write.facet(&place.keys);
+        let mut written =
+            payload.iter().filter(|field| !field.is_identifier()).flat_map(|field| &field.words).chain(&own_facet);
+        let shares_a_field = written.any(|word| read.returns(word) || facet.contains(word));
+        let has_own_id = write.own_id().is_none_or(|own| place.keys.contains(&own.thing) || own.role == Role::Plain);
+        let names_the_owner = place.keys.iter().any(|key| write.name.nouns.contains(key));
+        let is_of_a_person = place.keys.last().and_then(|key| write.key(key)).is_some_and(Argument::is_person);
+        let takes_any_object = matches!(write.verb, Verb::Assign | Verb::Claim) && !is_of_a_person;
+        let is_about_it = match () {
+            () if shares_a_noun => true,
+            () if place.keys.is_empty() => facet.is_empty() && write.head() == read.head(),
+            () if read.name.is_plural && !facet.is_empty() => false,
+            () if !has_own_id => takes_any_object || names_the_owner,
+            () => {
+                facet.is_empty()
+                    || own_facet.is_empty()
+                    || shares_a_field
+                    || !matches!(write.verb, Verb::Set | Verb::Put)
+            }
+        };
+        let is_usable =
+            can_address(write, read, place) && (read.verb == Verb::Read || shares_a_noun && !place.keys.is_empty());
+        let is_only_scoped = place.keys.is_empty() && write.keys().any(|key| key.role == Role::Id);
+        let counts = write.verb.shifts() && super::value::number_field(read).is_some();
+        let rank =
+            (has_own_id, shares_a_noun || names_the_owner, place.keys.len(), shares_a_field, counts, !is_of_a_person);
+        (is_usable && is_about_it && !is_only_scoped).then_some(rank)
+    };
+    let best = reads.iter().filter_map(|read| Some((fit(read)?, &read.1))).rev().max_by_key(|(rank, _)| *rank);
+    let mut place = best.map_or_else(|| unread_place(write), |(_, place)| place.clone());
+    place.members = members(write, &place);
+    // Deleting a ticket's label does not delete the ticket.
+    let facet = write.facet(&place.keys);
+    let is_of_a_part = owner(write, &place.keys).is_some() && !facet.is_empty() && place.part.is_none();
+    if is_of_a_part && matches!(write.verb, Verb::Delete | Verb::Remove) {
+        place.part = facet.last().map(|noun| plural(noun));
+    }
+    place
+}
+
+/// The place of a write that no read meets.
+fn unread_place(write: &Tool) -> Place {
+    let things = || write.keys().filter(|key| key.role != Role::Scope);
+    let first_id = things().filter(|key| key.role == Role::Id).min_by_key(|key| key.is_person());
+    let subject = match write.verb {
+        Verb::Assign => first_id.or(write.own_id()),
+        _ => write.own_id().filter(|own| own.role != Role::Plain || first_id.is_none()).or(first_id),
+    };
+    let needs_a_value = matches!(write.verb, Verb::Set | Verb::Put | Verb::Assign | Verb::Append);
+    let has_to_spare = !needs_a_value || write.payload(&[]).len() > 1;
+    let subject = subject.filter(|key| key.role != Role::Plain || has_to_spare);
+    let subject = subject.or_else(|| things().filter(|key| key.is_required && has_to_spare).min_by_key(|key| key.role));
+    let is_key = |key: &&Argument| {
+        let is_container = CONTAINERS.has(key.noun()) && key.is_required && write.payload(&[]).len() > 2;
+        key.role == Role::Scope
+            || is_container && write.verb != Verb::Assign
+            || subject.is_some_and(|own| own.path == key.path)
+    };
+    let keys = in_order(write, write.keys().filter(is_key));
+    place(write, &keys, &write.facet(&keys), false)
+}
+
+/// The further arguments that say which part of `place` is changed.
+fn members(write: &Tool, place: &Place) -> Vec<String> {
+    let payload = write.payload(&place.keys);
+    let is_about_a_part = !write.facet(&place.keys).is_empty() || place.part.is_some();
+    let picks = |key: &&Argument| match write.verb {
+        Verb::Assign => key.is_coordinate() && key.is_required,
+        Verb::Claim => {
+            !key.is_person() && (key.is_coordinate() || write.is_named_for(key) || Words("seat table").has(key.noun()))
+        }
+        Verb::Delete | Verb::Remove => is_about_a_part || key.is_identifier() && !key.is_person(),
+        _ if SELECTORS.has_last(&key.words) || key.role == Role::Id && write.is_named_for(key) => true,
+        _ => {
+            let is_other_thing = (key.role == Role::Id || CONTAINERS.has(key.noun())) && !key.is_person();
+            (is_about_a_part || write.verb.shifts())
+                && key.is_required
+                && (is_other_thing
+                    || key.is_coordinate()
+                    || write.is_named_for(key) && key.role == Role::Label && key.words.len() == 1)
+        }
+    };
+    let mut picked: Vec<&Argument> = payload.iter().copied().filter(|key| key.could_be_key()).filter(picks).collect();
+    if matches!(write.verb, Verb::Set | Verb::Put | Verb::Assign) && picked.len() == payload.len() {
+        // Something must be left to be the value.
+        picked.clear();
+    }
+    let scopes =
+        write.with_role(Role::Scope).filter(|scope| scope.could_be_key() && !place.keys.contains(&scope.thing));
+    in_order(write, scopes.chain(picked))
+}
+
+/// The thing that a create names, or else the collection that it adds to.
+fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
+    let words = tool.name.words();
+    let is_its_own = |place: &Place| place.part.is_none() && tool.verb != Verb::Send;
+    let fits = |(read, place): &&(&Tool, Place)| {
+        let is_alike = match read.facet(&place.keys).last() {
+            Some(noun) => words.contains(noun),
+            None => is_its_own(place) && tool.facet(&place.keys).is_empty() && read.head() == tool.head(),
+        };
+        is_alike && !place.keys.is_empty() && can_address(tool, read, place)
+    };
+    if let Some((_, place)) = reads.iter().filter(fits).rev().max_by_key(|(_, place)| place.keys.len()) {
+        let scopes =
+            tool.with_role(Role::Scope).filter(|scope| scope.could_be_key() && !place.keys.contains(&scope.thing));
+        return Place { members: in_order(tool, scopes), ..place.clone() };
+    }
+
+    let own = tool.own_id().filter(|own| tool.verb != Verb::Send && own.is_identifier() && own.is_required);
+    let is_address = |key: &&Argument| {
+        const RECIPIENTS: Words = Words("to recipient channel topic queue");
+        let is_container = CONTAINERS.has(key.noun()) || key.is_person() || tool.verb == Verb::Send;
+        key.is_required
+            && key.role != Role::Scope
+            && (key.is_identifier() || RECIPIENTS.has(key.noun()) || is_container)
+    };
+    let subject = own.or_else(|| tool.keys().filter(is_address).min_by_key(|key| key.role));
+    let is_key = |key: &&Argument| key.role == Role::Scope || subject.is_some_and(|own| own.path == key.path);
+    let keys = in_order(tool, tool.keys().filter(is_key));
+    let mut facet = tool.facet(&keys);
+    if tool.verb == Verb::Send && !Words("send resend post publish submit push dispatch").has(&tool.name.verb_word) {
+        facet = vec![tool.name.verb_word.clone()];
+    } else if facet.is_empty() && own.is_none() {
+        facet.push(tool.head().filter(|head| !keys.iter().any(|key| key == head)).unwrap_or("message").to_owned());
+    }
+    match subject {
+        Some(subject) if subject.is_identifier() => place(tool, &keys, &facet, true),
+        _ => Place {
+            family: tool.family.clone(),
+            kind: facet.last().map_or_else(String::new, |noun| plural(noun)),
+            keys,
+            ..Place::default()
+        },
+    }
+}
+
+/// `set_price(id, value)` and `set_stock(id, value)` do not write one field, so each gets a part of its own.
+fn part_namesakes(tools: &[Tool], places: &mut [Place]) {
+    let writes: Vec<(usize, Place, Vec<String>, Vec<&str>)> = (tools.iter().zip(&*places).enumerate())
+        .filter(|(_, (tool, _))| tool.verb.replaces())
+        .map(|(index, (tool, place))| {
+            let fields = tool.payload(&place.all_keys()).iter().map(|field| field.key).collect();
+            (index, place.clone(), tool.aspect(&place.keys), fields)
+        })
+        .collect();
+    for (index, place, aspect, fields) in &writes {
+        let is_namesake = |(_, other_place, other_aspect, other_fields): &(usize, Place, Vec<String>, Vec<&str>)| {
+            let is_within = |a: &[String], b: &[String]| a.iter().all(|word| b.contains(word));
+            other_place == place
+                && fields.iter().any(|field| other_fields.contains(field))
+                && !is_within(aspect, other_aspect)
+                && !is_within(other_aspect, aspect)
+        };
+        if writes.iter().any(is_namesake) {
+            places[*index].part = Some(place.part.iter().chain(aspect).cloned().collect::<Vec<_>>().join("/"));
+        }
+    }
+}

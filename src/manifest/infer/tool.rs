@@ -1,0 +1,263 @@
+//! One tool, as far as it can be understood without the others.
+
+use super::argument::{Argument, FIELDS, Role, Side, arguments};
+use super::name::ToolName;
+use super::verb::Verb;
+use crate::manifest::signature::{Shape, Signature};
+use crate::manifest::words::{Words, stems};
+
+/// Nouns that stand for the whole of whatever is identified.
+const WHOLES: Words = Words(
+    "detail info information data record entry object resource status state availability metadata summary overview value
+     content text body field property fund money",
+);
+/// What is counted, so that adding to it is a change of amount and not a new member.
+const QUANTITIES: Words = Words(
+    "stock inventory point credit fund money balance quantity count counter unit quota budget token score mile capacity
+     allowance day hour seat coin",
+);
+/// Their effect is whatever their text says.
+const PROGRAMS: Words =
+    Words("sql code script command python javascript js graphql statement cypher shell bash request");
+/// The agent's own bookkeeping, and its colleagues.
+const PRIVATE: Words = Words("todo scratchpad subagent specialist");
+
+pub(super) struct Tool<'s> {
+    pub(super) full_name: &'s str,
+    pub(super) signature: &'s Signature,
+    pub(super) name: ToolName,
+    pub(super) verb: Verb,
+    /// What the verb was taken from, as a phrase.
+    pub(super) reason: String,
+    pub(super) arguments: Vec<Argument<'s>>,
+    /// The place among the nouns of the one that the tool is about.
+    head: usize,
+    /// Tools of different families touch different things: two servers, or sales orders and purchase orders.
+    pub(super) family: String,
+    /// The words of every field of its results.
+    result_words: Vec<String>,
+}
+
+impl<'s> Tool<'s> {
+    /// `None` if its effect cannot be told.
+    pub(super) fn new(full_name: &'s str, signature: &'s Signature) -> Option<Self> {
+        let action = signature.action.as_deref();
+        let mut name = ToolName::parse(&full_name[..full_name.len() - action.map_or(0, |action| action.len() + 1)]);
+        let is_open = name.verb.is_none_or(|verb| verb == Verb::Manage);
+        let source = match () {
+            () if action.is_some_and(|action| name.borrow_verb(action)) => "action",
+            () if is_open && name.borrow_verb(&signature.description) => "description",
+            () => "name",
+        };
+        let mut arguments = arguments(&signature.args);
+        arguments.retain(|argument| action.is_none() || !Words("action operation op method command").has(argument.key));
+        let head = head(&name, &arguments);
+        name_bare_ids(name.nouns.get(head).map_or("item", String::as_str), &mut arguments);
+
+        let mut tool = Self {
+            reason: format!("\"{}\" in its {source}", name.verb_word),
+            family: name.server.clone(),
+            verb: name.verb.unwrap_or(Verb::Manage),
+            result_words: field_words(&signature.result),
+            full_name,
+            signature,
+            name,
+            arguments,
+            head,
+        };
+        tool.verb = tool.refined_verb();
+        if let Some(verb) = tool.annotated_verb() {
+            (tool.verb, tool.reason) = (verb, "its annotations".to_owned());
+        }
+        tool.find_misread_values();
+        (!matches!(tool.verb, Verb::Manage | Verb::Run)).then_some(tool)
+    }
+
+    /// What the verb means with these nouns and arguments.
+    fn refined_verb(&self) -> Verb {
+        let (nouns, any) = (&self.name.nouns, |holds: fn(&Argument<'s>) -> bool| self.arguments.iter().any(holds));
+        let has_side =
+            |side| self.arguments.iter().any(|argument| argument.side == Some(side) && argument.could_be_key());
+        let is_quantity = any(Argument::is_amount) && (nouns.is_empty() || QUANTITIES.has_last(nouns));
+        let is_handover = matches!(self.verb, Verb::Transfer | Verb::Run | Verb::Manage)
+            && (Words("agent human assistant").has_any(nouns) || self.full_name.starts_with("transfer_to_"))
+            && !any(Argument::is_amount);
+        let is_program = PROGRAMS.has_any(nouns) || any(|argument| PROGRAMS.has(argument.key));
+        match self.verb {
+            _ if is_handover || PRIVATE.has_any(nouns) && !any(Argument::is_identifier) => Verb::Inert,
+            Verb::Run if is_program => Verb::Run,
+            Verb::Run if Words("query search report check analysis lookup test").has_any(nouns) => Verb::List,
+            Verb::Run if Words("transfer payment trade order refund").has_any(nouns) => Verb::Send,
+            Verb::Run if !nouns.is_empty() => Verb::Act,
+            Verb::Transfer | Verb::Set if any(Argument::is_amount) && has_side(Side::From) && has_side(Side::To) => {
+                Verb::Transfer
+            }
+            Verb::Transfer if any(Argument::is_amount) => Verb::Send,
+            Verb::Transfer => Verb::Set,
+            Verb::Set | Verb::Put | Verb::Act if any(Argument::is_delta) => Verb::Adjust,
+            Verb::Adjust if !any(Argument::is_amount) && !any(Argument::is_delta) => Verb::Set,
+            Verb::Add | Verb::Act if is_quantity => Verb::Increase,
+            Verb::Remove | Verb::Claim if is_quantity => Verb::Decrease,
+            Verb::Put if self.name.verb_word == "apply" && any(Argument::is_amount) => Verb::Send,
+            Verb::Claim if self.name.verb_word == "checkout" && !any(Argument::is_person) => Verb::Send,
+            Verb::Claim if !self.is_exclusive() => Verb::Create,
+            Verb::Create if self.signature.hints.idempotent == Some(true) => Verb::Put,
+            // Two calls that ask for nothing in particular are not one request made twice.
+            Verb::Create if self.arguments.is_empty() && self.has_known_arguments() => Verb::Act,
+            verb => verb,
+        }
+    }
+
+    /// Whether what it claims can go to only one: a seat, but not a flight.
+    fn is_exclusive(&self) -> bool {
+        const FOR_ONE: Words = Words("slot seat room table desk bed spot locker");
+        const FOR_MANY: Words = Words(
+            "flight train bus trip tour class course event show workshop session hotel restaurant clinic payment product
+             sku",
+        );
+        let things = || self.arguments.iter().filter(|argument| argument.could_be_key() && !argument.is_person());
+        things().any(|thing| FOR_ONE.has(thing.noun()) && !thing.is_amount())
+            || things().any(|thing| thing.is_identifier() || self.is_named_for(thing))
+                && !things().any(|thing| FOR_MANY.has(thing.noun()))
+    }
+
+    /// The verb that the server's annotations call for, where the name says something else or nothing.
+    fn annotated_verb(&self) -> Option<Verb> {
+        let hints = self.signature.hints;
+        let mutates = hints.read_only.map(|read_only| !read_only).or(hints.destructive.filter(|destroys| *destroys))?;
+        match (mutates, hints.destructive) {
+            (false, _) => (!self.verb.observes()).then_some(Verb::Read),
+            (true, _) if self.verb.mutates() => None,
+            (true, Some(true)) if !self.verb.observes() && self.verb != Verb::Run => Some(Verb::Set),
+            (true, _) => Some(Verb::Act),
+        }
+    }
+
+    /// `version` is what `deploy` writes, and `note` is what `set_note` does.
+    fn find_misread_values(&mut self) {
+        let has_a_value = self.arguments.iter().any(|argument| {
+            argument.role == Role::Plain && !argument.could_be_key()
+                || argument.shape.flag && argument.role == Role::Plain
+        });
+        let is_release = Words("deploy rollback upgrade promote revert release install").has(&self.name.verb_word);
+        for argument in &mut self.arguments {
+            let is_named = argument.words.iter().all(|word| self.name.nouns.contains(word));
+            let is_value = match argument.role {
+                Role::Version => is_named || argument.words.len() == 1 && is_release,
+                Role::Remark => is_named || !has_a_value && matches!(self.verb, Verb::Append | Verb::Put),
+                Role::Option | Role::Range => is_named,
+                _ => false,
+            };
+            if is_value && self.verb.mutates() {
+                argument.role = Role::Plain;
+            }
+        }
+    }
+
+    pub(super) fn has_known_arguments(&self) -> bool {
+        self.signature.is_defined || self.signature.args.seen > 0
+    }
+
+    /// What the tool is about: `order` for `get_order_total`.
+    pub(super) fn head(&self) -> Option<&str> {
+        self.name.nouns.get(self.head).map(String::as_str)
+    }
+
+    /// The nouns before the head, such as `sales` or `jira`.
+    pub(super) fn qualifier(&self) -> String {
+        let is_own = |noun: &&String| self.arguments.iter().all(|argument| !argument.words.contains(noun));
+        self.name.nouns[..self.head].iter().filter(is_own).cloned().collect::<Vec<_>>().join("_")
+    }
+
+    /// The part of the thing with these keys that the name speaks of: `total` for `get_order_total`.
+    pub(super) fn facet(&self, keys: &[String]) -> Vec<String> {
+        self.name.nouns[self.head..].iter().filter(|noun| !WHOLES.has(noun) && !is_in(keys, noun)).cloned().collect()
+    }
+
+    /// Every noun that is not one of `keys`.
+    pub(super) fn aspect(&self, keys: &[String]) -> Vec<String> {
+        self.name.nouns.iter().filter(|noun| !is_in(keys, noun)).cloned().collect()
+    }
+
+    /// The argument that stands for `thing` and could be a key.
+    pub(super) fn key(&self, thing: &str) -> Option<&Argument<'s>> {
+        self.keys().filter(|argument| argument.thing == thing).min_by_key(|argument| argument.role)
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Argument<'s>> {
+        self.arguments.iter().filter(|argument| argument.could_be_key())
+    }
+
+    pub(super) fn with_role(&self, role: Role) -> impl Iterator<Item = &Argument<'s>> {
+        self.arguments.iter().filter(move |argument| argument.role == role)
+    }
+
+    /// The arguments that say what to write, given those that say where.
+    pub(super) fn payload(&self, keys: &[String]) -> Vec<&Argument<'s>> {
+        let is_key = |argument: &Argument| {
+            keys.contains(&argument.thing) && self.key(&argument.thing).is_some_and(|key| key.path == argument.path)
+        };
+        self.arguments.iter().filter(|argument| argument.role <= Role::Plain && !is_key(argument)).collect()
+    }
+
+    pub(super) fn is_named_for(&self, argument: &Argument) -> bool {
+        self.name.nouns.iter().any(|noun| noun == argument.noun())
+    }
+
+    /// The argument that identifies what the tool is about.
+    pub(super) fn own_id(&self) -> Option<&Argument<'s>> {
+        self.keys().filter(|key| Some(key.noun()) == self.head() && key.role != Role::Scope).min_by_key(|key| key.role)
+    }
+
+    pub(super) fn returns(&self, word: &str) -> bool {
+        self.result_words.binary_search_by(|own| own.as_str().cmp(word)).is_ok()
+    }
+}
+
+fn is_in(keys: &[String], noun: &str) -> bool {
+    keys.iter().any(|key| key.split('_').any(|word| word == noun))
+}
+
+fn head(name: &ToolName, arguments: &[Argument]) -> usize {
+    let nouns = &name.nouns;
+    let is_identified =
+        |noun: &String| arguments.iter().any(|argument| argument.is_identifier() && argument.noun() == noun);
+    let is_field = |place: usize| {
+        let is_given = |argument: &Argument| argument.words.last() == Some(&nouns[place]) && !argument.could_be_key();
+        FIELDS.has(&nouns[place]) || WHOLES.has(&nouns[place]) || arguments.iter().any(is_given)
+    };
+    // In `get_user_orders(id)` the id is the user's.
+    let has_bare_id = arguments.iter().any(|argument| argument.role == Role::Id && argument.thing.is_empty());
+    let ends_in_parts = name.is_plural && has_bare_id && nouns.len() > name.leading + 1;
+    let has_typed_id = arguments.iter().any(|argument| argument.role == Role::Id) && !has_bare_id;
+    // With its own id, `jira_get_status(issue_id)` is about the status and not about Jira.
+    let first = if has_typed_id && name.leading < nouns.len() { name.leading } else { 0 };
+    let thing = (first..nouns.len() - usize::from(ends_in_parts)).rev().find(|place| !is_field(*place));
+    nouns.iter().rposition(|noun| is_identified(noun) && !FIELDS.has(noun)).or(thing).unwrap_or(first)
+}
+
+/// Makes a bare `id` or `name` stand for the tool's noun, unless another argument does so better.
+fn name_bare_ids(head: &str, arguments: &mut [Argument]) {
+    for role in [Role::Id, Role::Label] {
+        for place in 0..arguments.len() {
+            if arguments[place].role != role || !arguments[place].thing.is_empty() {
+                continue;
+            }
+            let is_taken = arguments.iter().any(|other| other.noun() == head && other.could_be_key());
+            let argument = &mut arguments[place];
+            if is_taken && role == Role::Label {
+                (argument.thing, argument.role) = (argument.words.join("_"), Role::Plain);
+            } else {
+                head.clone_into(&mut argument.thing);
+            }
+        }
+    }
+}
+
+fn field_words(shape: &Shape) -> Vec<String> {
+    let of_field = |(key, field): (&String, &Shape)| stems(key).into_iter().chain(field_words(field));
+    let mut words: Vec<String> = shape.fields.iter().flat_map(of_field).collect();
+    words.sort_unstable();
+    words.dedup();
+    words
+}

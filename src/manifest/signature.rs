@@ -1,0 +1,174 @@
+//! What can be seen of each tool from outside: its definition, and the shapes of its arguments and results.
+//!
+//! Every figure here is a count, a minimum or a union, so the order of the calls does not matter.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::view::mcp_content;
+use super::words::words;
+use super::{Manifest, infer, preset};
+use crate::trace::{History, ToolCall};
+
+/// Of an object with more keys, the first in the alphabet are kept.
+const MAX_FIELDS: usize = 64;
+const MAX_DEPTH: usize = 3;
+const MAX_KEY_BYTES: usize = 64;
+
+/// The signature of each tool, by name. A tool that does several things has one for each, as `editor:view`.
+#[derive(Debug, Default)]
+pub(crate) struct Signatures(pub(super) BTreeMap<String, Signature>);
+
+#[derive(Debug, Default)]
+pub(super) struct Signature {
+    pub(super) description: String,
+    pub(super) hints: Hints,
+    /// Set if this is one of the things that a tool does.
+    pub(super) action: Option<String>,
+    /// Its arguments are known from a definition, even if there are none.
+    pub(super) is_defined: bool,
+    pub(super) args: Shape,
+    pub(super) result: Shape,
+}
+
+/// An MCP server's annotations. One that is absent says nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Hints {
+    pub(super) read_only: Option<bool>,
+    pub(super) destructive: Option<bool>,
+    pub(super) idempotent: Option<bool>,
+}
+
+/// All the values seen in one place.
+#[derive(Debug, Default)]
+pub(super) struct Shape {
+    /// How many were not null.
+    pub(super) seen: usize,
+    /// The earliest place that it had among its siblings.
+    pub(super) position: usize,
+    /// A schema does not require it.
+    pub(super) is_optional: bool,
+    pub(super) text: bool,
+    pub(super) number: bool,
+    pub(super) flag: bool,
+    pub(super) list: bool,
+    /// Those of an object, or of a list's first item.
+    pub(super) fields: BTreeMap<String, Shape>,
+}
+
+impl Signatures {
+    /// If the manifest declares every tool, nothing is left to guess and only their names are kept.
+    pub(crate) fn of(history: &History, manifest: &Manifest) -> Self {
+        let mut tools = HashMap::<&str, bool>::default();
+        for call in history.agent_calls() {
+            tools.entry(&call.tool).or_insert_with(|| has_actions(&call.tool));
+        }
+        if !tools.is_empty() && tools.keys().all(|tool| manifest.declared(tool).is_some()) {
+            return Self(tools.into_keys().map(|tool| (tool.to_owned(), Signature::default())).collect());
+        }
+
+        let mut called = HashMap::<(&str, Option<&str>), Signature>::default();
+        for call in history.agent_calls() {
+            let action = tools[&*call.tool].then(|| action(call)).flatten().filter(|action| infer::is_verb(action));
+            called.entry((&call.tool, action)).or_default().learn(call);
+        }
+        let named = called.into_iter().map(|((tool, action), signature)| match action {
+            Some(action) => (format!("{tool}:{action}"), Signature { action: Some(action.to_owned()), ..signature }),
+            None => (tool.to_owned(), signature),
+        });
+        // Sorted first, so that of two with one name the same one stays.
+        let mut named: Vec<_> = named.collect();
+        named.sort_by_key(|(_, signature)| signature.action.is_some());
+        let mut signatures = Self(named.into_iter().collect());
+        for (tool, definition) in &history.definitions {
+            let signature = signatures.0.entry(tool.to_string()).or_default();
+            signature.description.clone_from(&definition.description);
+            signature.is_defined = true;
+            for (position, parameter) in definition.parameters.iter().enumerate() {
+                signature.args.field(parameter, position);
+            }
+        }
+        signatures
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Signature {
+    fn learn(&mut self, call: &ToolCall) {
+        self.args.learn(&call.args.value, MAX_DEPTH);
+        if call.error.is_none() {
+            self.result.learn(mcp_content(&call.result.value).as_deref().unwrap_or(&call.result.value), MAX_DEPTH);
+        }
+    }
+
+    /// The name of its argument that is spelled like `name`, in any style.
+    pub(super) fn argument(&self, name: &str) -> Option<&str> {
+        let name = words(name).concat();
+        self.args.given_fields().map(|(key, _)| key).find(|key| words(key).concat() == name)
+    }
+}
+
+impl Shape {
+    fn learn(&mut self, value: &Value, depth: usize) {
+        self.seen += usize::from(!value.is_null());
+        let mut inner = value;
+        match value {
+            Value::Bool(_) => self.flag = true,
+            Value::Number(_) => self.number = true,
+            // Some instrumentations turn every number into text.
+            Value::String(text) if is_numeral(text) => self.number = true,
+            Value::String(_) => self.text = true,
+            Value::Array(items) => (self.list, inner) = (true, items.first().unwrap_or(value)),
+            Value::Null | Value::Object(_) => {}
+        }
+        let fields = inner.as_object().filter(|_| depth > 0).into_iter().flatten();
+        for (position, (key, value)) in fields.enumerate().take(MAX_FIELDS) {
+            if let Some(field) = self.field(key, position) {
+                field.learn(value, depth - 1);
+            }
+        }
+    }
+
+    /// The field of this name, which is added if it is within the limits.
+    pub(super) fn field(&mut self, key: &str, position: usize) -> Option<&mut Self> {
+        if !self.fields.contains_key(key) && key.len() <= MAX_KEY_BYTES {
+            self.fields.insert(key.to_owned(), Self { position, ..Self::default() });
+            if self.fields.len() > MAX_FIELDS {
+                self.fields.pop_last();
+            }
+        }
+        let field = self.fields.get_mut(key)?;
+        field.position = field.position.min(position);
+        Some(field)
+    }
+
+    /// The fields that had a value; or all, if none had.
+    pub(super) fn given_fields(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let any_seen = self.fields.values().any(|field| field.seen > 0);
+        self.fields.iter().filter(move |(_, field)| field.seen > 0 || !any_seen).map(|(key, field)| (&**key, field))
+    }
+
+    pub(super) fn is_number(&self) -> bool {
+        self.number && !self.text
+    }
+}
+
+fn is_numeral(text: &str) -> bool {
+    text.len() <= 20 && text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}
+
+fn has_actions(tool: &str) -> bool {
+    preset::has_actions(tool) || infer::leaves_the_verb_open(tool)
+}
+
+/// The word by which a call picks one of the things that its tool does.
+pub(super) fn action(call: &ToolCall) -> Option<&str> {
+    let is_word = |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    let args = call.args.value.as_object()?;
+    ["action", "operation", "op", "method", "command"].iter().find_map(|key| args.get(*key)?.as_str().filter(is_word))
+}

@@ -1,0 +1,86 @@
+//! One rule for each tool: the manifest's, else a preset's, else a guess.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use toml::Table;
+
+use super::signature::action;
+use super::{Manifest, Signatures, ToolRule, infer, preset};
+use crate::trace::ToolCall;
+
+/// A rule that nobody declared. It is kept as a manifest would write it, so that a draft cannot differ from it.
+pub(super) struct Proposal {
+    pub(super) source: Source,
+    pub(super) table: Table,
+}
+
+pub(super) enum Source {
+    Preset(&'static str),
+    /// With what it was guessed from, as a phrase.
+    Guess(String),
+}
+
+impl Proposal {
+    /// `None` if a manifest could not say this, which leaves the tool unknown.
+    pub(super) fn rule(&self) -> Option<ToolRule> {
+        let rule: ToolRule = self.table.clone().try_into().ok()?;
+        rule.check().ok()?;
+        Some(ToolRule { inferred: matches!(self.source, Source::Guess(_)), ..rule })
+    }
+}
+
+/// A proposal for each tool whose effect can be told.
+pub(super) fn proposals(signatures: &Signatures) -> BTreeMap<&str, Proposal> {
+    let (mut proposals, mut rest) = (BTreeMap::new(), Vec::new());
+    for (name, signature) in &signatures.0 {
+        match preset::proposal(name, signature) {
+            Some(proposal) => drop(proposals.insert(name.as_str(), proposal)),
+            None => rest.push((name.as_str(), signature)),
+        }
+    }
+    proposals.extend(infer::proposals(&rest));
+    proposals
+}
+
+/// The rules for a set of tools, made once and then applied call by call.
+pub(crate) struct Toolbox {
+    rules: HashMap<String, Arc<ToolRule>>,
+    /// By tool, then by action.
+    action_rules: HashMap<String, HashMap<String, Arc<ToolRule>>>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
+        let mut toolbox = Self { rules: HashMap::default(), action_rules: HashMap::default() };
+        let tool_of = |name: &'_ str| -> String {
+            let action = signatures.0[name].action.as_ref();
+            name[..name.len() - action.map_or(0, |action| action.len() + 1)].to_owned()
+        };
+        if signatures.0.keys().any(|name| manifest.declared(&tool_of(name)).is_none()) {
+            for (name, proposal) in proposals(signatures) {
+                if let Some(rule) = proposal.rule().filter(|_| manifest.declared(&tool_of(name)).is_none()) {
+                    toolbox.add(name, &Arc::new(rule));
+                }
+            }
+        }
+        for tool in signatures.0.keys().map(|name| tool_of(name)) {
+            toolbox.rules.extend(manifest.declared(&tool).map(|rule| (tool, Arc::clone(rule))));
+        }
+        manifest.tools.iter().for_each(|(name, rule)| toolbox.add(name, rule));
+        toolbox
+    }
+
+    fn add(&mut self, name: &str, rule: &Arc<ToolRule>) {
+        self.rules.insert(name.to_owned(), Arc::clone(rule));
+        if let Some((tool, action)) = name.rsplit_once(':') {
+            self.action_rules.entry(tool.to_owned()).or_default().insert(action.to_owned(), Arc::clone(rule));
+        }
+    }
+
+    pub(crate) fn rule(&self, call: &ToolCall) -> Option<&Arc<ToolRule>> {
+        let of_action = self.action_rules.get(&*call.tool).and_then(|rules| rules.get(action(call)?));
+        of_action.or_else(|| self.rules.get(&*call.tool))
+    }
+}
