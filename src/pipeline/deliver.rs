@@ -34,7 +34,7 @@ impl Job for Deliver {
         // The claim was on disk before any request left, so it stands witness even after a crash.
         let may_have_arrived = lease.claims > 1 || delivery.attempts > 0;
         let payload = &delivery.payload.parse()?;
-        let outcome = sink.send(Parcel { key: &lease.id, payload, may_have_arrived }).await;
+        let outcome = sink.send(Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() }).await;
 
         let step = store.begin(lease).await?;
         let failure = match outcome {

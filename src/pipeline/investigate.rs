@@ -11,6 +11,7 @@ use super::locate::{Alerts, Located, locate};
 use super::scope::Scope;
 use super::workers::Job;
 use crate::gather::Gathered;
+use crate::http::Failure;
 use crate::report::{Gap, GapKind};
 use crate::store::{self, Lease, Store};
 
@@ -24,6 +25,9 @@ const LONGEST_WAIT_FOR_SOURCE: Duration = Duration::from_mins(5);
 /// Brief, because the service's traces can be searched without the alerts.
 const ALERT_RETRIES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(5), attempts: 4 };
 const LONGEST_WAIT_FOR_ALERTS: Duration = Duration::from_secs(70);
+
+/// About 45 seconds in all. The alert may never have been routed to a tracker, and the other sinks are waiting.
+const INCIDENT_SEARCHES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(15), attempts: 7 };
 
 /// It is `settle` that ends these.
 const LATER_LOOKS: Backoff =
@@ -81,7 +85,7 @@ impl Investigate {
             check_is_final(&gathered, left_to_settle, lease)?;
             check_concerns_agents(&gathered, scope, &located)?;
         }
-        if let Alerts::Unreadable(failure) = &located.alerts {
+        if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
             let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
             let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
             gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
@@ -115,6 +119,8 @@ fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
     let earlier_looks = lease.claims.saturating_sub(1);
     let wait = match &located.alerts {
         Alerts::OurOwn => return Err(Halt::Skip("racemark's own page opened this incident".into())),
+        Alerts::OfATest => return Err(Halt::Skip("the incident is marked as a test".into())),
+        Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_looks),
         _ if located.trigger.clues.names_traces() => None,
         // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
         Alerts::Empty => (earlier_looks == 0).then_some(SECOND),
@@ -125,6 +131,18 @@ fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
         Alerts::NotAsked | Alerts::Read => None,
     };
     wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the incident's alerts")))
+}
+
+/// Alertmanager tells racemark and the tracker at once, so the incident may not have been opened yet.
+fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), Halt> {
+    let wait = match failure {
+        None => INCIDENT_SEARCHES.after(earlier_looks),
+        Some(failure) => {
+            tracing::warn!(reason = failure.message, "the alert's incident could not be looked up");
+            INCIDENT_SEARCHES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
+        }
+    };
+    wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the alert's incident to be opened")))
 }
 
 /// Halts if a later look may see more, and there is still time for one.

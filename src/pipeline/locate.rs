@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::http::Failure;
-use crate::sinks::{self, Incident, Sink};
+use crate::sinks::{self, Incident, IncidentDetails, Sink, Tracker};
 use crate::webhooks::{Clues, Trigger};
 
 /// An incident, with all that could be learnt about it.
@@ -21,36 +21,62 @@ pub(super) struct Located {
 pub(super) enum Alerts {
     /// No sink tracks this incident.
     NotAsked,
+    /// No tracker has an incident for the sender's alert, or it could not be asked.
+    Unmatched(Option<Failure>),
     Unreadable(Failure),
     Empty,
     Read,
     /// They are all pages of ours.
     OurOwn,
+    OfATest,
 }
 
 pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> Located {
+    let (mut ids_by_sink, mut alerts, mut search) = (BTreeMap::new(), Alerts::NotAsked, Alerts::NotAsked);
     let reported = trigger.incident.clone();
-    let (mut ids_by_sink, mut alerts) = (BTreeMap::new(), Alerts::NotAsked);
     for (sink, tracker) in sinks.iter().filter_map(|sink| Some((sink, sink.tracker()?))) {
         let same_system = (reported.system == tracker.system()).then_some(&reported.id);
-        let Some(mut id) = trigger.incident_by_sink.get(&sink.name).or(same_system).cloned() else { continue };
+        let mut id = match (trigger.incident_by_sink.get(&sink.name).or(same_system), &trigger.alert_key) {
+            (Some(id), _) => id.clone(),
+            (None, Some(key)) => match find(tracker, key).await {
+                Ok(id) => id,
+                Err(Alerts::NotAsked) => continue,
+                Err(outcome) => {
+                    search = outcome;
+                    continue;
+                }
+            },
+            (None, None) => continue,
+        };
         // With keys to several accounts of one vendor, only one of them will know the incident.
         if matches!(alerts, Alerts::NotAsked | Alerts::Unreadable(_)) {
             alerts = match tracker.details(&id).await {
-                Ok(details) => {
-                    id = details.id;
-                    absorb(&mut trigger.clues, &details.alerts)
+                Ok(Some(details)) => {
+                    id.clone_from(&details.id);
+                    absorb(&mut trigger.clues, &details)
                 }
+                Ok(None) => Alerts::Read,
                 Err(failure) => Alerts::Unreadable(failure),
             };
             trigger.incident = Incident::new(tracker.system(), &id);
         }
         ids_by_sink.insert(sink.name.clone(), id);
     }
-    Located { trigger, ids_by_sink, alerts }
+    Located { trigger, alerts: if ids_by_sink.is_empty() { search } else { alerts }, ids_by_sink }
 }
 
-fn absorb(clues: &mut Clues, alerts: &[sinks::Alert]) -> Alerts {
+/// The id of the open incident that an alert with this key belongs to, or why there is none.
+async fn find(tracker: &dyn Tracker, alert_key: &str) -> Result<String, Alerts> {
+    match tracker.find(alert_key).ok_or(Alerts::NotAsked)?.await {
+        Ok(found) => found.ok_or(Alerts::Unmatched(None)),
+        Err(failure) => Err(Alerts::Unmatched(Some(failure))),
+    }
+}
+
+fn absorb(clues: &mut Clues, IncidentDetails { alerts, is_test, .. }: &IncidentDetails) -> Alerts {
+    if *is_test {
+        return Alerts::OfATest;
+    }
     // A page of ours that was grouped with real alerts does not make their incident ours.
     let mut theirs = alerts.iter().filter(|alert| !alert.key.as_deref().is_some_and(sinks::is_our_own)).peekable();
     if theirs.peek().is_none() {

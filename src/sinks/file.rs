@@ -1,19 +1,23 @@
 //! OCSF findings appended to a file, one a line, for a SIEM's agent to pick up.
 
 use std::fs::File;
+use std::future::ready;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::routing::Audience;
-use super::{Adapter, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
 use crate::http::{Arrival, Failure, Reason};
 
-#[derive(Debug, Deserialize)]
+/// OCSF findings in a file, one a line.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Relative to the configuration file. Its folder must exist.
     path: PathBuf,
 }
 
@@ -40,16 +44,32 @@ impl Adapter for Log {
         let (path, line, look_first) = (self.path.clone(), parcel.payload.to_string(), parcel.may_have_arrived);
         Box::pin(async move {
             let appended = tokio::task::spawn_blocking(move || append(&path, &line, look_first)).await;
-            appended.map_err(io::Error::from).flatten().map(|()| None).map_err(|error| Failure {
-                // Unlike a request, a write that failed is not still on its way.
-                arrival: Arrival::NotApplied,
-                ..Failure::new(Reason::Unavailable, format!("{} could not be written: {error}", self.path.display()))
-            })
+            appended.map_err(io::Error::from).flatten().map(|()| None).map_err(|error| self.failure(&error))
         })
+    }
+
+    fn check(&self) -> BoxFuture<'_, Checked> {
+        let opened = match File::options().append(true).open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                tempfile::tempfile_in(Path::new(".").join(&self.path).with_file_name(""))
+            }
+            opened => opened,
+        };
+        Box::pin(ready(opened.map(|_| Check::Passed).map_err(|error| self.failure(&error))))
     }
 
     fn cure(&self, _failure: &Failure) -> &'static str {
         "Check that the folder in `path` exists, can be written to, and has room."
+    }
+}
+
+impl Log {
+    fn failure(&self, error: &io::Error) -> Failure {
+        Failure {
+            // Unlike a request, a write that failed is not still on its way.
+            arrival: Arrival::NotApplied,
+            ..Failure::new(Reason::Unavailable, format!("{} could not be written: {error}", self.path.display()))
+        }
     }
 }
 

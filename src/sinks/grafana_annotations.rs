@@ -1,11 +1,12 @@
 //! Annotations on Grafana's graphs, over the time of the race.
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::routing::Audience;
-use super::{Adapter, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Secret};
 
 /// It is shown in a tooltip.
@@ -14,12 +15,15 @@ const MAX_NOTE_BYTES: usize = 2000;
 /// Grafana allows 100 characters a tag, and 500 bytes for all of them.
 const MAX_TAG_VALUE_CHARS: usize = 60;
 
-#[derive(Debug, Deserialize)]
+/// Annotations on Grafana's graphs.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Grafana's address.
     url: BaseUrl,
+    /// A service account's token that can create, read and write annotations.
     token: Secret,
-    /// Without it, an annotation belongs to the whole organisation.
+    /// The dashboard to put them on. Without it, an annotation belongs to the whole organisation.
     dashboard_uid: Option<String>,
 }
 
@@ -71,6 +75,13 @@ impl Adapter for Grafana {
             }
             let reply = self.api.post(&["api", "annotations"]).json(parcel.payload).send().await?;
             Ok(Some(reply.json::<Annotation>()?.id.to_string()))
+        })
+    }
+
+    fn check(&self) -> BoxFuture<'_, Checked> {
+        Box::pin(async move {
+            self.api.get(&["api", "annotations"]).query("limit", 1).send().await?.json::<Vec<Annotation>>()?;
+            Ok(Check::Passed)
         })
     }
 }

@@ -3,8 +3,11 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::http::Failure;
 
 /// An incident's id, and whose id it is.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -27,12 +30,32 @@ impl fmt::Display for Incident {
     }
 }
 
+/// A question to a tracker, which may have no answer.
+pub type Lookup<'a, T> = BoxFuture<'a, Result<Option<T>, Failure>>;
+
+/// A system that has incidents of its own.
+pub trait Tracker: Send + Sync {
+    /// The [`Incident::system`] of its incidents.
+    fn system(&self) -> &'static str;
+
+    /// What it knows about an incident, if that is more than its webhooks say.
+    fn details<'a>(&'a self, _incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// Searches for the id of the open incident that has an alert with this key, if it can be searched.
+    fn find<'a>(&'a self, _alert_key: &'a str) -> Option<Lookup<'a, String>> {
+        None
+    }
+}
+
 /// What a tracker knows about an incident.
 #[derive(Debug)]
 pub struct IncidentDetails {
     /// Its id now, which is another's if it has been merged.
     pub id: String,
     pub alerts: Vec<Alert>,
+    pub is_test: bool,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! A message on its way into the outbox, and on its way out.
 
+use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -42,6 +43,8 @@ pub struct Parcel<'a> {
     pub payload: &'a Value,
     /// Whether an earlier attempt or version may have got through, so that the sink must be searched first.
     pub may_have_arrived: bool,
+    /// The time of this attempt.
+    pub now: DateTime<Utc>,
 }
 
 impl<'a> Parcel<'a> {
@@ -52,7 +55,7 @@ impl<'a> Parcel<'a> {
 }
 
 /// Sixteen hex digits that depend on `parts` alone, and so are the same on every run and every replica.
-pub(super) fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
     hex::encode(&hash.finalize()[..KEY_DIGITS / 2])
 }

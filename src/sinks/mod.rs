@@ -3,6 +3,7 @@
 //! A sink works in two steps, with the outbox between them. It composes [`Message`]s from [`News`], in a pure
 //! function, and it sends a stored message in such a way that sending it again does no harm.
 
+mod elasticsearch;
 mod file;
 mod grafana_annotations;
 mod incident;
@@ -11,15 +12,18 @@ mod news;
 mod pagerduty;
 mod pagerduty_page;
 mod routing;
+pub mod signing;
 
 use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::incident::{Alert, Incident, IncidentDetails};
-pub use self::message::{Message, Parcel, is_our_own};
+use self::incident::Lookup;
+pub use self::incident::{Alert, Incident, IncidentDetails, Tracker};
+pub use self::message::{Message, Parcel, digest, is_our_own};
 pub use self::news::News;
 use self::news::Telling;
 use self::routing::Routing;
@@ -29,9 +33,12 @@ use crate::http::{Api, BaseUrl, Client, Failure};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A `[sinks.NAME]` table.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(rename = "Sink")]
 pub struct Settings {
+    /// The time limit of one request. The default is `15s`.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
     #[serde(flatten)]
     routing: Routing,
@@ -39,9 +46,10 @@ pub struct Settings {
     kind: Kind,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Kind {
+    Elasticsearch(elasticsearch::Settings),
     File(file::Settings),
     GrafanaAnnotations(grafana_annotations::Settings),
     Pagerduty(pagerduty::Settings),
@@ -51,6 +59,7 @@ enum Kind {
 impl Kind {
     fn destination(&self) -> &dyn Destination {
         match self {
+            Self::Elasticsearch(settings) => settings,
             Self::File(settings) => settings,
             Self::GrafanaAnnotations(settings) => settings,
             Self::Pagerduty(settings) => settings,
@@ -83,10 +92,27 @@ impl Outlet<'_> {
 /// The id that the sink gave the message, if it gives one.
 type Sent = Result<Option<String>, Failure>;
 
+/// What came of trying a sink's connection and credentials.
+#[derive(Debug)]
+pub enum Check {
+    Passed,
+    /// It cannot be tried without posting something, and why.
+    Untried(&'static str),
+    Failed {
+        failure: Failure,
+        cure: &'static str,
+    },
+}
+
+type Checked = Result<Check, Failure>;
+
 trait Adapter: Send + Sync {
     fn compose(&self, telling: &Telling<'_>) -> Vec<Message>;
 
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent>;
+
+    /// Leaves nothing behind at the destination.
+    fn check(&self) -> BoxFuture<'_, Checked>;
 
     /// What an operator should do about a failure that will not pass.
     fn cure(&self, failure: &Failure) -> &'static str {
@@ -97,14 +123,6 @@ trait Adapter: Send + Sync {
     fn tracker(&self) -> Option<&dyn Tracker> {
         None
     }
-}
-
-/// A system that has incidents of its own, and knows more about them than its webhooks say.
-pub trait Tracker: Send + Sync {
-    /// The [`Incident::system`] of its incidents.
-    fn system(&self) -> &'static str;
-
-    fn details<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<IncidentDetails, Failure>>;
 }
 
 impl Settings {
@@ -148,6 +166,11 @@ impl Sink {
     /// Makes one attempt to deliver a message.
     pub async fn send(&self, parcel: Parcel<'_>) -> Sent {
         self.adapter.send(parcel).await
+    }
+
+    /// Tries the connection and the credentials, and posts nothing.
+    pub async fn check(&self) -> Check {
+        self.adapter.check().await.unwrap_or_else(|failure| Check::Failed { cure: self.cure(&failure), failure })
     }
 
     pub fn cure(&self, failure: &Failure) -> &'static str {

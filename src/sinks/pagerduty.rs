@@ -4,12 +4,16 @@ use std::num::NonZeroU32;
 
 use chrono::{DateTime, Utc};
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::message::marker;
 use super::routing::Audience;
-use super::{Adapter, Alert, Destination, Incident, IncidentDetails, Message, Outlet, Parcel, Sent, Telling, Tracker};
+use super::{
+    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
+    Telling, Tracker,
+};
 use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Method, Reason, Secret};
 
 /// PagerDuty states no limit. This much can still be read on a phone.
@@ -22,15 +26,19 @@ const REQUESTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(800).expect("it is not z
 const MAX_ALERTS: usize = 100;
 const MAX_MERGES: usize = 3;
 
-#[derive(Debug, Deserialize)]
+/// Notes on PagerDuty incidents.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The default is `https://api.pagerduty.com`; in the EU, use `https://api.eu.pagerduty.com`.
     url: Option<BaseUrl>,
+    /// A REST API key that can read incidents and write notes.
     token: Secret,
+    /// The email address of the account's user in whose name the notes appear.
+    #[schemars(with = "String")]
     from: Email,
 }
 
-/// The account's user in whose name the notes appear.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Email(String);
@@ -103,8 +111,19 @@ impl Adapter for PagerDuty {
         })
     }
 
+    fn check(&self) -> BoxFuture<'_, Checked> {
+        Box::pin(async move { self.first_incident(&[]).await.map(|_| Check::Passed) })
+    }
+
     fn cure(&self, failure: &Failure) -> &'static str {
         match failure.reason {
+            Reason::Unauthorized if failure.status == Some(403) => {
+                "The key is of this region but may not do this: it must read incidents and write notes."
+            }
+            Reason::Unauthorized => {
+                "Check that `token` is a REST API key, not an integration key. If it is, the region is wrong: \
+                 `url` is https://api.pagerduty.com for the US, and https://api.eu.pagerduty.com for the EU."
+            }
             Reason::Rejected => "Check that `from` is the email address of a user of this PagerDuty account.",
             Reason::NotFound => "Check that the incident is in this key's account, and that `url` is its region.",
             reason => reason.cure(),
@@ -121,7 +140,7 @@ impl Tracker for PagerDuty {
         Incident::PAGERDUTY
     }
 
-    fn details<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<IncidentDetails, Failure>> {
+    fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
         Box::pin(async move {
             let mut details = self.alerts_of(incident_id.to_owned()).await?;
             // Merging an incident moves its alerts to the one that survives, which is also where people will look.
@@ -130,12 +149,34 @@ impl Tracker for PagerDuty {
                 let Some(survivor) = survivor else { break };
                 details = self.alerts_of(survivor).await?;
             }
-            Ok(details)
+            Ok(Some(details))
         })
+    }
+
+    fn find<'a>(&'a self, alert_key: &'a str) -> Option<Lookup<'a, String>> {
+        // The key comes back with every recurrence, so a resolved incident is an earlier one.
+        let filter = [("incident_key", alert_key), ("statuses[]", "triggered"), ("statuses[]", "acknowledged")];
+        Some(Box::pin(async move { self.first_incident(&filter).await }))
     }
 }
 
 impl PagerDuty {
+    /// The id of the newest incident that passes the filter.
+    async fn first_incident(&self, filter: &[(&str, &str)]) -> Result<Option<String>, Failure> {
+        #[derive(Deserialize)]
+        struct Listed {
+            incidents: Vec<Reference>,
+        }
+        #[derive(Deserialize)]
+        struct Reference {
+            id: String,
+        }
+        let request = self.api.get(&["incidents"]).query("limit", 1).query("sort_by", "created_at:desc");
+        let request = filter.iter().fold(request, |request, (name, value)| request.query(name, value));
+        let Listed { incidents } = request.send().await?.json()?;
+        Ok(incidents.into_iter().next().map(|incident| incident.id))
+    }
+
     async fn find_note(&self, incident: &str, key: &str) -> Result<Option<Note>, Failure> {
         #[derive(Deserialize)]
         struct Listed {
@@ -166,7 +207,7 @@ impl PagerDuty {
             created_at: alert.created_at,
             details: json!([alert.body, alert.summary]),
         });
-        Ok(IncidentDetails { id, alerts: alerts.collect() })
+        Ok(IncidentDetails { id, alerts: alerts.collect(), is_test: false })
     }
 
     /// A failure counts as "not merged": the note is still of use where it was asked for.

@@ -3,12 +3,13 @@
 use std::num::NonZeroU32;
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::message::ALERT_KEY_PREFIX;
 use super::routing::Audience;
-use super::{Adapter, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
 use crate::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
 use crate::report::Severity;
 
@@ -16,9 +17,11 @@ const MAX_SUMMARY_CHARS: usize = 1024;
 const MAX_NOTE_BYTES: usize = 4000;
 const EVENTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(100).expect("it is not zero");
 
-#[derive(Debug, Deserialize)]
+/// Pages, through PagerDuty's Events API.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The default is `https://events.pagerduty.com`; in the EU, use `https://events.eu.pagerduty.com`.
     url: Option<BaseUrl>,
     /// The integration's key, which the API calls `routing_key`.
     token: Secret,
@@ -85,6 +88,10 @@ impl Adapter for Pager {
             }
             Ok(None)
         })
+    }
+
+    fn check(&self) -> BoxFuture<'_, Checked> {
+        Box::pin(async { Ok(Check::Untried("an integration key can only be tried by paging somebody")) })
     }
 
     fn cure(&self, failure: &Failure) -> &'static str {

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::report::Severity;
 
 /// What a message is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
     Findings,
@@ -40,10 +41,14 @@ pub(super) enum Audience {
     Pager,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub(super) struct Routing {
+    /// What it is told of. The default depends on its `type`.
     on: Option<Vec<Topic>>,
+    /// The least severe finding that it is told of. The default is `high` for Slack and pages, and otherwise `low`.
+    #[schemars(with = "Option<String>", extend("enum" = ["low", "medium", "high", "LOW", "MEDIUM", "HIGH"]))]
     min_severity: Option<Severity>,
+    /// Only incidents whose service, or one of its agents, has one of these names.
     services: Option<Vec<String>>,
 }
 

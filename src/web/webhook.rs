@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Problem, State, body};
 use crate::pipeline;
-use crate::webhooks::{Event, Refusal, Request};
+use crate::webhooks::{Event, Occurrence, Refusal, Request};
 
 #[tracing::instrument(name = "webhook", skip_all, fields(webhook))]
 pub async fn receive(
@@ -24,8 +24,16 @@ pub async fn receive(
     let event = settings.receive(&Request { webhook: &name, header: &header, body: &body }, state.clock.now());
 
     let reply = match event.map_err(refuse)? {
-        Event::Incident { id, trigger } => {
-            json!({ "id": pipeline::submit(&state.store, &format!("webhooks.{name}"), &id, &trigger).await? })
+        Event::Incidents(occurrences) => {
+            // If one cannot be stored the sender posts them all again, and those before it are then repeats.
+            let (sender, mut ids) = (format!("webhooks.{name}"), Vec::new());
+            for Occurrence { id, trigger } in occurrences {
+                ids.push(pipeline::submit(&state.store, &sender, &id, &trigger).await?);
+            }
+            match ids.as_slice() {
+                [id] => json!({ "id": id }),
+                several => json!({ "id": several.first(), "ids": several }),
+            }
         }
         Event::Ignored(reason) => {
             tracing::debug!("ignored: {reason}");

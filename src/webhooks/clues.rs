@@ -67,7 +67,12 @@ impl Clues {
 
     /// Adds whatever can be recognised in details of any shape.
     pub fn scan(&mut self, details: &Value) {
-        self.walk("", details, MAX_DEPTH);
+        self.scan_field("", details);
+    }
+
+    /// Like [`Clues::scan`], for a value whose meaning is known although its sender calls it something else.
+    pub(super) fn scan_field(&mut self, name: &str, value: &Value) {
+        self.walk(name, value, MAX_DEPTH);
     }
 
     pub(super) fn scan_text(&mut self, text: &str) {
@@ -109,7 +114,7 @@ impl Clues {
         let is_id_of = |noun: &str| name.trim_end_matches('s').strip_suffix("id").is_some_and(|n| n.ends_with(noun));
         let listed = value.split(',').map(str::trim);
         match name.as_str() {
-            "service" | "servicename" | "mlapp" => add(&mut self.services, value),
+            "service" | "services" | "servicename" | "mlapp" => add(&mut self.services, value),
             "env" | "environment" | "deploymentenvironment" | "deploymentenvironmentname" => {
                 self.environment.get_or_insert_with(|| value.to_owned());
             }

@@ -1,13 +1,15 @@
 //! Webhook senders: each proves that a request is its own, and then reads it into a [`Trigger`].
 
+mod alertmanager;
 mod anomaly;
 mod clues;
 mod pagerduty;
-mod signature;
+mod proof;
 mod standard;
 mod trigger;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
@@ -16,11 +18,14 @@ pub use self::anomaly::read_manual_request;
 pub use self::clues::Clues;
 pub use self::pagerduty::sign as sign_as_pagerduty;
 pub use self::trigger::{Trigger, Window};
+use crate::sinks::digest;
 
 /// A `[webhooks.NAME]` table.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[schemars(rename = "Webhook")]
 pub enum Settings {
+    Alertmanager(alertmanager::Alertmanager),
     Pagerduty(pagerduty::PagerDuty),
     Standard(standard::Standard),
 }
@@ -29,6 +34,7 @@ impl Settings {
     /// Verifies the request, and only then parses it.
     pub fn receive(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<Event, Refusal> {
         let sender: &dyn Sender = match self {
+            Self::Alertmanager(sender) => sender,
             Self::Pagerduty(sender) => sender,
             Self::Standard(sender) => sender,
         };
@@ -55,10 +61,34 @@ pub struct Request<'a> {
 /// What an authentic request means.
 #[derive(Debug)]
 pub enum Event {
-    /// `id` is the same on every repeat of this event.
-    Incident { id: String, trigger: Box<Trigger> },
+    /// One or more: a post may hold the alerts of several services.
+    Incidents(Vec<Occurrence>),
     /// Nothing to investigate, and why.
     Ignored(&'static str),
+}
+
+/// Something to investigate once.
+#[derive(Debug)]
+pub struct Occurrence {
+    /// The same on every repeat.
+    pub id: String,
+    pub trigger: Trigger,
+}
+
+impl Occurrence {
+    /// For senders that post an incident again whenever it changes, even by our own note. Only a new clue is news.
+    fn by_clues(trigger: Trigger) -> Self {
+        let Clues { services, environment, trace_ids, session_ids, .. } = &trigger.clues;
+        let mut clues: Vec<_> = services.iter().chain(environment).chain(trace_ids).chain(session_ids).collect();
+        clues.sort();
+        Self { id: digest([&trigger.incident.id].into_iter().chain(clues).map(String::as_str)), trigger }
+    }
+}
+
+impl From<Occurrence> for Event {
+    fn from(occurrence: Occurrence) -> Self {
+        Self::Incidents(vec![occurrence])
+    }
 }
 
 /// Why a request was turned away.

@@ -1,26 +1,22 @@
 //! PagerDuty's V3 webhooks.
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::signature::{Key, Keys, hmac_sha256};
 use super::trigger::check_id;
-use super::{Clues, Event, Request, Sender, Trigger, read_json};
+use super::{Clues, Event, Occurrence, Request, Sender, Trigger, read_json};
 use crate::http::Secret;
+use crate::sinks::signing::{Keys, hmac_sha256};
 use crate::sinks::{self, Incident};
 
-#[derive(Debug, Deserialize)]
+/// A V3 webhook subscription of PagerDuty.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PagerDuty {
+    /// The subscription's signing secret, as PagerDuty shows it.
     secrets: Keys<Secret>,
-}
-
-// The secret looks like base64, but its own bytes are the key.
-impl Key for Secret {
-    fn bytes(&self) -> &[u8] {
-        self.expose().trim().as_bytes()
-    }
 }
 
 /// The `X-PagerDuty-Signature` that PagerDuty would send with `body`.
@@ -96,6 +92,6 @@ impl Sender for PagerDuty {
             "started_at": data.created_at,
         }));
         let trigger = Trigger::new(incident, data.title.as_deref(), occurred_at.or(data.created_at), clues);
-        Ok(Event::Incident { id, trigger: trigger.into() })
+        Ok(Occurrence { id, trigger }.into())
     }
 }

@@ -24,6 +24,9 @@ pub struct Trigger {
     /// The same incident's id in other systems, by the name of their sink.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub incident_by_sink: BTreeMap<String, String>,
+    /// The key under which the sender may also have reported it to a tracker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alert_key: Option<String>,
     pub title: Option<String>,
     /// When the sender raised it, which may be long before we heard.
     pub raised_at: Option<DateTime<Utc>>,
@@ -54,7 +57,16 @@ impl Trigger {
         let title =
             title.map(|title| title.chars().take(MAX_TITLE_CHARS).collect::<String>().replace(char::is_control, " "));
         let raised_at = raised_at.filter(is_plausible);
-        Self { incident, incident_by_sink: BTreeMap::new(), title, raised_at, from: None, to: None, clues }
+        Self {
+            incident,
+            incident_by_sink: BTreeMap::new(),
+            alert_key: None,
+            title,
+            raised_at,
+            from: None,
+            to: None,
+            clues,
+        }
     }
 
     /// From `lookback` before the earliest alert until the incident was raised.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use wiremock::Request;
 
 use super::{json_body, reply_or_lose};
-use crate::outbound::doubles::{Answer, TOKEN, Vendor, header};
+use crate::outbound::doubles::{Answer, TOKEN, Vendor, header, parameter};
 
 pub const ROUTING_KEY: &str = "pd-routing-key-s3cret-0123456789";
 const USER: &str = "bot@example.com";
@@ -58,11 +58,19 @@ impl PagerDuty {
             return error(400, 2001, "Unsupported API version");
         }
         match path {
+            ["incidents"] => (200, self.list(parameter(request, "incident_key"))),
             ["incidents", id, rest @ ..] if self.incidents.contains_key(*id) => {
                 self.incidents.get_mut(*id).unwrap().answer(id, request, rest)
             }
             _ => error(404, 2100, "Not Found"),
         }
+    }
+
+    fn list(&self, key: Option<String>) -> Value {
+        let has_key = |incident: &Incident| incident.alerts.iter().any(|alert| alert["alert_key"] == json!(key));
+        let found = self.incidents.iter().filter(|(_, incident)| key.is_none() || has_key(incident));
+        let found: Value = found.take(1).map(|(id, _)| json!({ "id": id, "type": "incident" })).collect();
+        json!({ "incidents": found, "limit": 1, "offset": 0, "more": false })
     }
 
     fn enqueue(&mut self, event: Value) -> (u16, Value) {
