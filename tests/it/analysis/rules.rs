@@ -110,6 +110,21 @@ fn a_lost_update_is_only_possible_where_the_calls_leave_doubt() {
 }
 
 #[test]
+fn overlapping_writes_prove_nothing_if_a_third_could_have_made_them_serial() {
+    // a wrote 97, c put 100 back, and b read that.
+    let restored = r#"
+        a 0-1 get => {"v":100}
+        a 2-9 set {"v":97}
+        c 3-4 put {"v":100}
+        b 5-6 get => {"v":100}
+        b 7-8 set {"v":95}
+    "#;
+    check(restored, &["lost_update HIGH possible"]);
+    let same_anyway = "a 0-1 get => {\"v\":100}\nb 2-3 put {\"v\":93}\nc 4-7 put {\"v\":98}\na 5-6 set {\"v\":98}";
+    check(same_anyway, &["lost_update MEDIUM possible"]);
+}
+
+#[test]
 fn a_later_read_settles_which_overlapping_write_won() {
     let overlap = "a 0-1 get => {\"v\":100}\nb 2-5 put {\"v\":95}\na 3-6 set {\"v\":97}\n";
     check(&format!("{overlap}c 7-8 get => {{\"v\":97}}"), &["lost_update HIGH proven"]);

@@ -23,11 +23,10 @@ pub(super) fn harmed(run: &Run) -> BTreeSet<String> {
     harmed
 }
 
-/// Whether `agents`, one at a time, can take `count` to `target`, each reading what it really read. One that finished
-/// before another began goes first.
+/// Whether `agents`, one at a time, can take `count` to `target`, each reading what it really read. One whose write
+/// ended before another's began goes first.
 fn can_reach(run: &Run, target: i64, count: i64, agents: &BTreeSet<usize>) -> bool {
-    let may_go_first =
-        |agent: &&usize| agents.iter().all(|other| run.lifetimes[*other].end >= run.lifetimes[**agent].start);
+    let may_go_first = |agent: &&usize| agents.iter().all(|other| run.writes[*other].end >= run.writes[**agent].start);
     let starting_with = |agent: &usize| {
         if run.counts_read[*agent].is_some_and(|read| read != count) {
             return false;

@@ -75,8 +75,8 @@ impl Record {
 pub(super) struct Run {
     pub(super) jobs: Vec<Job>,
     pub(super) log: String,
-    /// For each agent, the ticks of its first call's start and its last call's end.
-    pub(super) lifetimes: Vec<Range<u32>>,
+    /// For each agent, the ticks between which its last call, the write, ran.
+    pub(super) writes: Vec<Range<u32>>,
     /// For each agent that reads, the count that it read last.
     pub(super) counts_read: Vec<Option<i64>>,
     /// Each time an agent's work reached the store: the agent, and its record just afterwards.
@@ -111,7 +111,7 @@ impl Plan {
                 jobs: self.jobs.clone(),
                 log: String::new(),
                 counts_read: vec![None; self.jobs.len()],
-                lifetimes: vec![Range { start: u32::MAX, end: 0 }; self.jobs.len()],
+                writes: vec![0..0; self.jobs.len()],
                 commits: Vec::new(),
             },
             store: [Record::new(), Record::new()],
@@ -197,8 +197,8 @@ impl World {
                 if is_finished { Step::Done } else { Step::Start }
             }
         };
-        let lifetime = &mut self.run.lifetimes[id];
-        *lifetime = lifetime.start.min(self.tick)..self.tick;
+        let write = &mut self.run.writes[id];
+        *write = if agent.step == Step::Load { self.tick } else { write.start }..self.tick;
     }
 }
 
