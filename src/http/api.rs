@@ -112,6 +112,11 @@ impl Api {
         Self { budget: Some(budget), ..self }
     }
 
+    /// For endpoints that the budget's limit does not cover.
+    pub fn without_budget(self) -> Self {
+        Self { budget: None, ..self }
+    }
+
     /// Limits the time from connecting to the reply's last byte. The default is 15 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -169,7 +174,10 @@ impl Api {
     fn broken(&self, error: reqwest::Error) -> Failure {
         let error = error.without_url();
         let cause = root_cause(&error);
-        if error.is_connect() {
+        if error.is_connect() && cause.contains("certificate") {
+            let cure = "if a private authority signed it, list that in http.ca_files";
+            self.fail(Reason::Unreachable, &format!("has a certificate that is not trusted ({cause}); {cure}"))
+        } else if error.is_connect() {
             self.fail(Reason::Unreachable, &format!("could not be reached: {cause}"))
         } else if error.is_timeout() {
             self.fail(Reason::Timeout, &format!("did not answer within {}", humantime::format_duration(self.timeout)))
@@ -222,6 +230,11 @@ impl Request<'_> {
             url.query_pairs_mut().append_pair(name, &value.to_string());
         }
         self
+    }
+
+    /// Adds a query parameter that may have no value, such as a cursor.
+    pub fn query_if_some(self, name: &str, value: Option<impl ToString>) -> Self {
+        value.into_iter().fold(self, |request, value| request.query(name, value))
     }
 
     /// Sets a header, in place of any of that name.

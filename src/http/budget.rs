@@ -17,6 +17,7 @@ const BURST: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug)]
 pub struct Budget {
     interval: Duration,
+    burst: Duration,
     state: Arc<Mutex<State>>,
 }
 
@@ -31,8 +32,18 @@ struct State {
 impl Budget {
     /// A budget of `requests` a minute.
     pub fn per_minute(requests: NonZeroU32) -> Self {
+        Self::new(Duration::from_secs(60) / requests.get(), BURST)
+    }
+
+    /// A budget of `requests` an hour. A quarter may go at once, since an incident cannot wait for even spacing.
+    pub fn per_hour(requests: NonZeroU32) -> Self {
+        // An hour that begins with a burst spends 80 minutes' worth.
+        Self::new(Duration::from_mins(80) / requests.get(), Duration::from_mins(20))
+    }
+
+    fn new(interval: Duration, burst: Duration) -> Self {
         let state = State { paid_until: Instant::now(), quiet_until: None };
-        Self { interval: Duration::from_secs(60) / requests.get(), state: Arc::new(Mutex::new(state)) }
+        Self { interval, burst, state: Arc::new(Mutex::new(state)) }
     }
 
     /// Takes a turn and says how long to wait for it, or refuses and says when to come back.
@@ -43,7 +54,7 @@ impl Budget {
             return Err(quiet);
         }
         let now = Instant::now();
-        let wait = state.paid_until.saturating_duration_since(now).saturating_sub(BURST);
+        let wait = state.paid_until.saturating_duration_since(now).saturating_sub(self.burst);
         if wait > PATIENCE {
             return Err(wait);
         }
@@ -71,6 +82,13 @@ mod tests {
         let budget = Budget::per_minute(NonZeroU32::MIN);
         assert_eq!(budget.reserve(Utc::now()), Ok(Duration::ZERO));
         assert!(budget.clone().reserve(Utc::now()).is_err());
+    }
+
+    #[test]
+    fn an_hourly_budget_lets_a_quarter_go_at_once() {
+        let budget = Budget::per_hour(NonZeroU32::new(300).unwrap());
+        assert!((0..75).all(|_| budget.reserve(Utc::now()) == Ok(Duration::ZERO)));
+        assert!((0..75).any(|_| budget.reserve(Utc::now()).is_err()));
     }
 
     #[test]

@@ -14,10 +14,10 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::paging::{Listing, Page, Span};
+use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
-use super::{Connect, Found, Lookup, MAX_REPLY_BYTES, Profile, REQUEST_TIMEOUT, Search, Store, Target, Trace};
-use crate::http::{Api, Auth, BaseUrl, Budget, Client, Failure, Reason, Reply, Request, Secret};
+use super::{Connect, Found, Link, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Reply, Request, Secret};
 
 /// A run has only the fields that are asked for.
 const WHOLE_RUN: &[&str] = &[
@@ -42,12 +42,13 @@ const WHOLE_RUN: &[&str] = &[
 const PLACE_OF_RUN: &[&str] = &["ID", "TRACE_ID", "START_TIME"];
 
 const PAGE_SIZE: usize = 1000;
+const PROJECTS_PER_PAGE: usize = 100;
 /// What LangSmith's own client assumes of a 429 that names no wait.
 const USUAL_PAUSE: Duration = Duration::from_secs(30);
 /// Short, because projects come into being with their first trace, and can be deleted and made again.
 const PROJECT_MEMORY: Duration = Duration::from_secs(60);
 
-/// The keys of `type = "langsmith"`.
+/// LangSmith.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
@@ -70,18 +71,23 @@ fn cloud() -> BaseUrl {
 
 impl Connect for Settings {
     fn profile(&self) -> Profile {
-        Profile { name: "LangSmith", requests_per_minute: 40, search_lag: Duration::from_secs(15) }
+        let access = "Check `token`, and that `url` is your account's region, such as \
+            https://eu.api.smith.langchain.com: any other region refuses a valid key.";
+        Profile {
+            projects: Some(self.projects.clone()),
+            ..Profile::new("LangSmith", 40, Duration::from_secs(15), access)
+        }
     }
 
-    fn connect(&self, client: &Client, budget: Budget) -> Box<dyn Store> {
+    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
         let url = self.url.without_suffix("/api/v1").without_suffix("/api");
-        let mut api = client.api("LangSmith", &url).auth(Auth::Header("x-api-key", self.token.clone()));
+        let mut api = link.api(&url).auth(Auth::Header("x-api-key", self.token.clone()));
         if let Some(workspace) = &self.workspace_id {
             api = api.header("x-tenant-id", workspace);
         }
         Box::new(LangSmith {
-            runs: api.clone().budget(budget).timeout(REQUEST_TIMEOUT).max_reply_bytes(MAX_REPLY_BYTES),
-            directory: api,
+            runs: api.clone(),
+            directory: api.without_budget(),
             usual_projects: self.projects.clone(),
             project_ids: Mutex::default(),
         })
@@ -130,6 +136,21 @@ impl Store for LangSmith {
         }
         .boxed()
     }
+
+    fn services(&self, _: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>> {
+        async move {
+            let mut projects = Vec::new();
+            for pages in 1..=MAX_PAGES {
+                let request = self.directory.get(&["api", "v1", "sessions"]).query("limit", PROJECTS_PER_PAGE);
+                projects.extend(send(request.query("offset", projects.len())).await?.json::<Vec<Service>>()?);
+                if projects.len() < pages * PROJECTS_PER_PAGE {
+                    break;
+                }
+            }
+            Ok(Some(projects))
+        }
+        .boxed()
+    }
 }
 
 impl LangSmith {
@@ -152,18 +173,15 @@ impl LangSmith {
             return Ok(Some(id));
         }
         let request = self.directory.get(&["api", "v1", "sessions"]).query("name", name).query("limit", 1);
-        let projects: Vec<Project> = send(request).await?.json()?;
-        Ok(projects.first().and_then(|project| project.id.parse().ok()))
+        let projects: Vec<Service> = send(request).await?.json()?;
+        Ok(projects.first().and_then(|project| project.id.as_ref()?.parse().ok()))
     }
 
     /// No times are sent, which on this endpoint means no limit.
     async fn trace_page(&self, trace_id: &str, project: Uuid, cursor: Option<String>) -> Result<Page, Failure> {
         let request = self.runs.get(&["api", "v2", "traces", trace_id, "runs"]).query("project_id", project);
-        let mut request = WHOLE_RUN.iter().fold(request, |request, field| request.query("selects", field));
-        if let Some(cursor) = cursor {
-            request = request.query("cursor", cursor);
-        }
-        read_page(&send(request).await?)
+        let request = WHOLE_RUN.iter().fold(request, |request, field| request.query("selects", field));
+        read_page(&send(request.query_if_some("cursor", cursor)).await?)
     }
 
     async fn search_page(&self, search: &Search, projects: &[Uuid], cursor: Option<String>) -> Result<Page, Failure> {
@@ -218,11 +236,6 @@ fn read_page(reply: &Reply) -> Result<Page, Failure> {
         Span { json, trace_id, start }
     });
     Ok(Page { spans: spans.collect(), next: next_cursor, partial: false })
-}
-
-#[derive(Deserialize)]
-struct Project {
-    id: String,
 }
 
 #[derive(Deserialize)]

@@ -3,9 +3,11 @@
 //! A store answers two questions: what is in this trace, and which traces match this search. It knows its vendor's
 //! queries, envelopes and paging, and hands spans on as the vendor wrote them, for `trace` to read.
 
-mod datadog_llm;
+mod conventions;
+mod datadog;
 mod langsmith;
 mod paging;
+mod phoenix;
 mod search;
 mod tempo;
 
@@ -17,10 +19,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-use crate::http::{Budget, Client, Failure};
+use crate::http::{Api, BaseUrl, Budget, Client, Failure};
 pub use search::{Found, Hit, Search, Target, Window};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Above Datadog's own cap of 50 MB a page.
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_CONCURRENT_REQUESTS: u32 = 8;
@@ -30,9 +32,10 @@ const MAX_CONCURRENT_REQUESTS: u32 = 8;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(rename = "Source", deny_unknown_fields)]
 pub struct Settings {
-    /// Whether the store keeps only some traces, so that a call's absence proves nothing.
+    /// Whether the store keeps only some traces, so that a call's absence proves nothing. By default, only
+    /// `datadog_apm` is taken to.
     #[serde(default)]
-    pub sampled: bool,
+    sampled: Option<bool>,
     /// In place of the vendor's usual limit.
     #[serde(default)]
     requests_per_minute: Option<NonZeroU32>,
@@ -40,6 +43,10 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     search_lag: Option<Duration>,
+    /// For one request. The default is "30s".
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Duration>,
     #[serde(flatten)]
     vendor: Vendor,
 }
@@ -50,7 +57,9 @@ pub struct Settings {
 enum Vendor {
     Tempo(tempo::Settings),
     Langsmith(langsmith::Settings),
-    DatadogLlm(datadog_llm::Settings),
+    DatadogLlm(datadog::llm::Settings),
+    DatadogApm(datadog::apm::Settings),
+    Phoenix(phoenix::Settings),
 }
 
 impl Vendor {
@@ -59,6 +68,8 @@ impl Vendor {
             Self::Tempo(settings) => settings,
             Self::Langsmith(settings) => settings,
             Self::DatadogLlm(settings) => settings,
+            Self::DatadogApm(settings) => settings,
+            Self::Phoenix(settings) => settings,
         }
     }
 }
@@ -68,12 +79,36 @@ struct Profile {
     name: &'static str,
     requests_per_minute: u32,
     search_lag: Duration,
+    access: &'static str,
+    sampled: bool,
+    projects: Option<Vec<String>>,
+}
+
+impl Profile {
+    fn new(name: &'static str, requests_per_minute: u32, search_lag: Duration, access: &'static str) -> Self {
+        Self { name, requests_per_minute, search_lag, access, sampled: false, projects: None }
+    }
 }
 
 /// A vendor's settings.
 trait Connect {
     fn profile(&self) -> Profile;
-    fn connect(&self, client: &Client, budget: Budget) -> Box<dyn Store>;
+    fn connect(&self, link: &Link<'_>) -> Box<dyn Store>;
+}
+
+/// What a store is reached through, so that each has the same limits.
+struct Link<'a> {
+    client: &'a Client,
+    vendor: &'static str,
+    budget: Budget,
+    timeout: Duration,
+}
+
+impl Link<'_> {
+    fn api(&self, url: &BaseUrl) -> Api {
+        let api = self.client.api(self.vendor, url);
+        api.budget(self.budget.clone()).timeout(self.timeout).max_reply_bytes(MAX_REPLY_BYTES)
+    }
 }
 
 /// A vendor's API.
@@ -81,6 +116,25 @@ trait Store: Send + Sync {
     fn trace_id(&self, text: &str) -> Option<String>;
     fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>>;
     fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
+
+    fn services(&self, _: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>> {
+        Box::pin(async { Ok(None) })
+    }
+}
+
+/// A service or project that a store has traces of.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Service {
+    /// What people call it.
+    pub name: String,
+    id: Option<String>,
+}
+
+impl Service {
+    /// Whether this is its name or its id.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.name == name || self.id.as_deref() == Some(name)
+    }
 }
 
 /// A trace to fetch, and where to look in stores that cannot find one by its id alone.
@@ -115,6 +169,10 @@ pub struct Source {
     pub sampled: bool,
     /// How old a span must be before a search is sure to find it.
     pub search_lag: Duration,
+    /// What to check when the store refuses the credentials.
+    pub access_advice: &'static str,
+    /// In a store that is divided into projects, those that its settings list.
+    pub projects: Option<Vec<String>>,
 }
 
 impl Source {
@@ -126,12 +184,15 @@ impl Source {
         let rate = settings.requests_per_minute.unwrap_or(usual_rate);
         // Two seconds' worth at once: investigations then queue here in turn, and the budget need refuse none.
         let turns = (rate.get() / 30).clamp(1, MAX_CONCURRENT_REQUESTS);
+        let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Self {
-            store: connector.connect(client, Budget::per_minute(rate)),
+            store: connector.connect(&Link { client, vendor: profile.name, budget: Budget::per_minute(rate), timeout }),
             turns: Semaphore::new(turns as usize),
             vendor: profile.name,
-            sampled: settings.sampled,
+            sampled: settings.sampled.unwrap_or(profile.sampled),
             search_lag: settings.search_lag.unwrap_or(profile.search_lag),
+            access_advice: profile.access,
+            projects: profile.projects,
         }
     }
 
@@ -150,5 +211,11 @@ impl Source {
     pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
         let _turn = self.turns.acquire().await;
         self.store.search(search).await
+    }
+
+    /// The services that were active in `window`, or every project. `None` if the store cannot tell.
+    pub async fn services(&self, window: Window) -> Result<Option<Vec<Service>>, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.services(window).await
     }
 }

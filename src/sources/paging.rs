@@ -1,6 +1,7 @@
 //! Following cursors, for stores that answer with flat pages of spans.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
 use serde_json::value::RawValue;
@@ -9,7 +10,7 @@ use super::{Found, Hit, Search, Target, Trace, Window};
 use crate::http::Failure;
 
 /// With these, a cursor that never ends cannot hold a worker or fill its memory.
-const MAX_PAGES: usize = 20;
+pub(super) const MAX_PAGES: usize = 20;
 const MAX_BYTES: usize = 64 << 20;
 
 /// One page of spans.
@@ -28,6 +29,7 @@ pub(super) struct Span {
 }
 
 /// The spans of a query's pages.
+#[derive(Default)]
 pub(super) struct Listing {
     traces: BTreeMap<Option<String>, Vec<Span>>,
     cut: bool,
@@ -39,7 +41,7 @@ impl Listing {
     where
         F: Future<Output = Result<Page, Failure>>,
     {
-        let mut listing = Self { traces: BTreeMap::new(), cut: false };
+        let mut listing = Self::default();
         let (mut cursor, mut bytes) = (None, 0);
         for _ in 0..MAX_PAGES {
             let Page { spans, next, partial } = page(cursor.clone()).await?;
@@ -58,6 +60,22 @@ impl Listing {
             cursor = next;
         }
         Ok(Self { cut: true, ..listing })
+    }
+
+    /// Drops the spans that the store could not be asked to leave out.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Span) -> bool) {
+        self.traces.values_mut().for_each(|spans| spans.retain(&is_wanted));
+        self.traces.retain(|_, spans| !spans.is_empty());
+    }
+
+    /// Adds another query's spans, and says whether there is room for more.
+    pub fn absorb(&mut self, other: Self) -> ControlFlow<()> {
+        for (trace_id, spans) in other.traces {
+            self.traces.entry(trace_id).or_default().extend(spans);
+        }
+        let is_full = self.traces.values().flatten().map(|span| span.json.get().len()).sum::<usize>() > MAX_BYTES;
+        self.cut |= other.cut || is_full;
+        if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     /// The spans as one trace, in a document that lists them under `key`.

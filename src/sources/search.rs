@@ -77,7 +77,12 @@ pub struct Hit {
     pub excerpt: Option<Vec<u8>>,
 }
 
-/// `text` as a JSON string, which is also a string in TraceQL and in LangSmith's filters.
+/// The conditions in brackets, joined by the query language's `or`.
+pub(super) fn any_of(conditions: impl IntoIterator<Item = String>, or: &str) -> String {
+    format!("({})", Vec::from_iter(conditions).join(&format!(" {or} ")))
+}
+
+/// `text` as a JSON string, which is also a string in every store's query language.
 pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -9,49 +9,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::search::quoted;
-use super::{
-    Connect, Found, Hit, Lookup, MAX_REPLY_BYTES, Profile, REQUEST_TIMEOUT, Search, Store, Target, Trace, Window,
-};
-use crate::http::{Api, Auth, BaseUrl, Budget, Client, Failure, Reason, Request, Secret};
+use super::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES, otel_trace_id};
+use super::search::{any_of, quoted};
+use super::{Connect, Found, Hit, Link, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Request, Secret};
 
-/// How each tracing convention marks a tool call.
-const IS_TOOL_CALL: [&str; 7] = [
-    r#"span.gen_ai.operation.name = "execute_tool""#,
-    r#"span.openinference.span.kind = "TOOL""#,
-    r#"span.traceloop.span.kind = "tool""#,
-    r#"span.mcp.method.name = "tools/call""#,
-    r#"span.langfuse.observation.type = "tool""#,
-    r#"name = "ai.toolCall""#,
-    r#"name = "running tool""#,
-];
-
-const ARGUMENT_KEYS: [&str; 6] = [
-    "gen_ai.tool.call.arguments",
-    "input.value",
-    "traceloop.entity.input",
-    "ai.toolCall.args",
-    "langfuse.observation.input",
-    "tool_arguments",
-];
-
-const SESSION_KEYS: [&str; 13] = [
-    "gen_ai.conversation.id",
-    "session.id",
-    "langfuse.session.id",
-    "traceloop.association.properties.session_id",
-    "traceloop.association.properties.thread_id",
-    "traceloop.association.properties.conversation_id",
-    "ai.telemetry.metadata.sessionId",
-    "ai.telemetry.metadata.session_id",
-    "ai.telemetry.metadata.threadId",
-    "ai.telemetry.metadata.thread_id",
-    "ai.telemetry.metadata.conversationId",
-    "ai.telemetry.metadata.conversation_id",
-    "ai.telemetry.metadata.chatId",
-];
-
-/// The keys of `type = "tempo"`.
+/// Grafana Tempo.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Keys")]
 #[schemars(inline)]
@@ -86,13 +49,14 @@ impl TryFrom<Keys> for Settings {
 
 impl Connect for Settings {
     fn profile(&self) -> Profile {
-        Profile { name: "Tempo", requests_per_minute: 3000, search_lag: Duration::from_secs(30) }
+        let access = "Check `token`, and `tenant` if Tempo has several. In Grafana Cloud `user` is the Traces \
+            instance's id, the token needs traces:read, and `url` must be your own stack's region.";
+        Profile::new("Tempo", 3000, Duration::from_secs(30), access)
     }
 
-    fn connect(&self, client: &Client, budget: Budget) -> Box<dyn Store> {
+    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
         let Keys { url, token, user, tenant, datasource } = self.0.clone();
-        let mut api =
-            client.api("Tempo", &url).budget(budget).timeout(REQUEST_TIMEOUT).max_reply_bytes(MAX_REPLY_BYTES);
+        let mut api = link.api(&url);
         if let Some(token) = token {
             api = api.auth(user.map_or(Auth::Bearer(token.clone()), |user| Auth::Basic(user, token)));
         }
@@ -109,11 +73,8 @@ struct Tempo {
 }
 
 impl Store for Tempo {
-    /// Search results drop leading zeros, and some senders write ids as UUIDs.
     fn trace_id(&self, text: &str) -> Option<String> {
-        let hex = uuid::Uuid::try_parse(text).map_or_else(|_| text.to_ascii_lowercase(), |id| id.simple().to_string());
-        let valid = (1..=32).contains(&hex.len()) && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-        valid.then(|| format!("{hex:0>32}"))
+        otel_trace_id(text)
     }
 
     fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
@@ -133,10 +94,8 @@ impl Store for Tempo {
 
     fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
         async move {
-            let start = search.window.from.timestamp().max(1);
-            let end = (search.window.to.timestamp() + 1).max(start + 1);
             let request = self.get(&["api", "search"]).query("q", self.traceql(search)).query("limit", search.limit);
-            let Results { traces, metrics } = request.query("start", start).query("end", end).send().await?.json()?;
+            let Results { traces, metrics } = during(search.window, request).send().await?.json()?;
             if traces.is_none() && metrics.is_none() {
                 return Err(self.api.fail(Reason::BadReply, "answered a search with neither traces nor metrics"));
             }
@@ -148,6 +107,15 @@ impl Store for Tempo {
                 Some(Hit { trace_id: self.trace_id(&trace.id)?, when, excerpt: None })
             });
             Ok(Found { hits: hits.collect(), more })
+        }
+        .boxed()
+    }
+
+    fn services(&self, window: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>> {
+        async move {
+            let request = self.get(&["api", "v2", "search", "tag", "resource.service.name", "values"]);
+            let Tags { tag_values } = during(window, request).send().await?.json()?;
+            Ok(Some(tag_values.into_iter().map(|tag| Service { name: tag.value, id: None }).collect()))
         }
         .boxed()
     }
@@ -172,7 +140,8 @@ impl Tempo {
     }
 
     fn traceql(&self, search: &Search) -> String {
-        let is_tool_call = any(IS_TOOL_CALL.map(String::from));
+        let marks = TOOL_MARKS.map(|(key, value)| format!("span.{key} = {}", quoted(value)));
+        let is_tool_call = any(marks.into_iter().chain(TOOL_SPAN_NAMES.map(|name| format!("name = {}", quoted(name)))));
         let conditions = match &search.target {
             Target::Session(id) => any(SESSION_KEYS.map(|key| format!("span.{key} = {}", quoted(id)))),
             Target::Value(value) => {
@@ -190,7 +159,25 @@ impl Tempo {
 }
 
 fn any(conditions: impl IntoIterator<Item = String>) -> String {
-    format!("({})", Vec::from_iter(conditions).join(" || "))
+    any_of(conditions, "||")
+}
+
+/// Tempo takes whole seconds, and refuses a range that is empty.
+fn during(window: Window, request: Request<'_>) -> Request<'_> {
+    let start = window.from.timestamp().max(1);
+    request.query("start", start).query("end", (window.to.timestamp() + 1).max(start + 1))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Tags {
+    #[serde(default)]
+    tag_values: Vec<Tag>,
+}
+
+#[derive(Deserialize)]
+struct Tag {
+    value: String,
 }
 
 #[derive(Deserialize)]

@@ -1,93 +1,47 @@
-//! What every source does, and each vendor's traps.
+//! Each trace store's own traps. What they all must do is in `source_conformance`.
 
 use std::time::Duration;
 
 use racemark::harness::outbound::{
-    Clock, Failure, Found, Lookup, Reason, Search, Source, SourceSettings, Target, Trace,
+    Clock, Failure, Found, Lookup, Reason, Search, Source, SourceSettings, Target, Trace, Window,
 };
+use racemark::report::{Evidence, Kind};
 use serde_json::json;
 
 use super::doubles::datadog::Datadog;
+use super::doubles::datadog_apm::DatadogApm;
 use super::doubles::langsmith::LangSmith;
-use super::doubles::recorded::{SERVICE, SKU42_DATADOG, SKU42_GENAI, SKU42_LANGSMITH, Story};
+use super::doubles::phoenix::Phoenix;
+use super::doubles::recorded::{SERVICE, SKU42_DATADOG, SKU42_GENAI, SKU42_LANGSMITH, SKU42_OPENINFERENCE, Story};
 use super::doubles::tempo::Tempo;
-use super::doubles::{Answer, Double, TOKEN, Vendor, header, parameter};
-use super::scene::{client, half_hour_to, settings};
+use super::doubles::{Answer, Double, Vendor, header, parameter};
+use super::scene::{client, findings, half_hour_to, incident_of, look, settings};
 
-fn source(toml: &str) -> Source {
+pub(super) fn source(toml: &str) -> Source {
     Source::new(&settings(toml), &client(&Clock::system()))
 }
 
-async fn fetch(source: &Source, story: Story, trace_id: &str) -> Result<Trace, Failure> {
+pub(super) async fn fetch(source: &Source, story: Story, trace_id: &str) -> Result<Trace, Failure> {
     source.trace(Lookup { trace_id, services: &[SERVICE.into()], window: half_hour_to(story.ended()) }).await
 }
 
-async fn search(source: &Source, story: Story, target: Target) -> Result<Found, Failure> {
-    source
-        .search(&Search { target, services: vec![SERVICE.into()], window: half_hour_to(story.ended()), limit: 50 })
-        .await
+pub(super) async fn search(source: &Source, story: Story, target: Target) -> Result<Found, Failure> {
+    search_in(source, SERVICE, half_hour_to(story.ended()), target).await
 }
 
-fn ids(found: &Found) -> Vec<&str> {
+pub(super) async fn search_in(
+    source: &Source,
+    service: &str,
+    window: Window,
+    target: Target,
+) -> Result<Found, Failure> {
+    source.search(&Search { target, services: vec![service.into()], window, limit: 50 }).await
+}
+
+pub(super) fn ids(found: &Found) -> Vec<&str> {
     let mut ids: Vec<_> = found.hits.iter().map(|hit| hit.trace_id.as_str()).collect();
     ids.sort_unstable();
     ids
-}
-
-async fn conforms(vendor: impl Vendor, story: Story) {
-    let double = Double::start(vendor).await;
-    let store = source(&double.settings());
-
-    assert_eq!(fetch(&store, story, story.seller).await.expect("it is there").pages.len(), 1);
-    let unknown = store.trace_id(&"1".repeat(32)).expect("it is well formed");
-    assert!(fetch(&store, story, &unknown).await.expect("not finding it is no failure").pages.is_empty());
-    assert_eq!(store.trace_id("../../admin"), None);
-
-    let mut both = [story.seller, story.overwriter];
-    both.sort_unstable();
-    for target in [Target::ToolCalls, Target::Value("SKU-42".into())] {
-        let found = search(&store, story, target).await.expect("the search is accepted");
-        assert_eq!((ids(&found), found.more), (both.to_vec(), false));
-    }
-
-    for hostile in
-        ["*", ".*", "SKU.42", "SKU?42", r#"x" || name =~ ".*"#, r#"x"), search("SKU"#, "x OR SKU-42", "x\\", "x\n}"]
-    {
-        for target in [Target::Value(hostile.into()), Target::Session(hostile.into())] {
-            let found = search(&store, story, target).await.expect("the query stays well formed");
-            assert!(found.hits.is_empty(), "{hostile} was read as query syntax");
-        }
-    }
-
-    for (answer, reason) in [
-        (Answer::text(503, "down"), Reason::Unavailable),
-        (Answer::text(200, "<html>Sign in</html>"), Reason::BadReply),
-        (Answer::json(200, json!({"error": "try later"})), Reason::BadReply),
-        (Answer::text(302, "").header("location", &double.url()), Reason::Redirected),
-    ] {
-        double.fail_when(|_| true, answer);
-        assert_eq!(search(&store, story, Target::ToolCalls).await.expect_err("it fails").reason, reason);
-        assert_eq!(fetch(&store, story, story.seller).await.expect_err("it fails").reason, reason);
-    }
-    double.recover();
-
-    let stranger = source(&double.settings().replace(TOKEN, "wrong-key"));
-    assert_eq!(fetch(&stranger, story, story.seller).await.expect_err("it fails").reason, Reason::Unauthorized);
-}
-
-#[tokio::test]
-async fn tempo_conforms() {
-    conforms(Tempo::holding(SKU42_GENAI), SKU42_GENAI).await;
-}
-
-#[tokio::test]
-async fn langsmith_conforms() {
-    conforms(LangSmith::holding(SKU42_LANGSMITH), SKU42_LANGSMITH).await;
-}
-
-#[tokio::test]
-async fn datadog_conforms() {
-    conforms(Datadog::holding(SKU42_DATADOG), SKU42_DATADOG).await;
 }
 
 #[test]
@@ -158,26 +112,6 @@ fn each_store_has_one_spelling_of_an_id() {
     assert_eq!(spelled(datadog, &u128::MAX.to_string()), "f".repeat(32));
 }
 
-async fn pages_make_no_difference<V: Vendor>(vendor: V, story: Story, shorten_pages: impl Fn(&mut V)) {
-    let double = Double::start(vendor).await;
-    let store = source(&double.settings());
-    let everything = async || {
-        let found = search(&store, story, Target::ToolCalls).await.expect("the search is accepted");
-        let excerpts: Vec<_> = found.hits.into_iter().map(|hit| hit.excerpt.expect("it has spans")).collect();
-        (excerpts, fetch(&store, story, story.seller).await.expect("it is there").pages)
-    };
-    let at_once = everything().await;
-    shorten_pages(&mut double.vendor());
-    assert_eq!(everything().await, at_once);
-    assert!(double.requests().len() > 8);
-}
-
-#[tokio::test]
-async fn cursors_are_followed_to_the_last_page() {
-    pages_make_no_difference(LangSmith::holding(SKU42_LANGSMITH), SKU42_LANGSMITH, |vendor| vendor.max_page = 2).await;
-    pages_make_no_difference(Datadog::holding(SKU42_DATADOG), SKU42_DATADOG, |vendor| vendor.max_page = 2).await;
-}
-
 #[tokio::test]
 async fn datadogs_pages_end_in_four_ways_and_may_be_partial() {
     let datadog = Double::start(Datadog::holding(SKU42_DATADOG)).await;
@@ -211,4 +145,85 @@ async fn langsmith_finds_projects_by_name_once_and_knows_its_usual_pause() {
 
     langsmith.fail_next(Answer::text(429, ""));
     assert_eq!(store.trace(lookup).await.unwrap_err().retry_after, Some(Duration::from_secs(30)));
+}
+
+#[tokio::test]
+async fn apm_proves_nothing_by_absence_unless_every_span_is_indexed() {
+    let (apm, story) = (Double::start(DatadogApm::holding(SKU42_GENAI)).await, SKU42_GENAI);
+    assert_eq!(findings(&look(&apm, &incident_of(story)).await.report), [(Kind::LostUpdate, Evidence::Possible)]);
+    assert!(!source(&(apm.settings() + "sampled = false")).sampled);
+}
+
+#[tokio::test]
+async fn apm_counts_a_trace_once_under_either_of_its_ids() {
+    let (apm, story) = (Double::start(DatadogApm::holding(SKU42_GENAI)).await, SKU42_GENAI);
+    let calls = async || look(&apm, &incident_of(story)).await.report.summary.total_tool_calls_reviewed;
+    let with_full_ids = calls().await;
+    apm.vendor().short_ids = true;
+    assert_eq!(calls().await, with_full_ids);
+    let found = search(&source(&apm.settings()), story, Target::ToolCalls).await.unwrap();
+    assert!(found.hits.len() == 2 && found.hits.iter().all(|hit| hit.excerpt.is_none()));
+}
+
+#[tokio::test]
+async fn apm_without_the_preview_gives_the_indexed_spans_and_says_so() {
+    let (apm, story) = (Double::start(DatadogApm::holding(SKU42_GENAI)).await, SKU42_GENAI);
+    apm.vendor().preview = false;
+    for short_ids in [false, true] {
+        apm.vendor().short_ids = short_ids;
+        let trace = fetch(&source(&apm.settings()), story, story.seller).await.unwrap();
+        assert_eq!((trace.pages.len(), trace.cut), (1, true));
+    }
+}
+
+#[tokio::test]
+async fn apm_keeps_its_few_searches_apart_from_its_fetches() {
+    let (apm, story) = (Double::start(DatadogApm::holding(SKU42_GENAI)).await, SKU42_GENAI);
+    let store = source(&apm.settings().replace("searches_per_hour = 600000", "searches_per_hour = 1"));
+    search(&store, story, Target::ToolCalls).await.unwrap();
+    assert_eq!(search(&store, story, Target::ToolCalls).await.unwrap_err().reason, Reason::Throttled);
+    assert_eq!(fetch(&store, story, story.seller).await.unwrap().pages.len(), 1);
+    assert_eq!(apm.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_real_phoenixs_bytes_are_understood() {
+    let phoenix = Double::start(Phoenix::holding(SKU42_OPENINFERENCE)).await;
+    for reply in [
+        include_str!("../../fixtures/sources/phoenix-projects.json"),
+        include_str!("../../fixtures/sources/phoenix-search-page-1.json"),
+        include_str!("../../fixtures/sources/phoenix-search-page-2.json"),
+        r#"{"data":[],"next_cursor":null}"#,
+    ] {
+        phoenix.fail_next(Answer::text(200, reply));
+    }
+    let window = half_hour_to(SKU42_OPENINFERENCE.ended());
+    let found = search_in(&source(&phoenix.settings()), "racemark-demo", window, Target::ToolCalls).await.unwrap();
+    assert_eq!(ids(&found), ["0af7651916cd43dd8448eb211c80319c"]);
+    assert_eq!(parameter(&phoenix.requests()[2], "cursor").unwrap(), "U3Bhbjoy");
+}
+
+#[tokio::test]
+async fn phoenix_finds_a_trace_in_any_project_unless_told_which() {
+    let (phoenix, story) = (Double::start(Phoenix::holding(SKU42_OPENINFERENCE)).await, SKU42_OPENINFERENCE);
+    phoenix.vendor().project = "shop/agents?#1";
+    let trace = fetch(&source(&phoenix.settings()), story, story.seller).await.unwrap();
+    assert_eq!(trace.service.as_deref(), Some("shop/agents?#1"));
+
+    let confined = source(&(phoenix.settings() + "projects = ['default']"));
+    assert!(fetch(&confined, story, story.seller).await.unwrap().pages.is_empty());
+}
+
+#[tokio::test]
+async fn a_phoenix_that_ignores_filters_gives_the_same_answers() {
+    let (phoenix, story) = (Double::start(Phoenix::holding(SKU42_OPENINFERENCE)).await, SKU42_OPENINFERENCE);
+    let store = source(&phoenix.settings());
+    let answers = async || {
+        let tool_calls = search(&store, story, Target::ToolCalls).await.unwrap();
+        let stranger = search(&store, story, Target::Session("stranger".into())).await.unwrap();
+        format!("{tool_calls:?} {stranger:?} {:?}", fetch(&store, story, story.seller).await.unwrap())
+    };
+    let filtered = answers().await;
+    phoenix.vendor().old = true;
+    assert!(answers().await == filtered);
 }

@@ -1,4 +1,6 @@
-//! Datadog LLM Observability's export API.
+//! Datadog LLM Observability's export API, and what APM's double has in common with it.
+
+use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Utc};
 use regex::Regex;
@@ -33,14 +35,9 @@ impl Datadog {
         if data["type"] != "spans" || size > 5000 {
             return Err("invalid type or page limit");
         }
-        // Left out, the range is the last 15 minutes, which is after anything recorded here.
-        let nanos = |key: &str| text(&filter[key]).parse::<DateTime<Utc>>().ok().and_then(|t| t.timestamp_nanos_opt());
-        let range = nanos("from").unwrap_or(i64::MAX)..=nanos("to").unwrap_or(i64::MAX);
-        if range.is_empty() {
-            return Err("from is after to");
-        }
-        let matches: Condition<Value> = match filter["query"].as_str().map(Scanner) {
-            Some(mut query) => alternatives(&mut query).filter(|_| query.at_end()).ok_or("invalid query")?,
+        let range = range(filter)?;
+        let matches: Condition<Value> = match filter["query"].as_str() {
+            Some(query) => parse_query(query, field)?,
             None => {
                 let trace_id = filter["trace_id"].clone();
                 Box::new(move |span| trace_id.is_null() || span["trace_id"] == trace_id)
@@ -66,24 +63,45 @@ impl Datadog {
 
 impl Vendor for Datadog {
     fn settings(&self, url: &str) -> String {
-        let keys = format!("api_key = '{TOKEN}'\napplication_key = '{APPLICATION_KEY}'");
-        format!("type = 'datadog_llm'\nurl = '{url}'\n{keys}\nrequests_per_minute = 600000\n")
+        settings("datadog_llm", url)
     }
 
     fn answer(&mut self, request: &Request) -> Answer {
-        if [header(request, "dd-api-key"), header(request, "dd-application-key")]
-            != [Some(TOKEN), Some(APPLICATION_KEY)]
-        {
-            return Answer::json(403, json!({"errors": ["Forbidden"]}));
+        if !has_keys(request) {
+            return forbidden();
         }
         if request.method != "POST" || request.url.path() != "/api/v2/llm-obs/v1/spans/events/search" {
             return Answer::json(404, json!({"errors": ["Not found"]}));
         }
-        match self.search(&request.body_json::<Value>().unwrap_or_default()["data"]) {
-            Ok(body) => Answer::json(200, body),
-            Err(error) => Answer::json(400, json!({"errors": [{"title": "Bad Request", "detail": error}]})),
-        }
+        answer(request, |data| self.search(data))
     }
+}
+
+pub(super) fn settings(kind: &str, url: &str) -> String {
+    let keys = format!("api_key = '{TOKEN}'\napplication_key = '{APPLICATION_KEY}'");
+    format!("type = '{kind}'\nurl = '{url}'\n{keys}\nrequests_per_minute = 600000\n")
+}
+
+pub(super) fn has_keys(request: &Request) -> bool {
+    [header(request, "dd-api-key"), header(request, "dd-application-key")] == [Some(TOKEN), Some(APPLICATION_KEY)]
+}
+
+pub(super) fn forbidden() -> Answer {
+    Answer::json(403, json!({"errors": ["Forbidden"]}))
+}
+
+pub(super) fn answer(request: &Request, search: impl Fn(&Value) -> Result<Value, &'static str>) -> Answer {
+    match search(&request.body_json::<Value>().unwrap_or_default()["data"]) {
+        Ok(body) => Answer::json(200, body),
+        Err(error) => Answer::json(400, json!({"errors": [{"title": "Bad Request", "detail": error}]})),
+    }
+}
+
+/// In nanoseconds. Left out, it is the last 15 minutes, which is after anything recorded here.
+pub(super) fn range(filter: &Value) -> Result<RangeInclusive<i64>, &'static str> {
+    let nanos = |key: &str| text(&filter[key]).parse::<DateTime<Utc>>().ok().and_then(|t| t.timestamp_nanos_opt());
+    let range = nanos("from").unwrap_or(i64::MAX)..=nanos("to").unwrap_or(i64::MAX);
+    if range.is_empty() { Err("from is after to") } else { Ok(range) }
 }
 
 /// A span as the SDK sent it, in the shape that the export API serves.
@@ -107,15 +125,24 @@ fn field<'a>(span: &'a Value, name: &str) -> Option<&'a str> {
     }
 }
 
-fn alternatives(query: &mut Scanner) -> Option<Condition<Value>> {
-    let goes_on =
-        |query: &mut Scanner| !query.at_end() && ["OR ", ")"].iter().all(|end| Scanner(query.0).eat(end).is_none());
-    query.list(|query| query.eat("OR ").is_some(), |query| query.list(goes_on, term).map(all)).map(any)
+/// Finds a tag or attribute of a span by its name in a query.
+type Field = for<'a> fn(&'a Value, &str) -> Option<&'a str>;
+
+pub(super) fn parse_query(query: &str, field: Field) -> Result<Condition<Value>, &'static str> {
+    let mut query = Scanner(query);
+    alternatives(&mut query, field).filter(|_| query.at_end()).ok_or("invalid query")
 }
 
-fn term(query: &mut Scanner) -> Option<Condition<Value>> {
+fn alternatives(query: &mut Scanner, field: Field) -> Option<Condition<Value>> {
+    let goes_on =
+        |query: &mut Scanner| !query.at_end() && ["OR ", ")"].iter().all(|end| Scanner(query.0).eat(end).is_none());
+    let conjunction = |query: &mut Scanner| query.list(goes_on, |query| term(query, field)).map(all);
+    query.list(|query| query.eat("OR ").is_some(), conjunction).map(any)
+}
+
+fn term(query: &mut Scanner, field: Field) -> Option<Condition<Value>> {
     if query.eat("(").is_some() {
-        let inner = alternatives(query)?;
+        let inner = alternatives(query, field)?;
         return query.eat(")").map(|()| inner);
     }
     let name = query.word().to_owned();

@@ -96,7 +96,11 @@ impl Vendor for LangSmith {
         let result = match (request.method.as_str(), &request.url.path().split('/').collect::<Vec<_>>()[..]) {
             ("GET", ["", "api", "v1", "sessions"]) => {
                 let project = json!({"id": PROJECT_ID, "tenant_id": WORKSPACE_ID, "name": SERVICE});
-                Ok(parameter(request, "name").filter(|name| name == SERVICE).map(|_| project).into_iter().collect())
+                Ok(parameter(request, "name")
+                    .is_none_or(|name| name == SERVICE)
+                    .then_some(project)
+                    .into_iter()
+                    .collect())
             }
             ("GET", ["", "api", "v2", "traces", id, "runs"]) => self.trace(id, request),
             ("POST", ["", "api", "v2", "runs", "query"]) => self.query(&request.body_json().unwrap_or_default()),

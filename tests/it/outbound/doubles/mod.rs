@@ -7,11 +7,15 @@
 //! ```
 
 pub(crate) mod datadog;
+pub(crate) mod datadog_apm;
 pub(crate) mod langsmith;
 pub(crate) mod models;
+mod otlp;
+pub(crate) mod phoenix;
 mod query;
 pub(crate) mod recorded;
 pub(crate) mod tempo;
+pub(crate) mod wire;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};

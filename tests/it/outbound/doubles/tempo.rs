@@ -1,14 +1,17 @@
 //! Tempo 3: protobuf's JSON mapping, TraceQL, no paging.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use regex::Regex;
 use serde_json::{Value, json};
 use wiremock::Request;
 
+use super::otlp::{self, Span};
 use super::query::{Condition, Scanner, all, any};
 use super::recorded::Story;
-use super::{Answer, TOKEN, Vendor, header, items, parameter, text};
+use super::{Answer, TOKEN, Vendor, header, parameter, text};
 
 const LONGEST_SEARCH_SECONDS: u32 = 168 * 3600;
 
@@ -26,34 +29,7 @@ pub(crate) struct Tempo {
     pub max_spans: Option<usize>,
 }
 
-/// A span in OTLP/JSON, with its resource.
-pub(crate) struct Span {
-    resource: Value,
-    json: Value,
-}
-
 impl Span {
-    pub(crate) fn trace_id(&self) -> &str {
-        text(&self.json["traceId"])
-    }
-
-    pub(crate) fn is_root(&self) -> bool {
-        text(&self.json["parentSpanId"]).is_empty()
-    }
-
-    fn nanos(&self, key: &str) -> i64 {
-        text(&self.json[key]).parse().expect("times are strings of digits")
-    }
-
-    fn field(&self, name: &str) -> Option<&str> {
-        let (holder, key) = match name.split_once('.') {
-            Some(("span", key)) => (&self.json, key),
-            Some(("resource", key)) => (&self.resource, key),
-            _ => return self.json[name].as_str(),
-        };
-        items(&holder["attributes"]).find(|attribute| attribute["key"] == key)?["value"]["stringValue"].as_str()
-    }
-
     fn as_stored(&self) -> Value {
         let mut span = self.json.clone();
         for key in ["traceId", "spanId", "parentSpanId"] {
@@ -73,17 +49,12 @@ impl Span {
 
 impl Tempo {
     pub(crate) fn holding(story: Story) -> Self {
-        let mut tempo = Self::default();
-        tempo.push(&serde_json::from_str(story.json).expect("the story is JSON"));
-        tempo
+        Self { spans: otlp::spans_of(story), ..Self::default() }
     }
 
     /// Takes an OTLP/JSON document.
-    pub(crate) fn push(&mut self, otlp: &Value) {
-        for batch in items(&otlp["resourceSpans"]) {
-            let spans = items(&batch["scopeSpans"]).flat_map(|scope| items(&scope["spans"]));
-            self.spans.extend(spans.map(|span| Span { resource: batch["resource"].clone(), json: span.clone() }));
-        }
+    pub(crate) fn push(&mut self, document: &Value) {
+        self.spans.extend(otlp::spans_in(document));
     }
 
     /// Makes spans late: they are nowhere until [`Self::release`].
@@ -126,7 +97,7 @@ impl Tempo {
 
         let mut ids = Vec::new();
         for span in &self.spans {
-            let (from, to) = (span.nanos("startTimeUnixNano"), span.nanos("endTimeUnixNano"));
+            let (from, to) = (span.start(), span.end());
             if from <= end && to >= start && to <= horizon && matches(span) && !ids.contains(&span.trace_id()) {
                 ids.push(span.trace_id());
             }
@@ -139,10 +110,16 @@ impl Tempo {
         Ok(Answer::json(200, results))
     }
 
+    fn services(&self) -> Answer {
+        let names = BTreeSet::from_iter(self.spans.iter().filter_map(|span| span.field("resource.service.name")));
+        let values: Value = names.into_iter().map(|name| json!({"type": "string", "value": name})).collect();
+        Answer::json(200, json!({"tagValues": values, "metrics": {}}))
+    }
+
     fn summary(&self, id: &str) -> Value {
         let spans = || self.spans.iter().filter(|span| span.trace_id() == id);
-        let start = spans().map(|span| span.nanos("startTimeUnixNano")).min().unwrap_or_default();
-        let end = spans().map(|span| span.nanos("endTimeUnixNano")).max().unwrap_or_default();
+        let start = spans().map(Span::start).min().unwrap_or_default();
+        let end = spans().map(Span::end).max().unwrap_or_default();
         json!({
             "traceID": id.trim_start_matches('0'),
             "startTimeUnixNano": start.to_string(),
@@ -166,6 +143,7 @@ impl Vendor for Tempo {
             ["", "api", "v2", "traces", id] if !self.old => self.trace(id, true),
             ["", "api", "traces", id] => self.trace(id, false),
             ["", "api", "search"] => self.search(request).unwrap_or_else(|error| Answer::text(400, error)),
+            ["", "api", "v2", "search", "tag", "resource.service.name", "values"] => self.services(),
             _ => Answer::text(404, "404 page not found"),
         }
     }

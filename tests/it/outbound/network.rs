@@ -1,0 +1,113 @@
+//! Private certificate authorities and proxies, over real sockets.
+
+use std::fs;
+use std::sync::Arc;
+
+use racemark::harness::outbound::{Client, Clock, Failure, Reason};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+
+use super::doubles::wire;
+use super::scene::settings;
+
+/// An HTTPS server that says "hello". Gives its URL, and the file of the authority that vouches for it.
+async fn private_server() -> Result<(String, NamedTempFile), Box<dyn std::error::Error>> {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "Test authority");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let key = KeyPair::generate()?;
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+
+    let (chain, key) = (vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()));
+    let tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let tls = TlsAcceptor::from(Arc::new(
+        tls.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key.into())?,
+    ));
+    let url = wire::serve(move |socket| {
+        let handshake = tls.accept(socket);
+        async move {
+            let mut stream = BufReader::new(handshake.await?);
+            read_head(&mut stream).await?;
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello").await?;
+            stream.shutdown().await
+        }
+    });
+    let file = NamedTempFile::new()?;
+    fs::write(&file, authority.pem())?;
+    Ok((url.await.replace("http:", "https:"), file))
+}
+
+/// A proxy that tunnels to `server` alone. Gives its address, and the requests that it gets.
+async fn proxy_to(server: &str) -> (String, mpsc::UnboundedReceiver<String>) {
+    let (target, (log, requests)) = (server.replace("https://", ""), mpsc::unbounded_channel());
+    let url = wire::serve(move |socket| {
+        let (target, log) = (target.clone(), log.clone());
+        async move {
+            let mut client = BufReader::new(socket);
+            log.send(read_head(&mut client).await?).ok();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+            copy_bidirectional(&mut client, &mut TcpStream::connect(target).await?).await.map(drop)
+        }
+    });
+    (url.await.replace("http://", ""), requests)
+}
+
+async fn read_head(stream: &mut (impl AsyncBufReadExt + Unpin)) -> std::io::Result<String> {
+    let mut head = String::new();
+    while stream.read_line(&mut head).await? > "\r\n".len() {}
+    Ok(head)
+}
+
+async fn greeting(url: &str, http: &str) -> Result<Vec<u8>, Failure> {
+    let client = Client::with_settings(Clock::system(), &settings(http))?;
+    Ok(client.api("Acme", &url.parse().expect("a valid URL")).get(&[]).send().await?.body)
+}
+
+fn trusting(authority: &NamedTempFile) -> String {
+    format!("ca_files = ['{}']\n", authority.path().display())
+}
+
+#[tokio::test]
+async fn a_private_authority_is_trusted_only_when_listed() {
+    let ((url, authority), (_, other)) = (private_server().await.unwrap(), private_server().await.unwrap());
+    assert_eq!(greeting(&url, &trusting(&authority)).await.unwrap(), b"hello");
+    for http in [String::new(), trusting(&other)] {
+        let failure = greeting(&url, &http).await.unwrap_err();
+        assert!(failure.reason == Reason::Unreachable && failure.message.contains("http.ca_files"), "{failure}");
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_carries_what_is_not_exempt() {
+    let (url, authority) = private_server().await.unwrap();
+    let (proxy, mut requests) = proxy_to(&url).await;
+    let http = trusting(&authority) + &format!("proxy = 'http://me:s3cret@{proxy}'\n");
+
+    assert_eq!(greeting(&url, &http).await.unwrap(), b"hello");
+    assert!(requests.is_empty(), "loopback is exempt by default");
+
+    assert_eq!(greeting(&url, &(http + "no_proxy = []")).await.unwrap(), b"hello");
+    let request = requests.try_recv().unwrap();
+    assert!(request.starts_with("CONNECT 127.0.0.1:") && request.contains("Basic bWU6czNjcmV0"), "{request}");
+}
+
+#[tokio::test]
+async fn bad_settings_name_their_key_and_no_password() {
+    let not_pem = NamedTempFile::new().unwrap();
+    for (http, fault) in [
+        (trusting(&not_pem), "holds no PEM certificate"),
+        ("ca_files = ['missing.pem']".into(), "http.ca_files: missing.pem cannot be read"),
+        ("proxy = 'me:s3cret@127.0.0.1:3128'".into(), "http.proxy: expected a URL"),
+    ] {
+        let message = Client::with_settings(Clock::system(), &settings(&http)).unwrap_err().message;
+        assert!(message.contains(fault) && !message.contains("s3cret"), "{message}");
+    }
+}
