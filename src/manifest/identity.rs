@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::Datum;
-use super::words::words;
+use super::words::{squashed, words};
 
 /// An argument by which a server recognises a repeated request.
 pub(super) fn is_idempotency_key(name: &str) -> bool {
-    let name = words(name).concat();
+    let name = squashed(name);
     ["idempoten", "dedup"].iter().any(|part| name.contains(part))
         || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"]
             .contains(&name.as_str())
@@ -16,7 +16,7 @@ pub(super) fn is_idempotency_key(name: &str) -> bool {
 /// An argument that may differ between two requests for the same thing.
 pub(crate) fn is_key_or_token(name: &str) -> bool {
     let is_credential = ["authtoken", "accesstoken", "apitoken", "apikey", "csrftoken", "sessiontoken", "token"];
-    is_idempotency_key(name) || is_credential.contains(&words(name).concat().as_str())
+    is_idempotency_key(name) || is_credential.contains(&squashed(name).as_str())
 }
 
 /// The values of the arguments that say which thing a call is about.

@@ -1,6 +1,7 @@
 //! Tool calls to accesses: what each call did to which resource, and whether it worked.
 
 mod access;
+mod align;
 mod datum;
 mod draft;
 mod identity;

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::view::mcp_content;
-use super::words::words;
+use super::words::squashed;
 use super::{Manifest, infer, preset};
 use crate::trace::{History, ToolCall};
 
@@ -106,10 +106,15 @@ impl Signature {
         }
     }
 
+    /// The tool's own name, out of the one that this signature is kept under.
+    pub(super) fn tool<'n>(&self, name: &'n str) -> &'n str {
+        self.action.as_ref().and(name.rsplit_once(':')).map_or(name, |(tool, _)| tool)
+    }
+
     /// The name of its argument that is spelled like `name`, in any style.
     pub(super) fn argument(&self, name: &str) -> Option<&str> {
-        let name = words(name).concat();
-        self.args.given_fields().map(|(key, _)| key).find(|key| words(key).concat() == name)
+        let name = squashed(name);
+        self.args.given_fields().map(|(key, _)| key).find(|key| squashed(key) == name)
     }
 }
 

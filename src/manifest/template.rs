@@ -15,6 +15,8 @@ pub(super) const MAX_RESOURCES: usize = 1000;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Template {
+    /// As it was written.
+    pub(super) text: String,
     parts: Vec<Part>,
     /// The name with `*` for each place.
     pattern: Name,
@@ -49,7 +51,7 @@ impl TryFrom<String> for Template {
         }
         pattern.push_str(rest);
         parts.push(Part::Text(rest.to_owned()));
-        Ok(Self { parts, pattern: pattern.into(), is_wildcard: rest.ends_with('*') })
+        Ok(Self { parts, pattern: pattern.into(), is_wildcard: rest.ends_with('*'), text })
     }
 }
 

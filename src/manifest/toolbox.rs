@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use toml::Table;
 
+use super::align::{Renaming, align};
 use super::signature::action;
 use super::{Manifest, Signatures, ToolRule, infer, preset};
 use crate::trace::ToolCall;
@@ -54,19 +55,21 @@ pub(crate) struct Toolbox {
 impl Toolbox {
     pub(crate) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
         let mut toolbox = Self { rules: HashMap::default(), action_rules: HashMap::default() };
-        let tool_of = |name: &'_ str| -> String {
-            let action = signatures.0[name].action.as_ref();
-            name[..name.len() - action.map_or(0, |action| action.len() + 1)].to_owned()
-        };
-        if signatures.0.keys().any(|name| manifest.declared(&tool_of(name)).is_none()) {
-            for (name, proposal) in proposals(signatures) {
-                if let Some(rule) = proposal.rule().filter(|_| manifest.declared(&tool_of(name)).is_none()) {
-                    toolbox.add(name, &Arc::new(rule));
-                }
+        let declared = |name: &str| manifest.declared(signatures.0[name].tool(name));
+        if signatures.0.keys().any(|name| declared(name).is_none()) {
+            let (overruled, mut applied): (Vec<_>, Vec<_>) =
+                proposals(signatures).into_iter().partition(|(name, _)| declared(name).is_some());
+            let renamings: Vec<Renaming> = overruled
+                .iter()
+                .filter_map(|(name, proposal)| Renaming::new(&proposal.table, declared(name)?))
+                .collect();
+            for (name, proposal) in &mut applied {
+                align(&mut proposal.table, &renamings);
+                proposal.rule().into_iter().for_each(|rule| toolbox.add(name, &Arc::new(rule)));
             }
         }
-        for tool in signatures.0.keys().map(|name| tool_of(name)) {
-            toolbox.rules.extend(manifest.declared(&tool).map(|rule| (tool, Arc::clone(rule))));
+        for (name, signature) in &signatures.0 {
+            toolbox.rules.extend(declared(name).map(|rule| (signature.tool(name).to_owned(), Arc::clone(rule))));
         }
         manifest.tools.iter().for_each(|(name, rule)| toolbox.add(name, rule));
         toolbox

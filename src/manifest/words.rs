@@ -38,6 +38,11 @@ pub(super) fn words(name: &str) -> Vec<String> {
     words
 }
 
+/// A name without its style: `getUserID` and `get_user_id` are both `getuserid`.
+pub(super) fn squashed(name: &str) -> String {
+    name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 /// The words of a name, each in the singular.
 pub(super) fn stems(name: &str) -> Vec<String> {
     words(name).iter().map(|word| singular(word)).collect()

@@ -3,7 +3,7 @@
 use crate::manifest::identity::{is_idempotency_key, is_key_or_token};
 use crate::manifest::path::child;
 use crate::manifest::signature::Shape;
-use crate::manifest::words::{Words, stems, words};
+use crate::manifest::words::{Words, squashed, stems, words};
 
 const IDS: Words = Words("id uuid guid pk sid gid arn urn identifier");
 /// Keys that name a thing without saying what sort of thing it is.
@@ -23,7 +23,7 @@ const TOKENS: Words = Words("etag cas ver seqno ifmatch resourceversion rowversi
 const RANGES: Words = Words("offset limit page cursor range head tail skip top perpage pagesize startline endline");
 const OPTIONS: Words = Words(
     "format verbose timeout force dryrun confirm sort order orderby sortby expand include exclude encoding pretty wait
-     unit currency timezone tz actor requestedby updatedby notify explanation justification rationale thought",
+     timezone tz actor requestedby updatedby notify explanation justification rationale thought",
 );
 /// Said about a change, unless they are all that it has.
 const REMARKS: Words = Words("reason note comment memo message");
@@ -35,9 +35,11 @@ pub(super) const CONTENTS: Words = Words("content text body markdown html source
 /// What things have, as opposed to things.
 pub(super) const FIELDS: Words = Words(
     "status state count quantity qty amount level price cost rate total balance limit value content text body title
-     description name email phone address priority score size color colour type role tier plan version date time flag
+     description name email phone address priority score size color colour type role tier plan version date time
      enabled active replica weight cent subject summary owner assignee password",
 );
+/// These say how or why a change is made, and not to what.
+pub(super) const MEANS: Words = Words("payment card method transaction approval template author requester");
 pub(super) const PEOPLE: Words = Words(
     "user customer guest patient passenger client member assignee owner agent employee person student attendee holder
      author reviewer worker technician driver actor requester buyer",
@@ -45,6 +47,8 @@ pub(super) const PEOPLE: Words = Words(
 /// With one of these, the same thing has a value for each.
 pub(super) const COORDINATES: Words =
     Words("date day night week month year time slot shift period locale language checkin");
+/// Only one can have one of these at a time.
+pub(super) const FOR_ONE: Words = Words("slot seat room table desk bed spot locker");
 /// These pick a part of a thing.
 pub(super) const SELECTORS: Words =
     Words("key field property attribute setting cell range row column section path param");
@@ -55,6 +59,8 @@ pub(super) enum Role {
     /// Identifies something, or is a field of it: `name`, `email`, `order_number`.
     Label,
     Plain,
+    /// Says how an amount is meant. It identifies something only if a read needs it too.
+    Unit,
     Scope,
     Version,
     IdempotencyKey,
@@ -83,6 +89,8 @@ pub(super) struct Argument<'s> {
     pub(super) shape: &'s Shape,
     /// Every call has it.
     pub(super) is_required: bool,
+    /// By its name or its shape, it is something to write and no key.
+    is_value: bool,
 }
 
 /// The arguments in their order, with those inside a wrapper such as `fields` in its place.
@@ -135,7 +143,13 @@ impl<'s> Argument<'s> {
             "db" => "database".to_owned(),
             thing => thing.to_owned(),
         };
-        Self { path, key, words, thing, role, side, shape, is_required }
+        let mut argument = Self { path, key, words, thing, role, side, shape, is_required, is_value: false };
+        argument.is_value = FIELDS.has_last(&argument.words) && !argument.is_coordinate()
+            || argument.is_amount()
+            || argument.is_delta()
+            || shape.flag
+            || shape.list;
+        argument
     }
 
     pub(super) fn is_identifier(&self) -> bool {
@@ -144,10 +158,12 @@ impl<'s> Argument<'s> {
 
     /// It could be part of a resource's name.
     pub(super) fn could_be_key(&self) -> bool {
-        let is_value = FIELDS.has_last(&self.words) && !self.is_coordinate() || self.is_amount() || self.is_delta();
-        let is_plain_key = self.role == Role::Plain && !is_value && !self.shape.flag && !self.shape.list;
-        let is_new = self.words.first().is_some_and(|first| first == "new");
-        (self.is_identifier() || self.role == Role::Scope || is_plain_key) && self.shape.fields.is_empty() && !is_new
+        let has_the_role = match self.role {
+            Role::Id | Role::Label | Role::Scope | Role::Unit => true,
+            Role::Plain => !self.is_value,
+            _ => false,
+        };
+        has_the_role && self.shape.fields.is_empty() && !self.is_goal()
     }
 
     pub(super) fn is_person(&self) -> bool {
@@ -155,15 +171,22 @@ impl<'s> Argument<'s> {
     }
 
     pub(super) fn is_coordinate(&self) -> bool {
-        COORDINATES.has_any(&self.words) || COORDINATES.has(&self.words.concat()) || self.words == ["start"]
+        COORDINATES.has_any(&self.words)
+            || COORDINATES.has(&self.words.concat())
+            || Words("start from when at").has(self.key)
     }
 
     pub(super) fn is_amount(&self) -> bool {
-        self.may_be_number() && !self.is_identifier() && AMOUNTS.has_any(&self.words)
+        self.may_be_number() && !self.is_identifier() && !self.is_goal() && AMOUNTS.has_any(&self.words)
     }
 
     pub(super) fn is_delta(&self) -> bool {
         self.may_be_number() && DELTAS.has_any(&self.words) && self.role == Role::Plain
+    }
+
+    /// It says what something should become, as `new_count` does.
+    fn is_goal(&self) -> bool {
+        self.words.first().is_some_and(|first| first == "new" || first == "desired")
     }
 
     fn may_be_number(&self) -> bool {
@@ -177,8 +200,10 @@ impl<'s> Argument<'s> {
 }
 
 fn role(key: &str, stems: &[String], shape: &Shape) -> Role {
-    let (joined, first) = (words(key).concat(), stems.first().map_or("", String::as_str));
-    let is_condition = stems.len() > 1 && Words("if expected expect base previous prev").has(first);
+    let (joined, first) = (squashed(key), stems.first().map_or("", String::as_str));
+    let is_condition = stems.len() > 1
+        && (Words("if expected expect").has(first)
+            || Words("base previous prev last known").has(first) && VERSIONS.has_last(stems));
     match () {
         () if is_idempotency_key(key) => Role::IdempotencyKey,
         () if is_key_or_token(key) => Role::Option,
@@ -189,6 +214,7 @@ fn role(key: &str, stems: &[String], shape: &Shape) -> Role {
         () if SCOPES.has(first) && stems.len() == 2 && LABELS.has_last(stems) => Role::Scope,
         () if IDS.has_last(stems) || NATURAL_KEYS.has_last(stems) => Role::Id,
         () if joined == "order" && !shape.flag => Role::Plain,
+        () if joined == "unit" || joined == "currency" => Role::Unit,
         () if OPTIONS.has(&joined) || stems.len() > 1 && Words("include exclude sort with").has(first) => Role::Option,
         () if QUERIES.has(&joined) && joined != "field" => Role::Query,
         () if REMARKS.has_last(stems) => Role::Remark,

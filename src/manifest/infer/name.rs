@@ -15,6 +15,13 @@ const CONDITIONS: Words = Words("by if with without using via unless when where 
 /// What follows one of these owns what precedes it.
 const PREPOSITIONS: Words = Words("to from for of in on into at");
 
+/// Verbs that name things more often than deeds.
+const THINGS: Words = Words(
+    "order issue invoice file email message page alert request record report comment build backup snapshot schedule
+     charge refund label tag index cache store lock lease route transfer plan test draft commit release book
+     leave deploy sync return flag stage login",
+);
+
 #[derive(Debug, Default)]
 pub(super) struct ToolName {
     /// The MCP server, or empty.
@@ -97,23 +104,23 @@ fn join_phrasal_verbs(mut words: Vec<String>) -> Vec<String> {
 /// The place and meaning of the verb among the words from `start` on.
 fn find_verb(words: &[String], start: usize) -> Option<(usize, Verb)> {
     let meaning = |(place, word): (usize, &String)| {
-        // Of plurals, only such as `details` and `stats` stand for a verb.
-        let (verb, is_sure) = Verb::of(word).or_else(|| {
-            let (verb, is_sure) = Verb::of(&singular(word))?;
-            (verb.observes() && !is_sure || word == "logs")
-                .then_some((if word == "logs" { Verb::List } else { verb }, false))
-        })?;
+        let (verb, is_sure) = match word.as_str() {
+            // `pod_log` shows one, and `log_visit` writes one.
+            "log" | "logs" if place > start || word == "logs" => (Verb::List, false),
+            // Of plurals, only such as `details` and `stats` stand for a verb.
+            _ => Verb::of(word)
+                .or_else(|| Verb::of(&singular(word)).filter(|(verb, is_sure)| verb.observes() && !is_sure))?,
+        };
         Some((place, verb, is_sure))
     };
     let verbs: Vec<(usize, Verb, bool)> = words.iter().enumerate().skip(start).filter_map(meaning).collect();
     let (first, last) = (verbs.first()?, verbs.last()?);
     // In `order_status` the first word is the noun, and in `change_status` it is the verb.
-    let is_noun_first = first.1.makes()
-        && Words("order issue invoice file email message page alert request record report comment")
-            .has(&words[first.0]);
+    let is_noun_first = THINGS.has(&words[first.0]) && last.0 + 1 == words.len();
+    // In `share_mailing_list` a later word only looks like a verb.
     let is_verb_first = first.0 == start && words.len() > start + 2 && !is_noun_first && first.1.mutates();
     let sure = verbs.iter().find(|(place, _, is_sure)| *is_sure && (!is_verb_first || *place <= start + 1));
-    let (place, verb, _) = sure.or(verbs.get(1).filter(|_| is_noun_first && last.0 != first.0)).unwrap_or(first);
+    let (place, verb, _) = sure.unwrap_or(if is_noun_first { last } else { first });
     Some((*place, *verb))
 }
 

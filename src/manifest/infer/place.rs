@@ -3,8 +3,9 @@
 //! A read shows what it takes to identify a thing. So reads get their places first, and each write takes the place
 //! of the read that it can be addressed like. Where that is in doubt the places differ, and the calls never meet.
 
-use super::argument::{Argument, CONTAINERS, NATURAL_KEYS, Role, SELECTORS};
+use super::argument::{Argument, CONTAINERS, FOR_ONE, MEANS, NATURAL_KEYS, Role, SELECTORS};
 use super::tool::Tool;
+use super::value::number_field;
 use super::verb::Verb;
 use crate::manifest::words::{Words, plural};
 
@@ -73,12 +74,13 @@ pub(super) fn places(tools: &[Tool]) -> Vec<Place> {
     };
     let mut places: Vec<Place> = tools.iter().map(place).collect();
     part_namesakes(tools, &mut places);
+    part_acts(tools, &mut places);
     places
 }
 
 /// A read's ids and scopes, and whatever else it is given that a write is given too.
 fn keys_of_read(read: &Tool, tools: &[Tool]) -> Vec<String> {
-    let is_sure = |key: &&Argument| key.role != Role::Plain || read.is_named_for(key);
+    let is_sure = |key: &&Argument| !matches!(key.role, Role::Plain | Role::Unit) || read.is_named_for(key);
     let sure: Vec<&Argument> = read.keys().filter(is_sure).collect();
     let takes_them = |tool: &&Tool| tool.verb.mutates() && sure.iter().all(|key| tool.key(&key.thing).is_some());
     let writes: Vec<&Tool> = tools.iter().filter(takes_them).collect();
@@ -105,7 +107,10 @@ fn owner<'k>(tool: &Tool, keys: &'k [String]) -> Option<&'k String> {
     let is_owner = |thing: &&String| {
         tool.key(thing).is_some_and(|key| key.role != Role::Scope && (!key.is_coordinate() || tool.is_named_for(key)))
     };
-    keys.iter().rfind(is_owner).or(keys.last()).filter(|thing| !NATURAL_KEYS.has(thing) && thing.len() > 2)
+    let names_a_sort = |thing: &&String| {
+        !NATURAL_KEYS.has(thing) && tool.key(thing).is_some_and(|key| key.is_identifier() || tool.is_named_for(key))
+    };
+    keys.iter().rfind(is_owner).or(keys.last()).filter(names_a_sort)
 }
 
 fn place(tool: &Tool, keys: &[String], facet: &[String], as_part: bool) -> Place {
@@ -144,45 +149,59 @@ fn can_address(write: &Tool, read: &Tool, place: &Place) -> bool {
     write.family == read.family && has_any && place.keys.iter().all(has)
 }
 
-fn place_of_change(write: &Tool, reads: &[(&Tool, Place)]) -> Place {
-    let fit = |(read, place): &(&Tool, Place)| {
-        let facet = read.facet(&place.keys);
-        let shares_a_noun = facet.iter().any(|noun| write.name.nouns.contains(noun) || *noun == write.name.verb_word);
-        let payload = write.payload(&place.keys);
-        let own_facet = write.facet(&place.keys);
-        let mut written =
-            payload.iter().filter(|field| !field.is_identifier()).flat_map(|field| &field.words).chain(&own_facet);
-        let shares_a_field = written.any(|word| read.returns(word) || facet.contains(word));
-        let has_own_id = write.own_id().is_none_or(|own| place.keys.contains(&own.thing) || own.role == Role::Plain);
-        let names_the_owner = place.keys.iter().any(|key| write.name.nouns.contains(key));
-        let is_of_a_person = place.keys.last().and_then(|key| write.key(key)).is_some_and(Argument::is_person);
-        let takes_any_object = matches!(write.verb, Verb::Assign | Verb::Claim) && !is_of_a_person;
-        let is_about_it = match () {
-            () if shares_a_noun => true,
-            () if place.keys.is_empty() => facet.is_empty() && write.head() == read.head(),
-            () if read.name.is_plural && !facet.is_empty() => false,
-            () if !has_own_id => takes_any_object || names_the_owner,
-            () => {
-                facet.is_empty()
-                    || own_facet.is_empty()
-                    || shares_a_field
-                    || !matches!(write.verb, Verb::Set | Verb::Put)
-            }
-        };
-        let is_usable =
-            can_address(write, read, place) && (read.verb == Verb::Read || shares_a_noun && !place.keys.is_empty());
-        let is_only_scoped = place.keys.is_empty() && write.keys().any(|key| key.role == Role::Id);
-        let counts = write.verb.shifts() && super::value::number_field(read).is_some();
-        let rank =
-            (has_own_id, shares_a_noun || names_the_owner, place.keys.len(), shares_a_field, counts, !is_of_a_person);
-        (is_usable && is_about_it && !is_only_scoped).then_some(rank)
+/// How well a read shows what a write changes. Earlier fields count for more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    has_own_id: bool,
+    shares_a_noun: bool,
+    keys: usize,
+    shares_a_field: bool,
+    shows_an_amount: bool,
+    is_of_a_thing: bool,
+}
+
+fn fit(write: &Tool, read: &Tool, place: &Place) -> Option<Fit> {
+    let is_of_everything = place.keys.is_empty() && write.keys().any(|key| key.role == Role::Id);
+    if is_of_everything || !can_address(write, read, place) {
+        return None;
+    }
+    let (facet, own_facet) = (read.facet(&place.keys), write.facet(&place.keys));
+    let shares_the_facet = facet.iter().any(|noun| write.name.nouns.contains(noun) || *noun == write.name.verb_word);
+    let names_the_owner = place.keys.iter().any(|key| write.name.nouns.contains(key));
+    let fields = write.payload(&place.keys).into_iter().filter(|field| !field.is_identifier());
+    let fit = Fit {
+        has_own_id: write.own_id().is_none_or(|own| place.keys.contains(&own.thing) || !own.is_identifier()),
+        shares_a_noun: shares_the_facet || names_the_owner,
+        keys: place.keys.len(),
+        shares_a_field: fields
+            .flat_map(|field| &field.words)
+            .chain(&own_facet)
+            .any(|word| read.returns(word) || facet.contains(word)),
+        shows_an_amount: write.verb.shifts() && number_field(read).is_some(),
+        is_of_a_thing: !place.keys.last().and_then(|key| write.key(key)).is_some_and(Argument::is_person),
     };
-    let best = reads.iter().filter_map(|read| Some((fit(read)?, &read.1))).rev().max_by_key(|(rank, _)| *rank);
-    let mut place = best.map_or_else(|| unread_place(write), |(_, place)| place.clone());
+    let sets_another_facet = matches!(write.verb, Verb::Set | Verb::Put) && !facet.is_empty() && !own_facet.is_empty();
+    let is_about_it = match () {
+        () if read.verb == Verb::List => shares_the_facet && !place.keys.is_empty(),
+        () if shares_the_facet => true,
+        () if place.keys.is_empty() => facet.is_empty() && write.head() == read.head(),
+        () if read.name.is_plural && !facet.is_empty() => false,
+        () if !fit.has_own_id => {
+            names_the_owner || matches!(write.verb, Verb::Assign | Verb::Claim) && fit.is_of_a_thing
+        }
+        () => !sets_another_facet || fit.shares_a_field,
+    };
+    is_about_it.then_some(fit)
+}
+
+fn place_of_change(write: &Tool, reads: &[(&Tool, Place)]) -> Place {
+    let fits = reads.iter().filter_map(|(read, place)| Some((fit(write, read, place)?, place)));
+    let mut place =
+        fits.rev().max_by_key(|(fit, _)| *fit).map_or_else(|| unread_place(write), |(_, place)| place.clone());
     place.members = members(write, &place);
     // Deleting a ticket's label does not delete the ticket.
     let facet = write.facet(&place.keys);
-    let is_of_a_part = owner(write, &place.keys).is_some() && !facet.is_empty() && place.part.is_none();
+    let is_of_a_part = place.keys.contains(&place.kind) && !facet.contains(&place.kind) && place.part.is_none();
     if is_of_a_part && matches!(write.verb, Verb::Delete | Verb::Remove) {
         place.part = facet.last().map(|noun| plural(noun));
     }
@@ -191,54 +210,62 @@ fn place_of_change(write: &Tool, reads: &[(&Tool, Place)]) -> Place {
 
 /// The place of a write that no read meets.
 fn unread_place(write: &Tool) -> Place {
-    let things = || write.keys().filter(|key| key.role != Role::Scope);
+    let things = || write.keys().filter(|key| key.role <= Role::Plain);
     let first_id = things().filter(|key| key.role == Role::Id).min_by_key(|key| key.is_person());
     let subject = match write.verb {
-        Verb::Assign => first_id.or(write.own_id()),
+        Verb::Assign => first_id.or(things().find(|key| !write.is_named_for(key))),
+        Verb::Transfer => things().find(|key| key.side.is_some()),
         _ => write.own_id().filter(|own| own.role != Role::Plain || first_id.is_none()).or(first_id),
     };
     let needs_a_value = matches!(write.verb, Verb::Set | Verb::Put | Verb::Assign | Verb::Append);
     let has_to_spare = !needs_a_value || write.payload(&[]).len() > 1;
     let subject = subject.filter(|key| key.role != Role::Plain || has_to_spare);
     let subject = subject.or_else(|| things().filter(|key| key.is_required && has_to_spare).min_by_key(|key| key.role));
-    let is_key = |key: &&Argument| {
-        let is_container = CONTAINERS.has(key.noun()) && key.is_required && write.payload(&[]).len() > 2;
-        key.role == Role::Scope
-            || is_container && write.verb != Verb::Assign
-            || subject.is_some_and(|own| own.path == key.path)
-    };
-    let keys = in_order(write, write.keys().filter(is_key));
+    let keys = keys_around(write, subject);
     place(write, &keys, &write.facet(&keys), false)
 }
 
+/// `subject` and the scopes. A mere name is unique only within what holds it, so that is a key too.
+fn keys_around(tool: &Tool, subject: Option<&Argument>) -> Vec<String> {
+    let is_a_name = subject.is_some_and(|subject| subject.role != Role::Id && tool.is_named_for(subject));
+    let holds_it =
+        |key: &Argument| key.is_required && (CONTAINERS.has(key.noun()) || key.role == Role::Id && !key.is_person());
+    let is_key = |key: &&Argument| {
+        key.role == Role::Scope || subject.is_some_and(|subject| subject.path == key.path) || is_a_name && holds_it(key)
+    };
+    in_order(tool, tool.keys().filter(is_key))
+}
+
 /// The further arguments that say which part of `place` is changed.
+///
+/// Taking a value for one of these hides a race. Taking one of these for a value invents one, which is worse.
 fn members(write: &Tool, place: &Place) -> Vec<String> {
     let payload = write.payload(&place.keys);
     let is_about_a_part = !write.facet(&place.keys).is_empty() || place.part.is_some();
     let picks = |key: &&Argument| match write.verb {
         Verb::Assign => key.is_coordinate() && key.is_required,
-        Verb::Claim => {
-            !key.is_person() && (key.is_coordinate() || write.is_named_for(key) || Words("seat table").has(key.noun()))
-        }
+        Verb::Claim => !key.is_person() && (key.is_coordinate() || write.is_named_for(key) || FOR_ONE.has(key.noun())),
         Verb::Delete | Verb::Remove => is_about_a_part || key.is_identifier() && !key.is_person(),
         _ if SELECTORS.has_last(&key.words) || key.role == Role::Id && write.is_named_for(key) => true,
-        _ => {
-            let is_other_thing = (key.role == Role::Id || CONTAINERS.has(key.noun())) && !key.is_person();
-            (is_about_a_part || write.verb.shifts())
-                && key.is_required
-                && (is_other_thing
-                    || key.is_coordinate()
-                    || write.is_named_for(key) && key.role == Role::Label && key.words.len() == 1)
-        }
+        _ if !key.is_required || MEANS.has_any(&key.words) => false,
+        verb if verb.shifts() => key.side.is_none() && CONTAINERS.has(key.noun()),
+        Verb::Set | Verb::Put if is_about_a_part => key.is_identifier() || !write.is_named_for(key),
+        _ => key.role == Role::Id && !key.is_person(),
     };
     let mut picked: Vec<&Argument> = payload.iter().copied().filter(|key| key.could_be_key()).filter(picks).collect();
     if matches!(write.verb, Verb::Set | Verb::Put | Verb::Assign) && picked.len() == payload.len() {
         // Something must be left to be the value.
-        picked.clear();
+        let value = picked.pop();
+        picked.retain(|key| {
+            value.is_some_and(|value| value.role == Role::Plain)
+                && (key.role == Role::Id || SELECTORS.has_last(&key.words))
+        });
     }
-    let scopes =
-        write.with_role(Role::Scope).filter(|scope| scope.could_be_key() && !place.keys.contains(&scope.thing));
-    in_order(write, scopes.chain(picked))
+    in_order(write, further_scopes(write, place).chain(picked))
+}
+
+fn further_scopes<'t>(tool: &'t Tool, place: &Place) -> impl Iterator<Item = &'t Argument<'t>> {
+    tool.keys().filter(|key| key.role == Role::Scope && !place.keys.contains(&key.thing))
 }
 
 /// The thing that a create names, or else the collection that it adds to.
@@ -253,22 +280,15 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
         is_alike && !place.keys.is_empty() && can_address(tool, read, place)
     };
     if let Some((_, place)) = reads.iter().filter(fits).rev().max_by_key(|(_, place)| place.keys.len()) {
-        let scopes =
-            tool.with_role(Role::Scope).filter(|scope| scope.could_be_key() && !place.keys.contains(&scope.thing));
-        return Place { members: in_order(tool, scopes), ..place.clone() };
+        return Place { members: in_order(tool, further_scopes(tool, place)), ..place.clone() };
     }
 
-    let own = tool.own_id().filter(|own| tool.verb != Verb::Send && own.is_identifier() && own.is_required);
-    let is_address = |key: &&Argument| {
-        const RECIPIENTS: Words = Words("to recipient channel topic queue");
-        let is_container = CONTAINERS.has(key.noun()) || key.is_person() || tool.verb == Verb::Send;
-        key.is_required
-            && key.role != Role::Scope
-            && (key.is_identifier() || RECIPIENTS.has(key.noun()) || is_container)
-    };
-    let subject = own.or_else(|| tool.keys().filter(is_address).min_by_key(|key| key.role));
-    let is_key = |key: &&Argument| key.role == Role::Scope || subject.is_some_and(|own| own.path == key.path);
-    let keys = in_order(tool, tool.keys().filter(is_key));
+    let has_an_id = tool.keys().any(Argument::is_identifier);
+    let own = if tool.head().is_none() { tool.keys().next() } else { tool.own_id() };
+    let own = own.filter(|own| tool.verb != Verb::Send && own.is_required && (own.is_identifier() || !has_an_id));
+    let addresses = tool.keys().filter(|key| key.is_required && key.role <= Role::Plain);
+    let subject = own.or_else(|| addresses.min_by_key(|key| (MEANS.has(key.noun()), key.role, key.is_person())));
+    let keys = keys_around(tool, subject);
     let mut facet = tool.facet(&keys);
     if tool.verb == Verb::Send && !Words("send resend post publish submit push dispatch").has(&tool.name.verb_word) {
         facet = vec![tool.name.verb_word.clone()];
@@ -276,7 +296,7 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
         facet.push(tool.head().filter(|head| !keys.iter().any(|key| key == head)).unwrap_or("message").to_owned());
     }
     match subject {
-        Some(subject) if subject.is_identifier() => place(tool, &keys, &facet, true),
+        Some(subject) if subject.is_identifier() || own.is_some() => place(tool, &keys, &facet, true),
         _ => Place {
             family: tool.family.clone(),
             kind: facet.last().map_or_else(String::new, |noun| plural(noun)),
@@ -306,5 +326,20 @@ fn part_namesakes(tools: &[Tool], places: &mut [Place]) {
         if writes.iter().any(is_namesake) {
             places[*index].part = Some(place.part.iter().chain(aspect).cloned().collect::<Vec<_>>().join("/"));
         }
+    }
+}
+
+/// A restart or a lock writes nothing that a read shows. It shares a place only with the create that it must follow.
+fn part_acts(tools: &[Tool], places: &mut [Place]) {
+    let made: Vec<Place> = tools
+        .iter()
+        .zip(&*places)
+        .filter(|(tool, _)| tool.verb == Verb::Create)
+        .map(|(_, place)| place.clone())
+        .collect();
+    for (tool, place) in
+        tools.iter().zip(places).filter(|(tool, place)| tool.verb == Verb::Act && !made.contains(place))
+    {
+        place.part = Some(tool.name.verb_word.clone()).filter(|verb| !verb.is_empty()).or(place.part.take());
     }
 }

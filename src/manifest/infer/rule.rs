@@ -5,7 +5,7 @@ use toml::{Table, Value};
 use super::argument::{Argument, CONTENTS, Role, SELECTORS, Side};
 use super::place::Place;
 use super::tool::Tool;
-use super::value::{field_like, id_field, number_field, shows_content, version_field};
+use super::value::{field_like, id_field, number_field, returns_a_receipt, shows_content, version_field};
 use super::verb::{Verb, reverses};
 use crate::manifest::patch::is_edit_argument;
 use crate::manifest::rule::MAX_LIST;
@@ -50,6 +50,12 @@ fn paths<'a>(arguments: impl IntoIterator<Item = &'a Argument<'a>>) -> impl Iter
     arguments.into_iter().map(|argument| argument.path.clone())
 }
 
+/// It says how to change something, as `add_labels` does, and not what it should become.
+fn is_incremental(argument: &Argument) -> bool {
+    Words("add remove append instruction").has_any(&argument.words)
+        || argument.shape.list && Words("edit operation op request change patch").has_last(&argument.words)
+}
+
 impl<'a> Guess<'a> {
     pub(super) fn table(self, all: &[Self]) -> Table {
         let mut keys = Keys::default();
@@ -71,7 +77,7 @@ impl<'a> Guess<'a> {
     }
 
     fn changes(self, place: &Place) -> bool {
-        self.tool.verb.mutates() && !self.tool.verb.makes() && place.holds(self.place)
+        self.tool.verb.mutates() && !self.tool.verb.makes() && self.tool.verb != Verb::Act && place.holds(self.place)
     }
 
     fn payload(self) -> Vec<&'a Argument<'a>> {
@@ -195,7 +201,23 @@ impl<'a> Guess<'a> {
             let fill = |key: &str| Some(format!("{{{}}}", if key == thing { &id } else { &tool.key(key)?.path }));
             (!is_given).then(|| Place { members: Vec::new(), ..other.place.clone() }.template_with(fill))
         };
-        keys.set_all("resource", std::iter::once(place.template(tool)).chain(all.iter().find_map(by_result)));
+        // Adding to something fails if that is still being made. Where nothing overwrites it, it is safe to say so.
+        let parent = Place { part: None, ..place.clone() };
+        let is_on_parent =
+            |holds: fn(Verb) -> bool| all.iter().any(|other| holds(other.tool.verb) && *other.place == parent);
+        let follows_a_create = tool.verb == Verb::Add
+            && parent != *place
+            && is_on_parent(|verb| verb == Verb::Create)
+            && !is_on_parent(Verb::replaces);
+        if follows_a_create {
+            keys.turn_on(&["commutative"]);
+        }
+        let templates = [
+            Some(place.template(tool)),
+            all.iter().find_map(by_result),
+            follows_a_create.then(|| parent.template(tool)),
+        ];
+        keys.set_all("resource", templates.into_iter().flatten());
     }
 
     fn change(self, all: &[Self], keys: &mut Keys) {
@@ -212,6 +234,10 @@ impl<'a> Guess<'a> {
             own => own,
         };
         keys.set("resource", resource);
+        // With no total to read, all that shows of a debit is its receipt.
+        if tool.verb.shifts() && !is_readable && returns_a_receipt(tool) {
+            return keys.set("op", "send");
+        }
         keys.set("op", if matches!(tool.verb, Verb::Delete | Verb::Remove) { "delete" } else { "update" });
         keys.set_all("version", paths(tool.with_role(Role::Version).take(1)));
         match tool.verb {
@@ -222,13 +248,14 @@ impl<'a> Guess<'a> {
                 keys.set_all("value", paths(self.payload().into_iter().find(|field| CONTENTS.has_last(&field.words))));
             }
             Verb::Delete | Verb::Remove => {}
-            _ if self.edits() => keys.turn_on(&["patch"]),
+            _ if self.edits() || self.payload().into_iter().any(is_incremental) => keys.turn_on(&["patch"]),
             // The same words to two verbs, as to approve and to reject, are not the same value.
             Verb::Transition => {}
             _ => keys.set_all("value", paths(self.payload())),
         }
         let is_key_value = tool.verb == Verb::Set && tool.keys().any(|key| SELECTORS.has(key.key));
-        if tool.verb == Verb::Put || is_key_value {
+        // Nothing says that a member was there before, and whoever made the whole has seen all of it.
+        if tool.verb == Verb::Put || is_key_value || !place.members.is_empty() && !tool.verb.shifts() {
             keys.turn_on(&["upsert"]);
         }
         // What cannot be read cannot have been written from a stale read.

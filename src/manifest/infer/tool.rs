@@ -1,6 +1,6 @@
 //! One tool, as far as it can be understood without the others.
 
-use super::argument::{Argument, FIELDS, Role, Side, arguments};
+use super::argument::{Argument, FIELDS, FOR_ONE, Role, Side, arguments};
 use super::name::ToolName;
 use super::verb::Verb;
 use crate::manifest::signature::{Shape, Signature};
@@ -16,6 +16,8 @@ const QUANTITIES: Words = Words(
     "stock inventory point credit fund money balance quantity count counter unit quota budget token score mile capacity
      allowance day hour seat coin",
 );
+/// One of these is assigned beside the others, and not in their place.
+const ADDITIVE: Words = Words("role label tag permission group license licence reviewer policy course badge skill");
 /// Their effect is whatever their text says.
 const PROGRAMS: Words =
     Words("sql code script command python javascript js graphql statement cypher shell bash request");
@@ -42,7 +44,7 @@ impl<'s> Tool<'s> {
     /// `None` if its effect cannot be told.
     pub(super) fn new(full_name: &'s str, signature: &'s Signature) -> Option<Self> {
         let action = signature.action.as_deref();
-        let mut name = ToolName::parse(&full_name[..full_name.len() - action.map_or(0, |action| action.len() + 1)]);
+        let mut name = ToolName::parse(signature.tool(full_name));
         let is_open = name.verb.is_none_or(|verb| verb == Verb::Manage);
         let source = match () {
             () if action.is_some_and(|action| name.borrow_verb(action)) => "action",
@@ -50,6 +52,15 @@ impl<'s> Tool<'s> {
             () => "name",
         };
         let mut arguments = arguments(&signature.args);
+        // If the description says that it deletes, `nix_order` starts with a verb that we do not know.
+        let is_argument = |noun: &String| arguments.iter().any(|argument| argument.words.contains(noun));
+        if source == "description"
+            && name.verb.is_some_and(Verb::mutates)
+            && !name.nouns.first().is_none_or(is_argument)
+        {
+            name.nouns.remove(0);
+            name.leading = 0;
+        }
         arguments.retain(|argument| action.is_none() || !Words("action operation op method command").has(argument.key));
         let head = head(&name, &arguments);
         name_bare_ids(name.nouns.get(head).map_or("item", String::as_str), &mut arguments);
@@ -70,6 +81,7 @@ impl<'s> Tool<'s> {
             (tool.verb, tool.reason) = (verb, "its annotations".to_owned());
         }
         tool.find_misread_values();
+        tool.name_bare_ends();
         (!matches!(tool.verb, Verb::Manage | Verb::Run)).then_some(tool)
     }
 
@@ -78,13 +90,19 @@ impl<'s> Tool<'s> {
         let (nouns, any) = (&self.name.nouns, |holds: fn(&Argument<'s>) -> bool| self.arguments.iter().any(holds));
         let has_side =
             |side| self.arguments.iter().any(|argument| argument.side == Some(side) && argument.could_be_key());
-        let is_quantity = any(Argument::is_amount) && (nouns.is_empty() || QUANTITIES.has_last(nouns));
+        let is_number = |argument: &Argument| argument.shape.is_number() && argument.role == Role::Plain;
+        let is_quantity = any(Argument::is_amount) && QUANTITIES.has_last(nouns)
+            || nouns.is_empty() && self.arguments.iter().any(is_number);
+        let is_arithmetic = matches!(self.verb, Verb::Add | Verb::Decrease)
+            && self.arguments.len() > 1
+            && self.arguments.iter().all(is_number);
         let is_handover = matches!(self.verb, Verb::Transfer | Verb::Run | Verb::Manage)
             && (Words("agent human assistant").has_any(nouns) || self.full_name.starts_with("transfer_to_"))
             && !any(Argument::is_amount);
         let is_program = PROGRAMS.has_any(nouns) || any(|argument| PROGRAMS.has(argument.key));
         match self.verb {
-            _ if is_handover || PRIVATE.has_any(nouns) && !any(Argument::is_identifier) => Verb::Inert,
+            _ if is_handover || is_arithmetic || PRIVATE.has_any(nouns) && !any(Argument::is_identifier) => Verb::Inert,
+            Verb::Manage if self.name.verb.is_some() => Verb::Act,
             Verb::Run if is_program => Verb::Run,
             Verb::Run if Words("query search report check analysis lookup test").has_any(nouns) => Verb::List,
             Verb::Run if Words("transfer payment trade order refund").has_any(nouns) => Verb::Send,
@@ -94,6 +112,8 @@ impl<'s> Tool<'s> {
             }
             Verb::Transfer if any(Argument::is_amount) => Verb::Send,
             Verb::Transfer => Verb::Set,
+            Verb::List if self.picks_one() => Verb::Read,
+            Verb::Assign if ADDITIVE.has_last(nouns) => Verb::Add,
             Verb::Set | Verb::Put | Verb::Act if any(Argument::is_delta) => Verb::Adjust,
             Verb::Adjust if !any(Argument::is_amount) && !any(Argument::is_delta) => Verb::Set,
             Verb::Add | Verb::Act if is_quantity => Verb::Increase,
@@ -108,9 +128,30 @@ impl<'s> Tool<'s> {
         }
     }
 
+    /// Whether a search is given an id and nothing else, as `find_one` is.
+    fn picks_one(&self) -> bool {
+        let is_search =
+            self.name.is_plural || Words("list search scan").has(&self.name.verb_word) || self.signature.result.list;
+        let has_a_list = self.signature.result.fields.values().any(|field| field.list);
+        !is_search
+            && !has_a_list
+            && Words("find query select").has(&self.name.verb_word)
+            && self.arguments.iter().any(Argument::is_identifier)
+            && self.arguments.iter().all(Argument::could_be_key)
+    }
+
+    /// A transfer's bare `from` and `to` are accounts.
+    fn name_bare_ends(&mut self) {
+        let is_bare = |end: &&mut Argument| {
+            end.side.is_some() && (end.words.len() == 1 && stems(end.key).len() == 1 || end.words == ["id"])
+        };
+        if self.verb == Verb::Transfer {
+            self.arguments.iter_mut().filter(is_bare).for_each(|end| "account".clone_into(&mut end.thing));
+        }
+    }
+
     /// Whether what it claims can go to only one: a seat, but not a flight.
     fn is_exclusive(&self) -> bool {
-        const FOR_ONE: Words = Words("slot seat room table desk bed spot locker");
         const FOR_MANY: Words = Words(
             "flight train bus trip tour class course event show workshop session hotel restaurant clinic payment product
              sku",
@@ -139,13 +180,23 @@ impl<'s> Tool<'s> {
             argument.role == Role::Plain && !argument.could_be_key()
                 || argument.shape.flag && argument.role == Role::Plain
         });
+        let has_only_a_key = self.arguments.iter().filter(|argument| argument.role <= Role::Plain).count() < 2;
         let is_release = Words("deploy rollback upgrade promote revert release install").has(&self.name.verb_word);
         for argument in &mut self.arguments {
             let is_named = argument.words.iter().all(|word| self.name.nouns.contains(word));
             let is_value = match argument.role {
-                Role::Version => is_named || argument.words.len() == 1 && is_release,
-                Role::Remark => is_named || !has_a_value && matches!(self.verb, Verb::Append | Verb::Put),
-                Role::Option | Role::Range => is_named,
+                Role::Version => {
+                    is_named
+                        || has_only_a_key && matches!(self.verb, Verb::Set | Verb::Put)
+                        || argument.words.len() == 1 && is_release
+                }
+                Role::Remark => {
+                    is_named
+                        || has_only_a_key && self.verb == Verb::Set
+                        || !has_a_value && matches!(self.verb, Verb::Append | Verb::Put)
+                }
+                Role::Range => true,
+                Role::Option | Role::Unit => is_named,
                 _ => false,
             };
             if is_value && self.verb.mutates() {
@@ -206,7 +257,7 @@ impl<'s> Tool<'s> {
 
     /// The argument that identifies what the tool is about.
     pub(super) fn own_id(&self) -> Option<&Argument<'s>> {
-        self.keys().filter(|key| Some(key.noun()) == self.head() && key.role != Role::Scope).min_by_key(|key| key.role)
+        self.keys().filter(|key| Some(key.noun()) == self.head()).min_by_key(|key| key.role)
     }
 
     pub(super) fn returns(&self, word: &str) -> bool {
@@ -222,12 +273,15 @@ fn head(name: &ToolName, arguments: &[Argument]) -> usize {
     let nouns = &name.nouns;
     let is_identified =
         |noun: &String| arguments.iter().any(|argument| argument.is_identifier() && argument.noun() == noun);
+    let has_bare_id = arguments.iter().any(|argument| argument.role == Role::Id && argument.thing.is_empty());
     let is_field = |place: usize| {
-        let is_given = |argument: &Argument| argument.words.last() == Some(&nouns[place]) && !argument.could_be_key();
+        let is_given = |argument: &Argument| {
+            argument.words.last() == Some(&nouns[place]) && (has_bare_id || !argument.could_be_key())
+        };
         FIELDS.has(&nouns[place]) || WHOLES.has(&nouns[place]) || arguments.iter().any(is_given)
     };
     // In `get_user_orders(id)` the id is the user's.
-    let has_bare_id = arguments.iter().any(|argument| argument.role == Role::Id && argument.thing.is_empty());
+
     let ends_in_parts = name.is_plural && has_bare_id && nouns.len() > name.leading + 1;
     let has_typed_id = arguments.iter().any(|argument| argument.role == Role::Id) && !has_bare_id;
     // With its own id, `jira_get_status(issue_id)` is about the status and not about Jira.

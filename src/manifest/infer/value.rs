@@ -46,6 +46,13 @@ pub(super) fn id_field(tool: &Tool, thing: &str) -> Option<String> {
     fields.iter().filter(is_id).min_by_key(doubt).map(|field| field.path.clone())
 }
 
+/// Whether each call gets an id of its own.
+pub(super) fn returns_a_receipt(tool: &Tool) -> bool {
+    let is_echo = |field: &Field| tool.arguments.iter().any(|argument| argument.key == field.key);
+    let is_receipt = |words: &[String]| words.len() > 1 && words[0] != "request" && Words("id receipt").has_last(words);
+    find(tool, |field| is_receipt(&stems(field.key)) && !is_echo(field)).is_some()
+}
+
 /// The one number that a read returns, or the one that it is named for.
 pub(super) fn number_field(read: &Tool) -> Option<String> {
     const TOTALS: Words = Words("balance count stock quantity qty available remaining hand total");

@@ -59,30 +59,32 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
     ),
     (
         Verb::Create,
-        Words("create insert register provision enroll enrol allocate mint spawn signup instantiate initialize"),
+        Words("create insert register provision enroll enrol allocate mint spawn signup instantiate initialize
+             prescribe admit hire procure"),
         Words(
             "new make open place schedule file raise record log import clone copy duplicate fork draft request issue
-             order init setup launch backup snapshot define establish onboard compose build",
+             order init setup launch backup snapshot define establish onboard compose build rate review bid quote",
         ),
     ),
     (Verb::Add, Words("add enqueue sadd"), Words("include join comment annotate react tag label")),
     (
         Verb::Send,
-        Words("send resend notify publish broadcast emit pay reimburse disburse remit announce escalate dispatch"),
+        Words("send resend notify publish broadcast emit pay reimburse disburse remit announce escalate dispatch
+             transmit compensate"),
         Words(
             "post charge refund bill invoice payout capture purchase buy email mail text sms message page alert reply
-             forward invite submit tweet remind dial share push respond tip donate trade report",
+             forward invite submit tweet remind dial share push respond tip donate trade report fax",
         ),
     ),
     (
         Verb::Set,
         Words(
             "set update edit modify replace rename alter amend revise configure reconfigure reschedule resize overwrite
-             rewrite hset mset customize reprice reorder",
+             rewrite hset mset customize reprice reorder cas",
         ),
         Words(
             "change patch move mark scale deploy promote upgrade downgrade correct override transition switch exchange
-             swap rollback revert migrate extend renew rate redact fix convert",
+             swap rollback revert migrate redact grade relocate tweak fix convert",
         ),
     ),
     (
@@ -93,36 +95,37 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
     (Verb::Assign, Words("assign reassign unassign"), Words("route")),
     (
         Verb::Claim,
-        Words("reserve acquire occupy rebook"),
-        Words("book claim hold lock take lease rent borrow checkout"),
+        Words("reserve occupy rebook lend"),
+        Words("book claim hold take rent borrow loan checkout"),
     ),
     (
         Verb::Transition,
         Words(
             "cancel approve reject reopen archive unarchive activate deactivate enable disable suspend unsuspend
-             finalize fulfill fulfil confirm accept decline deny unpublish freeze unfreeze expire deprecate",
+             finalize fulfill fulfil confirm accept decline deny unpublish freeze unfreeze expire deprecate discharge retire
+             quarantine waive certify",
         ),
         Words(
             "close resolve complete ship deliver void merge pause resume block unblock ban unban return settle restore
-             reset dismiss discard abort withhold checkin sign",
+             reset dismiss discard abort withhold checkin sign conclude",
         ),
     ),
     (Verb::Append, Words("append prepend lpush rpush"), Words("")),
     (
         Verb::Increase,
         Words("increment increase incr incrby replenish restock topup recharge accrue"),
-        Words("credit deposit award bump earn receive refill inc fund"),
+        Words("credit deposit award bump earn receive refill inc fund extend renew boost"),
     ),
     (
         Verb::Decrease,
-        Words("decrement decrease decr decrby deduct subtract withdraw consume redeem spend reduce deplete"),
-        Words("debit sell use dispense dec"),
+        Words("decrement decrease decr decrby deduct subtract withdraw consume redeem spend reduce deplete expend"),
+        Words("debit sell use dispense dec draw lower burn"),
     ),
     (Verb::Adjust, Words("adjust"), Words("")),
     (Verb::Transfer, Words(""), Words("transfer wire")),
     (
         Verb::Delete,
-        Words("delete destroy erase terminate purge deprovision deregister unregister uninstall del rm hdel forget"),
+        Words("delete destroy erase terminate purge deprovision deregister unregister uninstall del rm hdel forget expunge"),
         Words("drop trash wipe truncate clear empty evict kill teardown prune decommission"),
     ),
     (Verb::Remove, Words("remove dequeue srem unset"), Words("kick pop")),
@@ -131,12 +134,12 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         Words(
             "restart reboot refresh reload rerun retry invalidate acknowledge subscribe unsubscribe attach detach
              unlink associate disassociate revoke unlock unpin unstar unmute unfollow untag rotate toggle redeploy
-             rebuild reindex synchronize connect disconnect authorize cordon uncordon interrupt",
+             rebuild reindex synchronize connect disconnect authorize cordon uncordon interrupt acquire",
         ),
         Words(
             "start stop trigger sync flush grant link bind release pin star mute follow like vote snooze ack silence
              drain shutdown turn play skip commit rebase stage mount unmount click press fill drag hover scroll
-             navigate login logout leave flag hide cleanup repair train tune optimize ingest process expose",
+             navigate login logout leave flag hide cleanup repair train tune optimize ingest process expose lock lease",
         ),
     ),
     (Verb::Run, Words("execute invoke exec perform"), Words("run call do")),
@@ -170,7 +173,12 @@ impl Verb {
         let meaning = |(verb, sure, unsure): &(Self, Words, Words)| {
             (sure.has(word) || unsure.has(word)).then(|| (*verb, sure.has(word)))
         };
-        VOCABULARY.iter().find_map(meaning)
+        let repeats_or_undoes = || {
+            let (verb, _) =
+                Self::of(word.strip_prefix("un").or_else(|| word.strip_prefix("re")).filter(|rest| rest.len() > 3)?)?;
+            verb.mutates().then_some((if verb.replaces() { verb } else { Self::Act }, false))
+        };
+        VOCABULARY.iter().find_map(meaning).or_else(repeats_or_undoes)
     }
 
     pub(super) fn observes(self) -> bool {

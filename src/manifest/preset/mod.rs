@@ -48,8 +48,7 @@ struct Entry {
 
 /// The first entry that fits a tool's name and its arguments.
 pub(super) fn proposal(name: &str, signature: &Signature) -> Option<Proposal> {
-    let tool = signature.action.as_ref().map_or(name, |action| &name[..name.len() - action.len() - 1]);
-    let (server, tool) = split(tool);
+    let (server, tool) = split(signature.tool(name));
     let names = [signature.action.as_ref().map(|action| format!("{tool}:{action}")), Some(tool)];
     names.iter().flatten().find_map(|name| {
         PRESETS.iter().find_map(|(title, preset)| {
