@@ -1,1 +1,78 @@
 //! Inference, presets and `manifest infer`.
+
+mod draft;
+mod keys;
+mod labelled;
+mod retold;
+mod story;
+
+use racemark::Report;
+use racemark::report::{Finding, GapKind, Verdict};
+
+use super::support::{racemark, report};
+
+/// The manifest that `manifest infer` writes for a document.
+fn draft_of(document: impl AsRef<[u8]>) -> String {
+    let run = racemark(&["manifest", "infer", "-"], document);
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    run.stdout
+}
+
+/// A declared tool is no longer marked as inferred. Nothing else may differ.
+fn assert_draft_changes_nothing(document: &[u8], name: &str) {
+    let unmarked = |mut finding: Finding| {
+        finding.inferred = false;
+        finding
+    };
+    let outline = |report: Report| (report.verdict, report.findings.into_iter().map(unmarked).collect::<Vec<_>>());
+    let draft = draft_of(document);
+    assert_eq!(outline(report(document, &draft)), outline(report(document, "")), "{name}\n{draft}");
+}
+
+#[test]
+fn tools_that_nobody_described_are_inferred() {
+    story::check_all(include_str!("../../../fixtures/inference/inference.stories"));
+}
+
+#[test]
+fn well_known_tools_come_from_the_presets() {
+    story::check_all(include_str!("../../../fixtures/inference/presets.stories"));
+}
+
+#[test]
+fn guessed_tools_take_the_names_that_a_manifest_gives_to_the_others() {
+    let manifest = "tools.get_stock = { op = 'read', resource = 'shelf:{args.product_id}' }";
+    let story = r#"
+        A 1 get_stock {"product_id": "P"}
+        B 2 list_stock {} => [{"product_id": "P"}]
+        B 3 set_stock {"productId": "P", "count": 1}
+        A 4 set_stock {"productId": "P", "count": 2}"#;
+    assert_eq!(story::titles(story, manifest), ["HIGH: lost update on shelf:P (proven)"]);
+    // Where the name cannot be carried over, the write has lost its read through no fault of the agent's.
+    let story = "A 1 get_stock {\"product_id\": \"P\"}\nA 2 set_stock {\"productId\": \"P\", \"count\": 2}";
+    assert_eq!(story::titles(story, &manifest.replace("args.product_id", "result.id")), [""; 0]);
+}
+
+#[test]
+fn what_was_guessed_and_what_was_not_checked_is_under_coverage() {
+    let calls = story::calls(
+        r#"
+        A 1 get_order {"order_id": "O1"}
+        A 2 Bash {"command": "git status && make"}
+        A 3 Bash {"command": "git status"}
+        A 4 frobnicate {"order_id": "O1"}
+        "#,
+    );
+    let report = report(calls, "");
+    let gaps: Vec<_> = report.coverage.gaps.iter().map(|gap| (gap.kind, gap.count)).collect();
+    assert_eq!(gaps, [(GapKind::UnknownTool, 1), (GapKind::UncheckedCommand, 1)]);
+    assert_eq!(report.coverage.inferred_tools, ["get_order"]);
+    assert_eq!(report.verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn a_write_with_no_arguments_recorded_is_not_called_clean() {
+    let report =
+        report(r#"[{"tool": "update_order", "start": 1, "end": 3}, {"tool": "update_order", "start": 2}]"#, "");
+    assert_eq!(report.verdict, Verdict::Inconclusive);
+}
