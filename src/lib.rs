@@ -30,6 +30,7 @@ pub mod cli;
 
 mod clock;
 mod config;
+mod doctor;
 mod explain;
 mod gather;
 mod http;

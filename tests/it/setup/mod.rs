@@ -1,1 +1,6 @@
 //! Setting racemark up: `init`, `doctor`, the schemas, and real servers.
+
+#![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
+
+mod doctor;
+mod support;
