@@ -4,6 +4,7 @@ mod access;
 mod body;
 mod health;
 mod investigations;
+mod openapi;
 mod page;
 mod problem;
 mod service;
@@ -11,6 +12,7 @@ mod webhook;
 
 use std::collections::BTreeMap;
 
+use actix_web::Resource;
 use actix_web::middleware::DefaultHeaders;
 use actix_web::web::{self, ServiceConfig};
 
@@ -30,14 +32,25 @@ struct State {
     sink_names: Vec<String>,
 }
 
+/// Gives a path its handlers.
+type Methods = fn(Resource) -> Resource;
+
+/// A table, so that a test can hold `schemas/openapi.json` to it.
+const ROUTES: &[(&str, Methods)] = &[
+    ("/webhooks/{name}", |path| path.post(webhook::receive)),
+    ("/v1/investigations", |path| path.get(investigations::list).post(investigations::start)),
+    ("/v1/investigations/{id}", |path| path.get(investigations::show)),
+    ("/investigations/{id}", |path| path.get(page::investigation)),
+    ("/healthz", |path| path.get(health::alive).head(health::alive)),
+    ("/readyz", |path| path.get(health::ready).head(health::ready)),
+    ("/openapi.json", |path| path.get(openapi::description)),
+];
+
 fn routes(app: &mut ServiceConfig) {
-    app.service(web::resource("/webhooks/{name}").post(webhook::receive))
-        .service(web::resource("/v1/investigations").get(investigations::list).post(investigations::start))
-        .service(web::resource("/v1/investigations/{id}").get(investigations::show))
-        .service(web::resource("/investigations/{id}").get(page::investigation))
-        .service(web::resource("/healthz").get(health::alive).head(health::alive))
-        .service(web::resource("/readyz").get(health::ready).head(health::ready))
-        .default_service(web::to(async || Err::<String, _>(Problem::NotFound("there is no such route"))));
+    for (path, methods) in ROUTES {
+        app.service(methods(web::resource(*path)));
+    }
+    app.default_service(web::to(async || Err::<String, _>(Problem::NotFound("there is no such route"))));
 }
 
 /// Replies hold trace text, which no browser may cache or take for a page.

@@ -3,4 +3,5 @@
 #![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
 
 mod doctor;
+mod openapi;
 mod support;
