@@ -4,4 +4,5 @@
 
 mod doctor;
 mod openapi;
+mod real_servers;
 mod support;
