@@ -2,6 +2,10 @@
 
 use std::process::ExitCode;
 
+/// Reading a trace is mostly small allocations, on several threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     racemark::cli::main()
 }

@@ -3,25 +3,51 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::manifest::Manifest;
+use crate::trace::text::one_line;
 use crate::trace::{ReadError, Recording};
 
 const MAX_FILE_BYTES: u64 = Recording::MAX_DOCUMENT_BYTES;
+
+/// Less than this is read before a bar could be seen.
+const PROGRESS_FROM_BYTES: u64 = 32 << 20;
+const STEP_BYTES: u64 = 16 << 20;
 
 /// The files as one recording.
 pub(super) fn recording(
     paths: &[PathBuf],
     parse: fn(&[u8]) -> Result<Recording, ReadError>,
 ) -> anyhow::Result<Recording> {
+    let progress = progress_bar(paths);
     let mut recording = Recording::default();
     for path in paths {
-        let bytes = read(path).with_context(|| format!("cannot read {}", name(path)))?;
+        let shown = one_line(&name(path), 60);
+        progress.set_message(format!("Loading {shown}"));
+        let bytes = load(path, &progress).with_context(|| format!("cannot read {}", name(path)))?;
+        progress.set_message(format!("Parsing {shown}"));
         recording.merge(parse(&bytes).with_context(|| name(path))?);
+        progress.inc(bytes.len() as u64);
     }
     Ok(recording)
+}
+
+/// Each byte counts twice: when it is loaded, and when it is parsed.
+fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
+    let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    if bytes < PROGRESS_FROM_BYTES || !io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{spinner} {bar:24} {percent:>3}% {wide_msg}");
+    let bar = ProgressBar::new(bytes.saturating_mul(2))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(80));
+    bar
 }
 
 pub(super) fn manifest(path: &Path) -> anyhow::Result<Manifest> {
@@ -38,7 +64,11 @@ fn name(path: &Path) -> String {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let (source, size): (Box<dyn Read>, u64) = if is_stdin(path) {
+    load(path, &ProgressBar::hidden())
+}
+
+fn load(path: &Path, progress: &ProgressBar) -> anyhow::Result<Vec<u8>> {
+    let (mut source, size): (Box<dyn Read>, u64) = if is_stdin(path) {
         if io::stdin().is_terminal() {
             bail!("nothing is piped in; name a file instead of -");
         }
@@ -54,7 +84,12 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if size <= MAX_FILE_BYTES {
         bytes.reserve_exact(size as usize + 1);
-        source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        while bytes.len() as u64 <= MAX_FILE_BYTES {
+            match source.by_ref().take(STEP_BYTES).read_to_end(&mut bytes)? {
+                0 => break,
+                loaded => progress.inc(loaded as u64),
+            }
+        }
     }
     if size.max(bytes.len() as u64) > MAX_FILE_BYTES {
         bail!("it is over {} GiB, the limit for one file; split it, and name all the parts", MAX_FILE_BYTES >> 30);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::json::LazyJson;
 use super::{Name, Payload, Time};
 
 /// The tool calls found in one or more recordings, ready to be analysed.
@@ -59,7 +60,7 @@ pub(crate) struct ToolCall {
     /// Set if the call raised; empty if no text was recorded.
     pub(crate) error: Option<String>,
     /// The span's other short attributes, as an object.
-    pub(crate) attributes: Option<Box<Value>>,
+    pub(crate) attributes: Option<LazyJson>,
     pub(crate) start: Option<Time>,
     pub(crate) end: Option<Time>,
     pub(crate) never_ended: bool,

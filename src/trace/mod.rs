@@ -8,7 +8,6 @@ mod conventions;
 mod formats;
 mod history;
 mod json;
-mod lenient;
 mod payload;
 mod recording;
 mod span;

@@ -1,5 +1,7 @@
 //! Arguments and results, out of the spellings that instrumentations give them.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::json;
@@ -21,13 +23,19 @@ pub(crate) struct Payload {
 impl Payload {
     /// Takes a value as it is, and parses a string that holds an object or a list.
     pub(crate) fn new(value: Value) -> Self {
-        let Value::String(text) = value else { return Self { value, ..Self::default() } };
+        match value {
+            Value::String(text) => Self::from_text(text.into()),
+            value => Self { value, ..Self::default() },
+        }
+    }
+
+    pub(super) fn from_text(text: Cow<str>) -> Self {
         if is_placeholder(&text) {
             return Self::default();
         }
         match parse_text(&text) {
             Some((value, cut)) => Self { value, cut, text: text.contains('\n').then(|| text.into()) },
-            None => Self { cut: is_cut_length(&text), value: Value::String(text), text: None },
+            None => Self { cut: is_cut_length(&text), value: text.into(), text: None },
         }
     }
 
@@ -76,7 +84,9 @@ fn drop_half_string(value: &mut Value) {
 pub(crate) fn is_placeholder(text: &str) -> bool {
     const STARTS: [&str; 3] = ["[Scrubbed due to", "[This value has been dropped", "[REDACTED"];
     const WHOLE: [&str; 5] = ["__REDACTED__", "<redacted>", "[redacted]", "REDACTED", "[Filtered]"];
-    STARTS.iter().any(|start| text.starts_with(start)) || WHOLE.iter().any(|whole| text.eq_ignore_ascii_case(whole))
+    matches!(text.as_bytes().first(), Some(b'[' | b'_' | b'<' | b'R' | b'r'))
+        && (STARTS.iter().any(|start| text.starts_with(start))
+            || WHOLE.iter().any(|whole| text.eq_ignore_ascii_case(whole)))
 }
 
 /// Tempo cuts attributes at 2,048 bytes and leaves no mark. A character that it cuts is dropped or replaced.
@@ -86,7 +96,7 @@ fn is_cut_length(text: &str) -> bool {
 
 /// The object or list in `text`, which may be JSON, JSON in a JSON string, or a Python repr; and whether it was cut.
 pub(crate) fn parse_text(text: &str) -> Option<(Value, bool)> {
-    let mut text = std::borrow::Cow::Borrowed(text.trim());
+    let mut text = Cow::Borrowed(text.trim());
     let mut cut = false;
     for _ in 0..MAX_WRAPPERS {
         if !text.starts_with(['{', '[', '"']) {

@@ -49,7 +49,7 @@ impl Recording {
 
     /// Adds another recording. A span that is in both counts once.
     pub fn merge(&mut self, mut other: Self) {
-        if self.spans.is_empty() {
+        if self.spans.capacity() == 0 {
             std::mem::swap(&mut self.spans, &mut other.spans);
         }
         self.spans.extend(other.spans);
@@ -98,11 +98,5 @@ impl Recording {
             outline.service = outline.service.take().or_else(|| span.origin.service.clone());
         }
         outlines
-    }
-
-    /// Drops the traces for which `keep` is false.
-    pub(crate) fn retain_traces(&mut self, keep: impl Fn(&str) -> bool) {
-        self.spans.retain(|span| keep(&span.trace_id));
-        self.partial_traces.retain(|trace| keep(trace));
     }
 }

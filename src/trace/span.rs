@@ -1,13 +1,12 @@
 //! A span as a format found it, and what is kept of it.
 
 use std::borrow::Cow;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::{Change, Name, Origin, Payload, Time, json};
+use super::json::{LazyJson, Raw};
+use super::{Change, Name, Origin, Payload, Time};
 
 /// A span of any format. It borrows from the document, and most of its attributes are never decoded.
 #[derive(Debug, Default)]
@@ -48,33 +47,38 @@ impl<'a> RawSpan<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Attributes<'a>(pub(super) Vec<(Cow<'a, str>, Attribute<'a>)>);
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub(super) enum Attribute<'a> {
-    Undecoded(&'a RawValue),
-    Decoded(Value),
+    Undecoded(Raw<'a>),
+    Decoded(Box<Value>),
 }
 
-impl Hash for Attribute<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Undecoded(raw) => raw.get().hash(state),
-            Self::Decoded(value) => value.hash(state),
-        }
+impl From<Value> for Attribute<'_> {
+    fn from(value: Value) -> Self {
+        Self::Decoded(Box::new(value))
     }
 }
 
 impl Attribute<'_> {
     pub(super) fn value(&self) -> Value {
         match self {
-            Self::Undecoded(raw) => json::value(raw).unwrap_or_default(),
-            Self::Decoded(value) => value.clone(),
+            Self::Undecoded(raw) => raw.value().unwrap_or_default(),
+            Self::Decoded(value) => Value::clone(value),
+        }
+    }
+
+    /// Its value, with a string parsed if it holds a structure.
+    pub(super) fn payload(&self) -> Payload {
+        match self {
+            Self::Undecoded(raw) if raw.get().starts_with('"') => Payload::from_text(raw.string().unwrap_or_default()),
+            _ => Payload::new(self.value()),
         }
     }
 
     /// A string as it is, and a number as its digits.
     pub(super) fn text(&self) -> Option<Cow<'_, str>> {
         match self {
-            Self::Undecoded(raw) => json::text(raw),
+            Self::Undecoded(raw) => raw.text(),
             Self::Decoded(value) => scalar_text(value),
         }
         .filter(|text| !text.is_empty())
@@ -99,17 +103,17 @@ impl<'a> Attributes<'a> {
     pub(super) fn set(&mut self, key: &'a str, value: impl Into<Value>) {
         let value = value.into();
         if !value.is_null() {
-            self.0.push((key.into(), Attribute::Decoded(value)));
+            self.0.push((key.into(), Attribute::from(value)));
         }
     }
 
     /// Adds an attribute that is decoded only if a convention asks for it.
-    pub(super) fn set_raw(&mut self, key: &'a str, value: Option<&'a RawValue>) {
+    pub(super) fn set_raw(&mut self, key: &'a str, value: Option<Raw<'a>>) {
         self.0.extend(value.map(|value| (key.into(), Attribute::Undecoded(value))));
     }
 
     pub(super) fn into_owned<'b>(self) -> Attributes<'b> {
-        let own = |(key, value): (Cow<str>, Attribute)| (key.into_owned().into(), Attribute::Decoded(value.value()));
+        let own = |(key, value): (Cow<str>, Attribute)| (key.into_owned().into(), Attribute::from(value.value()));
         Attributes(self.0.into_iter().map(own).collect())
     }
 
@@ -168,7 +172,7 @@ pub(super) struct Execution {
     pub(super) result: Payload,
     pub(super) error: Option<String>,
     pub(super) never_ended: bool,
-    pub(super) attributes: Option<Box<Value>>,
+    pub(super) attributes: Option<LazyJson>,
     /// Set for a call from a log or a transcript, whose order means something. The order of spans does not.
     pub(super) logged: Option<Logged>,
 }

@@ -1,7 +1,6 @@
 //! Instants, in the spellings that traces use.
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
-use serde_json::Value;
 
 /// Nanoseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,14 +8,6 @@ pub(crate) struct Time(pub(crate) i64);
 
 impl Time {
     /// Reads a date and time (UTC unless it says otherwise), or an epoch number of any usual unit.
-    pub(crate) fn from_json(value: &Value) -> Option<Self> {
-        match value {
-            Value::String(text) => Self::parse(text),
-            Value::Number(number) => Self::parse(&number.to_string()),
-            _ => None,
-        }
-    }
-
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         Self::from_epoch(text).or_else(|| Self::from_date(text))

@@ -26,8 +26,13 @@ struct Wrapper<'a> {
 type Inner = Option<(Value, bool)>;
 
 impl Wrapper<'_> {
+    /// Most objects are small and no wrappers, and comparing a few keys is quicker than hashing one.
+    fn get(&self, key: &str) -> Option<&Value> {
+        self.fields.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
+    }
+
     fn has(&self, key: &str) -> bool {
-        self.fields.contains_key(key)
+        self.get(key).is_some()
     }
 
     fn is_cut_at(&self, key: &str) -> bool {
@@ -35,29 +40,28 @@ impl Wrapper<'_> {
     }
 
     fn is_of_type(&self, kind: &str) -> bool {
-        self.fields.get("type").is_some_and(|own| own == kind)
+        self.get("type").is_some_and(|own| own == kind)
     }
 
     fn take(&mut self, key: &str) -> Inner {
         // A string that holds a structure shows by itself whether it is whole.
-        let cut = self.is_cut_at(key) && !self.fields.get(key)?.is_string();
+        let cut = self.is_cut_at(key) && !self.get(key)?.is_string();
         Some((self.fields.swap_remove(key)?, cut))
     }
 }
 
 impl Unwrapped {
-    pub(super) fn arguments(value: Value) -> Self {
-        let unwrapped = Self::peel(value, Self::inner_arguments);
+    pub(super) fn arguments(recorded: Payload) -> Self {
+        let unwrapped = Self::peel(recorded, Self::inner_arguments);
         Self { payload: unwrapped.payload.without_half_value(), ..unwrapped }
     }
 
-    pub(super) fn result(value: Value) -> Self {
-        Self::peel(value, Self::inner_result)
+    pub(super) fn result(recorded: Payload) -> Self {
+        Self::peel(recorded, Self::inner_result)
     }
 
-    fn peel(value: Value, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
+    fn peel(mut payload: Payload, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
         let mut unwrapped = Self::default();
-        let mut payload = Payload::new(value);
         for _ in 0..MAX_WRAPPERS {
             let wrapper = payload.value.as_object_mut().map(|fields| Wrapper { fields, cut: payload.cut });
             let Some((value, cut)) = wrapper.and_then(|wrapper| inner(&mut unwrapped, wrapper)) else { break };
@@ -70,25 +74,21 @@ impl Unwrapped {
     fn inner_arguments(&mut self, mut wrapper: Wrapper) -> Inner {
         // OpenLLMetry's LangChain instrumentation, which has the arguments twice: as a repr, then as JSON.
         if wrapper.has("input_str") {
-            self.call_id = wrapper.fields.get("kwargs").and_then(|kwargs| name_of(&kwargs["tool_call_id"]));
-            let has_json = wrapper.fields.get("inputs").is_some_and(Value::is_object) && !wrapper.is_cut_at("inputs");
+            self.call_id = wrapper.get("kwargs").and_then(|kwargs| name_of(&kwargs["tool_call_id"]));
+            let has_json = wrapper.get("inputs").is_some_and(Value::is_object) && !wrapper.is_cut_at("inputs");
             return wrapper.take(if has_json { "inputs" } else { "input_str" });
         }
         // LangChain's whole tool call, whose `type` comes last.
         let is_cut_call = wrapper.cut
             && wrapper.has("name")
             && wrapper.fields.keys().all(|key| ["name", "args", "id"].contains(&key.as_str()));
-        if wrapper
-            .fields
-            .get("args")
-            .is_some_and(|args| wrapper.is_of_type("tool_call") || is_cut_call && args.is_object())
-        {
-            self.call_id = wrapper.fields.get("id").and_then(name_of);
+        if wrapper.get("args").is_some_and(|args| wrapper.is_of_type("tool_call") || is_cut_call && args.is_object()) {
+            self.call_id = wrapper.get("id").and_then(name_of);
             return wrapper.take("args");
         }
         // A decorator's view of a Python call.
-        if let Some(Value::Array(positional)) = wrapper.fields.get("args") {
-            let named = wrapper.fields.get("kwargs").and_then(Value::as_object);
+        if let Some(Value::Array(positional)) = wrapper.get("args") {
+            let named = wrapper.get("kwargs").and_then(Value::as_object);
             if named.is_some() || wrapper.cut && wrapper.fields.len() == 1 {
                 return Some((by_name(positional, named).into(), wrapper.cut));
             }
@@ -97,15 +97,14 @@ impl Unwrapped {
         let is_object = |input: &Value| {
             input.is_object() || input.as_str().and_then(parse_text).is_some_and(|(value, _)| value.is_object())
         };
-        (wrapper.fields.len() == 1 && wrapper.fields.get("input").is_some_and(is_object))
-            .then(|| wrapper.take("input"))?
+        (wrapper.fields.len() == 1 && wrapper.get("input").is_some_and(is_object)).then(|| wrapper.take("input"))?
     }
 
     fn inner_result(&mut self, mut wrapper: Wrapper) -> Inner {
         let expects_message = std::mem::take(&mut self.expects_message);
         if wrapper.has("content") && (expects_message || wrapper.has("tool_call_id") || wrapper.is_of_type("tool")) {
-            self.call_id = wrapper.fields.get("tool_call_id").and_then(name_of);
-            self.failed = wrapper.fields.get("status").is_some_and(|status| status == "error");
+            self.call_id = wrapper.get("tool_call_id").and_then(name_of);
+            self.failed = wrapper.get("status").is_some_and(|status| status == "error");
             return wrapper.take("content");
         }
         if expects_message && wrapper.cut {
@@ -113,7 +112,6 @@ impl Unwrapped {
         }
         let is_serialised_message = || {
             wrapper
-                .fields
                 .get("id")
                 .and_then(Value::as_array)
                 .and_then(|path| path.last())
@@ -122,7 +120,7 @@ impl Unwrapped {
         let (inner, holds_message) = match () {
             () if wrapper.is_of_type("tool") && wrapper.has("data") => ("data", true),
             () if wrapper.has("lc") && wrapper.has("kwargs") => ("kwargs", is_serialised_message()),
-            () if wrapper.has("kwargs") || wrapper.fields.get("output")?.get("lc").is_some() => ("output", false),
+            () if wrapper.has("kwargs") || wrapper.get("output")?.get("lc").is_some() => ("output", false),
             () => return None,
         };
         self.expects_message = holds_message;
@@ -159,7 +157,7 @@ mod tests {
             json!({"type": "tool_call", "id": "c1", "name": "t", "args": arguments}),
             json!({"args": [], "kwargs": arguments}),
         ] {
-            assert_eq!(Unwrapped::arguments(recorded.clone()).payload.value, arguments, "{recorded}");
+            assert_eq!(Unwrapped::arguments(Payload::new(recorded.clone())).payload.value, arguments, "{recorded}");
         }
     }
 
@@ -171,7 +169,7 @@ mod tests {
             json!({"type": "tool", "data": message}),
             json!({"output": {"lc": 1, "kwargs": message}, "kwargs": {}}),
         ] {
-            let result = Unwrapped::result(recorded);
+            let result = Unwrapped::result(Payload::new(recorded));
             assert_eq!(
                 (result.payload.value, result.call_id.as_deref(), result.failed),
                 (json!({"n": 1}), Some("c1"), true)
@@ -191,20 +189,23 @@ mod tests {
             json!({"args": [], "kwargs": arguments}),
         ] {
             let text = recorded.to_string();
-            let payload = Unwrapped::arguments(text.split("THE CUT").next().into()).payload;
+            let payload = Unwrapped::arguments(Payload::new(text.split("THE CUT").next().into())).payload;
             assert_eq!((payload.value, payload.cut), (json!({"path": "a.json"}), true), "{text}");
         }
     }
 
     #[test]
     fn a_cut_after_the_arguments_leaves_them_whole() {
-        let payload = Unwrapped::arguments(json!(r#"{"input_str": "{'n': 1, 'm': 2}", "inputs": {"n": 1, "m"#)).payload;
+        let payload =
+            Unwrapped::arguments(Payload::new(json!(r#"{"input_str": "{'n': 1, 'm': 2}", "inputs": {"n": 1, "m"#)))
+                .payload;
         assert_eq!((payload.value, payload.cut), (json!({"n": 1, "m": 2}), false));
     }
 
     #[test]
     fn a_cut_tool_message_is_not_taken_for_the_result() {
-        let payload = Unwrapped::result(json!(r#"{"type": "tool", "data": {"content": "half a fi"#)).payload;
+        let payload =
+            Unwrapped::result(Payload::new(json!(r#"{"type": "tool", "data": {"content": "half a fi"#))).payload;
         assert_eq!((payload.value, payload.cut), (Value::Null, true));
     }
 }

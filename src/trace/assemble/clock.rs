@@ -1,10 +1,12 @@
 //! Places calls and turns in time.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::actors::Cast;
 use super::{Draft, Turn};
-use crate::trace::{Actor, ActorId, Interval, Moment, Name};
+use crate::trace::{Actor, ActorId, Interval, Moment, Name, Time};
 
 /// Some instrumentations round a start down to the millisecond, which can move it into the turn before.
 const ROUNDING_NANOS: i64 = 1_000_000;
@@ -13,28 +15,46 @@ const ROUNDING_NANOS: i64 = 1_000_000;
 ///
 /// A logged call with no time follows the line before it. In a session with no times at all, that is all there is.
 pub(super) fn place(drafts: &mut [Draft]) {
-    let mut first_start = HashMap::<Name, i64>::default();
-    if drafts.iter().any(|draft| draft.call.start.is_none()) {
-        for Draft { call, .. } in drafts.iter() {
-            if let Some(start) = call.start {
-                first_start.entry(call.session.clone()).or_insert(start.0);
-            }
-        }
-    }
-    let mut previous_end = HashMap::<Name, i64>::default();
+    let mut next_start = first_starts(drafts);
     for Draft { call, .. } in drafts.iter_mut() {
-        call.untimed = call.start.is_none() && !first_start.contains_key(&call.session);
-        let start = call.start.map(|start| start.0).unwrap_or_else(|| match previous_end.get(&call.session) {
-            Some(end) => end.saturating_add(1),
-            None => first_start.get(&call.session).map_or(0, |first| first - 1),
-        });
+        let session = next_start.get_mut(&call.session);
+        call.untimed = session.as_ref().is_some_and(|session| session.untimed);
+        let start =
+            call.start.map(|start| start.0).or(session.as_ref().map(|session| session.nanos)).unwrap_or_default();
         let end = call.end.map_or(start, |end| end.0.max(start));
         call.during = Interval { start, end: if call.never_ended && call.start.is_some() { i64::MAX } else { end } };
-        if call.untimed || first_start.contains_key(&call.session) {
-            previous_end.insert(call.session.clone(), end);
+        if let Some(session) = session {
+            session.nanos = end.saturating_add(1);
         }
     }
     sort(drafts);
+}
+
+/// Where a session's next call with no time goes.
+struct NextStart {
+    nanos: i64,
+    /// None of the session's calls has a time.
+    untimed: bool,
+}
+
+/// For each session that has calls with no time. Those with no times at all are laid out one after another.
+fn first_starts(drafts: &[Draft]) -> BTreeMap<Name, NextStart> {
+    let mut without_time = BTreeMap::<&Name, (i64, Option<Time>)>::new();
+    for Draft { call, .. } in drafts.iter().filter(|draft| draft.call.start.is_none()) {
+        without_time.entry(&call.session).or_default().0 += 1;
+    }
+    for Draft { call, .. } in drafts {
+        if let Some((_, first_time)) = without_time.get_mut(&call.session) {
+            *first_time = first_time.or(call.start);
+        }
+    }
+    let mut laid_out = 0;
+    let place = |(session, (calls, first_time)): (&Name, (i64, Option<Time>))| {
+        let nanos = first_time.map_or(laid_out, |first| first.0 - calls);
+        laid_out += calls;
+        (session.clone(), NextStart { nanos, untimed: first_time.is_none() })
+    };
+    without_time.into_iter().map(place).collect()
 }
 
 /// Within a session, ties go by the order of issue. Between sessions they go by name, never by the input's order.

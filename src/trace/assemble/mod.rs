@@ -4,11 +4,13 @@
 
 mod actors;
 mod clock;
+mod copies;
 mod delegation;
+mod parameters;
 mod requests;
 mod tree;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use sha2::{Digest, Sha256};
 
 use self::tree::Tree;
@@ -44,6 +46,7 @@ pub(super) fn history(recording: Recording) -> History {
     let mut tree = Tree::new(spans);
     delegation::adopt_sub_agents(&mut tree);
     let turns = requests::link(&mut tree.spans, &tree.scopes);
+    parameters::name_arguments(&mut tree.spans, &definitions);
     let mut drafts = drafts(&mut tree, &turns);
     clock::place(&mut drafts);
     let actors = actors::assign(&tree, &mut drafts);
@@ -62,7 +65,7 @@ pub(super) fn history(recording: Recording) -> History {
 }
 
 fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draft> {
-    let mut drafts = Vec::new();
+    let mut drafts = Vec::with_capacity(tree.spans.iter().filter(|span| span.execution().is_some()).count());
     for (index, span) in tree.spans.iter_mut().enumerate() {
         let Span { role: Role::Tool(execution), trace_id, id, start, end, session, agent, origin, .. } = span else {
             continue;
@@ -107,7 +110,6 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
 
 /// Gives each call an id that is unique in its trace, and then its container's.
 fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
-    let mut uses = HashMap::<(Name, Name), u32>::default();
     let mut by_span = vec![None; tree.spans.len()];
     for (index, Draft { call, span, .. }) in drafts.iter_mut().enumerate() {
         if call.id.is_empty() {
@@ -115,12 +117,16 @@ fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
             let content = format!("{} {} {:?} {}", call.session, call.tool, call.start, call.args.value);
             call.id = format!("call-{}", hex::encode(&Sha256::digest(content)[..4])).into();
         }
-        let uses = uses.entry((call.trace_id.clone(), call.id.clone())).and_modify(|uses| *uses += 1).or_insert(1);
-        if *uses > 1 {
-            call.id = format!("{}#{uses}", call.id).into();
-        }
         by_span[*span] = Some(index);
     }
+    let mut uses = HashMap::with_capacity(drafts.len());
+    for Draft { call: ToolCall { trace_id, id, .. }, .. } in drafts.iter_mut() {
+        let uses = *uses.entry((&*trace_id, id.clone())).and_modify(|uses| *uses += 1).or_insert(1_u32);
+        if uses > 1 {
+            *id = format!("{id}#{uses}").into();
+        }
+    }
+    drop(uses);
     for index in 0..drafts.len() {
         if let Some(container) = tree.enclosing_tool[drafts[index].span].and_then(|span| by_span[span]) {
             drafts[container].call.container = true;

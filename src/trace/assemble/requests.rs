@@ -23,6 +23,9 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
     let mut after_cut = HashMap::<(Name, Option<usize>), Place>::default();
     let mut links = HashMap::default();
 
+    if !spans.iter().any(|span| matches!(span.role, Role::Model(_))) {
+        return links;
+    }
     let mut order: Vec<usize> = (0..spans.len()).filter(|&index| !spans[index].is_logged()).collect();
     order.sort_by_key(|&index| (spans[index].start, spans[index].execution().is_some()));
     for index in order {

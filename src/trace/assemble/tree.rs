@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::copies::distinct;
 use crate::trace::span::{Execution, Role, Span};
 use crate::trace::{Name, Payload, Time};
 
@@ -154,47 +155,6 @@ impl Tree {
 
 fn agree(one: &Payload, other: &Payload) -> bool {
     one.value == other.value || [one, other].iter().any(|payload| payload.is_absent() || payload.cut)
-}
-
-/// Drops repeats: overlapping exports, and a span fetched again after it ended.
-fn distinct(spans: Vec<Span>) -> Vec<Span> {
-    let (mut logged, mut spans): (Vec<Span>, Vec<Span>) = spans.into_iter().partition(Span::is_logged);
-
-    // Of two copies the fuller sorts first, and stays.
-    let fullness = |span: &Span| {
-        let parts = span
-            .execution()
-            .map(|own| (!own.args.is_absent(), !own.args.cut, !own.result.is_absent(), !own.result.cut));
-        std::cmp::Reverse((span.end, parts, span.session.is_some(), span.parent.is_some()))
-    };
-    // Copies that are equally full may still differ, and which stays must not depend on their order.
-    let content = |span: &Span| format!("{span:?}");
-    spans.sort_unstable_by(|a, b| {
-        let by_id = (&a.id, &a.trace_id).cmp(&(&b.id, &b.trace_id));
-        by_id.then_with(|| fullness(a).cmp(&fullness(b))).then_with(|| content(a).cmp(&content(b)))
-    });
-    spans.dedup_by(|a, b| a.id == b.id && a.trace_id == b.trace_id);
-    spans.sort_by_key(|span| span.start);
-
-    // Logs reuse ids, so only a line that repeats a call's id, time or place, and arguments is the same call.
-    let mut seen = foldhash::HashSet::default();
-    let is_new: Vec<bool> = logged
-        .iter()
-        .map(|span| {
-            let content = span.execution().map(|own| (&own.tool, &own.args.value));
-            let place = span.execution().and_then(|own| own.logged.as_ref()?.place);
-            let is_known_by = place.is_some() || span.id.is_some() && span.start.is_some();
-            !is_known_by || seen.insert((&span.trace_id, &span.id, span.start, place, content))
-        })
-        .collect();
-    drop(seen);
-    let mut is_new = is_new.into_iter();
-    logged.retain(|_| is_new.next().unwrap_or(true));
-    if spans.is_empty() {
-        return logged;
-    }
-    spans.extend(logged);
-    spans
 }
 
 fn parents(spans: &[Span]) -> (Vec<Option<usize>>, BTreeSet<Name>) {

@@ -1,13 +1,14 @@
 //! Keeps what matters of each span of a document.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-use serde_json::value::RawValue;
+use foldhash::HashSet;
 
 use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, numbered};
+use crate::trace::json::Raw;
 use crate::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
-use crate::trace::{Name, Recording};
+use crate::trace::{Name, Origin, Recording};
 
 #[derive(Default)]
 pub(in crate::trace) struct Collector {
@@ -16,7 +17,8 @@ pub(in crate::trace) struct Collector {
     pub(in crate::trace) skipped: Vec<(usize, String)>,
     /// Every model span repeats the tool definitions, and parsing them once is enough.
     seen_definitions: HashSet<u64>,
-    uses_of_names: HashMap<String, usize>,
+    names: HashSet<Name>,
+    latest_origin: Arc<Origin>,
 }
 
 impl Collector {
@@ -62,15 +64,34 @@ impl Collector {
         self.skipped.push((part.as_ptr().addr(), reason));
     }
 
-    /// The name, numbered if this document has used it before.
-    pub(in crate::trace) fn unique(&mut self, name: &str) -> Name {
-        match self.uses_of_names.entry(name.to_owned()).and_modify(|uses| *uses += 1).or_insert(1) {
-            1 => name.into(),
-            uses => format!("{name}-{uses}").into(),
+    /// Adds what others collected from later parts of the document.
+    pub(in crate::trace) fn append_all(&mut self, others: Vec<Self>) {
+        if others.len() > 1 {
+            self.recording.spans.reserve(others.iter().map(|other| other.recording.spans.len()).sum());
+        }
+        for other in others {
+            self.recording.merge(other.recording);
+            self.skipped.extend(other.skipped);
         }
     }
 
-    pub(in crate::trace) fn define_all(&mut self, definitions: &RawValue) {
+    /// A name that many calls repeat, held once.
+    pub(in crate::trace) fn shared(&mut self, name: &str) -> Name {
+        self.names.get(name).cloned().unwrap_or_else(|| {
+            let name = Name::from(name);
+            self.names.insert(name.clone());
+            name
+        })
+    }
+
+    pub(in crate::trace) fn shared_origin(&mut self, origin: Origin) -> Arc<Origin> {
+        if *self.latest_origin != origin {
+            self.latest_origin = Arc::new(origin);
+        }
+        Arc::clone(&self.latest_origin)
+    }
+
+    pub(in crate::trace) fn define_all(&mut self, definitions: Raw) {
         self.learn(&Attribute::Undecoded(definitions));
     }
 

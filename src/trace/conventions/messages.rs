@@ -67,9 +67,10 @@ fn definition(tool: &Value) -> Option<(Name, ToolDefinition)> {
     Some((name_of(&tool["name"])?, definition))
 }
 
-/// The names in a JSON Schema of arguments.
+/// The names in a JSON Schema of arguments. smolagents records only the schema's properties.
 pub(super) fn parameters_in(schema: &Value) -> Vec<String> {
-    schema["properties"].as_object().into_iter().flat_map(|parameters| parameters.keys().cloned()).collect()
+    let bare = schema.as_object().filter(|fields| fields.values().all(|field| field.get("type").is_some()));
+    schema["properties"].as_object().or(bare).into_iter().flat_map(|parameters| parameters.keys().cloned()).collect()
 }
 
 fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a Value> {

@@ -12,12 +12,13 @@ mod openinference;
 mod traceloop;
 mod vercel;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub(super) use self::collector::Collector;
 pub(super) use self::genai::keys;
 use self::numbered::NumberedRequests;
-use super::span::{Answer, Attribute, Attributes, Execution, RawSpan};
+use super::json::LazyJson;
+use super::span::{Answer, Attribute, Attributes, Execution, RawSpan, scalar_text};
 use super::wrappers::Unwrapped;
 use super::{Name, Payload, is_placeholder};
 
@@ -118,8 +119,12 @@ fn first_name(attributes: &Attributes, field: fn(&Convention) -> Keys) -> Option
     all_keys(field).filter_map(|key| attributes.text(key)).find(|name| !is_placeholder(name)).map(Name::from)
 }
 
-fn first_payload(attributes: &Attributes, field: fn(&Convention) -> Keys, unwrap: fn(Value) -> Unwrapped) -> Unwrapped {
-    let mut found = all_keys(field).filter_map(|key| attributes.get(key)).map(|attribute| unwrap(attribute.value()));
+fn first_payload(
+    attributes: &Attributes,
+    field: fn(&Convention) -> Keys,
+    unwrap: fn(Payload) -> Unwrapped,
+) -> Unwrapped {
+    let mut found = all_keys(field).filter_map(|key| attributes.get(key)).map(|attribute| unwrap(attribute.payload()));
     // A cut can leave nothing of a value, which is not the same as none being recorded.
     found.find(|unwrapped| !unwrapped.payload.is_absent() || unwrapped.payload.cut).unwrap_or_default()
 }
@@ -149,16 +154,27 @@ fn tool_in_span_name(name: &str) -> &str {
     prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).or(name.strip_suffix(".tool")).unwrap_or(name)
 }
 
-/// The attributes that no convention reads, for a manifest's `attributes.*` paths.
-fn short_attributes(attributes: &Attributes) -> Option<Box<Value>> {
+/// The attributes beside the payloads, for a manifest's `attributes.*` paths.
+fn short_attributes(attributes: &Attributes) -> Option<LazyJson> {
     let is_short = |attribute: &Attribute| match attribute {
         Attribute::Undecoded(raw) => raw.get().len() <= MAX_KEPT_ATTRIBUTE_BYTES,
-        Attribute::Decoded(Value::String(text)) => text.len() <= MAX_KEPT_ATTRIBUTE_BYTES,
-        Attribute::Decoded(value) => value.is_number() || value.is_boolean(),
+        Attribute::Decoded(value) => {
+            scalar_text(value).map_or(value.is_boolean(), |text| text.len() <= MAX_KEPT_ATTRIBUTE_BYTES)
+        }
     };
-    let kept = attributes.0.iter().filter(|(key, attribute)| is_short(attribute) && !is_payload(key));
-    let kept: Map<String, Value> = kept.map(|(key, attribute)| (key.to_string(), attribute.value())).collect();
-    (!kept.is_empty()).then(|| Box::new(kept.into()))
+    let mut json = String::with_capacity(MAX_KEPT_ATTRIBUTE_BYTES);
+    for (key, attribute) in attributes.0.iter().filter(|(key, attribute)| is_short(attribute) && !is_payload(key)) {
+        json.push(if json.is_empty() { '{' } else { ',' });
+        match key.bytes().fold(true, |plain, byte| plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
+            true => json.extend(["\"", key, "\":"]),
+            false => json.extend([&Value::from(&**key).to_string(), ":"]),
+        }
+        match attribute {
+            Attribute::Undecoded(raw) => json.push_str(raw.get()),
+            Attribute::Decoded(value) => json.push_str(&value.to_string()),
+        }
+    }
+    (!json.is_empty()).then(|| LazyJson::new(json + "}"))
 }
 
 fn answer(attributes: &Attributes) -> Answer {
@@ -166,7 +182,7 @@ fn answer(attributes: &Attributes) -> Answer {
     let outputs = all_keys(|convention| convention.output).filter_map(|key| attributes.get(key));
     numbered
         .map(|keys| Answer { requests: keys.read(attributes), cut: false })
-        .chain(outputs.map(|output| messages::answer_in(Payload::new(output.value()))))
+        .chain(outputs.map(|output| messages::answer_in(output.payload())))
         .find(|answer| !answer.requests.is_empty())
         .unwrap_or_default()
 }

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::record::{Record, items};
+use super::record::Record;
+use crate::trace::conventions;
+use crate::trace::json::{Cursor, Raw, Walked};
 use crate::trace::span::{Attribute, Attributes};
-use crate::trace::{conventions, json};
 
 /// No convention's key is longer or deeper, and each level repeats the keys above it.
 const MAX_KEY_BYTES: usize = 128;
@@ -19,25 +18,30 @@ const NUMBERED: [&str; 5] =
     ["llm.output_messages", ".tool_calls", "llm.tools", "gen_ai.completion", "llm.request.functions"];
 
 /// Attributes in either spelling, or in a string that holds one.
-pub(super) fn read(raw: Option<&RawValue>) -> Attributes<'_> {
-    let mut attributes = Attributes::default();
-    let Some(raw) = raw else { return attributes };
-    match raw.get().as_bytes().first() {
-        Some(b'[') => return from_pairs(serde_json::from_str(raw.get()).ok()),
-        Some(b'"') => {
-            let inner = json::text(raw).and_then(|text| RawValue::from_string(text.into_owned()).ok());
-            return read(inner.as_deref().filter(|inner| !inner.get().starts_with('"'))).into_owned();
-        }
-        _ => {}
+pub(super) fn read(raw: Option<Raw<'_>>) -> Attributes<'_> {
+    let walk_through = |raw: Raw<'_>| walk(&mut Cursor::new(raw.get())).unwrap_or_default().into_owned();
+    match raw.map(|raw| (raw, raw.string())) {
+        Some((_, Some(encoded))) => Raw::new(&encoded).map(walk_through),
+        Some((raw, None)) => walk(&mut Cursor::new(raw.get())).ok(),
+        None => None,
     }
-    for (key, value) in Record::parse(raw).into_iter().flat_map(|record| record.fields) {
-        flatten(key, value, &mut attributes);
+    .unwrap_or_default()
+}
+
+/// The attributes at the cursor.
+pub(super) fn walk<'a>(cursor: &mut Cursor<'a>) -> Walked<Attributes<'a>> {
+    let mut attributes = Attributes(Vec::with_capacity(16));
+    if cursor.ahead()?.starts_with('{') {
+        let fields = Record::parse(cursor.raw()?).unwrap_or_default().fields;
+        fields.into_iter().for_each(|(key, value)| flatten(key, value, &mut attributes));
+    } else {
+        cursor.items(|cursor| pair(cursor).map(|pair| attributes.0.extend(pair)))?;
     }
-    attributes
+    Ok(attributes)
 }
 
 /// Adds a value under its key, or its parts under dotted keys.
-pub(super) fn flatten<'a>(key: Cow<'a, str>, value: &'a RawValue, attributes: &mut Attributes<'a>) {
+pub(super) fn flatten<'a>(key: Cow<'a, str>, value: Raw<'a>, attributes: &mut Attributes<'a>) {
     let has_parts = match value.get().as_bytes().first() {
         Some(b'n') => return,
         Some(b'{') => !conventions::is_structured(&key),
@@ -49,61 +53,41 @@ pub(super) fn flatten<'a>(key: Cow<'a, str>, value: &'a RawValue, attributes: &m
     } else if let Some(record) = Record::parse(value) {
         record.fields.into_iter().for_each(|(part, value)| flatten(format!("{key}.{part}").into(), value, attributes));
     } else {
-        let numbered = items(value).into_iter().enumerate();
+        let numbered = value.items().into_iter().enumerate();
         numbered.for_each(|(number, value)| flatten(format!("{key}.{number}").into(), value, attributes));
     }
 }
 
-#[derive(Deserialize)]
-pub(super) struct KeyValue<'a> {
-    #[serde(borrow)]
-    key: Cow<'a, str>,
-    #[serde(borrow)]
-    value: Option<AnyValue<'a>>,
+fn pair<'a>(cursor: &mut Cursor<'a>) -> Walked<Option<(Cow<'a, str>, Attribute<'a>)>> {
+    let (mut key, mut value) = (None, None);
+    cursor.fields(|cursor, field| match field {
+        "key" => cursor.raw().map(|raw| key = raw.string()),
+        "value" => typed(cursor).map(|typed| value = typed),
+        _ => cursor.skip(),
+    })?;
+    Ok(key.zip(value))
 }
 
-/// Phoenix writes every alternative, with null for those that do not apply.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AnyValue<'a> {
-    #[serde(borrow, alias = "string_value")]
-    string_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "int_value")]
-    int_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "double_value")]
-    double_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "bool_value")]
-    bool_value: Option<&'a RawValue>,
-    #[serde(borrow, alias = "array_value")]
-    array_value: Option<Box<Values<AnyValue<'a>>>>,
-    #[serde(borrow, alias = "kvlist_value")]
-    kvlist_value: Option<Box<Values<KeyValue<'a>>>>,
-}
-
-#[derive(Deserialize)]
-struct Values<T> {
-    values: Option<Vec<T>>,
-}
-
-pub(super) fn from_pairs(pairs: Option<Vec<KeyValue<'_>>>) -> Attributes<'_> {
-    let pairs = pairs.unwrap_or_default().into_iter();
-    Attributes(pairs.filter_map(|pair| Some((pair.key, pair.value?.into_attribute()))).collect())
-}
-
-impl<'a> AnyValue<'a> {
-    fn into_attribute(self) -> Attribute<'a> {
-        if let Some(scalar) = self.string_value.or(self.double_value).or(self.bool_value) {
-            return Attribute::Undecoded(scalar);
+/// The one of a value's alternatives that is set. Phoenix writes the others too, as null.
+fn typed<'a>(cursor: &mut Cursor<'a>) -> Walked<Option<Attribute<'a>>> {
+    let mut value = None;
+    cursor.fields(|cursor, kind| {
+        let raw = cursor.raw()?;
+        let parts = || Record::parse(raw).and_then(|holder| holder.raw("values"));
+        match kind {
+            _ if raw.is_null() => {}
+            "intValue" | "int_value" => value = raw.unquoted_integer().map(Attribute::Undecoded),
+            "arrayValue" | "array_value" => {
+                let item = |item: Raw| Some(typed(&mut Cursor::new(item.get())).ok()??.value());
+                value = Some(parts().into_iter().flat_map(Raw::items).map(item).collect::<Value>().into());
+            }
+            "kvlistValue" | "kvlist_value" => {
+                let fields = read(parts()).0.into_iter().map(|(key, field)| (key.into_owned(), field.value()));
+                value = Some(Value::from(fields.collect::<Map<_, _>>()).into());
+            }
+            _ => value = Some(Attribute::Undecoded(raw)),
         }
-        Attribute::Decoded(if let Some(integer) = self.int_value {
-            json::text(integer).and_then(|digits| digits.parse::<i64>().ok()).into()
-        } else if let Some(list) = self.array_value {
-            list.values.into_iter().flatten().map(|item| item.into_attribute().value()).collect()
-        } else if let Some(pairs) = self.kvlist_value {
-            let fields = from_pairs(pairs.values).0.into_iter().map(|(key, field)| (key.into_owned(), field.value()));
-            fields.collect::<Map<_, _>>().into()
-        } else {
-            Value::Null
-        })
-    }
+        Ok(())
+    })?;
+    Ok(value)
 }

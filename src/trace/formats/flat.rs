@@ -39,7 +39,7 @@ fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
         name: record.text(NAME).unwrap_or_default(),
         start,
         end: record.time(END)?.or_else(|| end_by_duration(record, start?)),
-        error: error(record, &attributes)?,
+        error: error(record, &attributes),
         origin: Arc::new(origin(record)),
         attributes,
     };
@@ -58,7 +58,7 @@ fn own_attributes<'a>(record: &Record<'a>) -> Attributes<'a> {
     // A data frame has a column for each attribute.
     for (column, value) in &record.fields {
         if let Some(key) = column.strip_prefix("attributes.") {
-            attributes::flatten(key.to_owned().into(), value, &mut own);
+            attributes::flatten(key.to_owned().into(), *value, &mut own);
         }
     }
     own.set_raw(keys::OPENINFERENCE_KIND, record.raw("span_kind"));
@@ -71,17 +71,17 @@ fn end_by_duration(record: &Record, start: Time) -> Option<Time> {
     units.into_iter().find_map(|(key, nanos)| Some(start.plus((record.number(key)? * nanos) as i64)))
 }
 
-fn error(record: &Record, attributes: &Attributes) -> Result<Option<String>, String> {
+fn error(record: &Record, attributes: &Attributes) -> Option<String> {
     let status = record.record("status");
     let (code, message) = match &status {
-        Some(status) => (status.value(["status_code", "code"])?, status.text(["description", "message"])),
-        None => (record.value(["status_code", "status"])?, record.text("status_message")),
+        Some(status) => (status.raw(["status_code", "code"]), status.text(["description", "message"])),
+        None => (record.raw(["status_code", "status"]), record.text("status_message")),
     };
     let zipkin = || attributes.get("error").filter(|_| record.has("localEndpoint")).map(|error| error.value());
-    Ok(match zipkin() {
+    match zipkin() {
         Some(Value::String(text)) => Some(text),
-        _ => otlp::is_error(&code).then(|| message.unwrap_or_default().into_owned()),
-    })
+        _ => code.is_some_and(otlp::is_error).then(|| message.unwrap_or_default().into_owned()),
+    }
 }
 
 fn origin(record: &Record) -> Origin {

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
-
 use super::attributes;
 use super::format::{Format, Read, read_each};
 use super::record::Record;
+use crate::trace::Origin;
 use crate::trace::conventions::{Collector, keys};
+use crate::trace::json::Raw;
 use crate::trace::span::{Attribute, Attributes, RawSpan};
-use crate::trace::{Origin, json};
 
 const TRACE_ID: [&str; 2] = ["traceId", "trace_id"];
 const START: [&str; 2] = ["startTime", "start_time"];
@@ -39,9 +38,13 @@ fn read_trace(export: &Record, collector: &mut Collector) -> Result<(), String> 
 
 fn read(observation: &Record, trace: &Record, collector: &mut Collector) -> Result<(), String> {
     // Metadata may be encoded as a string. It holds what the span had, if it came in through OpenTelemetry.
-    let decoded =
-        observation.raw("metadata").and_then(json::text).and_then(|text| RawValue::from_string(text.into()).ok());
-    let metadata = decoded.as_deref().or(observation.raw("metadata")).and_then(Record::parse).unwrap_or_default();
+    let decoded = observation.text("metadata");
+    let metadata = decoded
+        .as_deref()
+        .and_then(Raw::new)
+        .or(observation.raw("metadata"))
+        .and_then(Record::parse)
+        .unwrap_or_default();
 
     let mut own = Attributes::default();
     let operation = observation.text("type").and_then(|kind| keys::operation(&kind));

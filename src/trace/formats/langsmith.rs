@@ -11,13 +11,7 @@ use crate::trace::conventions::{Collector, keys};
 use crate::trace::span::{Attributes, RawSpan, name_of};
 use crate::trace::{Name, Origin};
 
-/// How deep an export may nest runs in their parents.
-const MAX_CHILD_DEPTH: usize = 64;
-
-pub(super) const RUN: Format = Format {
-    recognises: |record| record.has("run_type"),
-    read: Read::Each(|run, collector| read_tree(run, collector, 0)),
-};
+pub(super) const RUN: Format = Format { recognises: |record| record.has("run_type"), read: Read::Each(read_tree) };
 
 /// The SDK posts a run when it starts and patches it when it ends, singly or in batches.
 pub(super) const INGESTED: Format = Format {
@@ -56,11 +50,8 @@ fn read_ingested(records: Vec<Record>, collector: &mut Collector) {
     });
 }
 
-fn read_tree(run: &Record, collector: &mut Collector, depth: usize) -> Result<(), String> {
-    if depth > MAX_CHILD_DEPTH {
-        return Err(format!("\"child_runs\" is nested more than {MAX_CHILD_DEPTH} deep; export the runs as a list"));
-    }
-    read_each(run.records("child_runs"), collector, |child, collector| read_tree(child, collector, depth + 1));
+fn read_tree(run: &Record, collector: &mut Collector) -> Result<(), String> {
+    read_each(run.records("child_runs"), collector, read_tree);
     read(run, collector)
 }
 

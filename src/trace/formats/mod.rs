@@ -10,8 +10,10 @@ mod ids;
 mod jaeger;
 mod langfuse;
 mod langsmith;
+mod layout;
 mod otlp;
 mod packing;
+mod parallel;
 pub(super) mod plain;
 mod protobuf;
 mod record;
@@ -19,7 +21,7 @@ mod transcript;
 
 use self::document::Grammar;
 use super::conventions::Collector;
-use super::{Recording, text};
+use super::{Recording, json, text};
 
 /// The first format that recognises a record reads it, so the loosest come last.
 const TRACES: Grammar = Grammar {
@@ -39,10 +41,12 @@ const TRACES: Grammar = Grammar {
         transcript::MESSAGES,
         transcript::CONVERSATIONS,
     ],
+    shortcut: otlp::read_at_sight,
     expected: "spans (OTLP, LangSmith, Datadog, Jaeger, Phoenix, Langfuse), a chat transcript, or calls with a \"tool\" field",
 };
 
-const CHANGES: Grammar = Grammar { formats: &[plain::CHANGE], expected: "a change with \"resource\" and \"time\"" };
+const CHANGES: Grammar =
+    Grammar { formats: &[plain::CHANGE], shortcut: |_, _| None, expected: "a change with \"resource\" and \"time\"" };
 
 /// Why a document could not be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -71,5 +75,5 @@ fn read_as(grammar: &Grammar, bytes: &[u8]) -> Result<Recording, String> {
         return Ok(collector.recording);
     }
     let text = text::decode(&bytes).or_else(|error| text::without_cut_characters(&bytes).map(Into::into).ok_or(error));
-    document::read(&text.map_err(|error| error.to_string())?, grammar)
+    document::read(&json::without_lone_surrogates(text.map_err(|error| error.to_string())?), grammar)
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::format::{Format, Read};
 use super::record::Record;
 use crate::trace::conventions::Collector;
+use crate::trace::json::LazyJson;
 use crate::trace::span::{Execution, Logged, Role, Span};
 use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
 
@@ -35,30 +36,34 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     };
     let id = record.name("id");
     let execution = Execution {
-        tool: record.required("tool")?,
+        tool: collector.shared(&record.required("tool")?),
         call_id: id.clone(),
         args: payload("args", Payload::arguments)?,
         result: payload("result", Payload::new)?,
         error,
         never_ended,
-        attributes: Some(record.value("attributes")?).filter(Value::is_object).map(Box::new),
+        attributes: record.record("attributes").map(|attributes| LazyJson::new(attributes.source.to_owned())),
         logged: Some(Logged { turn: record.name("turn"), span_id: record.name("span_id"), ..Logged::default() }),
     };
-    let session = record.name("session");
+    let mut shared = |key| record.text(key).map(|name| collector.shared(&name));
+    let (session, agent) = (shared("session"), shared("agent"));
+    let origin = Origin {
+        service: shared("service"),
+        host: shared("host"),
+        cwd: shared("cwd"),
+        environment: shared("environment"),
+    };
+    let trace_id = shared("trace_id").or_else(|| session.clone()).unwrap_or_else(|| collector.shared(History::UNNAMED));
+    let origin = collector.shared_origin(origin);
     collector.recording.spans.push(Span {
-        trace_id: record.name("trace_id").or_else(|| session.clone()).unwrap_or_else(|| History::UNNAMED.into()),
+        trace_id,
         id,
         parent: record.name("parent"),
         start: start.or(end),
         end: if never_ended { None } else { end.or(start) },
         session,
-        agent: record.name("agent"),
-        origin: Arc::new(Origin {
-            service: record.name("service"),
-            host: record.name("host"),
-            cwd: record.name("cwd"),
-            environment: record.name("environment"),
-        }),
+        agent,
+        origin,
         role: Role::Tool(Box::new(execution)),
     });
     Ok(())

@@ -71,7 +71,7 @@ fn raw(span: Span, origin: &Arc<Origin>) -> RawSpan<'static> {
 }
 
 fn attributes(pairs: Vec<KeyValue>) -> Attributes<'static> {
-    Attributes(pairs.into_iter().map(|pair| (pair.key.into(), Attribute::Decoded(value(pair.value)))).collect())
+    Attributes(pairs.into_iter().map(|pair| (pair.key.into(), Attribute::from(value(pair.value)))).collect())
 }
 
 fn value(any: Option<AnyValue>) -> Value {

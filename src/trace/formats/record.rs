@@ -1,19 +1,16 @@
 //! A JSON object whose values are decoded only when asked for.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use crate::trace::json::{self, Cursor, Raw, Walked};
 use crate::trace::text::one_line;
-use crate::trace::{Name, Time, json};
+use crate::trace::{Name, Time};
 
 #[derive(Clone, Default)]
 pub(super) struct Record<'a> {
-    pub(super) fields: Vec<(Cow<'a, str>, &'a RawValue)>,
+    pub(super) fields: Vec<(Cow<'a, str>, Raw<'a>)>,
     /// Its text in the document, by which a message says where it is.
     pub(super) source: &'a str,
 }
@@ -36,9 +33,15 @@ impl<const N: usize> Key for [&str; N] {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn parse(value: &'a RawValue) -> Option<Self> {
-        let source = value.get();
-        source.starts_with('{').then(|| serde_json::from_str(source).ok()).flatten().map(|own| Self { source, ..own })
+    pub(super) fn parse(value: Raw<'a>) -> Option<Self> {
+        value.get().starts_with('{').then(|| Self::at_start_of(value.get()).ok())?
+    }
+
+    pub(super) fn at_start_of(text: &'a str) -> Walked<Self> {
+        let mut cursor = Cursor::new(text);
+        let mut fields = Vec::with_capacity(16);
+        cursor.fields(|cursor, key| cursor.raw().map(|value| fields.push((json::unescaped(key), value))))?;
+        Ok(Self { fields, source: cursor.behind() })
     }
 
     /// Whether the key is there, even if null.
@@ -47,8 +50,8 @@ impl<'a> Record<'a> {
     }
 
     /// The value under `key`, unless it is null.
-    pub(super) fn raw(&self, key: impl Key) -> Option<&'a RawValue> {
-        let under = |key: &&str| self.fields.iter().find(|(name, value)| name == key && value.get() != "null");
+    pub(super) fn raw(&self, key: impl Key) -> Option<Raw<'a>> {
+        let under = |key: &&str| self.fields.iter().find(|(name, value)| name == key && !value.is_null());
         key.spellings().iter().find_map(under).map(|(_, value)| *value)
     }
 
@@ -62,11 +65,11 @@ impl<'a> Record<'a> {
 
     /// The objects in the list under `key`.
     pub(super) fn records(&self, key: impl Key) -> impl Iterator<Item = Self> {
-        self.raw(key).map(items).into_iter().flatten().filter_map(Self::parse)
+        self.raw(key).map(Raw::items).into_iter().flatten().filter_map(Self::parse)
     }
 
     pub(super) fn text(&self, key: impl Key) -> Option<Cow<'a, str>> {
-        key.spellings().iter().find_map(|&key| self.raw(key).and_then(json::text).filter(|text| !text.is_empty()))
+        key.spellings().iter().find_map(|&key| self.raw(key).and_then(Raw::text).filter(|text| !text.is_empty()))
     }
 
     pub(super) fn name(&self, key: impl Key) -> Option<Name> {
@@ -80,8 +83,7 @@ impl<'a> Record<'a> {
     /// The value under `key`; null if there is none.
     pub(super) fn value(&self, key: impl Key) -> Result<Value, String> {
         let Some(raw) = self.raw(key) else { return Ok(Value::Null) };
-        json::value(raw)
-            .ok_or_else(|| format!("\"{}\" is nested more than {} deep", key.spellings()[0], json::MAX_DEPTH))
+        raw.value().ok_or_else(|| format!("\"{}\" is nested more than {} deep", key.spellings()[0], json::MAX_DEPTH))
     }
 
     pub(super) fn time(&self, key: impl Key) -> Result<Option<Time>, String> {
@@ -89,7 +91,7 @@ impl<'a> Record<'a> {
         // JavaScript's SDK holds a time as seconds and nanoseconds.
         let pair =
             || serde_json::from_str(raw.get()).ok().and_then(|(seconds, nanos)| Time::from_parts(seconds, nanos));
-        json::text(raw).and_then(|text| Time::parse(&text)).or_else(pair).map(Some).ok_or_else(|| {
+        raw.text().and_then(|text| Time::parse(&text)).or_else(pair).map(Some).ok_or_else(|| {
             let (key, found) = (key.spellings()[0], one_line(raw.get(), 60));
             format!("\"{key}\" is {found}, which is not a time; write it like 2026-03-02T10:10:00.310Z")
         })
@@ -97,38 +99,5 @@ impl<'a> Record<'a> {
 
     pub(super) fn number(&self, key: impl Key) -> Option<f64> {
         self.text(key)?.parse().ok()
-    }
-}
-
-/// The items of a list, undecoded; none if the value is not a list.
-pub(super) fn items(list: &RawValue) -> Vec<&RawValue> {
-    serde_json::from_str(list.get()).unwrap_or_default()
-}
-
-/// A string that is copied only if it has escapes.
-#[derive(Deserialize)]
-struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Deserialize<'de> for Record<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields;
-
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Record<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut fields = Vec::with_capacity(16);
-                while let Some((Borrowed(key), value)) = map.next_entry()? {
-                    fields.push((key, value));
-                }
-                Ok(Record { fields, source: "" })
-            }
-        }
-
-        deserializer.deserialize_map(Fields)
     }
 }

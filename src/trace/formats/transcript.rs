@@ -23,7 +23,11 @@ const RESULTS: [&str; 4] = ["tool_result", "function_call_output", "custom_tool_
 
 pub(super) const MESSAGES: Format = Format { recognises: is_message, read: Read::Together(read_messages) };
 pub(super) const CONVERSATIONS: Format =
-    Format { recognises: |record| messages(record).iter().any(is_message), read: Read::Together(read_conversations) };
+    Format { recognises: is_conversation, read: Read::Together(read_conversations) };
+
+fn is_conversation(record: &Record) -> bool {
+    record.raw("messages").is_some_and(|list| list.get() == "[]") || messages(record).iter().any(is_message)
+}
 
 fn is_message(record: &Record) -> bool {
     let is_item = |kind: Cow<str>| {
@@ -81,7 +85,7 @@ fn read_conversations(conversations: Vec<Record>, collector: &mut Collector) {
 }
 
 fn read(holder: &Record, session: Option<Name>, agent: Option<Name>, messages: Vec<Record>, collector: &mut Collector) {
-    let session = session.unwrap_or_else(|| collector.unique(&name_by_content(holder, &messages)));
+    let session = session.unwrap_or_else(|| name_by_content(holder, &messages).into());
     if let Some(tools) = holder.raw(["tools", "functions"]).or_else(|| holder.record("request")?.raw("tools")) {
         collector.define_all(tools);
     }
@@ -90,13 +94,14 @@ fn read(holder: &Record, session: Option<Name>, agent: Option<Name>, messages: V
     collector.recording.spans.extend(conversation.calls);
 }
 
-/// A name that is the same wherever the conversation stands, and that no other file's conversation has.
+/// A name that is the same wherever the conversation stands, and that only a copy of it shares.
 fn name_by_content(holder: &Record, messages: &[Record]) -> String {
     let mut digest = Sha256::new();
-    for message in messages {
+    // Two trials may go alike, word for word, and differ only in a number beside their messages.
+    let labels = holder.fields.iter().filter(|(_, value)| !value.get().starts_with(['[', '{']));
+    for (_, value) in labels.chain(messages.iter().flat_map(|message| &message.fields)) {
         // Layout aside, so that a file and its indented copy agree.
-        let values = message.fields.iter().flat_map(|(_, value)| value.get().split_ascii_whitespace());
-        values.for_each(|word| digest.update(word));
+        value.get().split_ascii_whitespace().for_each(|word| digest.update(word));
     }
     let label = holder.text(["id", "task_id"]).map_or(String::new(), |id| format!("{id}-"));
     format!("chat-{label}{}", hex::encode(&digest.finalize()[..4]))

@@ -3,7 +3,7 @@
 use serde_json::{Map, Number, Value};
 
 /// The same as `serde_json` allows.
-pub(super) const MAX_DEPTH: usize = 128;
+pub(in crate::trace) const MAX_DEPTH: usize = 128;
 
 /// The value in `text`, and whether the text ended inside it.
 ///

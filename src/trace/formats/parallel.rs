@@ -1,0 +1,75 @@
+//! Reading the parts of a document on every core.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Sender};
+
+use rayon::Scope;
+use rayon::prelude::*;
+
+use crate::trace::conventions::Collector;
+use crate::trace::span::RawSpan;
+
+/// Less than this is read sooner than it is handed to another thread.
+pub(super) const SHARE_BYTES: usize = 128 << 10;
+
+/// How many shares a core gets, so that a slow one can leave some of its own to the others.
+const SHARES_PER_CORE: usize = 8;
+
+const BATCH_SPANS: usize = 256;
+
+/// What `read` makes of each run of `items`, in order. `bytes` is the size of their text.
+pub(super) fn shares<T: Sync, R: Send>(items: &[T], bytes: usize, read: impl Fn(&[T]) -> R + Sync + Send) -> Vec<R> {
+    if bytes < 2 * SHARE_BYTES {
+        return vec![read(items)];
+    }
+    let shares = (bytes / SHARE_BYTES).min(rayon::current_num_threads() * SHARES_PER_CORE);
+    items.par_chunks(items.len().div_ceil(shares).max(1)).map(read).collect()
+}
+
+/// Collects the spans that `find` pushes, on other threads while it looks for more.
+pub(super) fn collect<'a, R>(find: impl FnOnce(&mut Handover<'a, '_, '_>) -> R) -> (R, Vec<Collector>) {
+    let (finished, collected) = mpsc::channel();
+    let waiting = AtomicUsize::new(0);
+    let (found, own) = rayon::in_place_scope(|scope| {
+        let mut handover =
+            Handover { own: Collector::default(), batch: Vec::new(), waiting: &waiting, finished, scope };
+        let found = find(&mut handover);
+        let Handover { mut own, batch, .. } = handover;
+        batch.into_iter().for_each(|span| own.add(span));
+        (found, own)
+    });
+    (found, collected.into_iter().chain([own]).collect())
+}
+
+/// Spans on their way to other threads. Their order is lost, which for spans means nothing.
+pub(super) struct Handover<'a: 'scope, 'r, 'scope> {
+    /// The finding thread's collector.
+    pub(super) own: Collector,
+    batch: Vec<RawSpan<'a>>,
+    waiting: &'scope AtomicUsize,
+    finished: Sender<Collector>,
+    scope: &'r Scope<'scope>,
+}
+
+impl<'a> Handover<'a, '_, '_> {
+    pub(super) fn push(&mut self, span: RawSpan<'a>) {
+        self.batch.push(span);
+        if self.batch.len() < BATCH_SPANS {
+            return;
+        }
+        // When the others fall behind this thread helps, which also bounds the memory that batches take.
+        if self.waiting.load(Ordering::Relaxed) >= rayon::current_num_threads() {
+            return self.batch.drain(..).for_each(|span| self.own.add(span));
+        }
+        let batch = std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH_SPANS));
+        let (waiting, finished) = (self.waiting, self.finished.clone());
+        waiting.fetch_add(1, Ordering::Relaxed);
+        self.scope.spawn(move |_| {
+            let mut collector = Collector::default();
+            batch.into_iter().for_each(|span| collector.add(span));
+            waiting.fetch_sub(1, Ordering::Relaxed);
+            // The receiver outlives the scope.
+            finished.send(collector).ok();
+        });
+    }
+}
