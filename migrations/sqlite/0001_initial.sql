@@ -4,8 +4,16 @@
 -- Whatever holds trace data (reports, evidence, a model's raw answers), by the SHA-256 of its JSON.
 -- It is kept apart so that it can be erased without touching the audit log.
 CREATE TABLE documents (
-    hash TEXT PRIMARY KEY,
-    body TEXT NOT NULL
+    hash    TEXT PRIMARY KEY,
+    body    TEXT NOT NULL,
+    kept_at BIGINT NOT NULL
+);
+CREATE INDEX documents_by_age ON documents (kept_at);
+
+-- Keys that the configuration did not give.
+CREATE TABLE generated_keys (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
 );
 
 CREATE TABLE investigations (
@@ -23,8 +31,10 @@ CREATE TABLE investigations (
     evidence     TEXT,
     created_at   BIGINT NOT NULL,
     updated_at   BIGINT NOT NULL,
+    erased_at    BIGINT,
     UNIQUE (sender, event_id)
 );
+CREATE INDEX investigations_to_erase ON investigations (updated_at) WHERE erased_at IS NULL;
 
 -- The outbox. An id is derived from the sink and what is being told, so a second telling meets the first.
 CREATE TABLE deliveries (

@@ -34,7 +34,7 @@ pub(super) struct Args {
     /// Exit 1 if a finding is this severe or worse, and 3 if the verdict is inconclusive
     #[arg(long, value_enum, ignore_case = true, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
-    /// A service's configuration: its model explains the findings, and its manifest and risk level are the defaults
+    /// A service's configuration: the report is redacted, its model explains, and its manifest and risk level are the defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -61,10 +61,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let implied = (args.fail_on == Some(Severity::Low)).then_some(RiskLevel::Low);
     let risk_level = args.risk_level.or(implied).or(config.as_ref().map(|config| config.risk_level));
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
-    let mut report = report::analyze(&history, &manifest, &options);
-    if let Some(config) = &config {
-        explained::with_model(config, &mut report, &history, &manifest)?;
-    }
+    let report = match &config {
+        Some(config) => explained::report(config, &history, &manifest, options)?,
+        None => report::analyze(&history, &manifest, &options),
+    };
 
     match print(&report, args.format) {
         // A reader that stops early must not turn a failing check into a passing one.

@@ -4,12 +4,10 @@ use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
-use tokio::runtime::Runtime;
+use anyhow::ensure;
 use uuid::Uuid;
 
-use crate::clock::Clock;
-use crate::config::Config;
+use super::stored;
 use crate::store::{AuditFilter, Store};
 
 #[derive(clap::Args)]
@@ -28,15 +26,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let database = Config::load_database(&args.config)?;
-    ensure!(database.exists(), "there is no database at {database} yet; `racemark serve` creates it");
     let filter = AuditFilter { investigation: args.investigation.map(|id| id.to_string()), after: args.after };
-    Runtime::new()?.block_on(async {
-        let store = Store::open(&database, Clock::system()).await.with_context(|| format!("cannot open {database}"))?;
-        let printed = print(&store, filter).await;
-        store.close().await;
-        printed.map(|()| ExitCode::SUCCESS)
-    })
+    stored::with_store(&args.config, async |store| print(store, filter).await)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn print(store: &Store, mut filter: AuditFilter) -> anyhow::Result<()> {

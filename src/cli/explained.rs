@@ -1,27 +1,37 @@
-//! The model's part of `racemark analyze --config`.
+//! `racemark analyze --config`: the report as the service would make it, redacted and explained.
 
 use tokio::runtime::Runtime;
 
+use super::stored;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::explain::{Explainer, Outcome};
 use crate::http::Client;
 use crate::manifest::Manifest;
-use crate::report::Report;
+use crate::report::{self, Options, Report};
 use crate::trace::History;
 use crate::trace::text::one_line;
 
-/// Has the configuration's model, if it has one, word the findings. A model that fails costs only a warning.
-pub(super) fn with_model(
+/// A model that fails costs only a warning.
+pub(super) fn report(
     config: &Config,
-    report: &mut Report,
     history: &History,
     manifest: &Manifest,
-) -> anyhow::Result<()> {
-    let Some(model) = config.model() else { return Ok(()) };
-    let explainer = Explainer::new(model, &config.folder, &Client::new(Clock::system())?)?;
-    // The day's count is the service's, and lives in a database that this command does not open.
-    let explanation = Runtime::new()?.block_on(explainer.explain(report, history, manifest, 0));
+    options: Options,
+) -> anyhow::Result<Report> {
+    let runtime = Runtime::new()?;
+    let redactor = runtime.block_on(stored::redactor(config))?;
+    let mut report = report::analyze(history, manifest, &options.redactor(redactor.clone()));
+    let Some(model) = config.model() else { return Ok(report) };
+
+    let mut explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
+    let excerpt = redactor.map(|redactor| {
+        explainer.redact_with(&redactor);
+        redactor.excerpt(history, &report)
+    });
+    // The day's count is the service's alone.
+    let explanation =
+        runtime.block_on(explainer.explain(&mut report, excerpt.as_ref().unwrap_or(history), manifest, 0));
 
     if explanation.outcome == Outcome::OverBudget {
         anstream::eprintln!("warning: The model was not asked: see `max_input_tokens` and `max_daily_tokens`.");
@@ -32,5 +42,5 @@ pub(super) fn with_model(
             anstream::eprintln!("  {}", one_line(error, 300));
         }
     }
-    Ok(())
+    Ok(report)
 }

@@ -14,6 +14,7 @@ mod investigate;
 mod manifest;
 mod retry;
 mod serve;
+mod stored;
 
 use std::io;
 use std::process::ExitCode;

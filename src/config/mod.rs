@@ -2,6 +2,7 @@
 
 mod document;
 mod error;
+mod privacy;
 mod scope;
 mod variables;
 
@@ -10,11 +11,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::document::Document;
 pub use self::error::Error;
 use self::error::{Fault, is_bare};
+pub use self::privacy::{RedactionSettings, RetentionSettings};
 pub use self::scope::{InvestigationSettings, ServiceSettings};
 pub use self::variables::Environment;
 use crate::http::{BaseUrl, Secret};
@@ -22,7 +25,7 @@ use crate::manifest::Manifest;
 use crate::report::RiskLevel;
 use crate::store::Database;
 use crate::trace::text;
-use crate::{explain, sinks, sources, webhooks};
+use crate::{explain, http, sinks, sources, webhooks};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -30,39 +33,62 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const DEFAULT_MODEL: &str = "default";
 
 /// A configuration file, with its variables filled in and its paths made usable from anywhere.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// The address and port to listen on.
     #[serde(default = "default_listen")]
     pub listen: String,
+    /// Where people reach racemark, for the link in each note.
     pub public_url: Option<BaseUrl>,
+    /// As in `sqlite://racemark.db`.
     #[serde(default)]
+    #[schemars(with = "String")]
     pub database: Database,
+    /// A file that says what the tools do to which resources.
     pub manifest: Option<PathBuf>,
+    /// How much proof a finding needs to be reported.
     #[serde(default)]
     pub risk_level: RiskLevel,
+    /// How far to look.
     #[serde(default)]
     pub investigation: InvestigationSettings,
+    /// Who may use the API and the pages. Without it, both are off.
     pub access: Option<Access>,
+    /// The senders, each served at `POST /webhooks/NAME`.
     #[serde(default)]
     pub webhooks: BTreeMap<String, webhooks::Settings>,
+    /// The trace stores.
     #[serde(default)]
     pub sources: BTreeMap<String, sources::Settings>,
+    /// Where each incident service's agents leave their traces.
     #[serde(default)]
     pub services: BTreeMap<String, ServiceSettings>,
+    /// The one named `default` explains findings.
     #[serde(default)]
     pub models: BTreeMap<String, explain::Settings>,
+    /// Where results are sent.
     #[serde(default)]
     pub sinks: BTreeMap<String, sinks::Settings>,
+    /// How secrets and personal data are replaced.
+    #[serde(default)]
+    pub redaction: RedactionSettings,
+    /// How long trace data is kept.
+    #[serde(default)]
+    pub retention: RetentionSettings,
+    /// Private certificate authorities, and a proxy.
+    #[serde(default)]
+    pub http: http::Settings,
     /// The folder that the file is in.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
 /// The `[access]` table.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `token`")]
 pub struct Access {
+    /// The Bearer token of `/v1`, and the password of the pages.
     pub token: Secret,
 }
 
@@ -105,6 +131,7 @@ impl Config {
             (self.webhooks.is_empty(), "there is no [webhooks.NAME], so no incident can reach racemark"),
             (self.sources.is_empty(), "there is no [sources.NAME], so there are no traces to look at"),
             (self.sinks.is_empty(), "there is no [sinks.NAME], so results are stored but not posted"),
+            (!self.redaction.enabled, "redaction is off, so secrets and personal data in traces are stored and sent"),
             (
                 self.access.is_none() || self.public_url.is_none(),
                 "notes link to their evidence only when `public_url` and [access] are both set",
@@ -119,6 +146,7 @@ impl Config {
     fn anchor(&mut self, folder: &Path) {
         self.folder = folder.to_owned();
         self.database.anchor(folder);
+        self.http.anchor(folder);
         let manifests = self.services.values_mut().map(|service| &mut service.manifest);
         for path in manifests.chain([&mut self.manifest]).flatten() {
             *path = folder.join(&path);
@@ -142,7 +170,7 @@ impl Config {
         for (name, service) in &self.services {
             service.check(name, &self.sources.keys().collect::<Vec<_>>())?;
         }
-        Ok(())
+        self.redaction.check()
     }
 }
 

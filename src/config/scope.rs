@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::error::Fault;
@@ -11,16 +12,21 @@ use super::error::Fault;
 const LONGEST_SPAN: Duration = Duration::from_hours(24);
 const MOST_TRACES: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+/// How far an investigation looks.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct InvestigationSettings {
     /// How long before the first alert the window opens.
     #[serde(deserialize_with = "span")]
+    #[schemars(with = "String")]
     pub lookback: Duration,
     /// The longest wait for spans that have not arrived.
     #[serde(deserialize_with = "span")]
+    #[schemars(with = "String")]
     pub settle: Duration,
+    /// The most traces that one look fetches.
     #[serde(deserialize_with = "trace_count")]
+    #[schemars(range(min = 1, max = MOST_TRACES))]
     pub max_traces: usize,
 }
 
@@ -31,17 +37,24 @@ impl Default for InvestigationSettings {
 }
 
 /// Where one incident service's agents leave their traces. What it does not set is as for any service.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ServiceSettings {
+    /// The name of a source. By default, all are searched.
     pub source: Option<String>,
     /// The agents' service names in the trace store.
     pub names: Vec<String>,
+    /// Traces that say they are from another are left out.
     pub environment: Option<String>,
+    /// Replaces the top-level `manifest`.
     pub manifest: Option<PathBuf>,
+    /// Replaces `investigation.lookback`.
     #[serde(deserialize_with = "some_span")]
+    #[schemars(with = "Option<String>")]
     pub lookback: Option<Duration>,
+    /// Replaces `investigation.settle`.
     #[serde(deserialize_with = "some_span")]
+    #[schemars(with = "Option<String>")]
     pub settle: Option<Duration>,
 }
 

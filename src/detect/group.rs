@@ -61,8 +61,9 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
     // An outside change gives only a whole name, values and all.
     let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
     let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
-    let pattern = by_agent.map_or("*", |access| &access.resource.pattern);
-    let voice = Voice::new(resource, &best.steps, context.history);
+    let witness: Vec<_> = best.steps.iter().map(|step| step.access.call).collect();
+    let voice = Voice::new(resource, &best.steps, context.history, (context.mask_for)(&witness));
+    let pattern = &*voice.mask.name(by_agent.map_or("*", |access| &access.resource.pattern));
     let wording = (best.wording)(&voice);
     let mut summary = wording.observed.clone();
     if best.intended.is_some() {
@@ -71,10 +72,13 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
     if further_mutations > 0 {
         summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
     }
-    let calls = best.culprits().flat_map(|Access { call, .. }| [&*call.session, &call.trace_id, &call.id]);
+    let names =
+        best.culprits().map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| voice.mask.name(name)));
+    let names: Vec<_> = names.collect();
+    let calls = best.culprits().zip(&names).flat_map(|(access, [session, trace])| [&**session, trace, &access.call.id]);
     let tools: BTreeSet<&str> =
         best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
-    Some(Finding {
+    let mut finding = Finding {
         // The calls settle which resource it is. With its name in the hash, a guess at that name could be confirmed.
         finding_id: digest([best.kind.name(), pattern].into_iter().chain(calls), 8),
         fingerprint: digest([best.kind.name(), pattern].into_iter().chain(tools), 4),
@@ -84,7 +88,7 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         severity: hits.map(|hit| hit.grade).max()?.severity(),
         evidence: best.grade.evidence(),
         relevance: if is_linked { Relevance::Linked } else { Relevance::Background },
-        affected_resource: resource.name.clone(),
+        affected_resource: voice.mask.text(&resource.name).into_owned(),
         resource_pattern: pattern.to_owned(),
         inferred: best.steps.iter().any(|step| step.access.rule.inferred),
         summary,
@@ -99,7 +103,12 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         serial_check: serial::check(best, &voice),
         suppressed: None,
         explained_by: "detector".to_owned(),
-    })
+    };
+    // The rules do sums with numbers, and a sum would give a private one away.
+    if best.steps.iter().any(|step| voice.hides_number_of(step.access)) {
+        finding.reword_without_values();
+    }
+    Some(finding)
 }
 
 fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {
@@ -132,11 +141,11 @@ fn involved_call(&Step { access, remark, .. }: &Step, voice: &Voice) -> Involved
         arguments_summary: if call.args.is_absent() {
             String::new()
         } else {
-            one_line(&call.args.value.to_string(), MAX_ARGUMENT_CHARS)
+            one_line(&voice.mask.json(&call.args.value).to_string(), MAX_ARGUMENT_CHARS)
         },
-        trace_id: call.trace_id.to_string(),
+        trace_id: voice.mask.name(&call.trace_id).into_owned(),
         span_id: call.span_id.as_deref().map(str::to_owned),
-        session: call.session.to_string(),
+        session: voice.mask.name(&call.session).into_owned(),
         service: call.origin.service.as_deref().map(str::to_owned),
         actor: voice.label(access).to_owned(),
         action: voice.action(access),

@@ -19,9 +19,9 @@ pub use self::finding::{
     Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
     Severity, Suppressed,
 };
-pub(crate) use self::voice::{clock_time, count};
+pub(crate) use self::voice::{Mask, Unmasked, clock_time, count};
 use crate::manifest::{Access, Manifest};
-use crate::trace::History;
+use crate::trace::{History, ToolCall};
 
 /// What the rules know besides the accesses.
 #[derive(Clone, Copy)]
@@ -32,6 +32,8 @@ pub(crate) struct Context<'a> {
     pub(crate) is_whole: &'a dyn Fn(&str) -> bool,
     /// Whether the incident names this access's trace, session or resource.
     pub(crate) is_named: &'a dyn Fn(&Access) -> bool,
+    /// What hides private text in a finding about these calls. The rules themselves see everything.
+    pub(crate) mask_for: &'a dyn Fn(&[&ToolCall]) -> Box<dyn Mask>,
 }
 
 /// Every finding, in the order in which they happened.

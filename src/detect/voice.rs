@@ -1,6 +1,9 @@
 //! How findings name actors, values and times. All text from a trace enters a sentence through here.
 
+use std::borrow::Cow;
+
 use chrono::{DateTime, Utc};
+use serde_json::Value;
 
 use super::hit::Step;
 use crate::manifest::{Access, Datum, Effect, Failure, Outcome, Resource};
@@ -11,7 +14,33 @@ const MAX_VALUE_CHARS: usize = 60;
 const MAX_NAME_CHARS: usize = 120;
 const MAX_ID_CHARS: usize = 20;
 
+/// Hides what is private. It is given whole texts, since what has been cut can no longer be recognised.
+pub(crate) trait Mask {
+    /// The name of a session, trace or agent, which comes out the same in every finding.
+    fn name<'t>(&self, name: &'t str) -> Cow<'t, str>;
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str>;
+    fn json(&self, value: &Value) -> Value;
+}
+
+/// Hides nothing.
+pub(crate) struct Unmasked;
+
+impl Mask for Unmasked {
+    fn name<'t>(&self, name: &'t str) -> Cow<'t, str> {
+        name.into()
+    }
+
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        text.into()
+    }
+
+    fn json(&self, value: &Value) -> Value {
+        value.clone()
+    }
+}
+
 pub(super) struct Voice {
+    pub(super) mask: Box<dyn Mask>,
     /// The finding's resource.
     pub(super) resource: String,
     actors: Vec<ActorName>,
@@ -26,15 +55,15 @@ struct ActorName {
 }
 
 impl Voice {
-    pub(super) fn new(resource: &Resource, steps: &[Step], history: &History) -> Self {
+    pub(super) fn new(resource: &Resource, steps: &[Step], history: &History, mask: Box<dyn Mask>) -> Self {
         let mut cast = Vec::<&ToolCall>::new();
         for step in steps {
             if cast.iter().all(|known| known.actor != step.access.call.actor) {
                 cast.push(step.access.call);
             }
         }
-        let actors = cast.iter().map(|call| ActorName::new(call, &cast, history)).collect();
-        Self { resource: one_line(&resource.name, MAX_NAME_CHARS), actors }
+        let actors = cast.iter().map(|call| ActorName::new(call, &cast, history, &*mask)).collect();
+        Self { resource: one_line(&mask.text(&resource.name), MAX_NAME_CHARS), actors, mask }
     }
 
     fn name(&self, access: &Access) -> Option<&ActorName> {
@@ -72,12 +101,24 @@ impl Voice {
     pub(super) fn value(&self, value: &Datum) -> String {
         match value {
             Datum::Text(text) => self.quote(text),
-            other => one_line(&other.to_string(), MAX_VALUE_CHARS),
+            Datum::Json(json) => {
+                let masked = serde_json::from_str(json).map(|json| self.mask.json(&json).to_string());
+                one_line(&masked.unwrap_or_else(|_| self.mask.text(json).into_owned()), MAX_VALUE_CHARS)
+            }
+            other => one_line(&self.mask.text(&other.to_string()), MAX_VALUE_CHARS),
         }
     }
 
     pub(super) fn quote(&self, text: &str) -> String {
-        format!("\"{}\"", one_line(text, MAX_VALUE_CHARS))
+        format!("\"{}\"", one_line(&self.mask.text(text), MAX_VALUE_CHARS))
+    }
+
+    /// Whether a call read or wrote a number that may not be shown, nor any sum that it is in.
+    pub(super) fn hides_number_of(&self, access: &Access) -> bool {
+        let delta = if let Effect::Delta(delta) = access.effect { delta } else { None };
+        // A tool that subtracts is given the amount without its sign.
+        let mut numbers = access.number().into_iter().chain(delta).chain(delta.map(|delta| -delta));
+        numbers.any(|number| matches!(self.mask.text(&number.to_string()), Cow::Owned(_)))
     }
 
     /// `the count`, or `the value` where the field's name would not read as a noun.
@@ -104,6 +145,7 @@ impl Voice {
                 patch.new.first().map_or_else(|| "changed it".to_owned(), |new| format!("put in {}", self.quote(new)))
             }
             Effect::Delta(delta) => {
+                let delta = delta.filter(|_| !self.hides_number_of(access));
                 delta.map_or_else(|| "adjusted it".to_owned(), |delta| format!("changed it by {}", delta.signed()))
             }
             Effect::Select => with("selected", "selected it"),
@@ -133,21 +175,23 @@ impl Voice {
 
 impl ActorName {
     /// The shortest name that tells this call's actor from the rest of `cast`.
-    fn new(call: &ToolCall, cast: &[&ToolCall], history: &History) -> Self {
+    fn new(call: &ToolCall, cast: &[&ToolCall], history: &History, mask: &dyn Mask) -> Self {
         let named = |sort: &str, short: String| Self { actor: call.actor, long: format!("{sort} {short}"), short };
         let others = || cast.iter().filter(|other| other.actor != call.actor);
         let mates = || others().filter(|other| other.session == call.session);
         let is_sub_agent = |call: &ToolCall| history.actor(call.actor).delegated;
         match &call.agent {
-            Some(actor) if call.change.is_some() => named("an outside change by", one_line(actor, MAX_ID_CHARS)),
+            Some(actor) if call.change.is_some() => {
+                named("an outside change by", one_line(&mask.name(actor), MAX_ID_CHARS))
+            }
             _ if mates().next().is_none() && call.session.as_ref() == History::UNNAMED => {
                 Self { actor: call.actor, short: "agent".to_owned(), long: "the agent".to_owned() }
             }
             _ if mates().next().is_none() => {
-                named("session", short_id(&call.session, others().map(|other| &*other.session)))
+                named("session", short_id(&mask.name(&call.session), others().map(|other| &*other.session)))
             }
             Some(agent) if mates().all(|mate| mate.agent != call.agent) => {
-                named("agent", one_line(agent, 2 * MAX_ID_CHARS))
+                named("agent", one_line(&mask.name(agent), 2 * MAX_ID_CHARS))
             }
             _ if is_sub_agent(call) => {
                 let number = cast
@@ -162,7 +206,7 @@ impl ActorName {
                 Self { actor: call.actor, short: "main".to_owned(), long: "the main agent".to_owned() }
             }
             _ if mates().all(|mate| mate.trace_id != call.trace_id) => {
-                named("trace", short_id(&call.trace_id, mates().map(|mate| &*mate.trace_id)))
+                named("trace", short_id(&mask.name(&call.trace_id), mates().map(|mate| &*mate.trace_id)))
             }
             _ => named("run", (cast.iter().take_while(|other| other.actor != call.actor).count() + 1).to_string()),
         }

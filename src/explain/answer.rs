@@ -20,8 +20,9 @@ pub(super) struct Answer {
     findings: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
-struct Entry {
+/// What it says of one finding.
+#[derive(Clone, Deserialize)]
+pub(super) struct Entry {
     finding_id: String,
     tool_call_ids: Vec<String>,
     timeline_description: String,
@@ -56,28 +57,28 @@ impl Answer {
         })
     }
 
-    /// Puts the model's words in place of the detector's, and returns its doubts.
-    pub fn apply(self, report: &mut Report, model: &str) -> Vec<Doubt> {
-        // On one line, a description cannot pass for another part of the note.
-        let plain = |text: &str| one_line(text, usize::MAX);
-        let mut doubts = Vec::new();
-        for entry in self.findings {
-            for finding in report.findings.iter_mut().filter(|finding| finding.finding_id == entry.finding_id) {
-                finding.timeline_description = plain(&entry.timeline_description);
-                finding.expected_behavior = plain(&entry.expected_behavior);
-                finding.observed_behavior = plain(&entry.observed_behavior);
-                finding.impact_assessment = plain(&entry.impact_assessment);
-                finding.recommendation = plain(&entry.recommendation);
-                finding.explained_by = model.to_owned();
-            }
-            let reason = entry.doubt.filter(|doubt| !doubt.trim().is_empty());
-            doubts.extend(reason.map(|reason| Doubt { finding_id: entry.finding_id, reason: plain(&reason) }));
-        }
-        doubts
+    pub fn about(&self, finding_id: &str) -> Option<&Entry> {
+        self.findings.iter().find(|entry| entry.finding_id == finding_id)
     }
 }
 
 impl Entry {
+    /// Puts the model's words in place of the detector's, and returns its doubt.
+    pub fn apply(self, report: &mut Report, model: &str) -> Option<Doubt> {
+        // On one line, a description cannot pass for another part of the note.
+        let plain = |text: &str| one_line(text, usize::MAX);
+        for finding in report.findings.iter_mut().filter(|finding| finding.finding_id == self.finding_id) {
+            finding.timeline_description = plain(&self.timeline_description);
+            finding.expected_behavior = plain(&self.expected_behavior);
+            finding.observed_behavior = plain(&self.observed_behavior);
+            finding.impact_assessment = plain(&self.impact_assessment);
+            finding.recommendation = plain(&self.recommendation);
+            finding.explained_by = model.to_owned();
+        }
+        let reason = self.doubt.filter(|doubt| !doubt.trim().is_empty())?;
+        Some(Doubt { finding_id: self.finding_id, reason: plain(&reason) })
+    }
+
     /// Everything that it refers to and the evidence does not hold.
     fn inventions(&self, evidence: &Evidence, grounds: &Grounds) -> Vec<String> {
         let mut errors = Vec::new();

@@ -6,19 +6,20 @@ use serde_json::{Value, json};
 
 use super::prompt::{tokens_in, without_tags};
 use crate::manifest::Manifest;
-use crate::report::{Finding, InvolvedCall, Report};
+use crate::report::{Detail, Finding, InvolvedCall, RiskLevel};
 use crate::trace::text::one_line;
 use crate::trace::{History, Payload, ToolCall};
 
-/// As many as the answer's schema allows.
-const MAX_FINDINGS: usize = 20;
 /// How many calls of its session are shown on each side of a finding's call.
 const NEIGHBOURS: usize = 3;
 const MAX_TEXT_CHARS: usize = 600;
 
 /// All that there is to choose from.
 pub(super) struct Material<'a> {
-    pub report: &'a Report,
+    /// The most pressing first, and already at the level of `detail`.
+    pub findings: Vec<&'a Finding>,
+    pub risk_level: RiskLevel,
+    pub detail: Detail,
     pub history: &'a History,
     pub manifest: &'a Manifest,
 }
@@ -47,18 +48,18 @@ impl Evidence {
     /// Fills `tokens` with findings, then their calls, then what describes them, then neighbouring calls.
     ///
     /// `None` if not even one finding fits.
-    pub fn select(material: &Material, tokens: u32, max_findings: usize) -> Option<Self> {
-        let Material { report, history, manifest } = material;
+    pub fn select(material: &Material, tokens: u32) -> Option<Self> {
+        let Material { findings, risk_level, detail, history, manifest } = material;
         let mut room = Room(tokens);
         let mut document = room.admit(json!({
-            "risk_level": report.coverage.risk_level,
+            "risk_level": risk_level,
+            "detail": detail,
             "execution_model": manifest.execution_model.as_deref().map(short),
             "tools": [], "resources": [], "findings": [], "calls": [],
         }))?;
 
-        let pressing = report.active_findings().take(max_findings.min(MAX_FINDINGS));
         let (findings, shown): (Vec<_>, Vec<_>) =
-            pressing.map_while(|one| Some((one, room.admit(finding(one))?))).unzip();
+            findings.iter().map_while(|&one| Some((one, room.admit(finding(one))?))).unzip();
         if findings.is_empty() {
             return None;
         }
@@ -67,7 +68,7 @@ impl Evidence {
         let cited: Vec<_> = findings.iter().flat_map(|finding| &finding.tool_calls_involved).collect();
         let witnesses: BTreeSet<_> = cited.iter().filter_map(|cited| position(history, cited)).collect();
         let mut calls: Vec<_> =
-            witnesses.iter().filter_map(|&at| Some((at, room.admit(call(&history.calls[at]))?))).collect();
+            witnesses.iter().filter_map(|&at| Some((at, room.admit(call(&history.calls[at], *detail))?))).collect();
 
         let tools: BTreeSet<_> = cited.iter().map(|cited| cited.tool_name.as_str()).collect();
         let resources: BTreeSet<_> = findings.iter().map(|finding| finding.affected_resource.as_str()).collect();
@@ -75,7 +76,7 @@ impl Evidence {
         document["resources"] = resources.iter().filter_map(|name| room.admit(resource(manifest, name)?)).collect();
 
         let around = neighbours(history, &witnesses).into_iter();
-        calls.extend(around.filter_map(|at| Some((at, room.admit(call(&history.calls[at]))?))));
+        calls.extend(around.filter_map(|at| Some((at, room.admit(call(&history.calls[at], *detail))?))));
         calls.sort_by_key(|(at, _)| *at);
         let shown_ids = calls.iter().map(|(at, _)| history.calls[*at].id.to_string());
         let call_ids = cited.iter().map(|cited| cited.tool_call_id.clone()).chain(shown_ids).collect();
@@ -90,7 +91,7 @@ impl Evidence {
     }
 }
 
-fn finding(finding: &Finding) -> Value {
+pub(super) fn finding(finding: &Finding) -> Value {
     json!({
         "finding_id": finding.finding_id,
         "kind": finding.kind,
@@ -108,16 +109,22 @@ fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn call(call: &ToolCall) -> Value {
-    json!({
+fn call(call: &ToolCall, detail: Detail) -> Value {
+    let mut shown = json!({
         "tool_call_id": call.id,
         "session": call.session,
         "tool_name": call.tool,
         "timestamp": call.start.map(|time| time.to_rfc3339()),
-        "arguments": payload(&call.args),
-        "result": payload(&call.result),
-        "error": call.error.as_deref().map(short),
-    })
+    });
+    match detail {
+        Detail::Full => {
+            shown["arguments"] = payload(&call.args);
+            shown["result"] = payload(&call.result);
+            shown["error"] = call.error.as_deref().map(short).into();
+        }
+        Detail::Metadata => shown["raised_an_error"] = call.error.is_some().into(),
+    }
+    shown
 }
 
 fn tool(material: &Material, name: &str) -> Value {

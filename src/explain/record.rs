@@ -13,9 +13,11 @@ pub struct Explanation {
     pub attempts: Vec<Attempt>,
     /// The findings that the model questioned.
     pub doubts: Vec<Doubt>,
+    /// The ids of the findings that another run had already asked about, and this one did not.
+    pub shared: Vec<String>,
 }
 
-/// How a run ended. Only [`Outcome::Explained`] changed the report.
+/// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -56,8 +58,8 @@ pub struct Doubt {
 }
 
 impl Explanation {
-    pub(super) fn new(outcome: Outcome, attempts: Vec<Attempt>) -> Self {
-        Self { outcome, attempts, doubts: Vec::new() }
+    pub(super) fn new(outcome: Outcome) -> Self {
+        Self { outcome, attempts: Vec::new(), doubts: Vec::new(), shared: Vec::new() }
     }
 
     /// The tokens that the run used.

@@ -13,8 +13,6 @@ use crate::trace::text::one_line;
 const MAX_ATTEMPTS: usize = 2;
 /// The pause before trying a failing provider again, if it names none.
 const USUAL_PAUSE: Duration = Duration::from_millis(500);
-/// What explaining one finding takes, with room left for hidden reasoning.
-const OUTPUT_TOKENS_PER_FINDING: u32 = 800;
 /// No server's context is smaller, so a prompt counted below this was not cut to fit one.
 const SMALLEST_CONTEXT: u32 = 2000;
 
@@ -88,8 +86,7 @@ impl<'a> Run<'a> {
             prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
         };
         let room = self.max_input_tokens.saturating_sub(render("")?.tokens());
-        let max_findings = (self.explainer.settings.max_output_tokens.get() / OUTPUT_TOKENS_PER_FINDING).max(1);
-        let Some(evidence) = Evidence::select(material, room, max_findings as usize) else {
+        let Some(evidence) = Evidence::select(material, room) else {
             tracing::warn!("no finding fits in a prompt; raise max_input_tokens");
             return Ok(None);
         };
@@ -128,10 +125,18 @@ impl<'a> Run<'a> {
         let Prompt { system, user } = prompt;
         let question = Question { system, user, schema: &schema::WIRE, max_output_tokens: self.max_output_tokens };
         let reply = tokio::time::timeout(self.time_left(), self.explainer.model.ask(&question)).await;
-        let reply = reply.unwrap_or_else(|_| {
+        let mut reply = reply.unwrap_or_else(|_| {
             let deadline = humantime::format_duration(self.explainer.settings.deadline);
             Err(Failure::new(Reason::Timeout, format!("The model did not answer within {deadline}")))
         });
+        if let Some(redactor) = &self.explainer.redactor {
+            let words = match &mut reply {
+                Ok(Completion { stop: Stop::Refused(why), text, .. }) => vec![why, text],
+                Ok(completion) => vec![&mut completion.text],
+                Err(failure) => vec![&mut failure.message],
+            };
+            words.into_iter().for_each(|words| *words = redactor.text(words).into_owned());
+        }
         reply.inspect_err(|failure| tracing::warn!(reason = failure.reason.as_str(), %failure, "the model failed"))
     }
 

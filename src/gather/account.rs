@@ -6,7 +6,7 @@ use crate::report::{Gap, GapKind};
 use crate::trace::text::one_line;
 
 const MAX_EXAMPLES: usize = 5;
-const MAX_EXAMPLE_CHARS: usize = 80;
+const MAX_NAME_CHARS: usize = 256;
 
 /// Why a stage got less than it looked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +54,19 @@ impl Shortfall {
     }
 }
 
+/// A store's complaint may quote the query, escaped or cut, so none of it is kept if the query held a private value.
+pub(super) fn without_complaint(failure: Failure, vendor: &str) -> Failure {
+    if matches!(failure.reason, Reason::Unreachable | Reason::Timeout | Reason::Interrupted) && failure.status.is_none()
+    {
+        return failure;
+    }
+    let message = match failure.status {
+        Some(status) => format!("{vendor} answered {status} to a search"),
+        None => format!("{vendor} could not be searched ({})", failure.reason.as_str().replace('_', " ")),
+    };
+    Failure { message, codes: Vec::new(), ..failure }
+}
+
 pub(super) fn sessions_not_found(sessions: &[&String]) -> Gap {
     let gap = Gap::new(
         GapKind::TraceNotFound,
@@ -84,7 +97,7 @@ pub(super) fn read_in_bulk(trace_ids: &[&String]) -> Gap {
 pub(super) fn other_environments(count: usize, wanted: &str, seen: &[&String], all_left_out: bool) -> Gap {
     let gap = Gap::new(
         GapKind::CutShort,
-        format!("Traces from environments other than {} were left out.", one_line(wanted, MAX_EXAMPLE_CHARS)),
+        format!("Traces from environments other than {} were left out.", one_line(wanted, MAX_NAME_CHARS)),
         "If that is the same environment by another name, set the service's `environment` to the traces' name for it.",
     );
     Gap { count, examples: examples(seen), inconclusive: all_left_out, ..gap }
@@ -95,6 +108,7 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// They are cut by the report, once it has redacted them.
 fn examples(names: &[&String]) -> Vec<String> {
-    names.iter().take(MAX_EXAMPLES).map(|name| one_line(name, MAX_EXAMPLE_CHARS)).collect()
+    names.iter().take(MAX_EXAMPLES).map(|name| (*name).clone()).collect()
 }

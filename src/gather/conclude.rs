@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::haul::Extent;
 use super::look::Look;
 use super::{Gathered, account};
-use crate::report::{Finding, InvolvedCall, Kind, Scope};
+use crate::http::Failure;
+use crate::report::{Finding, InvolvedCall, Kind, Scope, has_pseudonym};
 
 pub(super) async fn conclude(look: Look<'_>) -> Gathered {
     let (mut whole, mut scope) = (whole_sessions(&look), look.scope.clone());
@@ -19,22 +20,27 @@ pub(super) async fn conclude(look: Look<'_>) -> Gathered {
     }
 
     let risk_level = look.inquiry.risk_level;
-    let mut analysis = look.analyze(risk_level, Scope { whole_sessions: Some(whole.clone()), ..scope.clone() }).await;
+    let trusting = Scope { whole_sessions: Some(whole.clone()), ..scope.clone() };
+    let mut analysis = look.analyze(risk_level, trusting, None).await;
     let findings = analysis.1.findings.iter();
     let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(&look, finding)).cloned().collect();
     if !unsettled.is_empty() {
         whole.retain(|session| !unsettled.contains(session));
         scope.gaps.push(account::sessions_unsettled(&Vec::from_iter(&unsettled)));
-        analysis = look.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }).await;
+    }
+    if !unsettled.is_empty() || look.redactor.is_some() {
+        analysis = look.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }, look.redactor).await;
     }
 
     let (history, report) = analysis;
     let still_arriving = !missing.is_empty()
         || !unsettled.is_empty()
-        || look.source.horizon(look.now) < look.inquiry.window.to
+        || look.source.horizon(look.freshness.oldest) < look.inquiry.window.to
         || look.scope.named_traces.iter().any(|trace_id| may_grow(&look, trace_id));
     let no_agent_spans = !look.saw_tool_calls && look.scope.stages.iter().all(|stage| stage.complete);
-    Gathered { history, report, no_agent_spans, still_arriving, failure: look.failure }
+    let failure =
+        look.failure.clone().map(|failure| Failure { message: look.redacted(&failure.message).into(), ..failure });
+    Gathered { history, report, no_agent_spans, still_arriving, failure }
 }
 
 fn whole_sessions(look: &Look<'_>) -> BTreeSet<String> {
@@ -43,6 +49,10 @@ fn whole_sessions(look: &Look<'_>) -> BTreeSet<String> {
 }
 
 fn was_found(look: &Look<'_>, session: &str) -> bool {
+    if has_pseudonym(session) {
+        let mut held = look.haul.iter().filter_map(|(_, spans)| spans.outline.session.as_deref());
+        return held.any(|held| look.redacted(held) == session);
+    }
     look.sessions.get(session).is_some_and(Option::is_some) || look.haul.of_session(session).next().is_some()
 }
 
@@ -62,7 +72,7 @@ fn unsettled_sessions<'a>(look: &Look<'_>, finding: &'a Finding) -> impl Iterato
 
 fn may_grow(look: &Look<'_>, trace_id: &str) -> bool {
     match look.haul.get(trace_id) {
-        Some(spans) => spans.extent == Extent::Whole && !spans.finished_by(look.source.horizon(look.now)),
+        Some(spans) => spans.extent == Extent::Whole && !spans.finished_by(look.source.horizon(look.freshness.oldest)),
         None => look.source.store.trace_id(trace_id).is_some(),
     }
 }

@@ -1,5 +1,6 @@
 //! One look at a trace store: the fetches that the stages are made of, and what they have brought so far.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,12 +9,12 @@ use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::{StreamExt, stream};
 
 use super::Inquiry;
-use super::account::Shortfall;
+use super::account::{Shortfall, without_complaint};
 use super::haul::{Extent, Haul, Spans};
-use super::shared::{CLOCK_SKEW, Dated, SharedSource};
+use super::shared::{CLOCK_SKEW, Dated, Freshness, SharedSource};
 use super::sweep::{Sweep, on_grid};
 use crate::http::{Failure, Reason};
-use crate::report::{self, Options, Report, RiskLevel, Scope};
+use crate::report::{self, Options, Redactor, Report, RiskLevel, Scope};
 use crate::sources::{Found, Hit, Lookup, Search, Target, Window};
 use crate::trace::History;
 
@@ -36,7 +37,9 @@ pub(super) type Progress = Result<(), Shortfall>;
 pub(super) struct Look<'a> {
     pub source: &'a SharedSource,
     pub inquiry: &'a Inquiry,
+    pub redactor: Option<&'a Redactor>,
     pub began: Instant,
+    pub freshness: Freshness,
     pub now: DateTime<Utc>,
     pub haul: Haul,
     /// The running stage's cap on the haul.
@@ -55,7 +58,7 @@ pub(super) struct Look<'a> {
 }
 
 impl<'a> Look<'a> {
-    pub fn new(source: &'a SharedSource, inquiry: &'a Inquiry) -> Self {
+    pub fn new(source: &'a SharedSource, inquiry: &'a Inquiry, redactor: Option<&'a Redactor>) -> Self {
         let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
         let scope = Scope {
             named_traces: distinct(inquiry.trace_ids.iter().map(spelled)),
@@ -69,7 +72,9 @@ impl<'a> Look<'a> {
         Self {
             source,
             inquiry,
+            redactor,
             began: Instant::now(),
+            freshness: source.begin_look(),
             now: source.clock.now(),
             haul: Haul::default(),
             max_traces: inquiry.max_traces,
@@ -96,9 +101,9 @@ impl<'a> Look<'a> {
         let capped = wanted.len() < asked_for;
 
         let window = Window { from: self.inquiry.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
-        let (source, began, services) = (self.source, self.began, &self.services.clone());
+        let (source, freshness, services) = (self.source, self.freshness, &self.services.clone());
         let fetch = |id: String| async move {
-            let result = source.trace(Lookup { trace_id: &id, services, window }, began).await;
+            let result = source.trace(Lookup { trace_id: &id, services, window }, freshness).await;
             (id, result)
         };
         let mut results = stream::iter(wanted).map(fetch).buffered(CONCURRENT_FETCHES);
@@ -159,7 +164,14 @@ impl<'a> Look<'a> {
         needed: DateTime<Utc>,
     ) -> Result<Arc<Dated<Found>>, Shortfall> {
         let search = Search { target, services: self.services.clone(), window, limit };
-        let found = self.source.search(&search, needed, self.began).await.map_err(Shortfall::Failed)?;
+        let found = self.source.search(&search, needed, self.freshness).await.map_err(|failure| {
+            let is_private = match &search.target {
+                Target::Value(_) => true,
+                Target::Session(session) => self.redacted(session) != **session,
+                Target::ToolCalls => false,
+            };
+            Shortfall::Failed(if is_private { without_complaint(failure, self.source.store.vendor) } else { failure })
+        })?;
         self.answers += 1;
         Ok(found)
     }
@@ -196,10 +208,15 @@ impl<'a> Look<'a> {
         Ok(())
     }
 
-    /// Runs the detector on what is held.
-    pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope) -> (History, Report) {
+    pub fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.redactor.map_or(text.into(), |redactor| redactor.text(text))
+    }
+
+    /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the look.
+    pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> (History, Report) {
         let excerpts: Vec<_> = self.haul.excerpts().cloned().collect();
-        let (manifest, options) = (self.inquiry.manifest.clone(), Options { now: self.now, risk_level, scope });
+        let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned() };
+        let manifest = self.inquiry.manifest.clone();
         self.haul
             .with_history(move |mut history| {
                 // These lack spans because we did not ask for them, which has a gap and a cure of its own.
@@ -207,7 +224,8 @@ impl<'a> Look<'a> {
                     history.partial_traces.remove(trace_id.as_str());
                 }
                 let report = report::analyze(&history, &manifest, &options);
-                (history, report)
+                let excerpt = options.redactor.map(|redactor| redactor.excerpt(&history, &report));
+                (excerpt.unwrap_or(history), report)
             })
             .await
     }

@@ -24,7 +24,7 @@ use self::shared::SharedSource;
 use crate::clock::Clock;
 use crate::http::{Client, Failure};
 use crate::manifest::Manifest;
-use crate::report::{Report, RiskLevel};
+use crate::report::{Redactor, Report, RiskLevel};
 use crate::sources::{self, Source, Window};
 use crate::trace::History;
 
@@ -58,7 +58,7 @@ pub struct Inquiry {
 /// The outcome of one look. There is always a report, whose `coverage` tells what went wrong.
 #[derive(Debug)]
 pub struct Gathered {
-    /// The tool calls that the report is about.
+    /// The tool calls that the report is about. With redaction, only the sessions that its findings cite.
     pub history: History,
     /// The findings, or why there are none.
     pub report: Report,
@@ -71,20 +71,27 @@ pub struct Gathered {
 }
 
 /// Investigates incidents in one trace store. Keep one for each, since investigations share its fetches.
+#[derive(Clone)]
 pub struct Gatherer {
-    source: SharedSource,
+    source: Arc<SharedSource>,
+    redactor: Option<Redactor>,
 }
 
 impl Gatherer {
     /// Sends nothing yet.
     pub fn new(settings: &sources::Settings, client: &Client, clock: Clock) -> Self {
-        Self { source: SharedSource::new(Source::new(settings, client), clock) }
+        Self { source: SharedSource::new(Source::new(settings, client), clock).into(), redactor: None }
+    }
+
+    /// Has all that it returns redacted. Its searches and its detector still see raw values.
+    pub(crate) fn redact_with(&mut self, redactor: &Redactor) {
+        self.redactor = Some(redactor.clone());
     }
 
     /// Fetches what bears on the incident, and runs the detector on it.
     #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
     pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
-        let mut look = Look::new(&self.source, inquiry);
+        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
         stages::run(&mut look).await;
         conclude::conclude(look).await
     }

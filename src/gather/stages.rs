@@ -9,7 +9,7 @@ use super::look::{Look, Progress, distinct};
 use super::sweep::Sweep;
 use crate::http::{Failure, Reason};
 use crate::manifest::Manifest;
-use crate::report::{Finding, GapKind, RiskLevel, Scope, Stage};
+use crate::report::{Finding, GapKind, RiskLevel, Scope, Stage, has_pseudonym};
 use crate::sources::{Target, Window};
 use crate::trace::History;
 
@@ -127,7 +127,8 @@ async fn named(look: &mut Look<'_>) -> Progress {
     fetched?;
 
     let of_traces = look.haul.iter().filter_map(|(_, spans)| spans.outline.session.as_deref().map(String::from));
-    let sessions = distinct(look.scope.named_sessions.iter().cloned().chain(of_traces));
+    let named = look.scope.named_sessions.iter().filter(|session| !has_pseudonym(session));
+    let sessions = distinct(named.cloned().chain(of_traces));
     for session in sessions.iter().take(MAX_SESSIONS) {
         look.fetch_session(session, time_of_session(look, session)).await?;
     }
@@ -139,7 +140,7 @@ async fn resources(look: &mut Look<'_>) -> Progress {
     let (manifest, named_traces) = (look.inquiry.manifest.clone(), look.scope.named_traces.clone());
     let mutated = look.haul.with_history(move |history| mutated_values(&history, &manifest, &named_traces)).await;
     let named = look.inquiry.resources.iter().filter_map(|name| name.rsplit('/').find(|part| !part.is_empty()));
-    let values = named.filter(|key| !key.contains('*')).map(String::from).chain(mutated);
+    let values = named.filter(|key| !key.contains('*') && !has_pseudonym(key)).map(String::from).chain(mutated);
     let values = distinct(values.filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len())));
 
     // A named trace may be older than the window, and its rival with it.
@@ -156,7 +157,8 @@ async fn service(look: &mut Look<'_>) -> Progress {
         adopt_services(look);
     }
     // With no service to go by, every agent's findings would land on an incident that concerns none of them.
-    if look.services.is_empty() {
+    // A pseudonym cannot be searched for, though: it can only be recognised.
+    if look.services.is_empty() && !look.scope.names_pseudonyms() {
         return Ok(());
     }
     look.sweep(Target::ToolCalls, Sweep::in_slices(look.inquiry.window, look.inquiry.anchor)).await
@@ -213,7 +215,7 @@ fn is_fetched(look: &Look<'_>, session: &str) -> bool {
 async fn would_be_findings(look: &Look<'_>) -> Vec<Finding> {
     // A bulk excerpt can show as possible what the whole trace proves, so the highest bar is not applied yet.
     let risk_level = if look.inquiry.risk_level == RiskLevel::Low { RiskLevel::Low } else { RiskLevel::Medium };
-    let (_, report) = look.analyze(risk_level, Scope { sampled: false, ..look.scope.clone() }).await;
+    let (_, report) = look.analyze(risk_level, Scope { sampled: false, ..look.scope.clone() }, None).await;
     report.active_findings().cloned().collect()
 }
 

@@ -1,6 +1,7 @@
 //! Has a report explained, and commits it with its evidence, its requests for review and its messages.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter::successors;
 
 use serde_json::json;
 
@@ -11,8 +12,10 @@ use crate::explain::{Attempt, Explanation, Outcome};
 use crate::report::{Report, Severity};
 use crate::sinks::News;
 use crate::store::{self, AuditEvent, Conclusion, Json, Lease, NewDelivery, ReviewCause, ReviewRequest, Step, Store};
-use crate::trace::{History, PlainCall};
+use crate::trace::{History, PlainCall, ToolCall};
 use crate::webhooks::Window;
+
+const MAX_ENCLOSING_CALLS: usize = 8;
 
 /// An investigation whose looking is over.
 pub(super) struct Case<'a> {
@@ -25,6 +28,7 @@ pub(super) struct Case<'a> {
 
 impl Pipeline {
     pub(super) async fn conclude(&self, mut case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
+        case.redact(store)?;
         let explanation = self.explain(&mut case, store).await?;
         let (conclusion, reviews) =
             (case.conclusion(explanation.as_ref())?, review_requests(&case.report, explanation.as_ref()));
@@ -90,6 +94,15 @@ impl Pipeline {
 }
 
 impl Case<'_> {
+    /// The look redacted what came from the traces. This is for what came from the incident.
+    fn redact(&mut self, store: &Store) -> store::Result<()> {
+        self.located.trigger = store.redacted_json(&Json::of(&self.located.trigger)?)?.parse()?;
+        for gap in &mut self.report.coverage.gaps {
+            gap.cause = store.redacted(&gap.cause).into_owned();
+        }
+        Ok(())
+    }
+
     fn conclusion(&self, explanation: Option<&Explanation>) -> store::Result<Conclusion> {
         let Self { located, scope, window, report, .. } = self;
         Ok(Conclusion {
@@ -106,16 +119,22 @@ impl Case<'_> {
                 "manifest_sha256": scope.manifest_sha256,
                 "detector_version": report.detector_version,
                 "model_outcome": explanation.map(|explanation| explanation.outcome),
+                "model_answers_shared": explanation.map(|explanation| &explanation.shared),
             }),
         })
     }
 
-    /// Each finding's calls, in the plain format.
+    /// Each finding's calls, in the plain format, with the calls that enclose them and so tell sub-agents apart.
     fn evidence(&self) -> BTreeMap<&str, Vec<PlainCall<'_>>> {
         let calls: HashMap<_, _> = self.history.calls.iter().map(|call| ((&*call.trace_id, &*call.id), call)).collect();
         let by_finding = self.report.findings.iter().map(|finding| {
             let ids = finding.tool_calls_involved.iter().map(|call| (&*call.trace_id, &*call.tool_call_id));
-            (&*finding.finding_id, ids.filter_map(|id| calls.get(&id).copied()).map(PlainCall::from).collect())
+            let parent = |call: &&ToolCall| calls.get(&(&*call.trace_id, call.parent.as_deref()?)).copied();
+            let lineages = ids.flat_map(|id| successors(calls.get(&id).copied(), parent).take(MAX_ENCLOSING_CALLS + 1));
+            // The lines of one turn are read back as the order in which its calls were issued.
+            let in_order: BTreeMap<_, _> =
+                lineages.map(|call| ((call.turn(), call.position, &call.trace_id, &call.id), call)).collect();
+            (&*finding.finding_id, in_order.into_values().map(PlainCall::from).collect())
         });
         by_finding.collect()
     }

@@ -7,10 +7,12 @@ mod conclude;
 mod deliver;
 mod investigate;
 mod locate;
+mod once;
 mod scope;
 mod workers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use self::deliver::Deliver;
 use self::investigate::Investigate;
@@ -43,17 +45,19 @@ pub struct Pipeline {
     sinks: Vec<Arc<Sink>>,
     /// Where a note's reader can see its evidence, if anywhere.
     pages: Option<BaseUrl>,
+    erase_after: Option<Duration>,
 }
 
 impl Pipeline {
     /// Reads the manifests and prompts. It sends nothing.
     pub fn new(config: &Config, clock: Clock) -> Result<Self, SetupError> {
-        let client = Client::new(clock.clone())?;
+        let client = Client::with_settings(clock.clone(), &config.http)?;
         Ok(Self {
             scopes: Scopes::new(config, &client, &clock)?,
             explainer: config.model().map(|model| Explainer::new(model, &config.folder, &client)).transpose()?,
             sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
             pages: config.public_url.clone().filter(|_| config.access.is_some()),
+            erase_after: config.retention.erase_after,
             clock,
         })
     }
@@ -65,8 +69,21 @@ impl Pipeline {
             let deliver = Deliver { sink: sink.clone(), store: store.clone(), clock: self.clock.clone() };
             workers.staff(Lane::of_sink(&sink.name), deliver);
         }
-        workers.staff(Lane::investigations(), Investigate { pipeline: self, store: store.clone() });
+        if let Some(age) = self.erase_after {
+            workers.erase_older_than(age);
+        }
         workers
+            .staff(Lane::investigations(), Investigate { pipeline: self.redacting_like(store), store: store.clone() });
+        workers
+    }
+
+    /// The key may be in the database, so it is not known until that is open.
+    fn redacting_like(mut self, store: &Store) -> Self {
+        if let Some(redactor) = store.redactor() {
+            self.scopes.redact_with(redactor);
+            self.explainer.iter_mut().for_each(|explainer| explainer.redact_with(redactor));
+        }
+        self
     }
 }
 
@@ -75,6 +92,7 @@ pub async fn submit(store: &Store, sender: &str, event_id: &str, trigger: &Trigg
     let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
     let accepted =
         store.accept(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await?;
-    tracing::info!(investigation = accepted.id, incident = %trigger.incident, repeat = accepted.is_repeat, "accepted");
+    let incident = store.redacted(&trigger.incident.to_string()).into_owned();
+    tracing::info!(investigation = accepted.id, %incident, repeat = accepted.is_repeat, "accepted");
     Ok(accepted.id)
 }

@@ -13,7 +13,7 @@ use crate::config::{self, Config, InvestigationSettings, ServiceSettings};
 use crate::gather::{Gathered, Gatherer, Inquiry};
 use crate::http::Client;
 use crate::manifest::Manifest;
-use crate::report::RiskLevel;
+use crate::report::{Redactor, RiskLevel};
 use crate::sources;
 use crate::webhooks::{Clues, Window};
 
@@ -34,14 +34,14 @@ pub(super) struct Scope {
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
     risk_level: RiskLevel,
-    sources: BTreeMap<String, Arc<Gatherer>>,
+    sources: BTreeMap<String, Gatherer>,
     names: Vec<String>,
     environment: Option<String>,
 }
 
 impl Scopes {
     pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
-        let connect = |settings| Arc::new(Gatherer::new(settings, client, clock.clone()));
+        let connect = |settings| Gatherer::new(settings, client, clock.clone());
         let unlisted = Scope {
             is_listed: false,
             settings: config.investigation,
@@ -56,6 +56,11 @@ impl Scopes {
         let listed =
             config.services.iter().map(|(name, service)| Ok((name.clone(), unlisted.narrowed(name, service)?)));
         Ok(Self { listed: listed.collect::<Result<_, config::Error>>()?, unlisted })
+    }
+
+    pub fn redact_with(&mut self, redactor: &Redactor) {
+        let scopes = self.listed.values_mut().chain([&mut self.unlisted]);
+        scopes.flat_map(|scope| scope.sources.values_mut()).for_each(|source| source.redact_with(redactor));
     }
 
     /// The scope of the first of an incident's services that is listed.

@@ -15,6 +15,7 @@ use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
 
 /// Our own jobs wake their lane. This only finds those that another process queued and then left.
 const LONGEST_NAP: Duration = Duration::from_secs(10);
+const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
 
 /// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
@@ -49,6 +50,21 @@ impl Workers {
 
     pub(super) fn staff(&self, lane: Lane, job: impl Job) {
         self.tasks.spawn(self.clone().dispatch(lane, Arc::new(job)));
+    }
+
+    /// Erases trace data as it reaches this age, starting now.
+    pub(super) fn erase_older_than(&self, age: Duration) {
+        let (store, clock) = (self.store.clone(), self.clock.clone());
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
+            loop {
+                match store.erase_before(clock.now() - age).await {
+                    Ok(0) => {}
+                    Ok(records) => tracing::info!(records, "erased, as [retention] asks"),
+                    Err(error) => tracing::error!(%error, "old trace data could not be erased yet"),
+                }
+                timeout(TIME_BETWEEN_ERASURES, store.changed(&Lane::retention())).await.ok();
+            }
+        }));
     }
 
     /// Claims nothing more, and waits for the jobs in hand.
@@ -90,7 +106,7 @@ impl Workers {
 }
 
 /// Runs one job for as long as its lease can be kept.
-async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
+pub(super) async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
     let result = tokio::select! {
         biased;
         result = run_contained(&*job, &lease) => result,

@@ -6,23 +6,31 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use wildmatch::WildMatch;
 
+use super::redaction::HistoryMask;
 use super::{
-    Coverage, Evidence, Finding, Options, Report, RiskLevel, Scope, Severity, Summary, Suppressed, Verdict, coverage,
+    Coverage, Evidence, Finding, Options, Redactor, Report, RiskLevel, Scope, Severity, Summary, Suppressed, Verdict,
+    coverage,
 };
-use crate::detect::{self, Context, count};
+use crate::detect::{self, Context, Mask, Unmasked, count};
 use crate::manifest::{Access, Manifest};
-use crate::trace::History;
+use crate::trace::text::one_line;
+use crate::trace::{History, ToolCall};
 
 const SCHEMA_VERSION: &str = "1";
+const MAX_EXAMPLE_CHARS: usize = 300;
 
 /// Finds the races in a history. The same input always gives the same report.
 pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Report {
     let scope = &options.scope;
     let interpretation = manifest.interpret(history);
-    let (is_whole, is_named) = (|session: &str| scope.is_whole(session), names(scope));
+    let (is_whole, is_named) = (|session: &str| scope.is_whole(session), names(scope, options.redactor.as_ref()));
+    let mask = options.redactor.as_ref().map(|redactor| HistoryMask::new(redactor, &history.calls));
+    let mask_for = |calls: &[&ToolCall]| -> Box<dyn Mask> {
+        mask.as_ref().map_or(Box::new(Unmasked), |mask| Box::new(mask.around(calls)))
+    };
     let mut findings = detect::detect(
         &interpretation.accesses,
-        Context { history, manifest, is_whole: &is_whole, is_named: &is_named },
+        Context { history, manifest, is_whole: &is_whole, is_named: &is_named, mask_for: &mask_for },
     );
 
     let found = findings.len();
@@ -38,18 +46,28 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     findings
         .sort_by_cached_key(|finding| (finding.relevance, Reverse((finding.severity, finding.evidence)), finding.kind));
 
-    let coverage = coverage::of(history, &interpretation, options);
+    let mut coverage = coverage::of(history, &interpretation, options);
+    let mut trace_ids: Vec<String> = history.trace_ids.iter().map(ToString::to_string).collect();
+    let mut trace_id = scope.named_traces.first().or(trace_ids.first()).cloned();
+    if let Some(mask) = &mask {
+        mask.coverage(&mut coverage, history);
+        // A log without traces has its sessions' names for their ids.
+        mask.names(trace_ids.iter_mut().chain(&mut trace_id));
+    }
+    for example in coverage.gaps.iter_mut().flat_map(|gap| &mut gap.examples) {
+        *example = one_line(example, MAX_EXAMPLE_CHARS);
+    }
+
     let summary = summary(history, &findings, found - findings.len());
     let verdict = match () {
         () if !findings.is_empty() => Verdict::Findings,
         () if coverage.gaps.iter().any(|gap| gap.inconclusive) => Verdict::Inconclusive,
         () => Verdict::Clean,
     };
-    let trace_ids: Vec<String> = history.trace_ids.iter().map(ToString::to_string).collect();
     Report {
         schema_version: SCHEMA_VERSION.to_owned(),
         detector_version: env!("CARGO_PKG_VERSION").to_owned(),
-        trace_id: scope.named_traces.first().or(trace_ids.first()).cloned(),
+        trace_id,
         trace_ids,
         analysis_timestamp: options.now,
         verdict,
@@ -62,15 +80,18 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
 }
 
 /// Whether the incident names an access's trace, session or resource. One that names nothing is about everything.
-fn names(scope: &Scope) -> impl Fn(&Access) -> bool {
+fn names(scope: &Scope, redactor: Option<&Redactor>) -> impl Fn(&Access) -> bool {
     let patterns: Vec<WildMatch> = scope.named_resources.iter().map(|name| WildMatch::new(name)).collect();
+    let redactor = redactor.filter(|_| scope.names_pseudonyms());
     move |Access { call, resource, .. }| {
+        let in_either_form = |name: &str, is_named: &dyn Fn(&str) -> bool| {
+            is_named(name) || redactor.is_some_and(|redactor| is_named(&redactor.text(name)))
+        };
+        let is_named_resource = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
         scope.names_nothing()
             || scope.named_traces.iter().any(|id| **id == *call.trace_id)
-            || scope.named_sessions.iter().any(|id| **id == *call.session)
-            || patterns
-                .iter()
-                .any(|pattern| pattern.matches(&resource.name) || resource.keys.iter().any(|key| pattern.matches(key)))
+            || in_either_form(&call.session, &|session| scope.named_sessions.iter().any(|id| id == session))
+            || resource.keys.iter().chain([&resource.name]).any(|name| in_either_form(name, &is_named_resource))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
 
-use super::{Gap, RiskLevel, Stage};
+use super::{Gap, Redactor, RiskLevel, Stage, has_pseudonym};
 
 /// How to analyse a history.
 #[derive(Clone, Debug)]
@@ -12,18 +12,24 @@ pub struct Options {
     pub(crate) now: DateTime<Utc>,
     pub(crate) risk_level: RiskLevel,
     pub(crate) scope: Scope,
+    pub(crate) redactor: Option<Redactor>,
 }
 
 impl Options {
     /// The defaults. `now` dates the report, and decides which suppressions have run out.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self { now, risk_level: RiskLevel::default(), scope: Scope::default() }
+        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None }
     }
 
     /// Sets how much proof a finding needs to be reported.
     #[must_use]
     pub fn risk_level(self, risk_level: RiskLevel) -> Self {
         Self { risk_level, ..self }
+    }
+
+    /// Has the report redacted. It finds the same either way.
+    pub(crate) fn redactor(self, redactor: Option<Redactor>) -> Self {
+        Self { redactor, ..self }
     }
 }
 
@@ -49,6 +55,11 @@ pub(crate) struct Scope {
 impl Scope {
     pub(super) fn is_whole(&self, session: &str) -> bool {
         !self.sampled && self.whole_sessions.as_ref().is_none_or(|whole| whole.contains(session))
+    }
+
+    /// Whether the incident's own words were redacted, so that only a redacted name can equal them.
+    pub(crate) fn names_pseudonyms(&self) -> bool {
+        self.named_sessions.iter().chain(&self.named_resources).any(|name| has_pseudonym(name))
     }
 
     pub(super) fn names_nothing(&self) -> bool {

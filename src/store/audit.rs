@@ -34,7 +34,7 @@ impl AuditEvent {
         now: Timestamp,
     ) -> Result<()> {
         let hash = match &self.document {
-            Some(document) => Some(keep(connection, document).await?),
+            Some(document) => Some(keep(connection, document, now).await?),
             None => None,
         };
         sqlx::query("INSERT INTO audit (time, investigation_id, event, detail, document) VALUES ($1, $2, $3, $4, $5)")
@@ -50,10 +50,12 @@ impl AuditEvent {
 }
 
 /// Stores a document, and returns its hash.
-pub(super) async fn keep(connection: &mut AnyConnection, document: &Json) -> Result<String> {
+pub(super) async fn keep(connection: &mut AnyConnection, document: &Json, now: Timestamp) -> Result<String> {
     let hash = hex::encode(Sha256::digest(document.as_str()));
-    let insert = sqlx::query("INSERT INTO documents (hash, body) VALUES ($1, $2) ON CONFLICT (hash) DO NOTHING");
-    insert.bind(&hash).bind(document).execute(connection).await?;
+    let insert = sqlx::query(
+        "INSERT INTO documents (hash, body, kept_at) VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET kept_at = $3",
+    );
+    insert.bind(&hash).bind(document).bind(now).execute(connection).await?;
     Ok(hash)
 }
 

@@ -49,6 +49,12 @@ impl Database {
     }
 }
 
+/// Empties the write-ahead log, which still holds what has been deleted.
+pub(super) async fn forget_deleted(writer: &AnyPool) -> Result<()> {
+    writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+    Ok(())
+}
+
 fn sqlite_url(path: &Path) -> io::Result<String> {
     let file = Url::from_file_path(std::path::absolute(path)?).map_err(|()| io::ErrorKind::InvalidFilename)?;
     Ok(format!("sqlite://{}?mode=rwc", file.path()))
@@ -58,8 +64,12 @@ fn sqlite_pool(connections: u32) -> AnyPoolOptions {
     AnyPoolOptions::new().max_connections(connections).acquire_timeout(LONGEST_WAIT_FOR_CONNECTION).after_connect(
         |connection, _| {
             // FULL, because a 202 promises that the trigger will outlive a power cut.
+            // And `secure_delete`, because what is erased must not linger in the file's free pages.
             Box::pin(async {
-                connection.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await.map(drop)
+                connection
+                    .execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+                    .await
+                    .map(drop)
             })
         },
     )

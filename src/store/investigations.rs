@@ -40,6 +40,21 @@ pub struct Investigation {
     severity: Option<String>,
     created_at: Timestamp,
     updated_at: Timestamp,
+    /// When retention erased its trigger, title, report and evidence.
+    erased_at: Option<Timestamp>,
+}
+
+impl Investigation {
+    /// Its state, and the reason if there is one.
+    pub fn standing(&self) -> String {
+        self.reason.as_ref().map_or_else(|| self.state.clone(), |reason| format!("{}: {reason}", self.state))
+    }
+
+    /// Says that it was erased, if it was.
+    pub fn erasure(&self) -> Option<String> {
+        let day = DateTime::<Utc>::from(self.erased_at?).date_naive();
+        Some(format!("the report and its evidence were erased on {day}, as [retention] asks"))
+    }
 }
 
 /// The bulky parts of an investigation.
@@ -67,7 +82,7 @@ macro_rules! select_investigations {
     ($rest:literal) => {
         concat!(
             "SELECT i.id, CASE WHEN j.lease IS NOT NULL AND j.due_at > $1 THEN 'running' ELSE i.state END AS state,
-                    reason, sender, title, service, verdict, severity, created_at, updated_at
+                    reason, sender, title, service, verdict, severity, created_at, updated_at, erased_at
              FROM investigations i LEFT JOIN jobs j ON j.id = i.id ",
             $rest
         )
@@ -78,6 +93,8 @@ impl Store {
     /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
     pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
         let (fresh_id, now, lane) = (Uuid::now_v7().to_string(), self.now(), Lane::investigations());
+        let (trigger, event_id) = (self.redacted_json(&new.trigger)?, self.redacted(new.event_id));
+        let [title, service] = [new.title, new.service].map(|text| text.map(|text| self.redacted(text).into_owned()));
         let mut transaction = self.writer.begin().await?;
         // The idle update makes a repeat return the first one's id.
         let id: String = sqlx::query_scalar(
@@ -87,10 +104,10 @@ impl Store {
         )
         .bind(&fresh_id)
         .bind(new.sender)
-        .bind(new.event_id)
-        .bind(&new.trigger)
-        .bind(new.title)
-        .bind(new.service)
+        .bind(&*event_id)
+        .bind(&trigger)
+        .bind(title)
+        .bind(service)
         .bind(now)
         .fetch_one(&mut *transaction)
         .await?;
@@ -98,8 +115,11 @@ impl Store {
         let is_repeat = id != fresh_id;
         if !is_repeat {
             enqueue(&mut transaction, &id, &lane, now).await?;
-            let event = AuditEvent::new("triggered", json!({ "sender": new.sender, "event_id": new.event_id }));
-            event.with_document(new.trigger).append(&mut transaction, &id, now).await?;
+            let event = AuditEvent::new("triggered", json!({ "sender": new.sender, "event_id": event_id }));
+            if trigger.as_str() != new.trigger.as_str() {
+                self.raw_triggers.remember(&id, new.trigger);
+            }
+            event.with_document(trigger).append(&mut transaction, &id, now).await?;
         }
         transaction.commit().await?;
         self.wake(&lane);
@@ -118,11 +138,11 @@ impl Store {
         Ok(query.fetch_all(&self.readers).await?)
     }
 
-    /// The trigger of an investigation that exists, and when it arrived.
+    /// The trigger of an investigation that exists, and when it arrived. It is redacted unless we took it in.
     pub async fn trigger(&self, id: &str) -> Result<(Json, DateTime<Utc>)> {
         let query = sqlx::query_as("SELECT trigger_json, created_at FROM investigations WHERE id = $1").bind(id);
         let (trigger, received_at): (Json, Timestamp) = query.fetch_one(&self.readers).await?;
-        Ok((trigger, received_at.into()))
+        Ok((self.raw_triggers.get(id).unwrap_or(trigger), received_at.into()))
     }
 
     /// The documents of an investigation that exists.
@@ -138,26 +158,29 @@ impl Store {
 impl Step<'_> {
     /// Records why the investigation has to run again.
     pub async fn defer_investigation(&mut self, reason: &str, until: DateTime<Utc>) -> Result<()> {
+        let reason = &*self.store.redacted(reason);
         self.set_state("queued", Some(reason)).await?;
         self.audit(AuditEvent::new("deferred", json!({ "reason": reason, "until": Timestamp::from(until) }))).await
     }
 
     /// Records that the incident is none of our business.
     pub async fn skip_investigation(&mut self, reason: &str) -> Result<()> {
+        let reason = &*self.store.redacted(reason);
         self.set_state("skipped", Some(reason)).await?;
         self.audit(AuditEvent::new("skipped", json!({ "reason": reason }))).await
     }
 
     /// Records that racemark itself could not carry the investigation through.
     pub async fn fail_investigation(&mut self, reason: &str) -> Result<()> {
+        let reason = &*self.store.redacted(reason);
         self.set_state("failed", Some(reason)).await?;
         self.audit(AuditEvent::new("failed", json!({ "reason": reason }))).await
     }
 
     /// Records the report.
     pub async fn conclude_investigation(&mut self, conclusion: Conclusion) -> Result<()> {
-        let report = keep(&mut self.transaction, &conclusion.report).await?;
-        let evidence = keep(&mut self.transaction, &conclusion.evidence).await?;
+        let report = keep(&mut self.transaction, &conclusion.report, self.now).await?;
+        let evidence = keep(&mut self.transaction, &conclusion.evidence, self.now).await?;
         sqlx::query("UPDATE investigations SET verdict = $1, severity = $2, report = $3, evidence = $4 WHERE id = $5")
             .bind(conclusion.verdict)
             .bind(conclusion.severity)

@@ -8,7 +8,10 @@ mod columns;
 mod database;
 mod investigations;
 mod outbox;
+mod privacy;
 mod queue;
+mod requeue;
+mod retention;
 mod reviews;
 #[cfg(test)]
 mod tests;
@@ -24,10 +27,14 @@ use self::columns::Timestamp;
 pub use self::database::Database;
 pub use self::investigations::{Conclusion, Documents, Investigation, NewInvestigation};
 pub use self::outbox::{DeliveryStatus, NewDelivery};
+use self::privacy::RawTriggers;
+pub use self::privacy::random_key;
 use self::queue::Bells;
 pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
+pub use self::requeue::Requeued;
 pub use self::reviews::{Review, ReviewCause, ReviewRequest};
 use crate::clock::Clock;
+use crate::report::Redactor;
 
 /// Why something could not be read or stored.
 #[derive(Debug, thiserror::Error)]
@@ -58,13 +65,15 @@ pub struct Store {
     readers: AnyPool,
     bells: Arc<Bells>,
     clock: Clock,
+    redactor: Option<Redactor>,
+    raw_triggers: Arc<RawTriggers>,
 }
 
 impl Store {
     /// Connects, creating the database and its tables if need be.
     pub async fn open(database: &Database, clock: Clock) -> Result<Self> {
         let (writer, readers) = database.connect().await?;
-        Ok(Self { writer, readers, bells: Arc::default(), clock })
+        Ok(Self { writer, readers, bells: Arc::default(), clock, redactor: None, raw_triggers: Arc::default() })
     }
 
     /// Succeeds if the database answers.

@@ -34,7 +34,7 @@ pub struct Delivery {
 /// How far a message has got, as the API shows it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
 pub struct DeliveryStatus {
-    id: String,
+    pub id: String,
     pub sink: String,
     pub topic: String,
     pub state: String,
@@ -69,7 +69,7 @@ impl Store {
 impl Step<'_> {
     /// Puts a message of this job's investigation in the outbox.
     pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
-        let payload = keep(&mut self.transaction, &new.payload).await?;
+        let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
         let written = sqlx::query(
             "INSERT INTO deliveries (id, investigation_id, sink, topic, payload, merit, gist, state, updated_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', $8)
@@ -115,13 +115,14 @@ impl Step<'_> {
 
     /// Commits that the message will not be tried again.
     pub async fn undeliverable(self, delivery: &Delivery, reason: &str) -> Result<()> {
+        let reason = &*self.store.redacted(reason);
         let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "reason": reason });
         self.end_delivery(delivery, "failed", Some(reason), AuditEvent::new("delivery_failed", detail)).await
     }
 
     /// Commits that the message is to be tried again at `due`.
     pub async fn defer_delivery(mut self, delivery: &Delivery, reason: &str, due: DateTime<Utc>) -> Result<()> {
-        let until = Timestamp::from(due);
+        let (reason, until) = (&*self.store.redacted(reason), Timestamp::from(due));
         let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "reason": reason, "until": until });
         self.record_attempt(delivery, "queued", Some(reason), AuditEvent::new("delivery_deferred", detail)).await?;
         self.retry_at(due).await

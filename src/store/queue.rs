@@ -27,6 +27,11 @@ impl Lane {
         Self("investigations".into())
     }
 
+    /// It has no jobs, only a bell.
+    pub fn retention() -> Self {
+        Self("retention".into())
+    }
+
     pub fn of_sink(name: &str) -> Self {
         Self(format!("sinks.{name}"))
     }
@@ -51,19 +56,41 @@ pub struct Lease {
     pub takeovers: u32,
 }
 
-impl Store {
-    /// Leases the job that has been due for longest, if any is.
-    pub async fn claim(&self, lane: &Lane) -> Result<Option<Lease>> {
-        let claim = sqlx::query_as(
+macro_rules! claim_where {
+    ($condition:literal) => {
+        concat!(
             "UPDATE jobs
              SET lease = $1, due_at = $2, claims = claims + 1,
                  takeovers = takeovers + CASE WHEN lease IS NULL THEN 0 ELSE 1 END
-             WHERE id = (SELECT id FROM jobs WHERE lane = $3 AND due_at <= $4 ORDER BY due_at LIMIT 1)
+             WHERE id = (SELECT id FROM jobs WHERE ",
+            $condition,
+            " AND due_at <= $4 ORDER BY due_at LIMIT 1)
              RETURNING id, lane, lease, claims, failures, takeovers",
-        );
-        let claim = claim.bind(Uuid::new_v4().to_string()).bind(self.lease_expiry()).bind(lane).bind(self.now());
+        )
+    };
+}
+
+impl Store {
+    /// Leases the job that has been due for longest, if any is.
+    pub async fn claim(&self, lane: &Lane) -> Result<Option<Lease>> {
+        self.lease(claim_where!("lane = $3"), &lane.0).await
+    }
+
+    /// Leases this job, if it is due.
+    pub async fn claim_job(&self, id: &str) -> Result<Option<Lease>> {
+        self.lease(claim_where!("id = $3"), id).await
+    }
+
+    async fn lease(&self, claim: &'static str, wanted: &str) -> Result<Option<Lease>> {
+        let claim = sqlx::query_as(claim).bind(Uuid::new_v4().to_string()).bind(self.lease_expiry());
         // Read to the end: only then has the statement been committed.
-        Ok(claim.fetch_all(&self.writer).await?.pop())
+        Ok(claim.bind(wanted).bind(self.now()).fetch_all(&self.writer).await?.pop())
+    }
+
+    /// How often a job has failed; `None` once it is finished.
+    pub async fn failures_of(&self, id: &str) -> Result<Option<u32>> {
+        let query = sqlx::query_scalar("SELECT failures FROM jobs WHERE id = $1").bind(id);
+        Ok(query.fetch_optional(&self.readers).await?.map(|failures: i64| failures.try_into().unwrap_or(u32::MAX)))
     }
 
     /// Keeps the job for another [`LEASE_TERM`].
@@ -125,7 +152,7 @@ pub(super) async fn enqueue(connection: &mut AnyConnection, id: &str, lane: &Lan
 /// What one run of a job writes. Nothing is stored until the step says what becomes of the job.
 #[must_use]
 pub struct Step<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     pub(super) lease: &'a Lease,
     pub(super) transaction: Transaction<'static, Any>,
     pub(super) now: Timestamp,
@@ -136,6 +163,7 @@ impl Step<'_> {
     /// Commits, and ends the job.
     pub async fn finish(mut self) -> Result<()> {
         sqlx::query("DELETE FROM jobs WHERE id = $1").bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        self.store.raw_triggers.forget(&self.lease.id);
         self.commit().await
     }
 

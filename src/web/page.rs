@@ -20,6 +20,7 @@ fn render(Dossier { investigation, documents, deliveries, reviews }: &Dossier) -
     let heading = investigation.title.as_deref().unwrap_or("Investigation");
     let mut sections =
         vec![format!("{heading}\n{}", status(&investigation.id, &investigation.state, &investigation.reason))];
+    sections.extend(investigation.erasure().map(|erasure| format!("Nothing more can be shown: {erasure}.")));
     if let Some(report) = &documents.report {
         sections.push(unstyled(&report.parse()?));
     }

@@ -52,13 +52,15 @@ impl Service {
         clock: Clock,
     ) -> Result<Self, StartError> {
         let pipeline = Pipeline::new(&config, clock.clone())?;
-        let Config { listen, database, webhooks, access, sinks, .. } = config;
+        let Config { listen, database, webhooks, access, sinks, redaction, .. } = config;
 
         let cannot_listen = |error| StartError::Listen { address: listen.clone(), error };
         let listener = bind(&listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let store = Store::open(&database, clock.clone()).await;
-        let store = store.map_err(|error| StartError::Database { database: database.to_string(), error })?;
+        let cannot_open = |error| StartError::Database { database: database.to_string(), error };
+        let store = Store::open(&database, clock.clone()).await.map_err(cannot_open)?;
+        let redactor = redaction.redactor(store.redaction_key()).await.map_err(cannot_open)?;
+        let store = store.redacting(redactor);
 
         let sink_names = sinks.into_keys().collect();
         let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names });

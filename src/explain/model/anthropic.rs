@@ -1,5 +1,6 @@
 //! Anthropic's Messages API.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,13 +11,18 @@ use crate::http::{Api, Auth, BaseUrl, Client, Failure, Reason, Reply, Request, S
 const BILLING_CODES: &[&str] = &["enforced_spend_limit_reached", "contract_spend_limit_reached"];
 
 /// The keys of `type = "anthropic"`. There is no temperature: the current API refuses one.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Anthropic {
+    /// The API's address.
     url: BaseUrl,
+    /// The API key.
     token: Option<Secret>,
+    /// The `anthropic-version` header.
     api_version: String,
+    /// How the model is made to answer in JSON.
     output: Output,
+    /// Passed on as it is.
     reasoning_effort: Option<String>,
 }
 
@@ -33,7 +39,7 @@ impl Default for Anthropic {
 }
 
 /// How the model is made to answer in JSON.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Output {
     Schema,

@@ -6,6 +6,7 @@ mod openai;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use crate::http::{Api, Client, Failure, Reply, Request};
 const MAX_REPLY_BYTES: usize = 2 << 20;
 
 /// The APIs that `type` can name.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Provider {
     /// OpenAI, Azure OpenAI and compatible servers.

@@ -1,5 +1,6 @@
 //! OpenAI's Chat Completions, as served by OpenAI, Azure, llama.cpp, vLLM and Ollama.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,16 +20,22 @@ const BILLING_CODES: &[&str] = &[
 const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
 
 /// The keys of `type = "openai"`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OpenAi {
+    /// The API's address.
     url: BaseUrl,
+    /// The API key.
     token: Option<Secret>,
+    /// The header that carries `token`: `"api-key"` for Azure's dated API.
     token_header: TokenHeader,
+    /// How the model is made to answer in JSON.
     output: Output,
+    /// The field that caps the answer: `"max_tokens"` for Ollama.
     max_tokens_field: MaxTokensField,
     /// Current hosted models refuse any, so none is sent unless it is set.
     temperature: Option<f64>,
+    /// Passed on as it is.
     reasoning_effort: Option<String>,
 }
 
@@ -46,7 +53,7 @@ impl Default for OpenAi {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum TokenHeader {
     Authorization,
@@ -54,7 +61,7 @@ enum TokenHeader {
 }
 
 /// How the server is made to answer in JSON.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Output {
     Schema,
@@ -62,7 +69,7 @@ enum Output {
     Prompt,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum MaxTokensField {
     MaxCompletionTokens,

@@ -1,0 +1,50 @@
+//! One investigation, carried through by the process that asked for it, with the service's own jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::deliver::Deliver;
+use super::investigate::Investigate;
+use super::workers::{Job, supervise};
+use super::{Pipeline, submit};
+use crate::store::{self, Store};
+use crate::webhooks::Trigger;
+
+/// A running service may take a job first, and cannot tell us when it is done.
+const POLL: Duration = Duration::from_millis(100);
+
+impl Pipeline {
+    /// The names of the sinks that know incidents by an id.
+    pub fn trackers(&self) -> Vec<&str> {
+        self.sinks.iter().filter(|sink| sink.tracker().is_some()).map(|sink| sink.name.as_str()).collect()
+    }
+
+    /// Investigates, and returns the investigation's id. With `post`, each of its messages is also tried once.
+    pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
+        let (sinks, clock) = (if post { self.sinks.clone() } else { Vec::new() }, self.clock.clone());
+        let investigate = Arc::new(Investigate { pipeline: self.redacting_like(store), store: store.clone() });
+        let id = submit(store, "command", event_id, trigger).await?;
+        see_through(store, &id, investigate, u32::MAX).await?;
+
+        for delivery in store.deliveries_of(&id).await? {
+            if let Some(sink) = sinks.iter().find(|sink| sink.name == delivery.sink) {
+                let deliver = Deliver { sink: sink.clone(), store: store.clone(), clock: clock.clone() };
+                see_through(store, &delivery.id, Arc::new(deliver), 1).await?;
+            }
+        }
+        Ok(id)
+    }
+}
+
+/// Runs a job whenever it is due, until it is finished or has failed `max_failures` times.
+async fn see_through(store: &Store, id: &str, job: Arc<impl Job>, max_failures: u32) -> store::Result<()> {
+    while store.failures_of(id).await?.is_some_and(|failures| failures < max_failures) {
+        match store.claim_job(id).await? {
+            Some(lease) => supervise(store.clone(), job.clone(), lease).await,
+            None => sleep(POLL).await,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Values that are private because of where a call had them, and finding them again in any text.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use serde_json::Value;
+
+use super::shapes::stands_alone;
+use super::{FieldPath, Sort, Span, has_pseudonym, names};
+use crate::manifest::{Datum, descendants, leaves};
+use crate::trace::{ToolCall, is_placeholder, parse_text};
+
+/// How many times over JSON is looked for inside a string.
+const MAX_ENCODINGS: usize = 3;
+
+/// A shorter value counts only as the whole of a text, and one this long also as a word in it.
+const SHORTEST_WORD: usize = 3;
+/// A value this long does not occur by chance, even inside a word.
+const SHORTEST_FRAGMENT: usize = 12;
+
+#[derive(Clone, Default)]
+pub(super) struct Known(BTreeMap<String, Sort>);
+
+impl Known {
+    /// Adds the private values of a call, as far as they are `wanted`.
+    pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath], wanted: fn(&str) -> bool) {
+        let mut add = |value: &Value, sort: Sort| {
+            let spellings = leaves(value).flat_map(|leaf| spellings(leaf, sort));
+            for text in spellings.filter(|text| wanted(text) && is_a_value(text)) {
+                self.0.entry(text).and_modify(|known| *known = sort.min(*known)).or_insert(sort);
+            }
+        };
+        for payload in [&call.args.value, &call.result.value] {
+            each_document(payload, MAX_ENCODINGS, &mut |document| {
+                descendants(document).flat_map(private_fields).for_each(|(value, sort)| add(value, sort));
+            });
+        }
+        for path in paths {
+            each_document(path.root(call), MAX_ENCODINGS, &mut |document| {
+                path.within.query(document).into_iter().for_each(|value| add(value, Sort::Personal));
+            });
+        }
+    }
+
+    pub(super) fn find(&self, text: &str) -> Vec<Span> {
+        let (mut spans, mut start) = (Vec::new(), 0);
+        while start < text.len() && !self.0.is_empty() {
+            let found = self.longest_prefix(&text[start..]).map(|(length, sort)| (start..start + length, sort));
+            let found = found.filter(|(at, _)| match at.len() {
+                ..SHORTEST_WORD => at.len() == text.len(),
+                SHORTEST_WORD..SHORTEST_FRAGMENT => stands_alone(text, at),
+                _ => true,
+            });
+            start = found.as_ref().map_or_else(|| text.ceil_char_boundary(start + 1), |(at, _)| at.end);
+            spans.extend(found);
+        }
+        spans
+    }
+
+    /// A prefix of `text` sorts before it, and whatever sorts between the two starts with that prefix too.
+    fn longest_prefix(&self, mut text: &str) -> Option<(usize, Sort)> {
+        loop {
+            let (value, sort) = self.0.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            let shared = value.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
+            if shared == value.len() {
+                return Some((shared, *sort));
+            }
+            text = &text[..text.floor_char_boundary(shared)];
+        }
+    }
+}
+
+/// Visits a value, and the JSON in its strings, which is how MCP wraps a result.
+fn each_document(value: &Value, depth: usize, visit: &mut dyn FnMut(&Value)) {
+    visit(value);
+    let Some(depth) = depth.checked_sub(1) else { return };
+    for (inner, _) in leaves(value).filter_map(Value::as_str).filter_map(parse_text) {
+        each_document(&inner, depth, visit);
+    }
+}
+
+fn private_fields(object: &Value) -> impl Iterator<Item = (&Value, Sort)> {
+    let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    // As in a list of headers or of variables.
+    let pair = object.get("value").and_then(|value| Some((object.get("name").or(object.get("key"))?.as_str()?, value)));
+    let named = fields.chain(pair).filter_map(|(name, value)| Some((value, names::sort_of(name)?)));
+    // A `phone` may be a product, and a `mobile` a setting.
+    named.filter(|(value, sort)| match value {
+        _ if *sort == Sort::Secret => true,
+        Value::String(text) => text.bytes().filter(u8::is_ascii_digit).count() >= 4,
+        other => !other.is_object(),
+    })
+}
+
+/// The ways in which a value may be written elsewhere.
+fn spellings(leaf: &Value, sort: Sort) -> Vec<String> {
+    let text = match leaf {
+        Value::Number(number) => return vec![number.to_string(), Datum::from(leaf).to_string()],
+        Value::String(text) => text.trim(),
+        _ => return Vec::new(),
+    };
+    let quoted = Value::from(text).to_string();
+    let mut spellings = vec![text.to_owned(), quoted[1..quoted.len() - 1].to_owned(), Datum::from(leaf).to_string()];
+    if let Some((scheme, token)) = text.split_once(' ').filter(|_| sort == Sort::Secret) {
+        let is_scheme = ["bearer", "basic", "token"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        spellings.extend(is_scheme.then(|| token.to_owned()));
+    }
+    spellings
+}
+
+fn is_a_value(text: &str) -> bool {
+    !text.trim().is_empty() && !is_placeholder(text) && !has_pseudonym(text)
+}

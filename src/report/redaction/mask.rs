@@ -1,0 +1,145 @@
+//! A redactor that has read a history, and so knows which of its values are private by name.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::Redactor;
+use super::known::Known;
+use crate::detect::Mask;
+use crate::report::{Coverage, GapKind, Report};
+use crate::trace::{History, Name, Origin, Payload, ToolCall};
+
+/// A shorter private value, such as a PIN, equals some amount or id in any large history. It is hidden only in the
+/// calls around it.
+const SHORTEST_UNMISTAKABLE: usize = 6;
+
+#[derive(Clone)]
+pub(in crate::report) struct HistoryMask {
+    redactor: Redactor,
+    everywhere: Arc<Known>,
+    nearby: Known,
+}
+
+impl HistoryMask {
+    pub fn new<'c>(redactor: &Redactor, calls: impl IntoIterator<Item = &'c ToolCall>) -> Self {
+        let mut everywhere = Known::default();
+        for call in calls {
+            everywhere.learn(call, &redactor.paths, |value| value.len() >= SHORTEST_UNMISTAKABLE);
+        }
+        Self { redactor: redactor.clone(), everywhere: everywhere.into(), nearby: Known::default() }
+    }
+
+    /// The mask for text about these calls.
+    pub fn around(&self, calls: &[&ToolCall]) -> Self {
+        let mut mask = self.clone();
+        for call in calls {
+            mask.nearby.learn(call, &self.redactor.paths, |value| value.len() < SHORTEST_UNMISTAKABLE);
+        }
+        mask
+    }
+
+    /// Stores' complaints and sessions' names end up here.
+    pub fn coverage(&self, coverage: &mut Coverage, history: &History) {
+        for gap in &mut coverage.gaps {
+            // These have been cut, so they are taken again from their source.
+            if gap.kind == GapKind::UnreadableSpan {
+                gap.examples = history.unreadable.iter().take(gap.examples.len()).cloned().collect();
+            }
+            self.names(gap.examples.iter_mut().chain([&mut gap.cause]));
+        }
+        self.names(coverage.stages.iter_mut().map(|stage| &mut stage.detail));
+    }
+
+    pub fn names<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
+        for text in texts {
+            *text = self.name(text).into_owned();
+        }
+    }
+
+    fn call(&self, call: &ToolCall) -> ToolCall {
+        let name = |name: &Name| Name::from(self.name(name));
+        let Origin { host, cwd, .. } = &*call.origin;
+        let origin = Origin { host: host.as_ref().map(name), cwd: cwd.as_ref().map(name), ..(*call.origin).clone() };
+        let mut change = call.change.clone();
+        if let Some(change) = &mut change {
+            change.resource = self.text(&change.resource).into_owned();
+            change.value = change.value.as_ref().map(|value| self.json(value));
+        }
+        ToolCall {
+            trace_id: name(&call.trace_id),
+            session: name(&call.session),
+            agent: call.agent.as_ref().map(name),
+            origin: origin.into(),
+            args: self.payload(&call.args),
+            result: self.payload(&call.result),
+            error: call.error.as_deref().map(|error| self.text(error).into_owned()),
+            attributes: None,
+            change,
+            ..call.clone()
+        }
+    }
+
+    fn payload(&self, payload: &Payload) -> Payload {
+        let value = self.json(&payload.value);
+        // The recorded text may spell a private value in a way that its parser knew and we do not.
+        let text = payload.text.as_deref().filter(|_| value == payload.value).map(|text| self.text(text).into());
+        Payload { value, text, cut: payload.cut }
+    }
+}
+
+impl Mask for HistoryMask {
+    fn name<'t>(&self, name: &'t str) -> Cow<'t, str> {
+        self.redactor.replace(name, |part| self.everywhere.find(part))
+    }
+
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.redactor.replace(text, |part| [self.everywhere.find(part), self.nearby.find(part)].concat())
+    }
+
+    fn json(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.text(text).into(),
+            Value::Number(number) => {
+                // A whole number may have been recorded as `4.0`.
+                match self.text(number.to_string().trim_end_matches(".0")) {
+                    Cow::Owned(pseudonym) => pseudonym.into(),
+                    Cow::Borrowed(_) => value.clone(),
+                }
+            }
+            Value::Array(items) => items.iter().map(|item| self.json(item)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (self.name(key), self.json(field))).collect(),
+            Value::Null | Value::Bool(_) => value.clone(),
+        }
+    }
+}
+
+impl Redactor {
+    /// The sessions that a redacted report's findings cite, fit to be stored and shown to a model.
+    pub(crate) fn excerpt(&self, history: &History, report: &Report) -> History {
+        if report.findings.is_empty() {
+            return History::default();
+        }
+        let mask = HistoryMask::new(self, &history.calls);
+        let cited = report.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
+        let ids: HashSet<&str> = cited.clone().map(|call| &*call.tool_call_id).collect();
+        let cited: HashSet<(&str, &str)> = cited.map(|call| (&*call.trace_id, &*call.tool_call_id)).collect();
+        let is_cited =
+            |call: &&ToolCall| ids.contains(&*call.id) && cited.contains(&(&*mask.name(&call.trace_id), &*call.id));
+        let witnesses: Vec<&ToolCall> = history.calls.iter().filter(is_cited).collect();
+        let sessions: HashSet<&Name> = witnesses.iter().map(|call| &call.session).collect();
+
+        let mask = mask.around(&witnesses);
+        let calls = history.calls.iter().filter(|call| sessions.contains(&call.session));
+        let mut definitions = history.definitions.clone();
+        mask.names(definitions.values_mut().map(|definition| &mut definition.description));
+        History {
+            calls: calls.map(|call| mask.around(&[call]).call(call)).collect(),
+            actors: history.actors.clone(),
+            definitions,
+            ..History::default()
+        }
+    }
+}

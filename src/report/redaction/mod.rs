@@ -1,0 +1,136 @@
+//! Redaction: secrets and personal data become pseudonyms such as `[email:3f2a9c1e5b2d]`.
+//!
+//! A value is private by its shape, or by the name or path under which some call had it. Either way it is replaced
+//! wherever it appears, and always before any text is cut: half a card number has no shape.
+
+mod known;
+mod mask;
+mod names;
+mod rules;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use hmac::{Hmac, KeyInit, Mac};
+use regex::Regex;
+use serde_json::Value;
+use sha2::Sha256;
+
+pub(super) use self::mask::HistoryMask;
+pub(crate) use self::rules::{FieldPath, Pattern};
+use crate::detect::Mask;
+
+static PSEUDONYM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\[(?:secret:[0-9a-f]{4}|(?:card|email|phone|iban|ssn|pii):[0-9a-f]{12})\]").expect("it is valid")
+});
+
+/// Whether redaction has replaced part of this text.
+pub(crate) fn has_pseudonym(text: &str) -> bool {
+    PSEUDONYM.is_match(text)
+}
+
+/// What a private value is. Where two sorts cover the same text, the earlier names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Sort {
+    Secret,
+    Card,
+    Email,
+    Phone,
+    Iban,
+    Ssn,
+    Personal,
+}
+
+impl Sort {
+    /// Its label, and how many bytes of the hash are shown.
+    fn format(self) -> (&'static str, usize) {
+        match self {
+            // Enough to tell two passwords apart, and too little to find one from, even with the key.
+            Self::Secret => ("secret", 2),
+            Self::Card => ("card", 6),
+            Self::Email => ("email", 6),
+            Self::Phone => ("phone", 6),
+            Self::Iban => ("iban", 6),
+            Self::Ssn => ("ssn", 6),
+            Self::Personal => ("pii", 6),
+        }
+    }
+}
+
+/// A private part of a text.
+type Span = (Range<usize>, Sort);
+
+/// A key, and the operator's own rules. Clones are cheap.
+#[derive(Clone)]
+pub struct Redactor {
+    hasher: Hmac<Sha256>,
+    patterns: Arc<[Pattern]>,
+    paths: Arc<[FieldPath]>,
+}
+
+impl Redactor {
+    pub(crate) fn new(key: &str, patterns: &[Pattern], paths: &[FieldPath]) -> Self {
+        let hasher = Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
+        Self { hasher, patterns: patterns.into(), paths: paths.into() }
+    }
+
+    /// Redacts, by shape alone, text that is not from a tool call. Doing so twice changes nothing more.
+    pub(crate) fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.replace(text, |_| Vec::new())
+    }
+
+    /// Like [`Self::text`], for every key and value.
+    pub(crate) fn json(&self, value: &Value) -> Value {
+        HistoryMask::new(self, []).json(value)
+    }
+
+    /// Replaces what has a private shape, and what `find_more` finds.
+    fn replace<'t>(&self, text: &'t str, find_more: impl Fn(&str) -> Vec<Span>) -> Cow<'t, str> {
+        let (mut redacted, mut copied, mut start) = (String::new(), 0, 0);
+        for kept in PSEUDONYM.find_iter(text).map(|found| found.range()).chain(std::iter::once(text.len()..text.len()))
+        {
+            let part = &text[start..kept.start];
+            let mut spans = shapes::find(part);
+            spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
+            spans.extend(find_more(part));
+            for (range, sort) in merged(spans) {
+                redacted.push_str(&text[copied..start + range.start]);
+                copied = start + range.end;
+                redacted.push_str(&self.pseudonym(&part[range], sort));
+            }
+            start = kept.end;
+        }
+        if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
+    }
+
+    fn pseudonym(&self, value: &str, sort: Sort) -> String {
+        let (label, bytes) = sort.format();
+        let hash = self.hasher.clone().chain_update(value).finalize().into_bytes();
+        format!("[{label}:{}]", hex::encode(&hash[..bytes]))
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+/// In order, with those that overlap made one, so that no part of either is left.
+fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.retain(|(range, _)| !range.is_empty());
+    spans.sort_by_key(|(range, _)| range.start);
+    spans.dedup_by(|(next, next_sort), (range, sort)| {
+        let overlaps = next.start < range.end;
+        if overlaps {
+            (range.end, *sort) = (range.end.max(next.end), (*sort).min(*next_sort));
+        }
+        overlaps
+    });
+    spans
+}

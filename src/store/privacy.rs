@@ -1,0 +1,77 @@
+//! The key of the pseudonyms, and the triggers whose private parts are held in memory only.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use uuid::Uuid;
+
+use super::{Json, Result, Store};
+use crate::report::Redactor;
+
+/// Past this the oldest is forgotten, as all are by a restart.
+const MAX_RAW_TRIGGERS: usize = 1000;
+
+/// A new key, of 244 bits from the system's generator.
+pub fn random_key() -> String {
+    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}
+
+impl Store {
+    /// The database's own key, which the first process to ask generates.
+    pub async fn redaction_key(&self) -> Result<String> {
+        // The idle update makes every later asker get the first one's key.
+        let query = sqlx::query_scalar(
+            "INSERT INTO generated_keys (name, value) VALUES ('redaction', $1)
+             ON CONFLICT (name) DO UPDATE SET value = generated_keys.value RETURNING value",
+        );
+        let mut transaction = self.writer.begin().await?;
+        let key = query.bind(random_key()).fetch_one(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(key)
+    }
+
+    /// Has triggers and reasons redacted on their way in. Reports and messages must arrive redacted.
+    #[must_use]
+    pub fn redacting(self, redactor: Option<Redactor>) -> Self {
+        Self { redactor, ..self }
+    }
+
+    pub fn redactor(&self) -> Option<&Redactor> {
+        self.redactor.as_ref()
+    }
+
+    pub fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.redactor().map_or(text.into(), |redactor| redactor.text(text))
+    }
+
+    pub fn redacted_json(&self, json: &Json) -> Result<Json> {
+        self.redactor().map_or_else(|| Ok(json.clone()), |redactor| Json::of(&redactor.json(&json.parse()?)))
+    }
+}
+
+/// Unfinished investigations' triggers as they arrived, since a trace store cannot be searched for a pseudonym.
+#[derive(Default)]
+pub(super) struct RawTriggers(Mutex<BTreeMap<String, Json>>);
+
+impl RawTriggers {
+    pub fn remember(&self, id: &str, trigger: Json) {
+        let mut triggers = self.lock();
+        triggers.insert(id.to_owned(), trigger);
+        if triggers.len() > MAX_RAW_TRIGGERS {
+            triggers.pop_first();
+        }
+    }
+
+    pub fn get(&self, id: &str) -> Option<Json> {
+        self.lock().get(id).cloned()
+    }
+
+    pub fn forget(&self, id: &str) {
+        self.lock().remove(id);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Json>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

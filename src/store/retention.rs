@@ -1,0 +1,56 @@
+//! Erases old trace data. The audit log is not touched, and keeps the hash of each document that is gone.
+
+use chrono::{DateTime, Utc};
+use serde_json::json;
+
+use super::{AuditEvent, Result, Store, Timestamp, database};
+
+/// Few enough rows that a webhook never waits long for the writer.
+const BATCH: i64 = 200;
+
+impl Store {
+    /// Erases what was finished before `cutoff`, and returns how many investigations and documents that was.
+    pub async fn erase_before(&self, cutoff: DateTime<Utc>) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            let erased = self.erase_investigations(cutoff.into()).await? + self.erase_documents(cutoff.into()).await?;
+            total += erased;
+            if erased == 0 {
+                break;
+            }
+        }
+        if total > 0 {
+            database::forget_deleted(&self.writer).await?;
+        }
+        Ok(total)
+    }
+
+    async fn erase_investigations(&self, cutoff: Timestamp) -> Result<u64> {
+        let (mut transaction, now) = (self.writer.begin().await?, self.now());
+        let erase = sqlx::query_scalar(
+            "UPDATE investigations SET erased_at = $1, trigger_json = 'null', title = NULL, report = NULL, evidence = NULL
+             WHERE id IN (SELECT id FROM investigations
+                          WHERE erased_at IS NULL AND updated_at < $2 AND state <> 'queued' LIMIT $3)
+             RETURNING id",
+        );
+        let ids: Vec<String> = erase.bind(now).bind(cutoff).bind(BATCH).fetch_all(&mut *transaction).await?;
+        for id in &ids {
+            let reasons = sqlx::query("UPDATE reviews SET reason = 'erased' WHERE investigation_id = $1");
+            reasons.bind(id).execute(&mut *transaction).await?;
+            AuditEvent::new("erased", json!({ "older_than": cutoff })).append(&mut transaction, id, now).await?;
+        }
+        transaction.commit().await?;
+        Ok(ids.len() as u64)
+    }
+
+    /// A message that has yet to be sent is spared until it has been.
+    async fn erase_documents(&self, cutoff: Timestamp) -> Result<u64> {
+        let erase = sqlx::query(
+            "DELETE FROM documents WHERE hash IN (
+                 SELECT hash FROM documents
+                 WHERE kept_at < $1 AND hash NOT IN (SELECT payload FROM deliveries JOIN jobs ON jobs.id = deliveries.id)
+                 LIMIT $2)",
+        );
+        Ok(erase.bind(cutoff).bind(BATCH).execute(&self.writer).await?.rows_affected())
+    }
+}
