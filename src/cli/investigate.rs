@@ -1,10 +1,138 @@
-//! `racemark investigate`.
+//! `racemark investigate`: one investigation now, against the real sources.
 
+use std::collections::BTreeMap;
+use std::io::{Write, stdout};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use chrono::{DateTime, Utc};
+use serde_json::json;
+use tokio::runtime::Runtime;
+use tracing::Level;
+use uuid::Uuid;
+
+use super::stored;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::pipeline::Pipeline;
+use crate::report::{Note, Report};
+use crate::store::{Database, Store};
+use crate::telemetry::Telemetry;
+use crate::webhooks::{self, Trigger};
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(group = clap::ArgGroup::new("subject").args(["incident", "trace_id", "service"]).required(true).multiple(true))]
+pub(super) struct Args {
+    /// The configuration file
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
 
-pub(super) fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+    /// An incident, whose alerts are read for clues. If several sinks track incidents, write SINK=ID
+    #[arg(long, value_name = "ID")]
+    incident: Option<String>,
+
+    /// A trace that is known to be involved. It may be given several times
+    #[arg(long, value_name = "ID")]
+    trace_id: Vec<String>,
+
+    /// A service, by its name in [services] or in the traces
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+
+    /// The window's start, as in 2026-03-02T10:00:00Z, or a time ago, as in 2h [default: `lookback` before its end]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<DateTime<Utc>>,
+
+    /// The window's end [default: now]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    to: Option<DateTime<Utc>>,
+
+    /// Store the result in the service's database, and send it to the sinks
+    #[arg(long)]
+    post: bool,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut config = Config::load(&args.config)?;
+    // Somebody is waiting, and can ask again.
+    config.investigation.settle = Duration::ZERO;
+    config.services.values_mut().for_each(|service| service.settle = None);
+    let pipeline = Pipeline::new(&config, Clock::system())?;
+    let request_id = Uuid::now_v7().to_string();
+    let trigger = args.trigger(&pipeline.trackers(), &request_id)?;
+
+    // What is not to be posted stays out of the service's outbox, or the service would post it.
+    let scratch = if args.post { None } else { Some(tempfile::tempdir()?) };
+    let scratch_database = scratch.as_ref().map(|folder| Database::Sqlite(folder.path().join("racemark.db")));
+    let database = scratch_database.as_ref().unwrap_or(&config.database);
+
+    let _telemetry = Telemetry::start(Level::WARN)?;
+    Runtime::new()?.block_on(stored::with_database(database, async |store| {
+        let store = &store.clone().redacting(stored::redactor(&config).await?);
+        let id = pipeline.run_once(store, &request_id, &trigger, args.post).await?;
+        print_note(store, &id).await?;
+        if args.post {
+            account_for_deliveries(store, &id).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }))
+}
+
+impl Args {
+    fn trigger(&self, trackers: &[&str], request_id: &str) -> anyhow::Result<Trigger> {
+        let incident = self.incident.as_deref().map(|incident| at_tracker(incident, trackers)).transpose()?;
+        let request = json!({
+            "incident": BTreeMap::from_iter(incident),
+            "trace_ids": self.trace_id,
+            "service": self.service,
+            "from": self.from,
+            "to": self.to,
+        });
+        webhooks::read_manual_request(request.to_string().as_bytes(), request_id).map_err(|fault| anyhow!(fault))
+    }
+}
+
+/// The sink that knows an incident, and its id there.
+fn at_tracker<'a>(incident: &'a str, trackers: &[&'a str]) -> anyhow::Result<(&'a str, &'a str)> {
+    match (incident.split_once('='), trackers) {
+        (_, []) => bail!("no sink tracks incidents; add one, such as `pagerduty`, or use --trace-id or --service"),
+        (Some((sink, id)), _) if trackers.contains(&sink) => Ok((sink, id)),
+        (None, [sink]) => Ok((sink, incident)),
+        _ => bail!("say whose incident it is, with --incident SINK=ID and one of the sinks {trackers:?}"),
+    }
+}
+
+fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let ago =
+        || Utc::now().checked_sub_signed(chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    text.parse().ok().or_else(ago).ok_or("expected a time such as 2026-03-02T10:00:00Z, or a time ago such as 2h")
+}
+
+async fn print_note(store: &Store, id: &str) -> anyhow::Result<()> {
+    if let Some(report) = store.documents(id).await?.report {
+        let report: Report = report.parse()?;
+        return Ok(writeln!(stdout(), "{}", Note::new(&report, None, None).text(usize::MAX))?);
+    }
+    let investigation = store.investigation(id).await?.ok_or_else(|| anyhow!("the investigation is gone"))?;
+    ensure!(investigation.state == "skipped", "the investigation is {}", investigation.standing());
+    Ok(writeln!(stdout(), "No note, because the investigation is {}.", investigation.standing())?)
+}
+
+async fn account_for_deliveries(store: &Store, id: &str) -> anyhow::Result<()> {
+    anstream::eprintln!("\nStored as investigation {id}.");
+    let deliveries = store.deliveries_of(id).await?;
+    if deliveries.is_empty() {
+        anstream::eprintln!("No sink takes this result. A note on an incident needs --incident.");
+    }
+    for delivery in &deliveries {
+        let reason = delivery.reason.as_ref().map_or_else(String::new, |reason| format!(": {reason}"));
+        anstream::eprintln!("{} ({}): {}{reason}", delivery.sink, delivery.topic, delivery.state);
+    }
+    ensure!(
+        deliveries.iter().all(|delivery| delivery.state == "delivered"),
+        "not all was posted; the service sends what is queued, and `racemark retry` queues what has failed"
+    );
+    Ok(())
 }
