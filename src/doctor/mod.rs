@@ -30,7 +30,7 @@ pub async fn examine(config: &Config, reach: Reach, clock: Clock) -> Vec<Check> 
     let mut checks = Vec::from_iter(config.warnings().into_iter().map(|doubt| Check::warning("configuration", doubt)));
     checks.extend(files::check(config, reach, &clock).await);
     checks.extend(config.webhooks.keys().map(|name| webhook(config, name)));
-    match Client::new(clock.clone()) {
+    match Client::with_settings(clock.clone(), &config.http) {
         Err(failure) => checks.push(Check::failed("http", failure.message)),
         Ok(client) => {
             let (traces, model, sinks) = tokio::join!(
