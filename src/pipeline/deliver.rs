@@ -6,15 +6,14 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::workers::Job;
 use crate::clock::Clock;
-use crate::http::{Arrival, Failure};
+use crate::http::{Arrival, Failure, Reason};
 use crate::sinks::{Parcel, Sink};
-use crate::store::{self, Lease, Store};
+use crate::store::{self, LEASE_TERM, Lease, Store};
 
 /// About three hours in all.
 const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(15), attempts: 22 };
 
-/// A request that got no answer may still be on its way. Looking for its result too soon would post it twice.
-const WAIT_FOR_STRAGGLER: Duration = Duration::from_secs(5);
+const MAY_HAVE_ARRIVED: &str = "It may have arrived, and this sink cannot be asked, so it is not sent again.";
 
 pub(super) struct Deliver {
     pub sink: Arc<Sink>,
@@ -34,7 +33,10 @@ impl Job for Deliver {
         // The claim was on disk before any request left, so it stands witness even after a crash.
         let may_have_arrived = lease.claims > 1 || delivery.attempts > 0;
         let payload = &delivery.payload.parse()?;
-        let outcome = sink.send(Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() }).await;
+        let outcome = match crash_in_doubt(sink, lease) {
+            Some(failure) => Err(failure),
+            None => sink.send(Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() }).await,
+        };
 
         let step = store.begin(lease).await?;
         let failure = match outcome {
@@ -44,13 +46,16 @@ impl Job for Deliver {
             }
             Err(failure) => failure,
         };
-        if let Some(wait) = wait_before_retry(&failure, lease.failures) {
-            tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
-            step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
-        } else {
-            let reason = format!("{}. {}", failure.message.trim_end_matches('.'), sink.cure(&failure));
-            tracing::error!(reason, "not delivered, and will not be tried again");
-            step.undeliverable(&delivery, &reason).await
+        match next_attempt(sink, &failure, lease.failures) {
+            Ok(wait) => {
+                tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
+                step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
+            }
+            Err(advice) => {
+                let reason = format!("{}. {advice}", failure.message.trim_end_matches('.'));
+                tracing::error!(reason, "not delivered, and will not be tried again");
+                step.undeliverable(&delivery, &reason).await
+            }
         }
     }
 
@@ -60,7 +65,20 @@ impl Job for Deliver {
     }
 }
 
-fn wait_before_retry(failure: &Failure, earlier_failures: u32) -> Option<Duration> {
-    let shortest = if failure.arrival == Arrival::Unknown { WAIT_FOR_STRAGGLER } else { Duration::ZERO };
-    RETRIES.after_failure(earlier_failures, failure).map(|wait| wait.max(shortest))
+/// After a crash, a sink that cannot be searched, or not yet, must be treated as if it had not answered.
+fn crash_in_doubt(sink: &Sink, lease: &Lease) -> Option<Failure> {
+    let in_doubt = match sink.wait_after_unknown_outcome() {
+        None => lease.takeovers > 0,
+        Some(wait) => wait > LEASE_TERM && lease.takeovers > lease.failures,
+    };
+    in_doubt.then(|| Failure::new(Reason::Interrupted, "racemark stopped while it was sending this"))
+}
+
+/// How long to wait before another attempt or, if there is to be none, what an operator should know.
+fn next_attempt(sink: &Sink, failure: &Failure, earlier_failures: u32) -> Result<Duration, &'static str> {
+    let wait = RETRIES.after_failure(earlier_failures, failure).ok_or_else(|| sink.cure(failure))?;
+    match failure.arrival {
+        Arrival::NotApplied => Ok(wait),
+        Arrival::Unknown => Ok(wait.max(sink.wait_after_unknown_outcome().ok_or(MAY_HAVE_ARRIVED)?)),
+    }
 }

@@ -5,12 +5,13 @@ use crate::detect::count;
 use crate::trace::text::one_line;
 
 const MAX_SENTENCE_CHARS: usize = 700;
+const SHORT_SENTENCE_CHARS: usize = 200;
 const MAX_OTHER_FINDINGS: usize = 5;
 
 /// A report in the parts of a note. Every part is plain text on one line, for each sink to escape and lay out.
 #[derive(Debug, Default)]
 pub(crate) struct Note {
-    /// With the marker, by which a note that was already posted is found again.
+    /// With the marker if it has one, by which a note that was already posted is found again.
     pub(crate) headline: String,
     pub(crate) lead: Option<String>,
     /// The calls behind the headline, in columns.
@@ -29,13 +30,13 @@ impl Note {
         let first = report.active_findings().next().filter(|first| first.relevance == Relevance::Linked);
         let blind_spot = report.coverage.gaps.iter().find(|gap| gap.inconclusive).filter(|_| first.is_none());
         let note = first.map_or_else(|| Self::without_finding(report, blind_spot), Self::of_finding);
-        Self {
-            headline: key.map_or_else(|| note.headline.clone(), |key| format!("[racemark:{key}] {}", note.headline)),
+        let note = Self {
             other_findings: other_findings(report, usize::from(first.is_some())),
             coverage: coverage(report, first, blind_spot),
             link: link.map(str::to_owned),
             ..note
-        }
+        };
+        key.into_iter().fold(note, Self::marked)
     }
 
     fn of_finding(finding: &Finding) -> Self {
@@ -72,19 +73,39 @@ impl Note {
         }
     }
 
-    /// The note as plain text. If it is too long, the parts that matter least go first.
-    pub(crate) fn text(mut self, max_bytes: usize) -> String {
-        let cuts: [fn(&mut Self); 4] = [
+    /// The note with its marker.
+    pub(crate) fn marked(self, key: &str) -> Self {
+        Self { headline: format!("[racemark:{key}] {}", self.headline), ..self }
+    }
+
+    /// Changes every part that may hold trace text, which is all but the link.
+    pub(crate) fn map_text(mut self, change: impl Fn(&str) -> String) -> Self {
+        let Self { headline, lead, calls, explanation, fix, other_findings, coverage, link: _ } = &mut self;
+        let parts = [headline, coverage].into_iter().chain(lead).chain(calls).chain(explanation).chain(fix);
+        parts.chain(other_findings).for_each(|part| *part = change(part));
+        self
+    }
+
+    /// The note as plain text.
+    pub(crate) fn text(self, max_bytes: usize) -> String {
+        self.fit(max_bytes, Self::whole_text)
+    }
+
+    /// The note as `render` lays it out. If that is too long, the parts that matter least go first.
+    pub(crate) fn fit(mut self, max_bytes: usize, render: impl Fn(&Self) -> String) -> String {
+        let cuts: [fn(&mut Self); 6] = [
             |note| note.other_findings.truncate(1),
             |note| note.explanation = None,
             |note| note.calls.clear(),
             |note| note.fix = None,
+            |note| note.coverage = one_line(&note.coverage, SHORT_SENTENCE_CHARS),
+            |note| note.lead = note.lead.as_ref().map(|lead| one_line(lead, SHORT_SENTENCE_CHARS)),
         ];
-        let mut text = self.whole_text();
+        let mut text = render(&self);
         for cut in cuts {
             if text.len() > max_bytes {
                 cut(&mut self);
-                text = self.whole_text();
+                text = render(&self);
             }
         }
         text.truncate(text.floor_char_boundary(max_bytes));
@@ -98,7 +119,7 @@ impl Note {
             self.calls.iter().collect(),
             self.explanation.iter().chain(&self.fix).collect(),
             self.other_findings.iter().collect(),
-            std::iter::once(&self.coverage).chain(&link).collect(),
+            std::iter::once(&self.coverage).filter(|coverage| !coverage.is_empty()).chain(&link).collect(),
         ];
         let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
         let paragraphs: Vec<String> =

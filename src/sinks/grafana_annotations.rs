@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::markup::entities;
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Secret};
@@ -112,5 +113,5 @@ fn as_html(note: &str, link: Option<&str>) -> String {
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+    entities(text).replace('"', "&quot;").replace('\'', "&#39;")
 }

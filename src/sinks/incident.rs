@@ -17,6 +17,10 @@ pub struct Incident {
 }
 
 impl Incident {
+    pub const DATADOG: &str = "datadog";
+    pub const GRAFANA_IRM: &str = "grafana_irm";
+    pub const INCIDENT_IO: &str = "incident_io";
+    pub const OPSGENIE: &str = "opsgenie";
     pub const PAGERDUTY: &str = "pagerduty";
 
     pub fn new(system: impl Into<String>, id: impl Into<String>) -> Self {

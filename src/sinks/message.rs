@@ -1,7 +1,7 @@
 //! A message on its way into the outbox, and on its way out.
 
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -54,6 +54,13 @@ impl<'a> Parcel<'a> {
     }
 }
 
+/// The payload of a note on an incident.
+#[derive(Deserialize, Serialize)]
+pub(super) struct NotePayload<'a> {
+    pub incident: &'a str,
+    pub content: &'a str,
+}
+
 /// Sixteen hex digits that depend on `parts` alone, and so are the same on every run and every replica.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
@@ -62,6 +69,16 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 
 pub(super) fn marker(key: &str) -> String {
     format!("{MARKER_PREFIX}{key}]")
+}
+
+/// Whether a note that a sink lists is the one with this key.
+pub(super) fn is_marked(text: Option<&str>, key: &str) -> bool {
+    text.is_some_and(|text| text.starts_with(&marker(key)))
+}
+
+/// Whether one of our markers is anywhere in the text.
+pub fn quotes_us(text: &str) -> bool {
+    text.match_indices(MARKER_PREFIX).any(|(start, _)| is_our_own(&text[start..]))
 }
 
 /// Whether an incident's title or an alert's key is one that racemark wrote.

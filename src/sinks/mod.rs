@@ -3,16 +3,25 @@
 //! A sink works in two steps, with the outbox between them. It composes [`Message`]s from [`News`], in a pure
 //! function, and it sends a stored message in such a way that sending it again does no harm.
 
+mod datadog;
 mod elasticsearch;
 mod file;
 mod grafana_annotations;
+mod grafana_irm;
 mod incident;
+mod incident_io;
+mod markup;
 mod message;
 mod news;
+mod opsgenie;
 mod pagerduty;
 mod pagerduty_page;
+mod paging;
 mod routing;
 pub mod signing;
+mod slack;
+mod splunk;
+mod webhook;
 
 use std::path::Path;
 use std::time::Duration;
@@ -23,14 +32,20 @@ use serde::Deserialize;
 
 use self::incident::Lookup;
 pub use self::incident::{Alert, Incident, IncidentDetails, Tracker};
-pub use self::message::{Message, Parcel, digest, is_our_own};
+pub use self::message::{Message, Parcel, digest, is_our_own, quotes_us};
 pub use self::news::News;
 use self::news::Telling;
 use self::routing::Routing;
 pub use self::routing::Topic;
 use crate::http::{Api, BaseUrl, Client, Failure};
+use crate::report::Detail;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A request that got no answer may still be on its way. Looking for its result too soon would post it twice.
+const WAIT_FOR_STRAGGLER: Duration = Duration::from_secs(5);
+
+const WITHHELD_CONCERN: &str = "The model failed, or doubts a finding.";
 
 /// A `[sinks.NAME]` table.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -40,6 +55,9 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// `metadata` keeps the values of arguments and results from this sink.
+    #[serde(default)]
+    detail: Detail,
     #[serde(flatten)]
     routing: Routing,
     #[serde(flatten)]
@@ -49,21 +67,35 @@ pub struct Settings {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Kind {
+    Datadog(datadog::Settings),
     Elasticsearch(elasticsearch::Settings),
     File(file::Settings),
     GrafanaAnnotations(grafana_annotations::Settings),
+    GrafanaIrm(grafana_irm::Settings),
+    IncidentIo(incident_io::Settings),
+    Opsgenie(opsgenie::Settings),
     Pagerduty(pagerduty::Settings),
     PagerdutyPage(pagerduty_page::Settings),
+    Slack(slack::Settings),
+    Splunk(splunk::Settings),
+    Webhook(webhook::Settings),
 }
 
 impl Kind {
     fn destination(&self) -> &dyn Destination {
         match self {
+            Self::Datadog(settings) => settings,
             Self::Elasticsearch(settings) => settings,
             Self::File(settings) => settings,
             Self::GrafanaAnnotations(settings) => settings,
+            Self::GrafanaIrm(settings) => settings,
+            Self::IncidentIo(settings) => settings,
+            Self::Opsgenie(settings) => settings,
             Self::Pagerduty(settings) => settings,
             Self::PagerdutyPage(settings) => settings,
+            Self::Slack(settings) => settings,
+            Self::Splunk(settings) => settings,
+            Self::Webhook(settings) => settings,
         }
     }
 }
@@ -114,6 +146,10 @@ trait Adapter: Send + Sync {
     /// Leaves nothing behind at the destination.
     fn check(&self) -> BoxFuture<'_, Checked>;
 
+    fn wait_after_unknown_outcome(&self) -> Option<Duration> {
+        Some(WAIT_FOR_STRAGGLER)
+    }
+
     /// What an operator should do about a failure that will not pass.
     fn cure(&self, failure: &Failure) -> &'static str {
         failure.reason.cure()
@@ -141,7 +177,7 @@ impl Settings {
         let outlet = Outlet { client, timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), folder };
         let destination = self.kind.destination();
         let (audience, adapter) = (destination.audience(), destination.connect(&outlet));
-        Sink { name: name.to_owned(), routing: self.routing.clone(), audience, adapter }
+        Sink { name: name.to_owned(), routing: self.routing.clone(), detail: self.detail, audience, adapter }
     }
 }
 
@@ -149,6 +185,7 @@ impl Settings {
 pub struct Sink {
     pub name: String,
     routing: Routing,
+    detail: Detail,
     audience: routing::Audience,
     adapter: Box<dyn Adapter>,
 }
@@ -156,6 +193,9 @@ pub struct Sink {
 impl Sink {
     /// The messages, if any, that this sink is to get.
     pub fn compose(&self, news: &News<'_>) -> Vec<Message> {
+        // A model's doubt may quote values too.
+        let concern = news.concern.map(|concern| if self.detail == Detail::Full { concern } else { WITHHELD_CONCERN });
+        let news = &News { report: &news.report.with_detail(self.detail), concern, ..*news };
         let topics = self.routing.topics(self.audience);
         let min_severity = self.routing.min_severity(self.audience);
         let wanted = news.topics().filter(|topic| topics.contains(topic) && self.routing.serves(news.services));
@@ -166,6 +206,11 @@ impl Sink {
     /// Makes one attempt to deliver a message.
     pub async fn send(&self, parcel: Parcel<'_>) -> Sent {
         self.adapter.send(parcel).await
+    }
+
+    /// How long until a message whose outcome is unknown can safely be sent again. `None` if it never can.
+    pub fn wait_after_unknown_outcome(&self) -> Option<Duration> {
+        self.adapter.wait_after_unknown_outcome()
     }
 
     /// Tries the connection and the credentials, and posts nothing.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::message::{digest, marker};
-use super::{Incident, Message, Topic};
+use super::message::{NotePayload, digest};
+use super::{Incident, Message, Topic, markup};
 use crate::report::{Finding, Note, Relevance, Report, Severity, Verdict, ocsf};
 use crate::trace::text::one_line;
 
@@ -70,17 +70,32 @@ impl<'a> Telling<'a> {
         digest([self.sink, if self.topic == Topic::Review { "review" } else { "verdict" }, subject])
     }
 
-    /// The message as plain text, which starts with its marker.
-    pub fn text(&self, key: &str, max_bytes: usize) -> String {
+    /// The note's parts, with no marker yet, and with no live link or mention in their text.
+    pub fn note(&self) -> Note {
         let News { report, link, concern, .. } = self.news;
-        let Some(concern) = concern.filter(|_| self.topic == Topic::Review) else {
-            return Note::new(report, Some(key), *link).text(max_bytes);
+        let note = match concern.filter(|_| self.topic == Topic::Review) {
+            None => Note::new(report, None, *link),
+            Some(concern) => Note {
+                headline: match self.findings.first() {
+                    Some(finding) => format!("Review requested for {}", finding.title()),
+                    None => "Review requested".into(),
+                },
+                lead: Some(one_line(concern, MAX_CONCERN_CHARS)),
+                link: link.map(str::to_owned),
+                ..Note::default()
+            },
         };
-        let subject = self.findings.first().map(|finding| finding.title()).unwrap_or_default();
-        let mut text =
-            format!("{} Review requested for {subject}\n{}", marker(key), one_line(concern, MAX_CONCERN_CHARS));
-        text.extend(link.map(|link| format!("\nEvidence: {link}")));
-        text
+        note.map_text(|text| markup::defuse(text).into_owned())
+    }
+
+    /// The note as plain text, which starts with its marker.
+    pub fn text(&self, key: &str, max_bytes: usize) -> String {
+        self.note().marked(key).text(max_bytes)
+    }
+
+    /// The note as Markdown, which starts with its marker.
+    pub fn markdown(&self, key: &str, max_bytes: usize) -> String {
+        self.note().fit(max_bytes, |note| markup::markdown(key, note))
     }
 
     /// From the first call of the leading finding to its last; with none, the moment of the incident.
@@ -92,13 +107,32 @@ impl<'a> Telling<'a> {
 
     /// A message that a better result for the same incident will edit.
     pub fn editable(&self, key: String, payload: Value) -> Message {
-        let merit = match (self.findings.first(), self.news.report.verdict) {
-            (None, Verdict::Inconclusive) => 0,
-            (None, _) => 1,
-            (Some(lead), _) => 2 + 3 * i64::from(lead.relevance == Relevance::Linked) + lead.severity as i64,
-        };
+        let merit = self.gravity().unwrap_or((self.news.report.verdict != Verdict::Inconclusive).into());
         let gist = digest(self.findings.iter().map(|finding| finding.finding_id.as_str()));
         Message { key, topic: self.topic, payload, merit, gist }
+    }
+
+    /// An editable [`NotePayload`], if the incident is known at this sink. `content` is given the key.
+    pub fn editable_note(&self, content: impl FnOnce(&str) -> String) -> Option<Message> {
+        let incident = self.incident_id()?;
+        let key = self.key_for(incident);
+        let payload = json!(NotePayload { incident, content: &content(&key) });
+        Some(self.editable(key, payload))
+    }
+
+    /// A message for a sink that cannot edit, where only a graver result is worth another.
+    ///
+    /// `payload` is given the key for its marker, which tells it from the lesser message that it follows.
+    pub fn uneditable(&self, key: String, payload: impl FnOnce(&str) -> Value) -> Message {
+        let merit = self.gravity().unwrap_or_default();
+        let payload = payload(&digest([key.as_str(), &merit.to_string()]));
+        Message { merit, ..Message::once(key, self.topic, payload) }
+    }
+
+    /// The leading finding's rank, from 2: linked before background, and then by severity.
+    fn gravity(&self) -> Option<i64> {
+        let lead = self.findings.first()?;
+        Some(2 + 3 * i64::from(lead.relevance == Relevance::Linked) + lead.severity as i64)
     }
 
     /// An OCSF event for each finding, once for each incident.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::message::marker;
+use super::message::{NotePayload, is_marked};
 use super::routing::Audience;
 use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
@@ -74,12 +74,6 @@ struct PagerDuty {
 }
 
 #[derive(Deserialize)]
-struct Payload<'a> {
-    incident: &'a str,
-    content: &'a str,
-}
-
-#[derive(Deserialize)]
 struct Note {
     id: String,
     content: Option<String>,
@@ -87,15 +81,12 @@ struct Note {
 
 impl Adapter for PagerDuty {
     fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let Some(incident) = telling.incident_id() else { return Vec::new() };
-        let key = telling.key_for(incident);
-        let payload = json!({ "incident": incident, "content": telling.text(&key, MAX_NOTE_BYTES) });
-        vec![telling.editable(key, payload)]
+        Vec::from_iter(telling.editable_note(|key| telling.text(key, MAX_NOTE_BYTES)))
     }
 
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let Payload { incident, content } = parcel.open()?;
+            let NotePayload { incident, content } = parcel.open()?;
             let earlier = if parcel.may_have_arrived { self.find_note(incident, parcel.key).await? } else { None };
             let request = match earlier {
                 Some(note) if note.content.as_deref() == Some(content) => return Ok(Some(note.id)),
@@ -183,8 +174,7 @@ impl PagerDuty {
             notes: Vec<Note>,
         }
         let Listed { notes } = self.api.get(&["incidents", incident, "notes"]).send().await?.json()?;
-        let marker = marker(key);
-        Ok(notes.into_iter().find(|note| note.content.as_ref().is_some_and(|content| content.starts_with(&marker))))
+        Ok(notes.into_iter().find(|note| is_marked(note.content.as_deref(), key)))
     }
 
     async fn alerts_of(&self, id: String) -> Result<IncidentDetails, Failure> {

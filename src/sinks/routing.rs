@@ -37,6 +37,10 @@ pub(super) enum Audience {
     Timeline,
     /// A machine that wants findings and nothing else.
     Siem,
+    /// People who are doing something else.
+    Chat,
+    /// The user's own code, which may want anything.
+    Program,
     /// Somebody who is asleep.
     Pager,
 }
@@ -56,15 +60,16 @@ impl Routing {
     pub fn topics(&self, audience: Audience) -> &[Topic] {
         self.on.as_deref().unwrap_or(match audience {
             Audience::Timeline => &[Topic::Findings, Topic::Clean, Topic::Inconclusive],
-            Audience::Siem => &[Topic::Findings],
+            Audience::Siem | Audience::Program => &[Topic::Findings],
+            Audience::Chat => &[Topic::Findings, Topic::Review, Topic::Summary],
             Audience::Pager => &[],
         })
     }
 
     pub fn min_severity(&self, audience: Audience) -> Severity {
         self.min_severity.unwrap_or(match audience {
-            Audience::Timeline | Audience::Siem => Severity::Low,
-            Audience::Pager => Severity::High,
+            Audience::Timeline | Audience::Siem | Audience::Program => Severity::Low,
+            Audience::Chat | Audience::Pager => Severity::High,
         })
     }
 
@@ -74,7 +79,7 @@ impl Routing {
 
     pub fn check(&self, audience: Audience) -> Result<(), String> {
         let (unfit, why): (&[_], _) = match audience {
-            Audience::Timeline => return Ok(()),
+            Audience::Timeline | Audience::Chat | Audience::Program => return Ok(()),
             Audience::Siem => (&[Topic::Clean, Topic::Inconclusive, Topic::Summary], "this sink holds findings only"),
             Audience::Pager => (&[Topic::Summary], "nobody is paged for a summary"),
         };

@@ -135,14 +135,17 @@ pub(super) fn add(clues: &mut Vec<String>, clue: &str) {
     }
 }
 
-/// What an alert template leaves where it had nothing to put, or what is too odd to be a name.
-fn is_placeholder(value: &str) -> bool {
+/// What an alert template leaves where it had nothing to put.
+pub(super) fn is_blank(value: &str) -> bool {
     ["", "-", "null", "none", "n/a", "unknown", "<no value>", "[no value]"]
         .iter()
         .any(|v| value.eq_ignore_ascii_case(v))
-        || value.starts_with(['$', '{'])
-        || value.len() > MAX_ID_BYTES
-        || value.contains(char::is_control)
+        || value.starts_with('$')
+}
+
+/// A blank, or what is too odd to be a name.
+fn is_placeholder(value: &str) -> bool {
+    is_blank(value) || value.starts_with('{') || value.len() > MAX_ID_BYTES || value.contains(char::is_control)
 }
 
 /// Hex, decimal or a UUID. All zeros means that no trace was being recorded.

@@ -3,6 +3,13 @@
 mod alertmanager;
 mod anomaly;
 mod clues;
+mod datadog;
+mod grafana_alerting;
+mod grafana_irm;
+mod incident_io;
+mod langsmith;
+mod loose;
+mod opsgenie;
 mod pagerduty;
 mod proof;
 mod standard;
@@ -26,6 +33,12 @@ use crate::sinks::digest;
 #[schemars(rename = "Webhook")]
 pub enum Settings {
     Alertmanager(alertmanager::Alertmanager),
+    Datadog(datadog::Datadog),
+    GrafanaAlerting(grafana_alerting::GrafanaAlerting),
+    GrafanaIrm(grafana_irm::GrafanaIrm),
+    IncidentIo(incident_io::IncidentIo),
+    Langsmith(langsmith::LangSmith),
+    Opsgenie(opsgenie::Opsgenie),
     Pagerduty(pagerduty::PagerDuty),
     Standard(standard::Standard),
 }
@@ -35,6 +48,12 @@ impl Settings {
     pub fn receive(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<Event, Refusal> {
         let sender: &dyn Sender = match self {
             Self::Alertmanager(sender) => sender,
+            Self::Datadog(sender) => sender,
+            Self::GrafanaAlerting(sender) => sender,
+            Self::GrafanaIrm(sender) => sender,
+            Self::IncidentIo(sender) => sender,
+            Self::Langsmith(sender) => sender,
+            Self::Opsgenie(sender) => sender,
             Self::Pagerduty(sender) => sender,
             Self::Standard(sender) => sender,
         };

@@ -1,0 +1,80 @@
+//! JSON for any receiver, signed by the Standard Webhooks scheme.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::routing::Audience;
+use super::signing::{Keys, StandardKey, standard_parts};
+use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use crate::http::{Api, BaseUrl, Failure, Reason};
+
+const MAX_NOTE_BYTES: usize = 4000;
+
+/// Signed JSON for a receiver of your own.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Where to post.
+    url: BaseUrl,
+    /// Each is `whsec_` and the base64 of at least 16 bytes. A request is signed with all of them.
+    secrets: Keys<StandardKey>,
+}
+
+impl Destination for Settings {
+    fn audience(&self) -> Audience {
+        Audience::Program
+    }
+
+    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+        Box::new(Webhook { api: outlet.api("The receiver", &self.url), secrets: self.secrets.clone() })
+    }
+}
+
+struct Webhook {
+    api: Api,
+    secrets: Keys<StandardKey>,
+}
+
+impl Adapter for Webhook {
+    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
+        let (news, topic) = (telling.news, telling.topic);
+        let envelope = |kind: &str, data: Value| json!({ "type": kind, "timestamp": news.report.analysis_timestamp, "data": data });
+        if topic == Topic::Findings {
+            let wrap = |message: Message| Message { payload: envelope("finding.created", message.payload), ..message };
+            return telling.ocsf_messages().into_iter().map(wrap).collect();
+        }
+        let kind = format!("investigation.{topic}");
+        let key = telling.key_for(&format!("{kind} {}", news.incident));
+        let note = telling.text(&key, MAX_NOTE_BYTES);
+        let data =
+            json!({ "incident": news.incident, "service": news.services.first(), "note": note, "url": news.link });
+        vec![Message::once(key, topic, envelope(&kind, data))]
+    }
+
+    /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.
+    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+        Box::pin(async move {
+            let (timestamp, body) = (parcel.now.timestamp().to_string(), parcel.payload.to_string());
+            let digests = self.secrets.sign(&standard_parts(parcel.key, &timestamp, body.as_bytes()));
+            let signatures: Vec<_> =
+                digests.iter().map(|digest| format!("v1,{}", BASE64_STANDARD.encode(digest))).collect();
+            let request = self.api.post(&[]).header("webhook-id", parcel.key).header("webhook-timestamp", &timestamp);
+            request.header("webhook-signature", &signatures.join(" ")).body("application/json", body).send().await?;
+            Ok(None)
+        })
+    }
+
+    fn check(&self) -> BoxFuture<'_, Checked> {
+        Box::pin(async { Ok(Check::Untried("a receiver can only be tried by posting to it")) })
+    }
+
+    fn cure(&self, failure: &Failure) -> &'static str {
+        match failure.reason {
+            Reason::Unauthorized => "Check that the receiver has one of `secrets`, and that its clock is right.",
+            reason => reason.cure(),
+        }
+    }
+}
