@@ -69,12 +69,12 @@ pub(super) fn gaps(report: &Report, kind: GapKind) -> String {
 }
 
 /// A time in made-up traces, in seconds from their incident.
-pub(super) fn at(seconds: i64) -> DateTime<Utc> {
+pub(crate) fn at(seconds: i64) -> DateTime<Utc> {
     DateTime::from_timestamp(1_772_445_600 + seconds, 0).expect("a valid time")
 }
 
 /// A made-up trace of one agent run, whose calls are 200 ms apart.
-pub(super) struct Run {
+pub(crate) struct Run {
     number: u32,
     start: DateTime<Utc>,
     session: String,
@@ -83,32 +83,35 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(number: u32, session: &str, seconds: i64) -> Self {
+    pub(crate) fn new(number: u32, session: &str, seconds: i64) -> Self {
         let resource = vec![attribute("service.name", SERVICE)];
         Self { number, start: at(seconds), session: session.into(), resource, calls: Vec::new() }
     }
 
-    pub(super) fn trace_id(number: u32) -> String {
+    pub(crate) fn trace_id(number: u32) -> String {
         format!("{number:032x}")
     }
 
-    pub(super) fn with(mut self, key: &str, value: &str) -> Self {
+    pub(crate) fn with(mut self, key: &str, value: &str) -> Self {
         self.resource.retain(|attribute| attribute["key"] != key);
         self.resource.push(attribute(key, value));
         self
     }
 
-    pub(super) fn reads(mut self, sku: &str, count: u32) -> Self {
-        self.calls.push(("get_inventory_count", json!({"sku": sku}), json!({"count": count})));
+    pub(crate) fn calls(mut self, tool: &'static str, arguments: Value, result: Value) -> Self {
+        self.calls.push((tool, arguments, result));
         self
     }
 
-    pub(super) fn writes(mut self, sku: &str, count: u32) -> Self {
-        self.calls.push(("update_inventory_count", json!({"sku": sku, "count": count}), json!({"ok": true})));
-        self
+    pub(crate) fn reads(self, sku: &str, count: u32) -> Self {
+        self.calls("get_inventory_count", json!({"sku": sku}), json!({"count": count}))
     }
 
-    pub(super) fn otlp(&self) -> Value {
+    pub(crate) fn writes(self, sku: &str, count: u32) -> Self {
+        self.calls("update_inventory_count", json!({"sku": sku, "count": count}), json!({"ok": true}))
+    }
+
+    pub(crate) fn otlp(&self) -> Value {
         let nanos = |millis: usize| (self.start.timestamp_millis() + millis as i64).to_string() + "000000";
         let span_id = |index: usize| format!("{:08x}{:08x}", self.number, index + 1);
         let span = |index: usize, from: usize, to: usize, attributes: Vec<Value>| {

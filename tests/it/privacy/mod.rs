@@ -1,1 +1,7 @@
 //! Redaction, retention and storms, on the whole service.
+
+mod billing;
+mod commands;
+mod redaction;
+mod retention;
+mod storms;

@@ -58,6 +58,10 @@ impl World {
         self.clock.now()
     }
 
+    pub fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -149,6 +153,10 @@ impl TestApp {
     pub async fn stop(self) -> World {
         self.app.stop().await;
         self.world
+    }
+
+    pub fn url(&self) -> String {
+        self.app.url()
     }
 
     pub async fn send(&self, webhook: &Webhook) -> (u16, Value) {

@@ -31,13 +31,13 @@ fn audit(world: &World, args: &[&str]) -> Vec<Value> {
 }
 
 /// `racemark serve`, which is killed when this is dropped.
-struct Server {
+pub struct Server {
     process: Child,
-    url: String,
+    pub url: String,
 }
 
 impl Server {
-    async fn start(world: &World, config: &str, variables: &[(&str, &str)]) -> Self {
+    pub async fn start(world: &World, config: &str, variables: &[(&str, &str)]) -> Self {
         let mut command = racemark(&["serve", "--config"]);
         command.arg(world.write_config(config)).envs(variables.iter().copied());
         let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
@@ -68,7 +68,7 @@ async fn recover(world: World) -> TestApp {
     app
 }
 
-fn log(world: &World) -> String {
+pub fn log(world: &World) -> String {
     fs::read_to_string(world.path("log")).unwrap()
 }
 

@@ -57,7 +57,11 @@ impl Webhook {
     }
 
     pub async fn post(&self, racemark: &str) -> (u16, Value) {
-        let request = reqwest::Client::new().post(format!("{racemark}/webhooks/{}", self.name)).body(self.body.clone());
+        self.post_with(&reqwest::Client::new(), racemark).await
+    }
+
+    pub async fn post_with(&self, client: &reqwest::Client, racemark: &str) -> (u16, Value) {
+        let request = client.post(format!("{racemark}/webhooks/{}", self.name)).body(self.body.clone());
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let reply = request.send().await.unwrap();
         (reply.status().as_u16(), reply.json().await.unwrap())
