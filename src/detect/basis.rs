@@ -1,7 +1,5 @@
 //! What an actor knew of a resource when it decided on a write.
 
-use foldhash::HashMap;
-
 use super::Context;
 use crate::manifest::{Access, Effect, Informs};
 use crate::trace::{ActorId, Moment, ToolCall};
@@ -45,7 +43,7 @@ pub(super) fn cutoffs(call: &ToolCall, context: Context) -> impl Iterator<Item =
 }
 
 /// How much an access tells its actor.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sight {
     /// A whole read, or its own replace.
     Whole,
@@ -75,25 +73,27 @@ impl Sight {
     }
 }
 
-/// What each actor learned of one resource.
-pub(super) struct Memories<'a>(HashMap<(ActorId, Sight), Memory<'a>>);
+/// What each actor learned of one resource, sorted by who learned it, how and when.
+pub(super) struct Memories<'a>(Vec<((ActorId, Sight, Moment), &'a Access<'a>)>);
 
 impl<'a> Memories<'a> {
     pub(super) fn new(accesses: &[&'a Access<'a>]) -> Self {
-        let mut memories = HashMap::<_, Memory>::default();
-        for &access in accesses {
-            if let Some(sight) = Sight::of(access) {
-                memories.entry((access.call.actor, sight)).or_default().remember(access);
-            }
-        }
-        memories.values_mut().for_each(Memory::settle);
+        let memory =
+            |&access: &&'a Access<'a>| Some(((access.call.actor, Sight::of(access)?, access.call.answered()), access));
+        let mut memories: Vec<_> = accesses.iter().filter_map(memory).collect();
+        memories.sort_by_key(|(key, _)| *key);
         Self(memories)
     }
 
     /// The actor's latest read or own replace; failing that, its list, create or patch; failing that, its parent's.
     pub(super) fn basis(&self, write: &Access, context: Context) -> Option<Basis<'a>> {
         cutoffs(write.call, context).find_map(|(actor, cutoff)| {
-            let recall = |sight| self.0.get(&(actor, sight))?.before(cutoff);
+            let own = &self.0[self.0.partition_point(|(key, _)| key.0 < actor)..];
+            let own = &own[..own.partition_point(|(key, _)| key.0 == actor)];
+            let recall = |sight| {
+                let known = own.partition_point(|(key, _)| *key < (actor, sight, cutoff));
+                own[..known].last().filter(|(key, _)| key.1 == sight).map(|(_, access)| *access)
+            };
             let latest = |accesses: [Option<&'a Access<'a>>; 3]| {
                 accesses.into_iter().flatten().max_by_key(|a| a.call.answered())
             };

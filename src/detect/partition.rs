@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Context;
 use super::basis::{Memory, cutoffs};
@@ -33,7 +33,8 @@ pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
     };
 
     let mut groups = Vec::<(Realm, Vec<&Access>)>::new();
-    let mut places = HashMap::default();
+    let mut realms = HashMap::default();
+    let mut places = HashMap::with_capacity(accesses.len() / 2);
     let mut changes = HashMap::<&str, Vec<&Access>>::default();
     for access in accesses.iter().filter(|access| !access.call.container) {
         let (realm, resource) = (realm_of(access), &access.resource);
@@ -41,7 +42,10 @@ pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
             changes.entry(&resource.name).or_default().push(access);
             continue;
         }
-        let place = *places.entry((realm, &resource.name, resource.is_wildcard)).or_insert(groups.len());
+        // Realms are few, and by number they keep the big map's keys small.
+        let next_realm = realms.len() as u32;
+        let realm_number = *realms.entry(realm).or_insert(next_realm);
+        let place = *places.entry((realm_number, &resource.name, resource.is_wildcard)).or_insert(groups.len());
         match groups.get_mut(place) {
             Some((_, group)) => group.push(access),
             None => groups.push((realm, vec![access])),

@@ -216,16 +216,18 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
         is_own: access.resource.name == resource.name,
     };
     let mut events: Vec<Event> = accesses.iter().map(event).collect();
-    let mut reliances = HashMap::<usize, Reliance>::default();
-    for (write, basis) in events.iter().filter_map(|write| Some((write, write.basis?))) {
+    for place in 0..events.len() {
+        let write = &events[place];
+        let Some(basis) = write.basis.map(|basis| basis.access.index) else { continue };
         let reliance = match () {
             () if write.guarded || write.outcome == Outcome::Refused => Reliance::Checked,
             () if write.took_effect() && !write.rule.is_blind() => Reliance::Unchecked,
             () => continue,
         };
-        let known = reliances.entry(basis.access.index).or_default();
-        *known = reliance.max(*known);
+        let first = events.partition_point(|event| event.index < basis);
+        for event in events[first..].iter_mut().take_while(|event| event.index == basis) {
+            event.reliance = reliance.max(event.reliance);
+        }
     }
-    events.iter_mut().for_each(|event| event.reliance = reliances.get(&event.index).copied().unwrap_or_default());
     events
 }

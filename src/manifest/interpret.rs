@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
+use rayon::prelude::*;
 use regex::Regex;
 use serde_json::Value;
 
@@ -11,9 +12,12 @@ use super::outcome::outcome;
 use super::path::Path;
 use super::shell::{Script, Step};
 use super::toolbox::Toolbox;
-use super::view::View;
+use super::view::{View, members};
 use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, ToolRule};
 use crate::trace::{Change, History, Name, ToolCall};
+
+/// How many calls are handed to a thread at once.
+const BATCH_CALLS: usize = 512;
 
 /// What a history's calls did.
 #[derive(Debug, Default)]
@@ -61,12 +65,17 @@ impl<'h> Interpretation<'h> {
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
         let toolbox = Toolbox::new(self, &Signatures::of(history, self));
-        let mut interpretation = Interpretation::default();
-        for (index, call) in history.calls.iter().enumerate() {
-            let reading = toolbox.interpret(call, index, &mut interpretation.accesses);
-            interpretation.readings.push(reading);
-        }
-        interpretation
+        let batch = |(number, calls): (usize, &'h [ToolCall])| {
+            let mut accesses = Vec::with_capacity(calls.len());
+            let indexed = calls.iter().zip(number * BATCH_CALLS..);
+            let readings = indexed.map(|(call, index)| toolbox.interpret(call, index, &mut accesses)).collect();
+            (accesses, readings)
+        };
+        let (batches, readings): (Vec<Vec<Access>>, Vec<Vec<Reading>>) =
+            history.calls.par_chunks(BATCH_CALLS).enumerate().map(batch).unzip();
+        let mut accesses = Vec::with_capacity(batches.iter().map(Vec::len).sum());
+        batches.into_iter().for_each(|batch| accesses.extend(batch));
+        Interpretation { accesses, readings: readings.concat() }
     }
 }
 
@@ -252,7 +261,7 @@ fn named_key(args: &Value) -> Option<Datum> {
 }
 
 fn is_dry_run(args: &Value) -> bool {
-    ["dry_run", "dryRun", "DryRun"].iter().any(|key| args[key] == true)
+    members(args, &["dry_run", "dryRun", "DryRun"]).any(|flag| flag == true)
 }
 
 /// Some tools report what is missing as an ordinary result.
@@ -262,14 +271,13 @@ fn says_it_is_absent(result: &Value) -> bool {
             .expect("the pattern is valid")
     });
     result.as_str().is_some_and(|text| text.len() < 200 && WORDS.is_match(text))
-        || ["content", "value", "data", "result", "item"].iter().any(|key| result.get(key).is_some_and(Value::is_null))
+        || members(result, &["content", "value", "data", "result", "item"]).any(Value::is_null)
 }
 
 fn says_there_is_more(result: &Value) -> bool {
-    ["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"].iter().any(|key| result[key] == true)
-        || ["next_cursor", "nextCursor", "next_page_token", "nextPageToken"]
-            .iter()
-            .any(|key| result[key].as_str().is_some_and(|c| !c.is_empty()))
+    members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"]).any(|flag| flag == true)
+        || members(result, &["next_cursor", "nextCursor", "next_page_token", "nextPageToken"])
+            .any(|cursor| cursor.as_str().is_some_and(|cursor| !cursor.is_empty()))
 }
 
 fn says_it_overwrote(result: &Value) -> bool {
@@ -280,8 +288,8 @@ fn says_it_overwrote(result: &Value) -> bool {
         |text: &Value| text.as_str().is_some_and(|text| WORDS.is_match(text) && !text.to_lowercase().contains("creat"));
     says_so(result)
         || result["created"] == false
-        || ["overwritten", "overwrote", "replaced", "existed"].iter().any(|key| result[key] == true)
-        || ["type", "status", "action", "result", "message"].iter().any(|key| says_so(&result[key]))
+        || members(result, &["overwritten", "overwrote", "replaced", "existed"]).any(|flag| flag == true)
+        || members(result, &["type", "status", "action", "result", "message"]).any(says_so)
 }
 
 fn outside_change<'h>(call: &'h ToolCall, index: usize, change: &Change, accesses: &mut Vec<Access<'h>>) -> Reading {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::ToolRule;
 use super::rule::Pattern;
-use super::view::View;
+use super::view::{View, member, members};
 use crate::trace::ToolCall;
 
 /// An error says what went wrong at its start, or, in a traceback, at its end.
@@ -144,7 +144,7 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
     let Some(fields) = result.as_object() else {
         return result.as_str().is_some_and(|text| STARTS_AS_ERROR.is_match(text));
     };
-    let is_report = fields.len() <= MAX_REPORT_FIELDS && result["success"] != true && result["ok"] != true;
+    let is_report = fields.len() <= MAX_REPORT_FIELDS && !members(result, &["success", "ok"]).any(|flag| flag == true);
     fields.iter().any(|(key, value)| match key.as_str() {
         "isError" | "is_error" => value == true,
         "success" | "ok" => value == false,
@@ -152,7 +152,7 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
             value.as_i64().is_some_and(|code| code != 0)
         }
         // An argument that is echoed back says nothing of the call.
-        _ if !is_report || args.get(key) == Some(value) => false,
+        _ if !is_report || member(args, key) == Some(value) => false,
         "error" | "errors" => match value {
             Value::String(text) => !text.is_empty(),
             Value::Array(errors) => !errors.is_empty(),

@@ -84,6 +84,12 @@ pub(super) fn is_edit_argument(name: &str) -> bool {
 }
 
 fn side(key: &str) -> Option<Side> {
+    // Every argument of every update comes here, and few are worth splitting into words.
+    let start = key.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let starts_with = |word: &str| start.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    if !["old", "original", "find", "search", "new", "replace", "diff", "patch"].into_iter().any(starts_with) {
+        return None;
+    }
     let words = words(key);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let (first, rest) = words.split_first()?;

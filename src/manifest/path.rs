@@ -19,6 +19,8 @@ pub(crate) struct Path {
     pub(super) root: Root,
     /// What follows the root, if anything.
     pub(super) rest: Option<JsonPath>,
+    /// What follows is just `last_name`, as in most paths.
+    pub(super) is_member: bool,
     last_name: Name,
     /// Its last name says that it holds a file's path.
     pub(super) is_file: bool,
@@ -74,7 +76,8 @@ impl TryFrom<String> for Path {
         let mut names = text.rsplit(['.', '[', ']', '\'', '"']);
         let last_name: Name = names.find(|name| name.contains(char::is_alphabetic)).unwrap_or_default().into();
         let is_file = Words("path file filename filepath dir directory folder").has_last(&stems(&last_name));
-        Ok(Self { root, rest, last_name, is_file, text })
+        let is_member = text.split_once('.').is_some_and(|(root, key)| !root.contains('[') && key == &*last_name);
+        Ok(Self { root, rest, is_member, last_name, is_file, text })
     }
 }
 

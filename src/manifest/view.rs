@@ -73,20 +73,34 @@ impl<'h> View<'h> {
 
 fn query<'v>(path: &Path, value: &'v Value) -> Vec<Cow<'v, Value>> {
     match &path.rest {
+        Some(_) if path.is_member => member(value, path.last_name()).map(Cow::Borrowed).into_iter().collect(),
         Some(rest) => rest.query(value).into_iter().map(Cow::Borrowed).collect(),
         None if value.is_null() => Vec::new(),
         None => vec![Cow::Borrowed(value)],
     }
 }
 
+/// An object's value under `key`. Most objects are small, and comparing a few keys is quicker than hashing one.
+pub(super) fn member<'v>(object: &'v Value, key: &str) -> Option<&'v Value> {
+    match object.as_object()? {
+        small if small.len() <= 8 => small.iter().find(|(own, _)| *own == key).map(|(_, value)| value),
+        large => large.get(key),
+    }
+}
+
+/// An object's values under any of `keys`.
+pub(super) fn members<'v>(object: &'v Value, keys: &[&str]) -> impl Iterator<Item = &'v Value> {
+    keys.iter().filter_map(move |key| member(object, key))
+}
+
 /// What is inside an MCP result, or inside a bare list of content blocks.
 pub(super) fn mcp_content(result: &Value) -> Option<Cow<'_, Value>> {
     if let Some(structured) =
-        ["structuredContent", "structured_content"].iter().find_map(|key| result.get(key).filter(|v| v.is_object()))
+        members(result, &["structuredContent", "structured_content"]).find(|value| value.is_object())
     {
         return Some(Cow::Borrowed(structured));
     }
-    let blocks = result.get("content").unwrap_or(result).as_array().filter(|blocks| !blocks.is_empty())?;
+    let blocks = member(result, "content").unwrap_or(result).as_array().filter(|blocks| !blocks.is_empty())?;
     let texts = blocks.iter().map(|block| block["text"].as_str().filter(|_| block["type"] == "text"));
     let text = texts.collect::<Option<Vec<_>>>()?.join("\n");
     Some(Cow::Owned(parse_text(&text).filter(|(_, cut)| !cut).map_or_else(|| text.into(), |(value, _)| value)))

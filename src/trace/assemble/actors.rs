@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Draft, Tree};
 use crate::trace::span::Role;
@@ -20,17 +20,17 @@ pub(super) struct Cast {
     pub(super) started_by: Option<usize>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct RunKey {
-    session: Name,
-    agent: Option<Name>,
-    trace_id: Name,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct RunKey<'a> {
+    session: &'a Name,
+    agent: &'a Option<Name>,
+    trace_id: &'a Name,
     /// The nearest enclosing agent or tool span.
     scope: Option<usize>,
 }
 
-struct Run {
-    key: RunKey,
+struct Run<'a> {
+    key: RunKey<'a>,
     during: Interval,
 }
 
@@ -38,17 +38,17 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
     let scopes = &tree.scopes;
     let (runs, run_of_draft) = runs(tree, drafts);
 
-    let mut run_of_span = HashMap::default();
+    let mut run_of_span = vec![None; tree.spans.len()];
     let mut first_run_in = HashMap::default();
     for (draft, &run) in drafts.iter().zip(&run_of_draft) {
-        run_of_span.insert(draft.span, run);
+        run_of_span[draft.span] = Some(run);
         first_run_in.entry(scopes[draft.span]).or_insert(run);
     }
     // An agent span whose enclosing agent calls no tool itself is only wrapped by it, as by a workflow.
     let delegator = |run: &Run| {
         let scope = run.key.scope?;
         match tree.enclosing_tool[scope].filter(|_| !matches!(tree.spans[scope].role, Role::Tool(_))).unwrap_or(scope) {
-            call if run_of_span.contains_key(&call) => Some((run_of_span[&call], Some(call))),
+            call if run_of_span[call].is_some() => run_of_span[call].map(|run| (run, Some(call))),
             agent => first_run_in.get(&Some(scopes[agent]?)).map(|&parent| (parent, None)),
         }
     };
@@ -57,7 +57,8 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
     order.sort_by_key(|&run| (runs[run].during, &runs[run].key));
     let mut cast = Vec::new();
     let mut actor_of_run = vec![ActorId::default(); runs.len()];
-    let mut lanes = HashMap::<(&Name, &Option<Name>), Lanes>::default();
+    let mut lanes = HashMap::<(&Name, &Option<Name>), usize>::with_capacity(runs.len());
+    let mut all_lanes = Vec::<Lanes>::new();
     let mut delegations = Vec::new();
     for index in order {
         let run = &runs[index];
@@ -67,7 +68,11 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
             delegations.push((new, parent));
             new
         } else {
-            let lanes = lanes.entry((&run.key.session, &run.key.agent)).or_default();
+            let place = *lanes.entry((run.key.session, run.key.agent)).or_insert_with(|| {
+                all_lanes.push(Lanes::default());
+                all_lanes.len() - 1
+            });
+            let lanes = &mut all_lanes[place];
             let actor = lanes.free_at(run.during.start).unwrap_or_else(|| {
                 cast.push(Cast { parent: lanes.latest, delegated: false, started_by: None });
                 new
@@ -85,9 +90,9 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
     cast
 }
 
-fn runs(tree: &Tree, drafts: &[Draft]) -> (Vec<Run>, Vec<usize>) {
+fn runs<'a>(tree: &Tree, drafts: &'a [Draft]) -> (Vec<Run<'a>>, Vec<usize>) {
     let mut runs = Vec::<Run>::new();
-    let mut by_key = HashMap::<RunKey, usize>::default();
+    let mut by_key = HashMap::<RunKey, usize>::with_capacity(drafts.len() / 2);
     let run_of_draft = drafts.iter().map(|Draft { call, span, .. }| {
         // A call that never ended must not keep its trace running for ever.
         let during = Interval {
@@ -95,12 +100,11 @@ fn runs(tree: &Tree, drafts: &[Draft]) -> (Vec<Run>, Vec<usize>) {
             end: if call.never_ended { call.during.start } else { call.during.end },
         };
         let scope = tree.scopes[*span];
-        let key =
-            RunKey { session: call.session.clone(), agent: call.agent.clone(), trace_id: call.trace_id.clone(), scope };
-        let index = *by_key.entry(key).or_insert_with_key(|key| {
+        let key = RunKey { session: &call.session, agent: &call.agent, trace_id: &call.trace_id, scope };
+        let index = *by_key.entry(key).or_insert_with(|| {
             let enclosing = scope.and_then(|scope| tree.spans[scope].start.zip(tree.spans[scope].end));
             let during = enclosing.map_or(during, |(start, end)| Interval { start: start.0, end: end.0 });
-            runs.push(Run { key: key.clone(), during });
+            runs.push(Run { key, during });
             runs.len() - 1
         });
         let run = &mut runs[index].during;

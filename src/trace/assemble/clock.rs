@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::actors::Cast;
-use super::{Draft, Turn};
+use super::{Draft, Turn, sort_in_place};
 use crate::trace::{Actor, ActorId, Interval, Moment, Name, Time};
 
 /// Some instrumentations round a start down to the millisecond, which can move it into the turn before.
@@ -59,10 +59,14 @@ fn first_starts(drafts: &[Draft]) -> BTreeMap<Name, NextStart> {
 
 /// Within a session, ties go by the order of issue. Between sessions they go by name, never by the input's order.
 fn sort(drafts: &mut [Draft]) {
-    drafts.sort_by(|Draft { call: a, span: a_span, .. }, Draft { call: b, span: b_span, .. }| {
-        let key = (a.during.start, &a.session, &a.trace_id, &a.agent, a.position, a_span);
-        key.cmp(&(b.during.start, &b.session, &b.trace_id, &b.agent, b.position, b_span))
-    });
+    sort_in_place(
+        drafts,
+        |draft| draft.call.during.start,
+        |Draft { call: a, span: a_span, .. }, Draft { call: b, span: b_span, .. }| {
+            let key = (&a.session, &a.trace_id, &a.agent, a.position, a_span);
+            key.cmp(&(&b.session, &b.trace_id, &b.agent, b.position, b_span))
+        },
+    );
 }
 
 /// An actor's latest turn.
@@ -141,7 +145,7 @@ pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
         }
     }
     if !drafts.is_sorted_by_key(|draft| draft.call.during.start) {
-        drafts.sort_by_key(|draft| draft.call.during.start);
+        drafts.sort_by_cached_key(|draft| draft.call.during.start);
     }
 
     let wanted: foldhash::HashSet<usize> = cast.iter().filter_map(|actor| actor.started_by).collect();

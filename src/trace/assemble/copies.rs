@@ -1,16 +1,21 @@
 //! Drops repeats: overlapping exports, and a span fetched again after it ended.
 
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash};
 
+use foldhash::{HashMap, HashMapExt, HashSet};
+
+use super::sort_in_place;
 use crate::trace::span::Span;
 
 /// Each span once: traced ones in time order, then logged calls in the order of their lines.
 pub(super) fn distinct(mut spans: Vec<Span>) -> Vec<Span> {
     let mut is_kept = kept(&spans).into_iter();
     spans.retain(|_| is_kept.next().unwrap_or(true));
-    spans.sort_by(|a, b| match (a.is_logged(), b.is_logged()) {
-        (false, false) => (a.start, &a.id, &a.trace_id).cmp(&(b.start, &b.id, &b.trace_id)),
-        (a, b) => a.cmp(&b),
+    let time = |span: &Span| (span.is_logged(), span.start.filter(|_| !span.is_logged()));
+    sort_in_place(&mut spans, time, |a, b| match a.is_logged() {
+        true => Ordering::Equal,
+        false => (&a.id, &a.trace_id).cmp(&(&b.id, &b.trace_id)),
     });
     spans
 }
@@ -18,14 +23,19 @@ pub(super) fn distinct(mut spans: Vec<Span>) -> Vec<Span> {
 fn kept(spans: &[Span]) -> Vec<bool> {
     let logged = spans.iter().filter(|span| span.is_logged()).count();
     let mut best_copies = HashMap::with_capacity(spans.len() - logged);
-    let mut lines = HashSet::with_capacity(logged);
+    let mut latest_namesakes = HashMap::with_capacity(logged);
+    let mut lines = HashSet::default();
     let mut is_kept = vec![true; spans.len()];
     for (index, span) in spans.iter().enumerate() {
-        match span.execution().and_then(|call| Some((call, call.logged.as_ref()?))) {
+        match span.execution().and_then(|call| call.logged.as_ref()) {
             // Logs reuse ids, so only a line that repeats a call's id, time or place, and arguments is the same call.
-            Some((call, logged)) if logged.place.is_some() || span.id.is_some() && span.start.is_some() => {
-                is_kept[index] =
-                    lines.insert((&span.trace_id, &span.id, span.start, logged.place, &call.tool, &call.args.value));
+            Some(logged) if logged.place.is_some() || span.id.is_some() && span.start.is_some() => {
+                // Few lines share an id and a time, and only those are worth comparing in full.
+                let name = lines.hasher().hash_one((&span.trace_id, &span.id, span.start, logged.place));
+                if let Some(namesake) = latest_namesakes.insert(name, index) {
+                    lines.insert(line(&spans[namesake]));
+                    is_kept[index] = lines.insert(line(span));
+                }
             }
             Some(_) => {}
             None => {
@@ -38,6 +48,13 @@ fn kept(spans: &[Span]) -> Vec<bool> {
         }
     }
     is_kept
+}
+
+/// What two logged calls must share to be one.
+fn line(span: &Span) -> impl Hash + Eq {
+    let call =
+        span.execution().map(|call| (call.logged.as_ref().map(|logged| logged.place), &call.tool, &call.args.value));
+    (&span.trace_id, &span.id, span.start, call)
 }
 
 /// The fuller copy stays. Two that are equally full may still differ, and their order must not decide.

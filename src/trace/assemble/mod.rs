@@ -10,6 +10,8 @@ mod parameters;
 mod requests;
 mod tree;
 
+use std::cmp::Ordering;
+
 use foldhash::{HashMap, HashMapExt};
 use sha2::{Digest, Sha256};
 
@@ -48,20 +50,32 @@ pub(super) fn history(recording: Recording) -> History {
     let turns = requests::link(&mut tree.spans, &tree.scopes);
     parameters::name_arguments(&mut tree.spans, &definitions);
     let mut drafts = drafts(&mut tree, &turns);
-    clock::place(&mut drafts);
-    let actors = actors::assign(&tree, &mut drafts);
-    let actors = clock::order_turns(&mut drafts, actors);
-    name_calls(&tree, &mut drafts);
+    let cast_and_name = || {
+        clock::place(&mut drafts);
+        let actors = actors::assign(&tree, &mut drafts);
+        let actors = clock::order_turns(&mut drafts, actors);
+        name_calls(&tree, &mut drafts);
+        actors
+    };
+    let (actors, trace_ids) = rayon::join(cast_and_name, || tree.trace_ids());
     partial_traces.append(&mut tree.partial_traces);
 
     History {
-        trace_ids: tree.trace_ids(),
+        trace_ids,
         partial_traces,
         calls: drafts.into_iter().map(|draft| draft.call).collect(),
         actors,
         definitions,
         unreadable,
     }
+}
+
+/// A stable sort for big items, which it moves once and does not copy aside.
+fn sort_in_place<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K, tie: impl Fn(&T, &T) -> Ordering) {
+    if !items.is_sorted_by_key(&key) {
+        items.sort_by_cached_key(&key);
+    }
+    items.chunk_by_mut(|a, b| key(a) == key(b)).for_each(|tied| tied.sort_by(&tie));
 }
 
 fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draft> {
