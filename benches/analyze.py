@@ -19,26 +19,31 @@ import workloads
 MEGABYTE = 10**6
 TRACELINT = "tracelint==0.14.0"
 # It times itself, so that the interpreter's start and its freeing of the result are not held against it.
-JSON_LOAD = (
-    "import json, os, sys, time; t = time.perf_counter(); d = json.load(open(sys.argv[1])); "
-    "print(time.perf_counter() - t, flush=True); os._exit(0)"
-)
+JSON_LOAD = """
+import json, os, sys, time
+start, cpu = time.perf_counter(), time.process_time()
+document = json.load(open(sys.argv[1]))
+print(time.perf_counter() - start, time.process_time() - cpu, flush=True)
+os._exit(0)
+"""
 # A child's peak memory starts from its parent's, so each command is started by a fresh, small interpreter.
 LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=sys.stderr)
+seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+print(seconds, cpu, usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=sys.stderr)
 """
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.3f} s {self.peak_bytes / MEGABYTE:6.0f} MB"
+        return f"{self.seconds:7.3f} s {self.cpu_seconds:7.3f} s of CPU {self.peak_bytes / MEGABYTE:6.0f} MB"
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,11 @@ class Command:
         with self.output.open("w") as output:
             launcher: list[str | Path] = [sys.executable, "-S", "-c", LAUNCHER, *self.words]
             stderr = subprocess.run(launcher, stdout=output, stderr=subprocess.PIPE, text=True, check=True).stderr
-        seconds, peak, code = stderr.split()[-3:]
+        *times, peak, code = stderr.split()[-4:]
         require(int(code) == self.exit_code, f"{self.label} exited with {code}: {stderr}")
         peak_bytes = int(peak) * (1 if sys.platform == "darwin" else 1024)
-        return Cost(float(self.output.read_text() if self.times_itself else seconds), peak_bytes)
+        seconds, cpu_seconds = map(float, self.output.read_text().split() if self.times_itself else times)
+        return Cost(seconds, cpu_seconds, peak_bytes)
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,11 @@ class Bench:
         """The median cost of each. They take turns, so that a busy spell slows all alike."""
         rounds = [[command.run() for command in commands] for _ in range(self.runs)]
         costs = [
-            Cost(statistics.median(cost.seconds for cost in own), max(cost.peak_bytes for cost in own))
+            Cost(
+                statistics.median(cost.seconds for cost in own),
+                statistics.median(cost.cpu_seconds for cost in own),
+                max(cost.peak_bytes for cost in own),
+            )
             for own in zip(*rounds, strict=True)
         ]
         for command, cost in zip(commands, costs, strict=True):
@@ -132,7 +142,8 @@ def against_tracelint(bench: Bench) -> None:
 
 def at_two_sizes(bench: Bench) -> None:
     sizes = [100_000, 1_000_000]
-    for title, generate in [("on many keys", workloads.calls_apart), ("overlapping on one key", workloads.calls_on_one_key)]:
+    shapes = {"on many keys": workloads.calls_apart, "overlapping on one key": workloads.calls_on_one_key}
+    for title, generate in shapes.items():
         print(f"Plain calls, {title}")
         commands = []
         for size in sizes:
