@@ -3,14 +3,16 @@
 use serde_json::Value;
 
 use super::Datum;
-use super::words::{squashed, words};
+use super::words::{Words, squashed, words};
 
 /// An argument by which a server recognises a repeated request.
 pub(super) fn is_idempotency_key(name: &str) -> bool {
+    const NAMES: Words = Words(
+        "requestid requestkey requesttoken clienttoken clientrequestid clientrequesttoken clientmsgid clientmessageid
+         idemkey idemtoken retrykey retrytoken replaykey nonce",
+    );
     let name = squashed(name);
-    ["idempoten", "dedup"].iter().any(|part| name.contains(part))
-        || ["requestid", "requestkey", "requesttoken", "clienttoken", "clientrequestid", "clientrequesttoken", "nonce"]
-            .contains(&name.as_str())
+    ["idempoten", "dedup"].iter().any(|part| name.contains(part)) || NAMES.has(&name)
 }
 
 /// An argument that may differ between two requests for the same thing.

@@ -275,9 +275,21 @@ fn says_it_is_absent(result: &Value) -> bool {
 }
 
 fn says_there_is_more(result: &Value) -> bool {
-    members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"]).any(|flag| flag == true)
+    result.as_str().is_some_and(says_lines_were_left_out) || members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"]).any(|flag| flag == true)
         || members(result, &["next_cursor", "nextCursor", "next_page_token", "nextPageToken"])
             .any(|cursor| cursor.as_str().is_some_and(|cursor| !cursor.is_empty()))
+}
+
+/// A tool says so in its first or last words. A tracer's own mark of a cut does not speak of lines.
+fn says_lines_were_left_out(text: &str) -> bool {
+    const NOTICE_BYTES: usize = 160;
+    static NOTICE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)truncated.{0,40}\n?.{0,40}(?:[0-9] lines|lines [0-9])|[0-9] (?:more )?lines.{0,20}truncated")
+            .expect("the pattern is valid")
+    });
+    let start = &text[..text.floor_char_boundary(NOTICE_BYTES)];
+    let end = &text[text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES))..];
+    NOTICE.is_match(start) || NOTICE.is_match(end)
 }
 
 fn says_it_overwrote(result: &Value) -> bool {

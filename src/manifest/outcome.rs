@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::ToolRule;
 use super::rule::Pattern;
 use super::view::{View, member, members};
+use super::words::{Words, stems, words};
+use super::{ToolRule, leaves};
 use crate::trace::ToolCall;
 
 /// An error says what went wrong at its start, or, in a traceback, at its end.
@@ -55,7 +56,7 @@ static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
         r"timed[ -]?out|time-?out|deadline[ _]exceeded|no response",
         r"connection (?:was )?(?:reset|closed|lost|aborted|dropped)|ConnectionReset|ECONNRESET|reset by peer|broken pipe|EPIPE",
         r"socket hang ?up|disconnected|unexpected eof|bad gateway|service unavailable",
-        r"Cancell?edError|AbortError|(?:^|: )cancell?ed\b|\b(?:request|operation|task|call|context|run|tool|execution) (?:was |has been )?(?:cancell?ed|aborted|interrupted)",
+        r"Cancell?edError|AbortError|(?:^|\n|: )cancell?ed\b|\b(?:request|operation|task|call|context|run|tool|execution) (?:was |has been )?(?:cancell?ed|aborted|interrupted)",
         &status("50[234]"),
     ])
 });
@@ -70,6 +71,9 @@ static REFUSED: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+/// Enough to mean a stale version, if the call presented one.
+static CONFLICT: LazyLock<Regex> = LazyLock::new(|| pattern(&["conflict|stale|mismatch|outdated"]));
+
 static ALREADY_EXISTS: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"already[ _]?exist|duplicate|unique constraint|EEXIST|FileExistsError"]));
 
@@ -83,7 +87,7 @@ static LOCKED: LazyLock<Regex> = LazyLock::new(|| {
 static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"not[ _]?found|no[ _]?such|(?:not|n't)[ _]?exist|ENOENT|(?:not|n't|unable to|failed to) find|no match|0 occurrences|KeyError",
-        r"(?:^|: )(?:no|unknown) [a-z]+ [\w/.:-]*\d|\bno [a-z]+ (?:with|named|called|found|exists)\b",
+        r"(?:^|\n|: )(?:no|unknown) [a-z]+ [\w/.:-]*\d|\bno [a-z]+ (?:with|named|called|found|exists)\b",
         &status("404"),
     ])
 });
@@ -109,7 +113,10 @@ pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
     let (failed, refused, unknown) =
         (custom(&rule.failed_when), custom(&rule.refused_when), custom(&rule.unknown_when));
 
-    let says_so = || [view.result(), &call.result.value].iter().any(|result| reports_failure(result, &call.args.value));
+    let says_so = || {
+        [view.result(), &call.result.value].iter().any(|result| reports_failure(result, &call.args.value))
+            || rule.op().mutates() && was_turned_down(view)
+    };
     if !(call.error.is_some() || refused == Some(true) || unknown == Some(true) || failed.unwrap_or_else(says_so)) {
         return Outcome::Ok;
     }
@@ -117,17 +124,21 @@ pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
     let text = error_text(view);
     let is_silent = call.error.is_some() && !text.contains(char::is_alphanumeric);
     let is_duplicate = ALREADY_EXISTS.is_match(&text);
+    let has_lost_its_version =
+        || rule.version.as_ref().is_some_and(|path| view.is_set(path)) && CONFLICT.is_match(&text);
+    let lacks_its_thing =
+        || stems(&call.tool).iter().any(|noun| text.to_lowercase().contains(&format!("unknown {noun}")));
     // A pattern of the user's outranks the default for another outcome.
     let defaults_apply = failed != Some(true) && refused != Some(true);
     if unknown.unwrap_or_else(|| defaults_apply && (is_silent || UNKNOWN.is_match(&text))) {
         Outcome::Unknown
-    } else if refused.unwrap_or_else(|| !is_duplicate && REFUSED.is_match(&text)) {
+    } else if refused.unwrap_or_else(|| !is_duplicate && (REFUSED.is_match(&text) || has_lost_its_version())) {
         Outcome::Refused
     } else if is_duplicate {
         Outcome::Failed(Failure::AlreadyExists)
     } else if LOCKED.is_match(&text) {
         Outcome::Failed(Failure::Locked)
-    } else if NOT_FOUND.is_match(&text) {
+    } else if NOT_FOUND.is_match(&text) || lacks_its_thing() {
         Outcome::Failed(Failure::NotFound)
     } else {
         Outcome::Failed(Failure::Other)
@@ -153,7 +164,7 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
         }
         // An argument that is echoed back says nothing of the call.
         _ if !is_report || member(args, key) == Some(value) => false,
-        "error" | "errors" => match value {
+        "error" | "errors" | "error_code" | "errorCode" | "error_message" | "errorMessage" => match value {
             Value::String(text) => !text.is_empty(),
             Value::Array(errors) => !errors.is_empty(),
             Value::Object(error) => !error.is_empty(),
@@ -164,6 +175,22 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
         }
         _ => false,
     })
+}
+
+/// Whether a mutation's result has a status such as "declined" that the call did not ask for.
+/// In a read's result, that would be the state of what was read.
+fn was_turned_down(view: &View) -> bool {
+    const STATUSES: Words = Words("failed failure rejected declined denied refused invalid conflict not_found timeout");
+    let statuses = ["status", "result", "outcome"].into_iter().filter_map(|key| view.result()[key].as_str());
+    statuses.filter(|status| status.len() < 16).map(str::to_lowercase).filter(|status| STATUSES.has(status)).any(
+        |status| {
+            let arguments = leaves(&view.call.args.value).filter_map(Value::as_str).filter(|text| text.len() < 32);
+            !arguments
+                .chain([&*view.call.tool])
+                .flat_map(words)
+                .any(|word| word.len() > 3 && status.starts_with(word.trim_end_matches('y')))
+        },
+    )
 }
 
 /// What the call said went wrong. Its own arguments and any source code are left out, since an edit of
@@ -271,6 +298,14 @@ mod tests {
         ] {
             assert_eq!(outcome_under("", json!({"result": result})), expected, "{result}");
         }
+    }
+
+    #[test]
+    fn a_status_that_was_not_asked_for_fails_a_mutation() {
+        let call = |decision| json!({"args": {"decision": decision}, "result": {"status": "Denied"}});
+        assert_eq!(outcome_under("op = 'update'", call("allow")), Outcome::Failed(Failure::Other));
+        assert_eq!(outcome_under("op = 'update'", call("deny")), Outcome::Ok);
+        assert_eq!(outcome_under("op = 'read'", call("allow")), Outcome::Ok);
     }
 
     #[test]

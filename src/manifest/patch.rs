@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::words::words;
+use super::words::{Words, words};
 
 /// The texts of one call's edits. Both lists are empty where they are unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +14,8 @@ pub(crate) struct Patch {
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     Old,
+    /// The old text, but only beside a new one: `search` alone is a query.
+    Sought,
     New,
     Diff,
 }
@@ -26,7 +28,7 @@ impl Patch {
         for edit in std::iter::once(args).chain(nested).filter_map(Value::as_object) {
             let text =
                 |wanted| edit.iter().find(|(key, value)| value.is_string() && side(key) == Some(wanted))?.1.as_str();
-            if let Some(old) = text(Side::Old) {
+            if let Some(old) = text(Side::Old).or_else(|| text(Side::New).and(text(Side::Sought))) {
                 let patch = patch.get_or_insert_default();
                 patch.old.push(old.to_owned());
                 patch.new.extend(text(Side::New).map(str::to_owned));
@@ -78,12 +80,15 @@ fn without_spaces(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
-/// Whether an argument of this name makes a call an edit in place.
-pub(super) fn is_edit_argument(name: &str) -> bool {
-    matches!(side(name), Some(Side::Old | Side::Diff))
+/// Whether arguments of these names make a call an edit in place.
+pub(super) fn describe_an_edit<'n>(names: impl IntoIterator<Item = &'n str>) -> bool {
+    let sides: Vec<Side> = names.into_iter().filter_map(side).collect();
+    let has = |side| sides.contains(&side);
+    has(Side::Old) || has(Side::Diff) || has(Side::Sought) && has(Side::New)
 }
 
 fn side(key: &str) -> Option<Side> {
+    const TEXTS: Words = Words("text string str content code source block snippet line lines passage fragment with");
     // Every argument of every update comes here, and few are worth splitting into words.
     let start = key.trim_start_matches(|c: char| !c.is_alphanumeric());
     let starts_with = |word: &str| start.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
@@ -93,12 +98,13 @@ fn side(key: &str) -> Option<Side> {
     let words = words(key);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let (first, rest) = words.split_first()?;
-    let is_text =
-        rest.iter().all(|word| ["text", "string", "str", "content", "code", "source", "block", "with"].contains(word));
+    let is_text = rest.iter().all(|word| TEXTS.has(word));
     match *first {
         "old" | "original" if is_text => Some(Side::Old),
         "find" | "search" if is_text && !rest.is_empty() || words == ["find"] => Some(Side::Old),
-        "new" | "replace" | "replacement" if is_text => Some(Side::New),
+        "search" | "before" | "match" if is_text => Some(Side::Sought),
+        "target" if is_text && !rest.is_empty() => Some(Side::Sought),
+        "new" | "replace" | "replacement" | "after" if is_text => Some(Side::New),
         "diff" | "patch" if is_text => Some(Side::Diff),
         _ => None,
     }

@@ -52,6 +52,7 @@ pub(super) struct Shape {
     pub(super) is_optional: bool,
     pub(super) text: bool,
     pub(super) number: bool,
+    pub(super) negative: bool,
     pub(super) flag: bool,
     pub(super) list: bool,
     /// Those of an object, or of a list's first item.
@@ -124,9 +125,9 @@ impl Shape {
         let mut inner = value;
         match value {
             Value::Bool(_) => self.flag = true,
-            Value::Number(_) => self.number = true,
+            Value::Number(number) => self.learn_number(number.as_f64().is_some_and(|number| number < 0.0)),
             // Some instrumentations turn every number into text.
-            Value::String(text) if is_numeral(text) => self.number = true,
+            Value::String(text) if is_numeral(text) => self.learn_number(text.starts_with('-')),
             Value::String(_) => self.text = true,
             Value::Array(items) => (self.list, inner) = (true, items.first().unwrap_or(value)),
             Value::Null | Value::Object(_) => {}
@@ -137,6 +138,11 @@ impl Shape {
                 field.learn(value, depth - 1);
             }
         }
+    }
+
+    fn learn_number(&mut self, is_negative: bool) {
+        self.number = true;
+        self.negative |= is_negative;
     }
 
     /// The field of this name, which is added if it is within the limits.

@@ -64,6 +64,20 @@ pub(super) fn singular(word: &str) -> String {
     stem.to_owned()
 }
 
+/// Whether two nouns are one, or are commonly used for one thing.
+pub(super) fn are_kin(a: &str, b: &str) -> bool {
+    const KIN: [Words; 7] = [
+        Words("stock inventory quantity qty"),
+        Words("payment charge bill pay debit capture"),
+        Words("message email mail sms text notification notify"),
+        Words("booking reservation appointment book reserve"),
+        Words("config configuration setting"),
+        Words("balance fund"),
+        Words("shipment ship delivery deliver dispatch"),
+    ];
+    a == b || KIN.iter().any(|kin| kin.has(a) && kin.has(b))
+}
+
 pub(super) fn plural(word: &str) -> String {
     match word.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),

@@ -84,7 +84,10 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
             count: history.trace_ids.len(),
             ..Gap::new(
                 GapKind::NoToolCalls,
-                format!("There are no tool calls in {}.", count(history.trace_ids.len(), "trace")),
+                match history.trace_ids.len() {
+                    0 => "No traces were found, so there are no tool calls to check.".to_owned(),
+                    traces => format!("There are no tool calls in {}.", count(traces, "trace")),
+                },
                 "Check that these are the agent's traces, and that its instrumentation records tool calls.",
             )
         }),

@@ -1,6 +1,7 @@
 //! What each argument of a tool is for, by its name and its shape.
 
 use crate::manifest::identity::{is_idempotency_key, is_key_or_token};
+use crate::manifest::patch::describe_an_edit;
 use crate::manifest::path::child;
 use crate::manifest::signature::Shape;
 use crate::manifest::words::{Words, squashed, stems, words};
@@ -18,6 +19,7 @@ pub(super) const CONTAINERS: Words = Words(
     "region zone project workspace org organization owner repo repository branch schema table collection index sheet
      warehouse store site location stage account team service app application calendar board",
 );
+const ACCOUNTS: Words = Words("account wallet ledger");
 const VERSIONS: Words = Words("version revision rev generation");
 const TOKENS: Words = Words("etag cas ver seqno ifmatch resourceversion rowversion lockversion synctoken");
 const RANGES: Words = Words("offset limit page cursor range head tail skip top perpage pagesize startline endline");
@@ -106,7 +108,7 @@ pub(super) fn arguments(args: &Shape) -> Vec<Argument<'_>> {
 fn collect<'s>(object: &'s Shape, path: &str, calls: usize, found: &mut Vec<Argument<'s>>) {
     const WRAPPERS: Words = Words(
         "field property attribute update change patch data input request param parameter payload body arg argument
-         record item filter key set metadata",
+         record item filter key set metadata option header",
     );
     let mut fields: Vec<_> = object.given_fields().collect();
     fields.sort_by_key(|(key, shape)| (shape.position, *key));
@@ -129,6 +131,9 @@ impl<'s> Argument<'s> {
         let side = match words.first().map(String::as_str) {
             Some("from" | "source" | "src" | "sender" | "payer" | "origin") => Some(Side::From),
             Some("to" | "destination" | "dest" | "dst" | "target" | "recipient" | "payee") => Some(Side::To),
+            Some("receiver" | "beneficiary") => Some(Side::To),
+            Some("debit") if ACCOUNTS.has_any(&words) => Some(Side::From),
+            Some("credit") if ACCOUNTS.has_any(&words) => Some(Side::To),
             _ => None,
         };
         let role = role(key, &words, shape);
@@ -141,12 +146,16 @@ impl<'s> Argument<'s> {
             "env" => "environment".to_owned(),
             "repository" => "repo".to_owned(),
             "db" => "database".to_owned(),
+            "doc" => "document".to_owned(),
+            // `product_sku` is a `sku`.
+            _ if NATURAL_KEYS.has_last(&words) => words[words.len() - 1].clone(),
             thing => thing.to_owned(),
         };
         let mut argument = Self { path, key, words, thing, role, side, shape, is_required, is_value: false };
         argument.is_value = FIELDS.has_last(&argument.words) && !argument.is_coordinate()
             || argument.is_amount()
             || argument.is_delta()
+            || describe_an_edit([key])
             || shape.flag
             || shape.list;
         argument
@@ -182,6 +191,16 @@ impl<'s> Argument<'s> {
 
     pub(super) fn is_delta(&self) -> bool {
         self.may_be_number() && DELTAS.has_any(&self.words) && self.role == Role::Plain
+    }
+
+    /// A number that could be an amount, whatever its name: `litres`, but not `new_litres` or `to_floor`.
+    pub(super) fn is_plain_number(&self) -> bool {
+        self.shape.is_number() && self.role == Role::Plain && self.side.is_none() && !self.is_goal()
+    }
+
+    /// It asks for part of a text, as `start_line` does.
+    pub(super) fn is_span(&self) -> bool {
+        self.role == Role::Range || Words("line start end section").has_any(&self.words)
     }
 
     /// It says what something should become, as `new_count` does.

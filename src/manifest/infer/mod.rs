@@ -13,10 +13,12 @@ mod verb;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::argument::{Argument, Role};
 use self::name::ToolName;
 use self::place::{Place, places};
 use self::rule::Guess;
 use self::tool::Tool;
+use self::value::field_like;
 use self::verb::Verb;
 use super::signature::Signature;
 use super::toolbox::{Proposal, Source};
@@ -29,12 +31,50 @@ const MAX_TOOLS: usize = 1000;
 pub(super) fn proposals<'s>(signatures: &[(&'s str, &'s Signature)]) -> Vec<(&'s str, Proposal)> {
     let mut tools: Vec<Tool> =
         signatures.iter().filter_map(|(name, signature)| Tool::new(name, signature)).take(MAX_TOOLS).collect();
+    key_by_title(&mut tools);
+    find_quantities(&mut tools);
     part_families(&mut tools);
     let places = places(&tools);
     let guesses: Vec<Guess> = tools.iter().zip(&places).map(|(tool, place)| Guess { tool, place }).collect();
     let proposal =
         |guess: &Guess| Proposal { source: Source::Guess(guess.tool.reason.clone()), table: guess.table(&guesses) };
     tools.iter().map(|tool| tool.full_name).zip(guesses.iter().map(proposal)).collect()
+}
+
+/// A title is a field, unless it is all that a read needs to find the thing.
+fn key_by_title(tools: &mut [Tool]) {
+    let reads_by_title =
+        |tool: &&Tool| tool.verb == Verb::Read && matches!(&tool.arguments[..], [only] if only.key == "title");
+    let titled: Vec<String> = tools.iter().filter(reads_by_title).filter_map(Tool::head).map(str::to_owned).collect();
+    for tool in tools.iter_mut().filter(|tool| tool.own_id().is_none()) {
+        let Some(thing) = titled.iter().find(|thing| tool.head() == Some(thing)) else { continue };
+        for title in tool.arguments.iter_mut().filter(|argument| argument.key == "title") {
+            (title.role, title.thing) = (Role::Label, thing.clone());
+        }
+    }
+}
+
+/// `add_fuel(litres)` changes an amount if a read of fuel returns litres, and no list of what was added.
+fn find_quantities(tools: &mut [Tool]) {
+    for place in 0..tools.len() {
+        let tool = &tools[place];
+        let verb = match tool.verb {
+            Verb::Add => Verb::Increase,
+            Verb::Remove => Verb::Decrease,
+            _ => continue,
+        };
+        let shows_the_total = |read: &Tool| {
+            let is_total = |amount: &Argument| amount.is_plain_number() && field_like(read, amount).is_some();
+            read.verb == Verb::Read
+                && read.name.nouns.last() == tool.name.nouns.last()
+                && tool.own_id().is_none_or(Argument::is_plain_number)
+                && tool.arguments.iter().filter(|argument| !argument.is_identifier()).count() == 1
+                && tool.arguments.iter().any(is_total)
+        };
+        if tools.iter().any(shows_the_total) {
+            tools[place].verb = verb;
+        }
+    }
 }
 
 /// Where one noun comes with several qualifiers, they name different things: sales orders and purchase orders.

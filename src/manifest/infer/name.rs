@@ -33,6 +33,8 @@ pub(super) struct ToolName {
     /// How many of the nouns stood before the verb.
     pub(super) leading: usize,
     pub(super) is_plural: bool,
+    /// As in `change_level_by`.
+    pub(super) ends_in_by: bool,
 }
 
 impl ToolName {
@@ -45,7 +47,7 @@ impl ToolName {
         let last_segment = own.rsplit(['.', '/', ':']).next().map_or(0, |segment| words(segment).len());
         let found = find_verb(&all, all.len().saturating_sub(last_segment)).or_else(|| find_verb(&all, 0));
 
-        let mut parsed = Self { server, ..Self::default() };
+        let mut parsed = Self { server, ends_in_by: all.last().is_some_and(|last| last == "by"), ..Self::default() };
         let (mut before, mut after) = (&all[..0], &all[..]);
         if let Some((place, verb)) = found {
             (parsed.verb, parsed.verb_word) = (Some(verb), singular(&all[place]));
@@ -107,6 +109,8 @@ fn find_verb(words: &[String], start: usize) -> Option<(usize, Verb)> {
         let (verb, is_sure) = match word.as_str() {
             // `pod_log` shows one, and `log_visit` writes one.
             "log" | "logs" if place > start || word == "logs" => (Verb::List, false),
+            // `sales_report` is a thing, and `report_sale` a deed.
+            "report" | "quote" | "rate" | "review" if place > start => return None,
             // Of plurals, only such as `details` and `stats` stand for a verb.
             _ => Verb::of(word)
                 .or_else(|| Verb::of(&singular(word)).filter(|(verb, is_sure)| verb.observes() && !is_sure))?,
@@ -119,7 +123,8 @@ fn find_verb(words: &[String], start: usize) -> Option<(usize, Verb)> {
     let is_noun_first = THINGS.has(&words[first.0]) && last.0 + 1 == words.len();
     // In `share_mailing_list` a later word only looks like a verb.
     let is_verb_first = first.0 == start && words.len() > start + 2 && !is_noun_first && first.1.mutates();
-    let sure = verbs.iter().find(|(place, _, is_sure)| *is_sure && (!is_verb_first || *place <= start + 1));
+    let sure = verbs.iter().filter(|(place, _, is_sure)| *is_sure && (!is_verb_first || *place <= start + 1));
+    let sure = sure.min_by_key(|(_, verb, _)| *verb == Verb::Manage);
     let (place, verb, _) = sure.unwrap_or(if is_noun_first { last } else { first });
     Some((*place, *verb))
 }

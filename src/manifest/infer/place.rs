@@ -6,8 +6,8 @@
 use super::argument::{Argument, CONTAINERS, FOR_ONE, MEANS, NATURAL_KEYS, Role, SELECTORS};
 use super::tool::Tool;
 use super::value::number_field;
-use super::verb::Verb;
-use crate::manifest::words::{Words, plural};
+use super::verb::{Verb, reverses};
+use crate::manifest::words::{Words, are_kin, plural};
 
 /// A resource's name before its arguments are filled in: `{kind}/{keys...}/{part}/{members...}`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,6 +73,7 @@ pub(super) fn places(tools: &[Tool]) -> Vec<Place> {
         _ => place_of_change(tool, &reads),
     };
     let mut places: Vec<Place> = tools.iter().map(place).collect();
+    join_creates(tools, &mut places);
     part_namesakes(tools, &mut places);
     part_acts(tools, &mut places);
     places
@@ -166,7 +167,8 @@ fn fit(write: &Tool, read: &Tool, place: &Place) -> Option<Fit> {
         return None;
     }
     let (facet, own_facet) = (read.facet(&place.keys), write.facet(&place.keys));
-    let shares_the_facet = facet.iter().any(|noun| write.name.nouns.contains(noun) || *noun == write.name.verb_word);
+    let shares_the_facet =
+        facet.iter().any(|noun| write.name.nouns.iter().any(|own| are_kin(own, noun)) || *noun == write.name.verb_word);
     let names_the_owner = place.keys.iter().any(|key| write.name.nouns.contains(key));
     let fields = write.payload(&place.keys).into_iter().filter(|field| !field.is_identifier());
     let fit = Fit {
@@ -185,7 +187,9 @@ fn fit(write: &Tool, read: &Tool, place: &Place) -> Option<Fit> {
         () if read.verb == Verb::List => shares_the_facet && !place.keys.is_empty(),
         () if shares_the_facet => true,
         () if place.keys.is_empty() => facet.is_empty() && write.head() == read.head(),
-        () if read.name.is_plural && !facet.is_empty() => false,
+        () if read.name.is_plural && !facet.is_empty() => {
+            write.verb.replaces() && matches!(&write.payload(&place.keys)[..], [only] if only.words == facet)
+        }
         () if !fit.has_own_id => {
             names_the_owner || matches!(write.verb, Verb::Assign | Verb::Claim) && fit.is_of_a_thing
         }
@@ -213,7 +217,7 @@ fn unread_place(write: &Tool) -> Place {
     let things = || write.keys().filter(|key| key.role <= Role::Plain);
     let first_id = things().filter(|key| key.role == Role::Id).min_by_key(|key| key.is_person());
     let subject = match write.verb {
-        Verb::Assign => first_id.or(things().find(|key| !write.is_named_for(key))),
+        Verb::Assign => first_id.or(things().min_by_key(|key| (key.is_person(), write.is_named_for(key)))),
         Verb::Transfer => things().find(|key| key.side.is_some()),
         _ => write.own_id().filter(|own| own.role != Role::Plain || first_id.is_none()).or(first_id),
     };
@@ -274,12 +278,20 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
     let is_its_own = |place: &Place| place.part.is_none() && tool.verb != Verb::Send;
     let fits = |(read, place): &&(&Tool, Place)| {
         let is_alike = match read.facet(&place.keys).last() {
-            Some(noun) => words.contains(noun),
+            Some(noun) => {
+                words.contains(noun) || tool.verb == Verb::Send && words.iter().any(|word| are_kin(word, noun))
+            }
             None => is_its_own(place) && tool.facet(&place.keys).is_empty() && read.head() == tool.head(),
         };
         is_alike && !place.keys.is_empty() && can_address(tool, read, place)
     };
-    if let Some((_, place)) = reads.iter().filter(fits).rev().max_by_key(|(_, place)| place.keys.len()) {
+    let closeness =
+        |(read, place): &&(&Tool, Place)| (read.name.nouns.iter().any(|noun| words.contains(noun)), place.keys.len());
+    // `refund_payment` makes a refund, which a list of charges does not show.
+    let is_reversal = |(read, _): &&(&Tool, Place)| {
+        reverses(&words, &read.name.nouns) && !read.name.nouns.iter().any(|noun| words.contains(noun))
+    };
+    if let Some((_, place)) = reads.iter().filter(fits).filter(|read| !is_reversal(read)).rev().max_by_key(closeness) {
         return Place { members: in_order(tool, further_scopes(tool, place)), ..place.clone() };
     }
 
@@ -303,6 +315,27 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
             keys,
             ..Place::default()
         },
+    }
+}
+
+/// A create that is given the keys by which its thing is later changed makes that very thing.
+fn join_creates(tools: &[Tool], places: &mut [Place]) {
+    for (index, create) in tools.iter().enumerate().filter(|(_, tool)| matches!(tool.verb, Verb::Create | Verb::Add)) {
+        let is_of_it = |(change, place): &(&Tool, &Place)| {
+            // `add_note(customer_id)` makes no customer.
+            let is_anothers_id =
+                change.key(&place.kind).is_some_and(|key| key.role == Role::Id && Some(key.noun()) != create.head());
+            (change.verb.replaces() || change.verb == Verb::Delete)
+                && (&change.family, change.head()) == (&create.family, create.head())
+                && place.part.is_none()
+                && place.members.is_empty()
+                && !is_anothers_id
+                && place.keys.iter().any(|thing| create.key(thing).is_some_and(|key| key.role != Role::Scope))
+                && place.keys.iter().all(|thing| create.key(thing).is_some())
+        };
+        if let Some((_, place)) = tools.iter().zip(&*places).find(is_of_it) {
+            places[index] = place.clone();
+        }
     }
 }
 

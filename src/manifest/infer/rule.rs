@@ -7,7 +7,7 @@ use super::place::Place;
 use super::tool::Tool;
 use super::value::{field_like, id_field, number_field, returns_a_receipt, shows_content, version_field};
 use super::verb::{Verb, reverses};
-use crate::manifest::patch::is_edit_argument;
+use crate::manifest::patch::describe_an_edit;
 use crate::manifest::rule::MAX_LIST;
 use crate::manifest::words::Words;
 
@@ -86,16 +86,14 @@ impl<'a> Guess<'a> {
 
     /// It changes text in place.
     fn edits(self) -> bool {
-        let is_edit = |argument: &Argument| {
-            is_edit_argument(argument.key)
-                || argument.shape.list && argument.shape.fields.keys().any(|key| is_edit_argument(key))
+        let arguments = || self.tool.arguments.iter();
+        let flat = arguments().filter(|argument| argument.shape.fields.is_empty() || argument.shape.list);
+        let lists_edits = |argument: &Argument| {
+            argument.shape.list && describe_an_edit(argument.shape.fields.keys().map(String::as_str))
         };
         self.tool.verb == Verb::Append
-            || self
-                .tool
-                .arguments
-                .iter()
-                .any(|argument| is_edit(argument) && (argument.shape.fields.is_empty() || argument.shape.list))
+            || describe_an_edit(flat.map(|argument| argument.key))
+            || arguments().any(lists_edits)
     }
 
     fn observe(self, all: &[Self], keys: &mut Keys) {
@@ -129,10 +127,7 @@ impl<'a> Guess<'a> {
         }
         let replaces_content = |write: &Self| write.payload().iter().any(|field| CONTENTS.has_last(&field.words));
         if writes.iter().any(replaces_content) {
-            let is_range = |argument: &&Argument| {
-                argument.role == Role::Range
-                    || Words("line start end section").has_any(&argument.words) && !place.keys.contains(&argument.thing)
-            };
+            let is_range = |argument: &&Argument| argument.is_span() && !place.keys.contains(&argument.thing);
             keys.set_all("partial", paths(tool.arguments.iter().filter(is_range)));
         }
         let is_of_several = tool.keys().any(|key| key.shape.list);
@@ -151,9 +146,10 @@ impl<'a> Guess<'a> {
         let is_named = other.place.kind.split('_').any(|word| word == noun)
             || other.tool.head() == Some(noun)
             || tool.head() == Some(&other.place.kind);
-        let is_in_result = other.tool.key(subject).is_some_and(|key| {
-            key.is_identifier() && key.words.iter().all(|word| tool.returns(word)) && tool.returns(key.noun())
-        });
+        let is_in_result = other
+            .tool
+            .key(subject)
+            .is_some_and(|key| key.words.iter().all(|word| tool.returns(word)) && tool.returns(key.noun()));
         let is_other_thing = tool.key(subject).is_none();
         ((is_named || is_in_result) && is_other_thing && tool.name.server == other.tool.name.server).then(|| {
             let given =
@@ -209,7 +205,8 @@ impl<'a> Guess<'a> {
             && parent != *place
             && is_on_parent(|verb| verb == Verb::Create)
             && !is_on_parent(Verb::replaces);
-        if follows_a_create {
+        let ends = self.ends(all);
+        if follows_a_create || !ends.is_empty() {
             keys.turn_on(&["commutative"]);
         }
         let templates = [
@@ -217,7 +214,21 @@ impl<'a> Guess<'a> {
             all.iter().find_map(by_result),
             follows_a_create.then(|| parent.template(tool)),
         ];
-        keys.set_all("resource", templates.into_iter().flatten());
+        keys.set_all("resource", templates.into_iter().flatten().chain(ends));
+    }
+
+    /// The accounts that a payment moves an amount between, as their reads name them.
+    fn ends(self, all: &[Self]) -> Vec<String> {
+        let as_read = |end: &Argument| {
+            let reads_it = |other: &&Self| {
+                other.tool.verb == Verb::Read
+                    && other.place.family == self.place.family
+                    && other.place.keys == [end.thing.as_str()]
+                    && number_field(other.tool).is_some()
+            };
+            Some(all.iter().find(reads_it)?.place.template_with(|_| Some(format!("{{{}}}", end.path))))
+        };
+        self.tool.keys().filter(|key| key.side.is_some() && self.tool.moves_an_amount()).filter_map(as_read).collect()
     }
 
     fn change(self, all: &[Self], keys: &mut Keys) {
@@ -269,9 +280,7 @@ impl<'a> Guess<'a> {
         keys.turn_on(&["blind", "commutative"]);
         let payload = self.payload();
         let find = |holds: fn(&Argument<'a>) -> bool| payload.iter().copied().find(|field| holds(field));
-        let amount = find(Argument::is_delta)
-            .or(find(Argument::is_amount))
-            .or(find(|field| field.shape.is_number() && !field.is_identifier()));
+        let amount = find(Argument::is_delta).or(find(Argument::is_amount)).or(find(Argument::is_plain_number));
         let has_direction =
             payload.iter().any(|field| Words("direction operation op mode sign action type").has(field.key));
         let Some(Argument { path, .. }) = amount.filter(|_| !has_direction) else { return keys.turn_on(&["patch"]) };

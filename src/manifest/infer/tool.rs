@@ -2,6 +2,7 @@
 
 use super::argument::{Argument, FIELDS, FOR_ONE, Role, Side, arguments};
 use super::name::ToolName;
+use super::value::returns_a_receipt;
 use super::verb::Verb;
 use crate::manifest::signature::{Shape, Signature};
 use crate::manifest::words::{Words, stems};
@@ -16,6 +17,10 @@ const QUANTITIES: Words = Words(
     "stock inventory point credit fund money balance quantity count counter unit quota budget token score mile capacity
      allowance day hour seat coin",
 );
+/// Whatever is done about one of these with an amount moves money.
+const PAYMENTS: Words = Words("payment refund payout charge transfer withdrawal premium fee fare rent donation card");
+/// To open one of these is to read it.
+const DOCUMENTS: Words = Words("document doc page url link file note article sheet spreadsheet attachment email");
 /// One of these is assigned beside the others, and not in their place.
 const ADDITIVE: Words = Words("role label tag permission group license licence reviewer policy course badge skill");
 /// Their effect is whatever their text says.
@@ -77,6 +82,9 @@ impl<'s> Tool<'s> {
             head,
         };
         tool.verb = tool.refined_verb();
+        if tool.name.verb.is_none() {
+            "its name, arguments and results".clone_into(&mut tool.reason);
+        }
         if let Some(verb) = tool.annotated_verb() {
             (tool.verb, tool.reason) = (verb, "its annotations".to_owned());
         }
@@ -88,11 +96,10 @@ impl<'s> Tool<'s> {
     /// What the verb means with these nouns and arguments.
     fn refined_verb(&self) -> Verb {
         let (nouns, any) = (&self.name.nouns, |holds: fn(&Argument<'s>) -> bool| self.arguments.iter().any(holds));
-        let has_side =
-            |side| self.arguments.iter().any(|argument| argument.side == Some(side) && argument.could_be_key());
-        let is_number = |argument: &Argument| argument.shape.is_number() && argument.role == Role::Plain;
-        let is_quantity = any(Argument::is_amount) && QUANTITIES.has_last(nouns)
-            || nouns.is_empty() && self.arguments.iter().any(is_number);
+        let is = |verbs| Words(verbs).has(&self.name.verb_word);
+        let is_number = Argument::is_plain_number;
+        let is_quantity = any(Argument::is_amount) && QUANTITIES.has_last(nouns) || nouns.is_empty() && any(is_number);
+        let is_payment = PAYMENTS.has_last(nouns) && any(Argument::is_amount);
         let is_arithmetic = matches!(self.verb, Verb::Add | Verb::Decrease)
             && self.arguments.len() > 1
             && self.arguments.iter().all(is_number);
@@ -102,22 +109,33 @@ impl<'s> Tool<'s> {
         let is_program = PROGRAMS.has_any(nouns) || any(|argument| PROGRAMS.has(argument.key));
         match self.verb {
             _ if is_handover || is_arithmetic || PRIVATE.has_any(nouns) && !any(Argument::is_identifier) => Verb::Inert,
+            _ if is("convert") && any(Argument::is_amount) || is("exchange") && nouns == &["rate"] => Verb::Inert,
+            _ if is_payment && is("process take settle authorize debit credit") => Verb::Send,
             Verb::Manage if self.name.verb.is_some() => Verb::Act,
+            Verb::Manage if is_payment && returns_a_receipt(self) => Verb::Send,
+            Verb::Manage if self.is_named_for_its_answer() => Verb::Read,
             Verb::Run if is_program => Verb::Run,
             Verb::Run if Words("query search report check analysis lookup test").has_any(nouns) => Verb::List,
             Verb::Run if Words("transfer payment trade order refund").has_any(nouns) => Verb::Send,
             Verb::Run if !nouns.is_empty() => Verb::Act,
-            Verb::Transfer | Verb::Set if any(Argument::is_amount) && has_side(Side::From) && has_side(Side::To) => {
-                Verb::Transfer
-            }
+            Verb::Transfer | Verb::Set if self.moves_an_amount() => Verb::Transfer,
             Verb::Transfer if any(Argument::is_amount) => Verb::Send,
             Verb::Transfer => Verb::Set,
             Verb::List if self.picks_one() => Verb::Read,
             Verb::Assign if ADDITIVE.has_last(nouns) => Verb::Add,
             Verb::Set | Verb::Put | Verb::Act if any(Argument::is_delta) => Verb::Adjust,
-            Verb::Adjust if !any(Argument::is_amount) && !any(Argument::is_delta) => Verb::Set,
+            Verb::Set if self.name.ends_in_by && any(is_number) => Verb::Adjust,
+            Verb::Set if !is("set") && any(|argument| argument.key == "amount" && argument.shape.negative) => {
+                Verb::Adjust
+            }
+            Verb::Adjust if !self.has_a_step() => Verb::Set,
             Verb::Add | Verb::Act if is_quantity => Verb::Increase,
             Verb::Remove | Verb::Claim if is_quantity => Verb::Decrease,
+            Verb::Transition if is("ship deliver fulfill fulfil") && returns_a_receipt(self) => Verb::Send,
+            Verb::Create if is("open") && DOCUMENTS.has_last(nouns) && self.only_asks() => Verb::Read,
+            Verb::Create if is("review") && self.arguments.iter().all(Argument::is_identifier) => Verb::Inert,
+            Verb::Create if is("allocate") && self.own_id().is_some() && self.arguments.len() > 1 => Verb::Claim,
+            Verb::Create if is("schedule") && self.key("slot").is_some() && self.own_id().is_none() => Verb::Claim,
             Verb::Put if self.name.verb_word == "apply" && any(Argument::is_amount) => Verb::Send,
             Verb::Claim if self.name.verb_word == "checkout" && !any(Argument::is_person) => Verb::Send,
             Verb::Claim if !self.is_exclusive() => Verb::Create,
@@ -126,6 +144,37 @@ impl<'s> Tool<'s> {
             Verb::Create if self.arguments.is_empty() && self.has_known_arguments() => Verb::Act,
             verb => verb,
         }
+    }
+
+    /// Whether it takes an amount from one thing and gives it to another.
+    pub(super) fn moves_an_amount(&self) -> bool {
+        let has_side = |side| self.keys().any(|key| key.side == Some(side));
+        let is_amount = |argument: &Argument| argument.is_amount() || argument.is_plain_number();
+        has_side(Side::From) && has_side(Side::To) && self.arguments.iter().any(is_amount)
+    }
+
+    /// Whether an adjustment says by how much. `adjust_price(price)` says to what, unless that is ever negative.
+    fn has_a_step(&self) -> bool {
+        self.arguments.iter().any(|argument| {
+            let is_signed = argument.shape.negative || !FIELDS.has_last(&argument.words);
+            argument.is_amount() || argument.is_delta() || argument.is_plain_number() && is_signed
+        })
+    }
+
+    /// Whether its arguments only say what to look at.
+    fn only_asks(&self) -> bool {
+        self.arguments.iter().all(|argument| {
+            argument.could_be_key() || matches!(argument.role, Role::Range | Role::Query | Role::Option)
+        })
+    }
+
+    /// Whether a tool with no verb returns what its name ends in, as `tank_level` does.
+    fn is_named_for_its_answer(&self) -> bool {
+        let is_answer = |noun: &String| {
+            let is_given = self.arguments.iter().any(|argument| argument.words.contains(noun));
+            FIELDS.has(noun) && !is_given && (self.returns(noun) || self.signature.result.is_number())
+        };
+        self.only_asks() && self.name.nouns.last().is_some_and(is_answer)
     }
 
     /// Whether a search is given an id and nothing else, as `find_one` is.

@@ -60,17 +60,17 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
     (
         Verb::Create,
         Words("create insert register provision enroll enrol allocate mint spawn signup instantiate initialize
-             prescribe admit hire procure"),
+             prescribe admit hire procure initiate"),
         Words(
             "new make open place schedule file raise record log import clone copy duplicate fork draft request issue
-             order init setup launch backup snapshot define establish onboard compose build rate review bid quote",
+             order init setup launch backup snapshot define establish onboard compose build rate review bid scaffold",
         ),
     ),
     (Verb::Add, Words("add enqueue sadd"), Words("include join comment annotate react tag label")),
     (
         Verb::Send,
         Words("send resend notify publish broadcast emit pay reimburse disburse remit announce escalate dispatch
-             transmit compensate"),
+             transmit compensate retweet levy"),
         Words(
             "post charge refund bill invoice payout capture purchase buy email mail text sms message page alert reply
              forward invite submit tweet remind dial share push respond tip donate trade report fax",
@@ -80,7 +80,7 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         Verb::Set,
         Words(
             "set update edit modify replace rename alter amend revise configure reconfigure reschedule resize overwrite
-             rewrite hset mset customize reprice reorder cas",
+             rewrite hset mset customize reprice reorder relabel retitle cas",
         ),
         Words(
             "change patch move mark scale deploy promote upgrade downgrade correct override transition switch exchange
@@ -92,7 +92,7 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         Words("put upsert save write upload persist ensure remember"),
         Words("store apply cache index install"),
     ),
-    (Verb::Assign, Words("assign reassign unassign"), Words("route")),
+    (Verb::Assign, Words("assign reassign unassign appoint"), Words("route")),
     (
         Verb::Claim,
         Words("reserve occupy rebook lend"),
@@ -103,7 +103,7 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         Words(
             "cancel approve reject reopen archive unarchive activate deactivate enable disable suspend unsuspend
              finalize fulfill fulfil confirm accept decline deny unpublish freeze unfreeze expire deprecate discharge retire
-             quarantine waive certify",
+             quarantine waive certify undelete",
         ),
         Words(
             "close resolve complete ship deliver void merge pause resume block unblock ban unban return settle restore
@@ -134,12 +134,15 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         Words(
             "restart reboot refresh reload rerun retry invalidate acknowledge subscribe unsubscribe attach detach
              unlink associate disassociate revoke unlock unpin unstar unmute unfollow untag rotate toggle redeploy
-             rebuild reindex synchronize connect disconnect authorize cordon uncordon interrupt acquire",
+             rebuild reindex synchronize connect disconnect authorize cordon uncordon interrupt acquire enforce reconcile upvote
+             downvote endorse encrypt hibernate impersonate populate recover undo redo vacuum protect",
         ),
         Words(
             "start stop trigger sync flush grant link bind release pin star mute follow like vote snooze ack silence
              drain shutdown turn play skip commit rebase stage mount unmount click press fill drag hover scroll
-             navigate login logout leave flag hide cleanup repair train tune optimize ingest process expose lock lease",
+             navigate login logout leave flag hide cleanup repair train tune optimize ingest process expose lock lease
+             bootstrap throttle rollout failover halt wake seal bookmark favorite favourite nudge compact seed stash
+             squash tap swipe paste arrange align crop trim",
         ),
     ),
     (Verb::Run, Words("execute invoke exec perform"), Words("run call do")),
@@ -152,7 +155,7 @@ const VOCABULARY: [(Verb, Words, Words); 21] = [
         ),
         Words(
             "calculator plan reason reflect echo format render encode decode lint test help answer finish done forecast
-             research thinking sequentialthinking multiply divide sum",
+             research thinking sequentialthinking multiply divide sum quote",
         ),
     ),
 ];

@@ -3,6 +3,7 @@
 //! Each entry is a tool's table with `names`, the patterns that it applies to, and `needs`, the arguments that the
 //! tool must have. In its text, `$path` stands for whichever of the preset's `spellings` of that argument the tool
 //! uses, and `$server` for the MCP server in the tool's name. A tool with an argument in `unless` is someone else's.
+//! A list in `partial` gains whichever other ranges the tool takes.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,7 +15,7 @@ use wildmatch::WildMatch;
 use super::path::child;
 use super::signature::Signature;
 use super::toolbox::{Proposal, Source};
-use super::words::words;
+use super::words::{Words, stems, words};
 
 static PRESETS: LazyLock<[(&str, Preset); 5]> = LazyLock::new(|| {
     [
@@ -49,7 +50,10 @@ struct Entry {
 /// The first entry that fits a tool's name and its arguments.
 pub(super) fn proposal(name: &str, signature: &Signature) -> Option<Proposal> {
     let (server, tool) = split(signature.tool(name));
-    let names = [signature.action.as_ref().map(|action| format!("{tool}:{action}")), Some(tool)];
+    let with_action = signature.action.as_ref().map(|action| format!("{tool}:{action}"));
+    // `browser.click` is `browser_click`.
+    let with_server = (!server.is_empty()).then(|| format!("{server}_{tool}"));
+    let names = [with_action, Some(tool), with_server];
     names.iter().flatten().find_map(|name| {
         PRESETS.iter().find_map(|(title, preset)| {
             let mut entries = preset.tools.iter().filter(|entry| entry.is_for(name));
@@ -68,9 +72,12 @@ pub(super) fn has_actions(name: &str) -> bool {
 
 /// The server, if any, and the tool's own name in snake case.
 fn split(name: &str) -> (String, String) {
+    const PREFIXES: Words = Words("mcp filesystem fs workspace memory");
     let (server, tool) = name.rsplit_once("__").or_else(|| name.rsplit_once(['.', '/', ':'])).unwrap_or(("", name));
     let server: Vec<String> = words(server).into_iter().filter(|word| word != "mcp").collect();
-    (server.join("_"), words(tool).join("_"))
+    let tool = words(tool);
+    let prefix = tool.iter().take_while(|word| PREFIXES.has(word)).count().min(tool.len().saturating_sub(2));
+    (server.join("_"), tool[prefix..].join("_"))
 }
 
 impl Entry {
@@ -91,8 +98,23 @@ impl Preset {
             let argument = spellings.iter().find_map(|spelling| signature.argument(spelling))?;
             substitutes.push((format!("${need}"), child("args", argument)?));
         }
-        Some(entry.table.iter().map(|(key, value)| (key.clone(), substitute(value, &substitutes))).collect())
+        let mut table: Table =
+            entry.table.iter().map(|(key, value)| (key.clone(), substitute(value, &substitutes))).collect();
+        if let Some(Value::Array(partial)) = table.get_mut("partial") {
+            let further: Vec<Value> =
+                ranges(signature).map(Value::from).filter(|path| !partial.contains(path)).collect();
+            partial.extend(further);
+        }
+        Some(table)
     }
+}
+
+/// The tool's arguments that ask for a range, in whatever spelling.
+fn ranges(signature: &Signature) -> impl Iterator<Item = String> {
+    const RANGES: Words = Words("offset limit head tail range line start end page length byte char");
+    const MAX_RANGES: usize = 16;
+    let fields = signature.args.given_fields().filter(|(key, shape)| !shape.flag && RANGES.has_any(&stems(key)));
+    fields.filter_map(|(key, _)| child("args", key)).take(MAX_RANGES)
 }
 
 fn substitute(value: &Value, substitutes: &[(String, String)]) -> Value {

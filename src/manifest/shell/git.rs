@@ -39,7 +39,7 @@ impl Script {
                 self.push(&GIT, index(), Effect::Read { partial: false }, None);
                 self.push(&GIT, files_below(folder), Effect::Read { partial: false }, None);
             }
-            "add" => self.push(&BLIND_GIT, index(), Effect::Patch(Box::default()), None),
+            "add" | "rm" | "mv" => self.push(&BLIND_GIT, index(), Effect::Patch(Box::default()), None),
             "commit" => {
                 self.push(&BLIND_GIT, index(), Effect::Patch(Box::default()), None);
                 branch().into_iter().for_each(|branch| self.push(&GIT, branch, Effect::Use { pops: false }, None));

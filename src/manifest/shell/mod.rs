@@ -49,13 +49,20 @@ impl Script {
             stashed_nothing: output.any(|text| text.starts_with("No local changes to save")),
             ..Self::default()
         };
+        // A tool that runs only git is not told to.
+        let is_git = super::words::words(&view.call.tool).iter().any(|word| word == "git");
         match view.all(command).first().map(AsRef::as_ref) {
+            Some(Value::String(line)) if is_git && !line.contains("git ") => {
+                script.run_line(&format!("git {line}"), MAX_NESTING)
+            }
             Some(Value::String(line)) => script.run_line(line, MAX_NESTING),
             Some(Value::Array(items)) => {
                 let words: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
                 // A program's name has no space in it, so these are whole lines.
                 if words.first().is_some_and(|first| first.contains(' ')) {
                     script.run_line(&words.join("\n"), MAX_NESTING);
+                } else if is_git && words.first() != Some(&"git") {
+                    script.git(&words);
                 } else {
                     script.run(&words, MAX_NESTING);
                 }
