@@ -50,6 +50,11 @@ impl App {
     }
 }
 
+/// The schemas that editors are given.
+pub mod schema {
+    pub use crate::config::schema::{configuration, manifest};
+}
+
 /// Loads a configuration, and starts nothing.
 pub fn check_config(path: &Path, environment: Environment<'_>) -> anyhow::Result<()> {
     Ok(Config::load_with(path, environment).map(drop)?)

@@ -3,6 +3,7 @@
 mod document;
 mod error;
 mod privacy;
+pub mod schema;
 mod scope;
 mod variables;
 
@@ -104,8 +105,12 @@ impl Config {
 
     /// Reads the file, with variables from `environment`.
     pub fn load_with(path: &Path, environment: Environment<'_>) -> Result<Self, Error> {
-        let text = read_text(path)?;
-        let document = Document::parse(path, &text)?;
+        Self::parse(path, &read_text(path)?, environment)
+    }
+
+    /// Reads `text` as if it were in the file at `path`.
+    pub fn parse(path: &Path, text: &str, environment: Environment<'_>) -> Result<Self, Error> {
+        let document = Document::parse(path, text)?;
         let mut config: Self = document.decode(environment)?;
         config.anchor(folder_of(path));
         config.check().map_err(|fault| document.locate(fault))?;

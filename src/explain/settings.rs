@@ -17,7 +17,7 @@ const MAX_FINDINGS: u32 = 20;
 
 /// One model. Keys that are not here are its provider's, which refuses those it does not know.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(rename = "Model")]
+#[schemars(rename = "Model", deny_unknown_fields)]
 pub struct Settings {
     /// The model's id, or on Azure the deployment's name. Vendors retire models, so there is no default.
     #[serde(deserialize_with = "not_blank")]

@@ -9,7 +9,7 @@ use serde::de::{self, Deserialize, Deserializer};
 
 /// A key, token or password. It is never blank, has no `Display` or `Serialize`, and is wiped when dropped.
 #[derive(Clone, JsonSchema)]
-#[schemars(inline, description = "")]
+#[schemars(inline, description = "", extend("writeOnly" = true))]
 pub struct Secret(#[schemars(with = "String", length(min = 1))] SecretString);
 
 /// A secret with nothing in it, which is nearly always a variable that was set to nothing.

@@ -92,7 +92,7 @@ pub(crate) enum Effect {
 }
 
 /// Which writes a read or a list can be the basis of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 pub(crate) enum Informs {
     #[default]
     #[serde(rename = "all")]

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::NaiveDate;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
@@ -44,20 +45,30 @@ use crate::trace::text;
 const MAX_BYTES: usize = 4 << 20;
 
 /// What tools do to which resources, and the limits that the rules apply. The default declares nothing.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
+    /// A write from a read older than this is stale.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub(crate) staleness_window: Duration,
+    /// So is a write this many of the agent's turns after its read.
     pub(crate) staleness_turns: Option<u32>,
+    /// Like effects within this time are duplicates.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub(crate) duplicate_window: Duration,
+    /// How far apart the clocks of two hosts may be.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub(crate) clock_tolerance: Duration,
     /// How the agents run their calls, in free text for the model.
     pub(crate) execution_model: Option<String>,
+    /// By name, or by a pattern with `*`.
     pub(crate) resources: BTreeMap<String, ResourceRule>,
+    /// By name, or by a pattern with `*`.
     pub(crate) tools: BTreeMap<String, Arc<ToolRule>>,
+    /// Known findings, which stay in the report and off notes.
     pub(crate) suppress: Vec<Suppression>,
 }
 
@@ -77,19 +88,22 @@ impl Default for Manifest {
 }
 
 /// What is said of the resources that match a pattern.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ResourceRule {
+    /// For the model and the page.
     pub(crate) description: Option<String>,
+    /// It never changes, so it is never reported.
     pub(crate) immutable: bool,
 }
 
 /// A known finding.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Suppression {
     pub(crate) fingerprint: String,
     pub(crate) reason: String,
+    /// The last day on which it holds.
     #[serde(default, deserialize_with = "date")]
     pub(crate) until: Option<NaiveDate>,
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json_path::JsonPath;
 
@@ -12,8 +13,9 @@ use crate::trace::Name;
 const MAX_LENGTH: usize = 256;
 const MAX_BRACKETS: usize = 8;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Path {
     text: String,
     pub(super) root: Root,

@@ -1,6 +1,7 @@
 //! What one tool does: a `[tools.NAME]` table.
 
 use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Informs;
@@ -11,7 +12,7 @@ use super::template::Template;
 pub(super) const MAX_LIST: usize = 64;
 
 /// What a tool does to its resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Op {
     Read,
@@ -30,32 +31,53 @@ impl Op {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ToolRule {
     pub(crate) op: Option<Op>,
+    /// What it touches, such as `orders/{args.id}`.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Texts")]
     pub(crate) resource: Vec<Template>,
+    /// The value that it read or wrote, such as `result.count`.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Texts")]
     pub(crate) value: Vec<Path>,
+    /// The path of the version that it returns or presents.
     pub(crate) version: Option<Path>,
-    /// One for all the resources, or one for each.
+    /// What it adds to the value: one path for all the resources, or one for each.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Texts")]
     pub(crate) delta: Vec<Delta>,
+    /// It edits in place, and `value` is what it puts in.
     pub(crate) patch: Option<bool>,
+    /// The order of its calls does not matter.
     pub(crate) commutative: bool,
+    /// It locks inside, so calls that overlap do not race.
     pub(crate) atomic: bool,
+    /// It needs no earlier read. By default, true of `create` and `send`.
     pub(crate) blind: Option<bool>,
+    /// It creates the resource if that is absent.
     pub(crate) upsert: bool,
+    /// The path of the key that makes a repeat harmless.
     pub(crate) idempotency_key: Option<Path>,
+    /// The tool whose effect it reverses.
     pub(crate) undoes: Option<String>,
+    /// A read is partial if any of these paths is present and not false.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Texts")]
     pub(crate) partial: Vec<Path>,
+    /// The shared state that it sets to `value`.
     pub(crate) selects: Option<Template>,
+    /// The shared state that it relies on.
     pub(crate) uses: Option<Template>,
+    /// A regular expression over the result or error: the call failed.
     pub(crate) failed_when: Option<Pattern>,
+    /// A regular expression over the result or error: the call was refused, as for a stale version.
     pub(crate) refused_when: Option<Pattern>,
+    /// A regular expression over the result or error: the call may have taken effect.
     pub(crate) unknown_when: Option<Pattern>,
+    /// The path of the command line that it runs.
     pub(crate) shell: Option<Path>,
     /// Its resources belong to the host that it ran on.
     pub(crate) local: bool,
@@ -122,8 +144,9 @@ impl TryFrom<String> for Delta {
 }
 
 /// A regular expression over a call's result or error text.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Pattern(pub(crate) Regex);
 
 impl TryFrom<String> for Pattern {
@@ -134,16 +157,16 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum Texts {
+    One(String),
+    Many(Vec<String>),
+}
+
 fn one_or_many<'de, D: Deserializer<'de>, T: TryFrom<String, Error = String>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a list of strings")]
-    enum Texts {
-        One(String),
-        Many(Vec<String>),
-    }
-
     let texts = match Texts::deserialize(deserializer)? {
         Texts::One(text) => vec![text],
         Texts::Many(texts) => texts,

@@ -1,5 +1,6 @@
 //! A resource's name with places to fill in, such as `inventory/{args.sku}`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,8 +13,9 @@ use crate::trace::Name;
 /// A call that names more resources than this is tied to the first of them only.
 pub(super) const MAX_RESOURCES: usize = 1000;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Template {
     /// As it was written.
     pub(super) text: String,

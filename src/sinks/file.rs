@@ -18,6 +18,7 @@ use crate::http::{Arrival, Failure, Reason};
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// Relative to the configuration file. Its folder must exist.
+    #[schemars(extend("examples" = ["findings.jsonl"]))]
     path: PathBuf,
 }
 

@@ -49,7 +49,7 @@ const WITHHELD_CONCERN: &str = "The model failed, or doubts a finding.";
 
 /// A `[sinks.NAME]` table.
 #[derive(Debug, Deserialize, JsonSchema)]
-#[schemars(rename = "Sink")]
+#[schemars(rename = "Sink", deny_unknown_fields)]
 pub struct Settings {
     /// The time limit of one request. The default is `15s`.
     #[serde(default, with = "humantime_serde")]

@@ -12,19 +12,22 @@ pub(super) const TOOL_MARKS: [(&str, &str); 5] = [
 /// The names of tool spans that have no such mark.
 pub(super) const TOOL_SPAN_NAMES: [&str; 2] = ["ai.toolCall", "running tool"];
 
-pub(super) const ARGUMENT_KEYS: [&str; 6] = [
+pub(super) const ARGUMENT_KEYS: [&str; 8] = [
     "gen_ai.tool.call.arguments",
     "input.value",
     "traceloop.entity.input",
     "ai.toolCall.args",
     "langfuse.observation.input",
     "tool_arguments",
+    "gen_ai.tool.args",
+    "gcp.vertex.agent.tool_call_args",
 ];
 
-pub(super) const SESSION_KEYS: [&str; 13] = [
+pub(super) const SESSION_KEYS: [&str; 14] = [
     "gen_ai.conversation.id",
     "session.id",
     "langfuse.session.id",
+    "gcp.vertex.agent.session_id",
     "traceloop.association.properties.session_id",
     "traceloop.association.properties.thread_id",
     "traceloop.association.properties.conversation_id",

@@ -53,7 +53,7 @@ const PROJECT_MEMORY: Duration = Duration::from_secs(60);
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 pub(super) struct Settings {
-    /// The region's API, or a self-hosted server.
+    /// The default is `https://api.smith.langchain.com`. Give another region's API, or a self-hosted server.
     #[serde(default = "cloud")]
     url: BaseUrl,
     /// An API key.

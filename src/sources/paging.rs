@@ -45,7 +45,7 @@ impl Listing {
         let (mut cursor, mut bytes) = (None, 0);
         for _ in 0..MAX_PAGES {
             let Page { spans, next, partial } = page(cursor.clone()).await?;
-            let next = next.filter(|next| !next.is_empty() && !spans.is_empty());
+            let next = next.filter(|next| !next.is_empty());
             listing.cut |= partial;
             for span in spans {
                 bytes += span.json.get().len();

@@ -33,6 +33,7 @@ const SESSION_KEY: &str = "session.id";
 #[schemars(inline)]
 pub(super) struct Settings {
     /// Phoenix's address. In Phoenix Cloud it ends in `/s/SPACE`.
+    #[schemars(extend("examples" = ["http://localhost:6006"]))]
     url: BaseUrl,
     /// An API key, if authentication is on.
     token: Option<Secret>,

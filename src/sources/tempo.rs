@@ -25,6 +25,7 @@ pub(super) struct Settings(Keys);
 #[schemars(inline)]
 struct Keys {
     /// Tempo's address or, with `datasource`, Grafana's.
+    #[schemars(extend("examples" = ["http://localhost:3200"]))]
     url: BaseUrl,
     /// A Bearer token or, with `user`, a password.
     token: Option<Secret>,

@@ -26,7 +26,7 @@ const LEAST_NANOSECONDS: i64 = 100_000_000_000_000;
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 pub(in crate::sources) struct Settings {
-    /// The API of the organisation's site, as in `https://api.datadoghq.eu`.
+    /// The API of your site. The default is US1's, `https://api.datadoghq.com`.
     #[serde(default = "first_site")]
     url: BaseUrl,
     /// The organisation's API key.

@@ -67,8 +67,9 @@ impl Events {
     fn into_page(self, place: impl Fn(Box<RawValue>) -> Span) -> Page {
         let Self { data, meta } = self;
         Page {
+            // An empty page is Datadog's last, even with a cursor.
+            next: meta["page"]["after"].as_str().filter(|_| !data.is_empty()).map(String::from),
             spans: data.into_iter().map(place).collect(),
-            next: meta["page"]["after"].as_str().map(String::from),
             partial: meta["status"] == "timeout" || meta["warnings"].as_array().is_some_and(|all| !all.is_empty()),
         }
     }

@@ -12,12 +12,12 @@ fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
 }
 
-fn read(file: &str) -> String {
+pub(crate) fn read(file: &str) -> String {
     fs::read_to_string(path(file)).unwrap_or_else(|error| panic!("{file}: {error}")).replace("\r\n", "\n")
 }
 
 #[track_caller]
-fn assert_current(file: &str, current: &str) {
+pub(crate) fn assert_current(file: &str, current: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path(file), current).expect("the file is writable");
     }
@@ -25,7 +25,7 @@ fn assert_current(file: &str, current: &str) {
 }
 
 /// The code blocks of a page that are in `language`.
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 

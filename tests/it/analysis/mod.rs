@@ -3,7 +3,7 @@
 mod command_line;
 mod formats;
 mod inference;
-mod manual;
+pub(crate) mod manual;
 mod rules;
 mod simulation;
 mod support;

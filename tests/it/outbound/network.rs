@@ -14,11 +14,24 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::doubles::wire;
+use super::doubles::recorded::SKU42_GENAI;
+use super::doubles::tempo::Tempo;
+use super::doubles::{Double, wire};
 use super::scene::settings;
+use crate::setup::support::{Folder, made_recent};
 
-/// An HTTPS server that says "hello". Gives its URL, and the file of the authority that vouches for it.
+/// An HTTPS server that says "hello".
 async fn private_server() -> Result<(String, NamedTempFile), Box<dyn std::error::Error>> {
+    let greeter = wire::serve(|socket| async {
+        let mut stream = BufReader::new(socket);
+        read_head(&mut stream).await?;
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello").await
+    });
+    behind_tls(&greeter.await).await
+}
+
+/// Puts HTTPS in front of `server`. Gives the new URL, and the file of the authority that vouches for it.
+async fn behind_tls(server: &str) -> Result<(String, NamedTempFile), Box<dyn std::error::Error>> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "Test authority");
@@ -31,14 +44,10 @@ async fn private_server() -> Result<(String, NamedTempFile), Box<dyn std::error:
     let tls = TlsAcceptor::from(Arc::new(
         tls.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key.into())?,
     ));
+    let target = server.replace("http://", "");
     let url = wire::serve(move |socket| {
-        let handshake = tls.accept(socket);
-        async move {
-            let mut stream = BufReader::new(handshake.await?);
-            read_head(&mut stream).await?;
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello").await?;
-            stream.shutdown().await
-        }
+        let (handshake, target) = (tls.accept(socket), target.clone());
+        async move { copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(target).await?).await.map(drop) }
     });
     let file = NamedTempFile::new()?;
     fs::write(&file, authority.pem())?;
@@ -97,6 +106,31 @@ async fn a_proxy_carries_what_is_not_exempt() {
     assert_eq!(greeting(&url, &(http + "no_proxy = []")).await.unwrap(), b"hello");
     let request = requests.try_recv().unwrap();
     assert!(request.starts_with("CONNECT 127.0.0.1:") && request.contains("Basic bWU6czNjcmV0"), "{request}");
+}
+
+// The commands block their thread, and the servers must go on meanwhile.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_commands_reach_a_private_store_through_a_proxy() {
+    let mut story = SKU42_GENAI;
+    story.json = made_recent(story.json).leak();
+    let tempo = Double::start(Tempo::holding(story)).await;
+    let (url, authority) = behind_tls(&tempo.url()).await.unwrap();
+    let (proxy, mut requests) = proxy_to(&url).await;
+    let source = format!("[sources.traces]\n{}\nsearch_lag = '0s'\n", tempo.settings().replace(&tempo.url(), &url));
+    let http = format!("[http]\nca_files = ['authority.pem']\nproxy = 'http://{proxy}'\nno_proxy = []\n");
+    let folder = Folder::new().with("authority.pem", &fs::read_to_string(&authority).unwrap());
+    let folder = folder.with("bare.toml", &source).with("racemark.toml", &(source + &http));
+
+    let refused = folder.run("doctor --config bare.toml", &[]);
+    assert!(refused.code == 1 && refused.stdout.contains("http.ca_files"), "{}{}", refused.stdout, refused.stderr);
+    assert!(requests.is_empty() && tempo.requests().is_empty());
+
+    let investigate = format!("investigate --trace-id {}", story.overwriter);
+    for (command, proof) in [("doctor", "4 with arguments"), (&investigate, "lost update")] {
+        let run = folder.run(&format!("{command} --config racemark.toml"), &[]);
+        assert!(run.code == 0 && run.stdout.contains(proof), "{}{}", run.stdout, run.stderr);
+        assert!(std::iter::from_fn(|| requests.try_recv().ok()).count() > 0, "{command} went round the proxy");
+    }
 }
 
 #[tokio::test]

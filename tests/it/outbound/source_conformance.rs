@@ -23,7 +23,7 @@ macro_rules! conform {
         $(mod $name {
             use super::*;
             conform!(@each $vendor $story: an_investigation_finds_the_race, finding_nothing_is_no_failure,
-                hostile_text_stays_text, a_pause_is_kept, a_failure_has_its_reason_and_no_secret,
+                an_empty_page_hides_nothing, hostile_text_stays_text, a_pause_is_kept, a_failure_has_its_reason_and_no_secret,
                 a_redirect_is_not_followed, a_hang_a_reset_and_a_flood_all_end);
 
             #[tokio::test]
@@ -85,6 +85,17 @@ async fn finding_nothing_is_no_failure(double: Double<impl Vendor>, story: Story
         let found = search_in(&store, service, window, Target::ToolCalls).await.expect("it is answered");
         assert!(found.hits.is_empty() && !found.more, "{found:?}");
     }
+}
+
+async fn an_empty_page_hides_nothing(double: Double<impl Vendor>, story: Story) {
+    let store = source(&double.settings());
+    search(&store, story, Target::ToolCalls).await.expect("its projects are then known");
+    // In every vendor's envelope at once, with a cursor that never moves.
+    let page = json!({"traces": [], "items": [], "data": [], "next_cursor": "c", "meta": {"page": {"after": "c"}}});
+    double.fail_when(|_| true, Answer::json(200, page));
+    let found = search(&store, story, Target::ToolCalls).await.expect("it is answered");
+    let only_a_cursor_ends_its_pages = ["LangSmith", "Phoenix"].contains(&store.vendor);
+    assert_eq!((found.hits.len(), found.more), (0, only_a_cursor_ends_its_pages));
 }
 
 async fn hostile_text_stays_text(double: Double<impl Vendor>, story: Story) {

@@ -82,9 +82,9 @@ async fn an_alert_becomes_a_finding_in_the_siem() {
 
     let audit = app.audit().await.unwrap();
     let answered = |row: &Value| {
-        row["event"] == "model_attempt" && row["detail"]["raw_answer"].as_str().is_some_and(|it| it.starts_with('{'))
+        row["event"] == "model_asked" && row["document"]["raw_answer"].as_str().is_some_and(|it| it.starts_with('{'))
     };
-    assert!(audit.iter().any(answered), "the model did not begin an answer in JSON: {audit:#?}");
+    assert!(audit.iter().any(answered), "the model did not begin an answer in JSON: {}", json!(audit));
     app.stop().await;
 }
 
