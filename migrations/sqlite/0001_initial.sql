@@ -61,12 +61,13 @@ CREATE TABLE investigation_deliveries (
 );
 
 -- Unfinished work. A job has the id of the investigation or delivery that it is for.
--- While it is leased, due_at is when the lease expires.
+-- While it is leased, due_at is when the lease expires. `origin` is the traceparent of the span that queued it.
 CREATE TABLE jobs (
     id        TEXT PRIMARY KEY,
     lane      TEXT NOT NULL,
     due_at    BIGINT NOT NULL,
     lease     TEXT,
+    origin    TEXT,
     claims    BIGINT NOT NULL DEFAULT 0,
     failures  BIGINT NOT NULL DEFAULT 0,
     takeovers BIGINT NOT NULL DEFAULT 0
@@ -86,6 +87,25 @@ CREATE INDEX reviews_by_investigation ON reviews (investigation_id);
 CREATE TABLE token_use (
     day    TEXT PRIMARY KEY,
     tokens BIGINT NOT NULL
+);
+
+-- The writes that the metrics have counted, by a hash. `facts` has a bit for each thing that was counted of one, and
+-- `latest_facts` those that the last job added.
+CREATE TABLE counted_writes (
+    id           BIGINT PRIMARY KEY,
+    facts        BIGINT NOT NULL,
+    latest_facts BIGINT NOT NULL,
+    first_seen   BIGINT NOT NULL
+);
+CREATE INDEX counted_writes_by_age ON counted_writes (first_seen);
+
+-- A period is an hour since the epoch, or the largest BIGINT for all time.
+CREATE TABLE write_counts (
+    period  BIGINT NOT NULL,
+    service TEXT NOT NULL,
+    fact    BIGINT NOT NULL,
+    count   BIGINT NOT NULL,
+    PRIMARY KEY (period, service, fact)
 );
 
 CREATE TABLE audit (

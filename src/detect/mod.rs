@@ -11,6 +11,7 @@ mod order;
 mod partition;
 mod rules;
 mod serial;
+mod tally;
 mod timeline;
 mod valueless;
 mod voice;
@@ -19,6 +20,7 @@ pub use self::finding::{
     Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
     Severity, Suppressed,
 };
+pub(crate) use self::tally::{Fact, Facts, Write};
 pub(crate) use self::voice::{Mask, Unmasked, clock_time, count};
 use crate::manifest::{Access, Manifest};
 use crate::trace::{History, ToolCall};
@@ -36,8 +38,10 @@ pub(crate) struct Context<'a> {
     pub(crate) mask_for: &'a dyn Fn(&[&ToolCall]) -> Box<dyn Mask>,
 }
 
-/// Every finding, in the order in which they happened.
-pub(crate) fn detect(accesses: &[Access], context: Context) -> Vec<Finding> {
+/// Every finding, in the order in which they happened, and every write if a `tally` is asked for.
+pub(crate) fn detect(accesses: &[Access], context: Context, tally: bool) -> (Vec<Finding>, Vec<Write>) {
     let timelines = partition::timelines(accesses, context);
-    group::findings(rules::hits(&timelines, context), context)
+    let hits = rules::hits(&timelines, context);
+    let writes = if tally { tally::writes(&timelines, &hits, context) } else { Vec::new() };
+    (group::findings(hits, context), writes)
 }

@@ -215,7 +215,7 @@ impl<'a> Look<'a> {
     /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the look.
     pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> (History, Report) {
         let excerpts: Vec<_> = self.haul.excerpts().cloned().collect();
-        let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned() };
+        let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned(), tally: true };
         let manifest = self.inquiry.manifest.clone();
         self.haul
             .with_history(move |mut history| {

@@ -42,7 +42,9 @@ impl Pipeline {
             step.request_review(request).await?;
         }
         self.announce(&case, explanation.and_then(|run| run.review()).as_deref(), &lease.id, &mut step).await?;
+        step.count_writes(&case.report.writes).await?;
         step.finish().await?;
+        self.metrics.reported(&case.report);
         tracing::info!(verdict = %case.report.verdict, findings = case.report.findings.len(), "reported");
         Ok(())
     }
@@ -51,9 +53,13 @@ impl Pipeline {
         let Some(explainer) = &self.explainer else { return Ok(None) };
         let tokens_today = store.tokens_today().await?;
         let explanation = explainer.explain(&mut case.report, &case.history, &case.scope.manifest, tokens_today).await;
+        for Attempt { model, tokens, errors, .. } in &explanation.attempts {
+            self.metrics.model_asked(model, tokens.input_tokens, tokens.output_tokens, !errors.is_empty());
+        }
         match explanation.outcome {
             Outcome::Failed => tracing::warn!("the model gave no usable answer; `racemark audit` says why"),
             Outcome::OverBudget => {
+                self.metrics.model_over_budget();
                 tracing::warn!("the model was not asked: see `max_daily_tokens` and `max_input_tokens`")
             }
             Outcome::Explained | Outcome::NoFindings => {}

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::DateTime;
+
 use super::backoff::Backoff;
 use super::workers::Job;
 use crate::clock::Clock;
 use crate::http::{Arrival, Failure, Reason};
 use crate::sinks::{Parcel, Sink};
 use crate::store::{self, LEASE_TERM, Lease, Store};
+use crate::telemetry::{DeliveryOutcome, Metrics};
 
 /// About three hours in all.
 const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(15), attempts: 22 };
@@ -19,6 +22,7 @@ pub(super) struct Deliver {
     pub sink: Arc<Sink>,
     pub store: Store,
     pub clock: Clock,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Job for Deliver {
@@ -26,7 +30,7 @@ impl Job for Deliver {
 
     #[tracing::instrument(name = "deliver", skip_all, fields(sink = self.sink.name, investigation))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
-        let Self { sink, store, clock } = self;
+        let Self { sink, store, clock, metrics } = self;
         let delivery = store.delivery(&lease.id).await?;
         tracing::Span::current().record("investigation", &delivery.investigation_id);
 
@@ -42,6 +46,9 @@ impl Job for Deliver {
         let failure = match outcome {
             Ok(remote_id) => {
                 tracing::info!("delivered");
+                metrics.delivery_attempted(&sink.name, DeliveryOutcome::Delivered);
+                let elapsed = clock.now() - DateTime::from(delivery.triggered_at);
+                metrics.note_arrived(&sink.name, elapsed.to_std().unwrap_or_default());
                 return step.delivered(&delivery, remote_id.as_deref()).await;
             }
             Err(failure) => failure,
@@ -49,11 +56,13 @@ impl Job for Deliver {
         match next_attempt(sink, &failure, lease.failures) {
             Ok(wait) => {
                 tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
-                step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
+                metrics.delivery_attempted(&sink.name, DeliveryOutcome::Retried);
+step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
             }
             Err(advice) => {
                 let reason = format!("{}. {advice}", failure.message.trim_end_matches('.'));
                 tracing::error!(reason, "not delivered, and will not be tried again");
+metrics.delivery_attempted(&sink.name, DeliveryOutcome::Failed);
                 step.undeliverable(&delivery, &reason).await
             }
         }
@@ -61,6 +70,7 @@ impl Job for Deliver {
 
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
         let delivery = self.store.delivery(&lease.id).await?;
+        self.metrics.delivery_attempted(&self.sink.name, DeliveryOutcome::Failed);
         self.store.begin(lease).await?.undeliverable(&delivery, reason).await
     }
 }

@@ -14,6 +14,7 @@ use crate::gather::Gathered;
 use crate::http::Failure;
 use crate::report::{Gap, GapKind};
 use crate::store::{self, Lease, Store};
+use crate::telemetry::SkipReason;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -40,7 +41,7 @@ pub(super) struct Investigate {
 
 /// Why a run ends without a report.
 enum Halt {
-    Skip(String),
+    Skip(SkipReason, String),
     Wait(Duration, &'static str),
     /// Like `Wait`, but it uses up one of the source's attempts.
     Retry(Duration, String),
@@ -62,7 +63,7 @@ impl Job for Investigate {
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
         let mut step = self.store.begin(lease).await?;
         step.fail_investigation(reason).await?;
-        step.finish().await
+        step.finish().await.inspect(|()| self.pipeline.metrics.investigation_failed())
     }
 }
 
@@ -71,15 +72,23 @@ impl Investigate {
         check_alerts(&located, lease)?;
         let clues = &located.trigger.clues;
         if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
-            return Err(skip("the incident names no service, trace, session or resource", &located));
+            return Err(skip(
+                SkipReason::NoClues,
+                "the incident names no service, trace, session or resource",
+                &located,
+            ));
         }
 
         let scope = self.pipeline.scopes.of(&clues.services);
         let window = located.trigger.window(scope.settings.lookback, received_at);
         let looked_at = self.pipeline.clock.now();
         let gathered = scope.look(clues, window).await;
-        let mut gathered = gathered.ok_or_else(|| Halt::Skip("there is no [sources.NAME] to look in".into()))?;
+        let mut gathered =
+            gathered.ok_or_else(|| Halt::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()))?;
 
+        if let Some(failure) = &gathered.failure {
+            self.pipeline.metrics.source_failed(failure.reason.as_str());
+        }
         if !gathered.report.has_linked_proof() {
             let left_to_settle = (received_at + scope.settings.settle - looked_at).to_std().unwrap_or_default();
             check_is_final(&gathered, left_to_settle, lease)?;
@@ -96,10 +105,10 @@ impl Investigate {
     async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {
         let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
         match halt {
-            Halt::Skip(reason) => {
+            Halt::Skip(kind, reason) => {
                 tracing::info!(reason, "skipped");
                 step.skip_investigation(&reason).await?;
-                step.finish().await
+                step.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
             }
             Halt::Wait(wait, reason) => {
                 tracing::info!(seconds = wait.as_secs(), "{reason}");
@@ -118,8 +127,10 @@ impl Investigate {
 fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
     let earlier_looks = lease.claims.saturating_sub(1);
     let wait = match &located.alerts {
-        Alerts::OurOwn => return Err(Halt::Skip("racemark's own page opened this incident".into())),
-        Alerts::OfATest => return Err(Halt::Skip("the incident is marked as a test".into())),
+        Alerts::OurOwn => {
+            return Err(Halt::Skip(SkipReason::OwnPage, "racemark's own page opened this incident".into()));
+        }
+        Alerts::OfATest => return Err(Halt::Skip(SkipReason::Test, "the incident is marked as a test".into())),
         Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_looks),
         _ if located.trigger.clues.names_traces() => None,
         // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
@@ -170,12 +181,15 @@ fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &Located) 
         "the incident names no trace, and no agent of {services:?} made a tool call in the window; \
          if its agents go by another name, say so in [services]"
     );
-    Err(skip(&reason, located))
+    Err(skip(SkipReason::NoAgents, &reason, located))
 }
 
-fn skip(reason: &str, located: &Located) -> Halt {
-    Halt::Skip(match &located.alerts {
-        Alerts::Unreadable(failure) => format!("{reason} (its alerts could not be read: {failure})"),
-        _ => reason.to_owned(),
-    })
+fn skip(kind: SkipReason, reason: &str, located: &Located) -> Halt {
+    Halt::Skip(
+        kind,
+        match &located.alerts {
+            Alerts::Unreadable(failure) => format!("{reason} (its alerts could not be read: {failure})"),
+            _ => reason.to_owned(),
+        },
+    )
 }

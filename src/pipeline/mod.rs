@@ -24,6 +24,7 @@ use crate::explain::{Explainer, PromptError};
 use crate::http::{BaseUrl, Client, Failure};
 use crate::sinks::Sink;
 use crate::store::{self, Json, Lane, NewInvestigation, Store};
+use crate::telemetry::Metrics;
 use crate::webhooks::Trigger;
 
 /// Why the configuration could not be turned into a pipeline.
@@ -46,13 +47,16 @@ pub struct Pipeline {
     /// Where a note's reader can see its evidence, if anywhere.
     pages: Option<BaseUrl>,
     erase_after: Option<Duration>,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Pipeline {
     /// Reads the manifests and prompts. It sends nothing.
     pub fn new(config: &Config, clock: Clock) -> Result<Self, SetupError> {
         let client = Client::with_settings(clock.clone(), &config.http)?;
+        let model = config.model().map(|model| model.name.as_str());
         Ok(Self {
+            metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), model).into(),
             scopes: Scopes::new(config, &client, &clock)?,
             explainer: config.model().map(|model| Explainer::new(model, &config.folder, &client)).transpose()?,
             sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
@@ -66,8 +70,7 @@ impl Pipeline {
     pub fn start(self, store: &Store) -> Workers {
         let workers = Workers::new(store.clone(), self.clock.clone());
         for sink in &self.sinks {
-            let deliver = Deliver { sink: sink.clone(), store: store.clone(), clock: self.clock.clone() };
-            workers.staff(Lane::of_sink(&sink.name), deliver);
+            workers.staff(Lane::of_sink(&sink.name), self.deliver_to(sink, store));
         }
         if let Some(age) = self.erase_after {
             workers.erase_older_than(age);
@@ -75,6 +78,10 @@ impl Pipeline {
         workers
             .staff(Lane::investigations(), Investigate { pipeline: self.redacting_like(store), store: store.clone() });
         workers
+    }
+
+    fn deliver_to(&self, sink: &Arc<Sink>, store: &Store) -> Deliver {
+        Deliver { sink: sink.clone(), store: store.clone(), clock: self.clock.clone(), metrics: self.metrics.clone() }
     }
 
     /// The key may be in the database, so it is not known until that is open.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::deliver::Deliver;
 use super::investigate::Investigate;
 use super::workers::{Job, supervise};
 use super::{Pipeline, submit};
@@ -23,15 +22,14 @@ impl Pipeline {
 
     /// Investigates, and returns the investigation's id. With `post`, each of its messages is also tried once.
     pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
-        let (sinks, clock) = (if post { self.sinks.clone() } else { Vec::new() }, self.clock.clone());
         let investigate = Arc::new(Investigate { pipeline: self.redacting_like(store), store: store.clone() });
         let id = submit(store, "command", event_id, trigger).await?;
-        see_through(store, &id, investigate, u32::MAX).await?;
+        see_through(store, &id, investigate.clone(), u32::MAX).await?;
 
+        let pipeline = &investigate.pipeline;
         for delivery in store.deliveries_of(&id).await? {
-            if let Some(sink) = sinks.iter().find(|sink| sink.name == delivery.sink) {
-                let deliver = Deliver { sink: sink.clone(), store: store.clone(), clock: clock.clone() };
-                see_through(store, &delivery.id, Arc::new(deliver), 1).await?;
+            if let Some(sink) = pipeline.sinks.iter().find(|sink| post && sink.name == delivery.sink) {
+                see_through(store, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
             }
         }
         Ok(id)

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::clock::Clock;
 use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
+use crate::telemetry;
 
 /// Our own jobs wake their lane. This only finds those that another process queued and then left.
 const LONGEST_NAP: Duration = Duration::from_secs(10);
@@ -109,7 +110,7 @@ impl Workers {
 pub(super) async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
     let result = tokio::select! {
         biased;
-        result = run_contained(&*job, &lease) => result,
+        result = telemetry::continuing(lease.origin.clone(), run_contained(&*job, &lease)) => result,
         () = keep_leased(&store, &lease) => Err(store::Error::LeaseLost),
     };
     if let Err(error) = result {

@@ -28,9 +28,10 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     let mask_for = |calls: &[&ToolCall]| -> Box<dyn Mask> {
         mask.as_ref().map_or(Box::new(Unmasked), |mask| Box::new(mask.around(calls)))
     };
-    let mut findings = detect::detect(
+    let (mut findings, writes) = detect::detect(
         &interpretation.accesses,
         Context { history, manifest, is_whole: &is_whole, is_named: &is_named, mask_for: &mask_for },
+        options.tally,
     );
 
     let found = findings.len();
@@ -76,6 +77,7 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
         findings,
         summary,
         coverage,
+        writes,
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Report {
     pub summary: Summary,
     /// What was looked at, and what could not be checked.
     pub coverage: Coverage,
+    /// Every write, for the metrics, if the options ask for them.
+    #[serde(skip)]
+    pub(crate) writes: Vec<crate::detect::Write>,
 }
 
 impl Report {

@@ -13,12 +13,14 @@ pub struct Options {
     pub(crate) risk_level: RiskLevel,
     pub(crate) scope: Scope,
     pub(crate) redactor: Option<Redactor>,
+    /// Whether to fill in the report's `writes`.
+    pub(crate) tally: bool,
 }
 
 impl Options {
     /// The defaults. `now` dates the report, and decides which suppressions have run out.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None }
+        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None, tally: false }
     }
 
     /// Sets how much proof a finding needs to be reported.

@@ -16,6 +16,7 @@ mod reviews;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod writes;
 
 use std::sync::Arc;
 

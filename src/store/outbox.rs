@@ -29,6 +29,8 @@ pub struct Delivery {
     revision: i64,
     /// Attempts whose outcome was recorded, at any revision.
     pub attempts: i64,
+    /// When its investigation's trigger arrived.
+    pub triggered_at: Timestamp,
 }
 
 /// How far a message has got, as the API shows it.
@@ -49,7 +51,8 @@ impl Store {
     /// A delivery that exists.
     pub async fn delivery(&self, id: &str) -> Result<Delivery> {
         let query = sqlx::query_as(
-            "SELECT investigation_id, sink, body AS payload, revision, attempts
+            "SELECT investigation_id, sink, body AS payload, revision, attempts,
+                    (SELECT created_at FROM investigations i WHERE i.id = investigation_id) AS triggered_at
              FROM deliveries JOIN documents ON hash = deliveries.payload WHERE id = $1",
         );
         Ok(query.bind(id).fetch_one(&self.readers).await?)

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{Error, Result, Store, Timestamp};
+use crate::telemetry::{self, Queue};
 
 /// How long a job stays with a worker that has stopped renewing its lease.
 pub const LEASE_TERM: Duration = Duration::from_secs(15);
@@ -54,6 +55,8 @@ pub struct Lease {
     /// How often it has been taken over from a worker that never finished.
     #[sqlx(try_from = "i64")]
     pub takeovers: u32,
+    /// The `traceparent` of the span that queued it.
+    pub origin: Option<String>,
 }
 
 macro_rules! claim_where {
@@ -65,7 +68,7 @@ macro_rules! claim_where {
              WHERE id = (SELECT id FROM jobs WHERE ",
             $condition,
             " AND due_at <= $4 ORDER BY due_at LIMIT 1)
-             RETURNING id, lane, lease, claims, failures, takeovers",
+             RETURNING id, lane, lease, claims, failures, takeovers, origin",
         )
     };
 }
@@ -123,6 +126,21 @@ impl Store {
         Ok((leased, next_due.map(Timestamp::into)))
     }
 
+    /// Each of these lanes, and any other that still has jobs.
+    pub async fn queues(&self, lanes: impl Iterator<Item = Lane>) -> Result<Vec<Queue>> {
+        let query = sqlx::query_as("SELECT lane, COUNT(*), MIN(due_at) FROM jobs GROUP BY lane");
+        let busy: Vec<(String, i64, Timestamp)> = query.fetch_all(&self.readers).await?;
+        let age = |due: Timestamp| (self.clock.now() - DateTime::from(due)).to_std().unwrap_or_default();
+        let mut queues: Vec<_> =
+            busy.into_iter().map(|(name, depth, due)| Queue { name, depth, age: age(due) }).collect();
+        for Lane(name) in lanes {
+            if queues.iter().all(|queue| queue.name != name) {
+                queues.push(Queue { name, ..Queue::default() });
+            }
+        }
+        Ok(queues)
+    }
+
     /// Returns once this process has changed the lane's jobs, since the last call or during this one.
     pub async fn changed(&self, lane: &Lane) {
         self.bells.of(lane).notified().await;
@@ -144,8 +162,9 @@ impl Store {
 
 /// Makes a job due at once, unless it is already waiting or being worked on.
 pub(super) async fn enqueue(connection: &mut AnyConnection, id: &str, lane: &Lane, now: Timestamp) -> Result<()> {
-    let insert = sqlx::query("INSERT INTO jobs (id, lane, due_at) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING");
-    insert.bind(id).bind(lane).bind(now).execute(connection).await?;
+    let insert =
+        sqlx::query("INSERT INTO jobs (id, lane, due_at, origin) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING");
+    insert.bind(id).bind(lane).bind(now).bind(telemetry::trace_parent()).execute(connection).await?;
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod access;
 mod body;
 mod health;
 mod investigations;
+mod metrics;
 mod openapi;
 mod page;
 mod problem;
@@ -11,9 +12,10 @@ mod service;
 mod webhook;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use actix_web::Resource;
-use actix_web::middleware::DefaultHeaders;
+use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 
 use self::problem::Problem;
@@ -21,6 +23,7 @@ pub use self::service::Service;
 use crate::clock::Clock;
 use crate::config::Access;
 use crate::store::Store;
+use crate::telemetry::Metrics;
 use crate::webhooks;
 
 /// What every handler can see.
@@ -30,6 +33,7 @@ struct State {
     webhooks: BTreeMap<String, webhooks::Settings>,
     access: Option<Access>,
     sink_names: Vec<String>,
+    metrics: Arc<Metrics>,
 }
 
 /// Gives a path its handlers.
@@ -37,12 +41,13 @@ type Methods = fn(Resource) -> Resource;
 
 /// A table, so that a test can hold `schemas/openapi.json` to it.
 const ROUTES: &[(&str, Methods)] = &[
-    ("/webhooks/{name}", |path| path.post(webhook::receive)),
+    ("/webhooks/{name}", |path| path.route(web::post().to(webhook::receive).wrap(from_fn(metrics::count_webhook)))),
     ("/v1/investigations", |path| path.get(investigations::list).post(investigations::start)),
     ("/v1/investigations/{id}", |path| path.get(investigations::show)),
     ("/investigations/{id}", |path| path.get(page::investigation)),
     ("/healthz", |path| path.get(health::alive).head(health::alive)),
     ("/readyz", |path| path.get(health::ready).head(health::ready)),
+    ("/metrics", |path| path.get(metrics::show)),
     ("/openapi.json", |path| path.get(openapi::description)),
 ];
 

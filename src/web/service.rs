@@ -62,8 +62,8 @@ impl Service {
         let redactor = redaction.redactor(store.redaction_key()).await.map_err(cannot_open)?;
         let store = store.redacting(redactor);
 
-        let sink_names = sinks.into_keys().collect();
-        let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names });
+        let (sink_names, metrics) = (sinks.into_keys().collect(), pipeline.metrics.clone());
+        let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names, metrics });
         let server =
             HttpServer::new(move || App::new().app_data(state.clone()).wrap(safety_headers()).configure(routes))
                 .workers(HTTP_THREADS)

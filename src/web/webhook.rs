@@ -4,6 +4,7 @@ use actix_web::web::{Data, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use serde_json::json;
 
+use super::metrics::Ignored;
 use super::{Problem, State, body};
 use crate::pipeline;
 use crate::webhooks::{Event, Occurrence, Refusal, Request};
@@ -23,6 +24,7 @@ pub async fn receive(
     let header = |name: &str| request.headers().get(name)?.to_str().ok();
     let event = settings.receive(&Request { webhook: &name, header: &header, body: &body }, state.clock.now());
 
+    let mut response = HttpResponse::Accepted();
     let reply = match event.map_err(refuse)? {
         Event::Incidents(occurrences) => {
             // If one cannot be stored the sender posts them all again, and those before it are then repeats.
@@ -37,10 +39,11 @@ pub async fn receive(
         }
         Event::Ignored(reason) => {
             tracing::debug!("ignored: {reason}");
+            response.extensions_mut().insert(Ignored);
             json!({ "ignored": reason })
         }
     };
-    Ok(HttpResponse::Accepted().json(reply))
+    Ok(response.json(reply))
 }
 
 /// Always worth a warning: PagerDuty stops sending for a day after three refusals.

@@ -54,6 +54,15 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
     hits
 }
 
+/// Whether `undo` names what `write` changed or made, or there is nothing that it could name.
+pub(in crate::detect) fn is_about(undo: &Event, write: &Event) -> bool {
+    let result = write.result();
+    let ids = result_ids(&result, &write.call.args.value).into_iter().map(|(_, id)| id.to_string());
+    let names: Vec<String> = ids.chain(write.resource.keys.iter().cloned()).collect();
+    let mut mentioned = leaves(&undo.call.args.value).map(|leaf| Datum::from(leaf).to_string());
+    undo.resource.name == write.resource.name || mentioned.any(|name| names.contains(&name)) || names.is_empty()
+}
+
 fn is_repeatable(event: &Event) -> bool {
     matches!(event.effect, Effect::Send | Effect::Create { .. } | Effect::Delta(_))
 }
@@ -98,13 +107,7 @@ impl<'a> Repeat<'a> {
 
     fn was_undone(&self, undoings: &[&Event]) -> bool {
         let (first, second) = (self.first.event, self.second.event);
-        let is_about_first = |undo: &&Event| {
-            let result = first.result();
-            let ids = result_ids(&result, &first.call.args.value).into_iter().map(|(_, id)| id.to_string());
-            let names: Vec<String> = ids.chain(first.resource.keys.iter().cloned()).collect();
-            let mut mentioned = leaves(&undo.call.args.value).map(|leaf| Datum::from(leaf).to_string());
-            undo.resource.name == first.resource.name || mentioned.any(|name| names.contains(&name)) || names.is_empty()
-        };
+        let is_about_first = |undo: &&Event| is_about(undo, first);
         undoings.iter().rev().take(8 * NEIGHBOURS).take_while(|undo| undo.index > first.index).any(is_about_first)
             || self.first.timeline.mutations_between(first, second).any(|other| other.effect == Effect::Delete)
     }

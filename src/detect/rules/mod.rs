@@ -13,6 +13,7 @@ mod version_conflict;
 mod write_without_read;
 mod write_write;
 
+pub(super) use self::duplicate_effect::is_about;
 use super::Context;
 use super::hit::Hit;
 use super::timeline::Timeline;

@@ -210,6 +210,10 @@ impl TestApp {
         self.idle().await;
     }
 
+    pub fn advance_without_waiting(&self, by: Duration) {
+        self.app.advance(by);
+    }
+
     pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
         reqwest::Client::new().request(method, self.app.url() + path)
     }

@@ -8,6 +8,7 @@ mod configuration;
 mod contract;
 pub(crate) mod doubles;
 mod incidents;
+mod metrics;
 mod models;
 pub(crate) mod process;
 mod routing;

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 
 use chrono::{TimeDelta, Utc};
+use opentelemetry_proto::tonic::trace::v1::TracesData;
+use prost::Message;
 use serde_json::{Value, json};
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, MockServer, ResponseTemplate};
@@ -43,7 +45,8 @@ impl Server {
         let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
         let mut server = Self { process, url: String::new() };
         server.url =
-            eventually(async || Some(log(world).split_once("listening on ")?.1.split_once(' ')?.0.to_owned())).await;
+            eventually(async || Some(log(world).split_once("listening on ")?.1.split_once([' ', '"'])?.0.to_owned()))
+                .await;
         server
     }
 
@@ -167,6 +170,37 @@ async fn our_own_traces_reach_a_collector_and_no_secret_reaches_anything() {
     for text in [exports, database, log(&world), world.note(), json!([audit(&world, &[]), world.siem()]).to_string()] {
         assert!(!text.contains("s3cret") && !text.contains(STANDARD_SECRET), "{text}");
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_incident_is_one_trace_from_webhook_to_delivery_and_each_log_line_is_json() {
+    let (world, collector) = (World::new().await, MockServer::start().await);
+    Mock::given(path("/v1/traces")).respond_with(ResponseTemplate::new(200)).mount(&collector).await;
+    world.pagerduty.fail_when(|request| request.method == "POST", Answer::json(500, json!({})));
+    let variables = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.uri()), ("RACEMARK_LOG_FORMAT", "json")];
+    let server = Server::start(&world, &world.usual_config(), &variables).await;
+    let id = Webhook::triggered(INCIDENT).post(&server.url).await.1["id"].clone();
+    logged(&world, "not delivered yet").await;
+    world.pagerduty.recover();
+    eventually(async || world.notes_on(INCIDENT).pop()).await;
+    server.terminate();
+
+    let exports = collector.received_requests().await.unwrap();
+    let exports = exports.iter().flat_map(|export| TracesData::decode(&*export.body).unwrap().resource_spans);
+    let spans: Vec<_> = exports.flat_map(|export| export.scope_spans).flat_map(|scope| scope.spans).collect();
+    assert!(spans.iter().all(|span| span.trace_id == spans[0].trace_id), "{spans:#?}");
+    let parents_of = |name: &str| -> Vec<_> {
+        let parent = |id: &[u8]| spans.iter().find(|span| span.span_id == id).map(|span| span.name.as_str());
+        spans.iter().filter(|span| span.name == name).map(|span| parent(&span.parent_span_id)).collect()
+    };
+    assert_eq!([parents_of("webhook"), parents_of("investigate")], [[None], [Some("webhook")]]);
+    assert_eq!(parents_of("deliver")[..3], [Some("investigate"); 3], "the SIEM's, the note's and its retry");
+
+    let lines: Vec<Value> = log(&world).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let reported = lines.iter().find(|line| line["message"] == "reported").unwrap();
+    assert_eq!([&reported["level"], &reported["verdict"]], ["INFO", "findings"]);
+    assert_eq!(reported["spans"][0]["investigation"], id);
 }
 
 #[tokio::test]

@@ -1,0 +1,243 @@
+//! The service's metrics. Every label is from a closed list, or is a name in the configuration.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+use super::NAME;
+use crate::report::{Report, Verdict};
+
+/// A proven race takes a second or so; anything else waits out `settle`, and a sink may be down for hours.
+const SECONDS_TO_NOTE: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 120., 300., 900., 3600.];
+
+/// Declares the values that a label can have.
+macro_rules! label_values {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub enum $name { $($variant,)+ }
+
+        impl $name {
+            const ALL: &[&str] = &[$($text,)+];
+
+            fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)+ }
+            }
+        }
+    };
+}
+
+label_values! {
+    /// How a webhook was answered.
+    WebhookOutcome {
+        Accepted = "accepted",
+        Ignored = "ignored",
+        Unauthentic = "unauthentic",
+        Malformed = "malformed",
+        TooLarge = "too_large",
+        Unavailable = "unavailable",
+    }
+}
+
+label_values! {
+    /// Why an incident got no report.
+    SkipReason {
+        NoClues = "no_clues",
+        NoAgents = "no_agents",
+        NoSource = "no_source",
+        OwnPage = "own_page",
+        Test = "test",
+    }
+}
+
+label_values! {
+    /// How an attempt to send a message ended.
+    DeliveryOutcome {
+        Delivered = "delivered",
+        Retried = "retried",
+        Failed = "failed",
+    }
+}
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// A counter with `N` labels.
+struct Counters<const N: usize> {
+    labels: [&'static str; N],
+    family: Family<Labels<N>, Counter>,
+}
+
+impl<const N: usize> Counters<N> {
+    fn new(registry: &mut Registry, name: &str, labels: [&'static str; N], help: &str) -> Self {
+        Self { labels, family: registered(registry, name, help, Family::default()) }
+    }
+
+    fn add(&self, values: [&str; N], count: u64) {
+        self.family.get_or_create(&std::array::from_fn(|i| (self.labels[i], values[i].to_owned()))).inc_by(count);
+    }
+}
+
+/// What this process has done since it started.
+pub struct Metrics {
+    registry: Registry,
+    webhooks: Counters<2>,
+    investigations: Counters<1>,
+    skips: Counters<1>,
+    findings: Counters<2>,
+    source_failures: Counters<1>,
+    deliveries: Counters<2>,
+    time_to_note: Family<Labels<1>, Histogram>,
+    model_requests: Counters<1>,
+    model_failures: Counters<1>,
+    model_tokens: Counters<2>,
+    model_over_budget: Counter,
+}
+
+impl Metrics {
+    /// Whatever an alert rests on starts at zero, since Prometheus sees no increase in a series' first sample.
+    pub fn new<'a>(
+        webhooks: impl Iterator<Item = &'a String>,
+        sinks: impl Iterator<Item = &'a String>,
+        model: Option<&str>,
+    ) -> Self {
+        let metrics = Self::register(registry());
+        for webhook in webhooks {
+            WebhookOutcome::ALL.iter().for_each(|outcome| metrics.webhooks.add([webhook, outcome], 0));
+        }
+        for sink in sinks {
+            DeliveryOutcome::ALL.iter().for_each(|outcome| metrics.deliveries.add([sink, outcome], 0));
+            metrics.time_to_note.get_or_create_owned(&[("sink", sink.clone())]);
+        }
+        for verdict in [Verdict::Findings, Verdict::Clean, Verdict::Inconclusive] {
+            metrics.investigations.add([&verdict.to_string()], 0);
+        }
+        ["skipped", "failed"].iter().for_each(|outcome| metrics.investigations.add([outcome], 0));
+        SkipReason::ALL.iter().for_each(|reason| metrics.skips.add([reason], 0));
+        if let Some(model) = model {
+            metrics.model_requests.add([model], 0);
+            metrics.model_failures.add([model], 0);
+            ["input", "output"].iter().for_each(|direction| metrics.model_tokens.add([model, direction], 0));
+        }
+        metrics
+    }
+
+    fn register(mut registry: Registry) -> Self {
+        let r = &mut registry;
+        let build = registered(r, "build_info", "The running version", Family::<_, Gauge>::default());
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        let histograms: Family<_, _> = Family::new_with_constructor(|| Histogram::new(SECONDS_TO_NOTE));
+        Self {
+            webhooks: Counters::new(r, "webhooks", ["webhook", "outcome"], "Requests from senders"),
+            investigations: Counters::new(r, "investigations", ["outcome"], "Investigations that have ended"),
+            skips: Counters::new(r, "skips", ["reason"], "Incidents that were skipped"),
+            findings: Counters::new(r, "findings", ["kind", "severity"], "Findings reported, and not suppressed"),
+            source_failures: Counters::new(r, "source_failures", ["reason"], "Looks in which a trace store failed"),
+            deliveries: Counters::new(r, "deliveries", ["sink", "outcome"], "Attempts to send a message"),
+            time_to_note: registered(r, "time_to_note_seconds", "From a trigger to its delivery", histograms),
+            model_requests: Counters::new(r, "model_requests", ["model"], "Requests to a model"),
+            model_failures: Counters::new(r, "model_failures", ["model"], "Requests that gave no usable answer"),
+            model_tokens: Counters::new(r, "model_tokens", ["model", "direction"], "Tokens used"),
+            model_over_budget: registered(
+                r,
+                "model_over_budget",
+                "Runs that a token limit stopped",
+                Counter::default(),
+            ),
+            registry,
+        }
+    }
+
+    /// `webhook` must be a name in the configuration.
+    pub fn webhook_answered(&self, webhook: &str, outcome: WebhookOutcome) {
+        self.webhooks.add([webhook, outcome.as_str()], 1);
+    }
+
+    pub fn reported(&self, report: &Report) {
+        for finding in report.active_findings() {
+            self.findings.add([finding.kind.name(), &finding.severity.to_string().to_lowercase()], 1);
+        }
+        self.investigations.add([&report.verdict.to_string()], 1);
+    }
+
+    pub fn skipped(&self, reason: SkipReason) {
+        self.skips.add([reason.as_str()], 1);
+        self.investigations.add(["skipped"], 1);
+    }
+
+    pub fn investigation_failed(&self) {
+        self.investigations.add(["failed"], 1);
+    }
+
+    pub fn source_failed(&self, reason: &'static str) {
+        self.source_failures.add([reason], 1);
+    }
+
+    pub fn delivery_attempted(&self, sink: &str, outcome: DeliveryOutcome) {
+        self.deliveries.add([sink, outcome.as_str()], 1);
+    }
+
+    pub fn note_arrived(&self, sink: &str, after: Duration) {
+        self.time_to_note.get_or_create(&[("sink", sink.to_owned())]).observe(after.as_secs_f64());
+    }
+
+    pub fn model_asked(&self, model: &str, input_tokens: u32, output_tokens: u32, failed: bool) {
+        self.model_requests.add([model], 1);
+        self.model_failures.add([model], failed.into());
+        self.model_tokens.add([model, "input"], input_tokens.into());
+        self.model_tokens.add([model, "output"], output_tokens.into());
+    }
+
+    pub fn model_over_budget(&self) {
+        self.model_over_budget.inc();
+    }
+
+    pub fn exposition(&self) -> String {
+        exposition(&self.registry)
+    }
+}
+
+/// A lane's unfinished jobs, over all replicas.
+#[derive(Default)]
+pub struct Queue {
+    pub name: String,
+    pub depth: i64,
+    /// How long the job that is most overdue has been due.
+    pub age: Duration,
+}
+
+/// Registers the queues as they stand, or that the database could not say.
+pub fn register_queues(registry: &mut Registry, queues: Option<&[Queue]>) {
+    let (depths, ages) = (Family::<_, Gauge>::default(), Family::<_, Gauge<f64, AtomicU64>>::default());
+    for queue in queues.into_iter().flatten() {
+        let labels = [("queue", queue.name.clone())];
+        depths.get_or_create(&labels).set(queue.depth);
+        ages.get_or_create(&labels).set(queue.age.as_secs_f64());
+    }
+    registry.register("database_up", "Whether the database answered", ConstGauge::new(i64::from(queues.is_some())));
+    registry.register("queue_depth", "Jobs that are due, running or waiting to run again", depths);
+    registry.register("queue_age_seconds", "How long the most overdue job has waited for a worker", ages);
+}
+
+/// An empty registry, whose metrics' names will start with `racemark_`.
+pub fn registry() -> Registry {
+    Registry::with_prefix(NAME)
+}
+
+/// Prometheus's text format. Unlike OpenMetrics, several of these can be joined.
+pub fn exposition(registry: &Registry) -> String {
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    prometheus_text::encode(&mut text, registry).ok();
+    text
+}
+
+fn registered<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}

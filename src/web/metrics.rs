@@ -1,0 +1,56 @@
+//! `GET /metrics`, and the count of webhooks. It is open to all, and holds nothing from a trace but a service's name.
+
+use std::time::Duration;
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::StatusCode;
+use actix_web::middleware::Next;
+use actix_web::web::Data;
+use actix_web::{Error, HttpResponse};
+use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
+use tokio::time::timeout;
+
+use super::State;
+use crate::store::Lane;
+use crate::telemetry::{self, WebhookOutcome};
+
+/// Well under Prometheus's ten seconds: a scrape matters most when the database is down.
+const LONGEST_WAIT_FOR_DATABASE: Duration = Duration::from_secs(4);
+
+/// Marks a 202 that stored nothing.
+pub struct Ignored;
+
+pub async fn show(state: Data<State>) -> HttpResponse {
+    let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([Lane::investigations()]);
+    let stored = async { tokio::try_join!(state.store.queues(lanes), state.store.sequencing()) };
+    let stored = timeout(LONGEST_WAIT_FOR_DATABASE, stored).await.ok().and_then(Result::ok);
+
+    let mut registry = telemetry::registry();
+    telemetry::register_queues(&mut registry, stored.as_ref().map(|(queues, _)| queues.as_slice()));
+    if let Some((_, sequencing)) = stored {
+        sequencing.register(&mut registry, state.clock.now());
+    }
+    HttpResponse::Ok().content_type(CONTENT_TYPE).body(state.metrics.exposition() + &telemetry::exposition(&registry))
+}
+
+/// Counts each webhook by its answer. A name that is not configured could be anything, so it is no label.
+pub async fn count_webhook(
+    state: Data<State>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> Result<ServiceResponse<impl MessageBody>, Error> {
+    let response = next.call(request).await?;
+    let outcome = match response.status() {
+        StatusCode::ACCEPTED if response.response().extensions().contains::<Ignored>() => WebhookOutcome::Ignored,
+        StatusCode::ACCEPTED => WebhookOutcome::Accepted,
+        StatusCode::UNAUTHORIZED => WebhookOutcome::Unauthentic,
+        StatusCode::PAYLOAD_TOO_LARGE => WebhookOutcome::TooLarge,
+        status if status.is_server_error() => WebhookOutcome::Unavailable,
+        _ => WebhookOutcome::Malformed,
+    };
+    if let Some(name) = response.request().match_info().get("name").filter(|name| state.webhooks.contains_key(*name)) {
+        state.metrics.webhook_answered(name, outcome);
+    }
+    Ok(response)
+}
