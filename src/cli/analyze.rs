@@ -8,8 +8,9 @@ use chrono::Utc;
 
 use super::{explained, input};
 use crate::config::Config;
-use crate::report::{self, Options, Report, RiskLevel, Severity, ocsf, text};
-use crate::trace::Recording;
+use crate::report::{self, Options, Redactor, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
+use crate::store::random_key;
+use crate::trace::{History, Recording};
 
 const SEVERITY_MET: u8 = 1;
 const INCONCLUSIVE: u8 = 3;
@@ -47,6 +48,8 @@ enum Format {
     Json,
     /// One OCSF Detection Finding a line
     Ocsf,
+    /// One self-contained page, with a picture of each finding, redacted
+    Html,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -61,25 +64,36 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let implied = (args.fail_on == Some(Severity::Low)).then_some(RiskLevel::Low);
     let risk_level = args.risk_level.or(implied).or(config.as_ref().map(|config| config.risk_level));
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
-    let report = match &config {
-        Some(config) => explained::report(config, &history, &manifest, options)?,
-        None => report::analyze(&history, &manifest, &options),
+    let (report, excerpt) = match (&config, args.format) {
+        (Some(config), _) => explained::report(config, &history, &manifest, options)?,
+        // A page holds whole arguments and results, and is made to be passed on.
+        (None, Format::Html) => {
+            let redactor = Redactor::new(&random_key(), &[], &[]);
+            let report = report::analyze(&history, &manifest, &options.redactor(Some(redactor.clone())));
+            let excerpt = redactor.excerpt(&history, &report);
+            (report, Some(excerpt))
+        }
+        (None, _) => (report::analyze(&history, &manifest, &options), None),
     };
 
-    match print(&report, args.format) {
+    match print(&report, excerpt.as_ref().unwrap_or(&history), args.format) {
         // A reader that stops early must not turn a failing check into a passing one.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(exit_code(&report, args.fail_on)),
     }
 }
 
-fn print(report: &Report, format: Format) -> io::Result<()> {
+fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
         Format::Text => text::write(&mut anstream::stdout(), report)?,
         Format::Json => {
             serde_json::to_writer_pretty(&mut out, report)?;
             writeln!(out)?;
+        }
+        Format::Html => {
+            let page = html::standalone(report, &kept_calls(report, history)).map_err(io::Error::other)?;
+            writeln!(out, "{page}")?;
         }
         Format::Ocsf => {
             let trace = report.trace_id.as_deref().unwrap_or_default();

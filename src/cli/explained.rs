@@ -12,23 +12,21 @@ use crate::report::{self, Options, Report};
 use crate::trace::History;
 use crate::trace::text::one_line;
 
-/// A model that fails costs only a warning.
+/// The report, and the redacted calls around its findings if redaction is on. A model that fails costs only a warning.
 pub(super) fn report(
     config: &Config,
     history: &History,
     manifest: &Manifest,
     options: Options,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<(Report, Option<History>)> {
     let runtime = Runtime::new()?;
     let redactor = runtime.block_on(stored::redactor(config))?;
     let mut report = report::analyze(history, manifest, &options.redactor(redactor.clone()));
-    let Some(model) = config.model() else { return Ok(report) };
+    let excerpt = redactor.as_ref().map(|redactor| redactor.excerpt(history, &report));
+    let Some(model) = config.model() else { return Ok((report, excerpt)) };
 
     let mut explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
-    let excerpt = redactor.map(|redactor| {
-        explainer.redact_with(&redactor);
-        redactor.excerpt(history, &report)
-    });
+    redactor.iter().for_each(|redactor| explainer.redact_with(redactor));
     // The day's count is the service's alone.
     let explanation =
         runtime.block_on(explainer.explain(&mut report, excerpt.as_ref().unwrap_or(history), manifest, 0));
@@ -42,5 +40,5 @@ pub(super) fn report(
             anstream::eprintln!("  {}", one_line(error, 300));
         }
     }
-    Ok(report)
+    Ok((report, excerpt))
 }

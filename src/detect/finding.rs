@@ -93,10 +93,15 @@ pub struct InvolvedCall {
     /// The service that made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
+    /// The id of the project that holds its trace, in a store that is divided into projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
     /// A short name for who made it, which tells this finding's actors apart.
     pub actor: String,
     /// What it did, such as `read 100`.
     pub action: String,
+    /// Whether it is one of the calls at fault, and not only evidence of them.
+    pub at_fault: bool,
     /// Its part in the fault, such as `lost`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,

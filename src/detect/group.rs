@@ -125,7 +125,7 @@ fn narrate(access: &Access, voice: &Voice) -> String {
     format!("{opening}{called} {}.", voice.action(access))
 }
 
-fn involved_call(&Step { access, remark, .. }: &Step, voice: &Voice) -> InvolvedCall {
+fn involved_call(&Step { access, is_culprit, remark }: &Step, voice: &Voice) -> InvolvedCall {
     let call = access.call;
     InvolvedCall {
         tool_call_id: call.id.to_string(),
@@ -147,8 +147,10 @@ fn involved_call(&Step { access, remark, .. }: &Step, voice: &Voice) -> Involved
         span_id: call.span_id.as_deref().map(str::to_owned),
         session: voice.mask.name(&call.session).into_owned(),
         service: call.origin.service.as_deref().map(str::to_owned),
+        project_id: call.origin.project_id.as_deref().map(str::to_owned),
         actor: voice.label(access).to_owned(),
         action: voice.action(access),
+        at_fault: is_culprit,
         remark: remark.map(str::to_owned),
     }
 }

@@ -21,7 +21,7 @@ pub use self::finding::{
     Severity, Suppressed,
 };
 pub(crate) use self::tally::{Fact, Facts, Write};
-pub(crate) use self::voice::{Mask, Unmasked, clock_time, count};
+pub(crate) use self::voice::{Mask, Unmasked, clock_time, count, duration};
 use crate::manifest::{Access, Manifest};
 use crate::trace::{History, ToolCall};
 

@@ -239,7 +239,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 }
 
 /// A length of time as a person would say it.
-pub(super) fn duration(nanos: i64) -> String {
+pub(crate) fn duration(nanos: i64) -> String {
     let seconds = nanos.max(0) as f64 / 1e9;
     match seconds {
         ..0.001 => "under 1 ms".to_owned(),

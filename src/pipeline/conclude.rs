@@ -1,21 +1,16 @@
 //! Has a report explained, and commits it with its evidence, its requests for review and its messages.
 
-use std::collections::{BTreeMap, HashMap};
-use std::iter::successors;
-
 use serde_json::json;
 
 use super::Pipeline;
 use super::locate::Located;
 use super::scope::Scope;
 use crate::explain::{Attempt, Explanation, Outcome};
-use crate::report::{Report, Severity};
+use crate::report::{Report, Severity, kept_calls};
 use crate::sinks::News;
 use crate::store::{self, AuditEvent, Conclusion, Json, Lease, NewDelivery, ReviewCause, ReviewRequest, Step, Store};
-use crate::trace::{History, PlainCall, ToolCall};
+use crate::trace::History;
 use crate::webhooks::Window;
-
-const MAX_ENCLOSING_CALLS: usize = 8;
 
 /// An investigation whose looking is over.
 pub(super) struct Case<'a> {
@@ -115,7 +110,7 @@ impl Case<'_> {
             verdict: report.verdict.to_string(),
             severity: report.worst_severity().map(|severity| severity.to_string()),
             report: Json::of(report)?,
-            evidence: Json::of(&self.evidence())?,
+            evidence: Json::of(&kept_calls(report, &self.history))?,
             provenance: json!({
                 "incident": located.trigger.incident,
                 "verdict": report.verdict,
@@ -128,21 +123,6 @@ impl Case<'_> {
                 "model_answers_shared": explanation.map(|explanation| &explanation.shared),
             }),
         })
-    }
-
-    /// Each finding's calls, in the plain format, with the calls that enclose them and so tell sub-agents apart.
-    fn evidence(&self) -> BTreeMap<&str, Vec<PlainCall<'_>>> {
-        let calls: HashMap<_, _> = self.history.calls.iter().map(|call| ((&*call.trace_id, &*call.id), call)).collect();
-        let by_finding = self.report.findings.iter().map(|finding| {
-            let ids = finding.tool_calls_involved.iter().map(|call| (&*call.trace_id, &*call.tool_call_id));
-            let parent = |call: &&ToolCall| calls.get(&(&*call.trace_id, call.parent.as_deref()?)).copied();
-            let lineages = ids.flat_map(|id| successors(calls.get(&id).copied(), parent).take(MAX_ENCLOSING_CALLS + 1));
-            // The lines of one turn are read back as the order in which its calls were issued.
-            let in_order: BTreeMap<_, _> =
-                lineages.map(|call| ((call.turn(), call.position, &call.trace_id, &call.id), call)).collect();
-            (&*finding.finding_id, in_order.into_values().map(PlainCall::from).collect())
-        });
-        by_finding.collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! History to report.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use wildmatch::WildMatch;
@@ -78,6 +78,7 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
         summary,
         coverage,
         writes,
+        reviews: BTreeMap::new(),
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::analysis::{explanation, resources_affected};
-use super::{GapKind, Report};
+use super::{GapKind, Report, Words};
 
 /// How much of the tool calls is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,7 @@ impl Report {
             }
             finding.reword_without_values();
         }
+        report.reviews.values_mut().for_each(|review| review.words = Words::default());
         for gap in &mut report.coverage.gaps {
             // The examples of these kinds are names of tools, traces and sessions. Others may quote what was recorded.
             use GapKind::{CutArguments, NoArguments, NoResource, NoTimes, PartialTrace, TraceNotFound, UnknownTool};

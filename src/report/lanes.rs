@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::InvolvedCall;
+use super::edges::{Edge, edges};
 use crate::trace::text::one_line;
 
 const COLUMNS_PER_INSTANT: usize = 4;
@@ -40,14 +41,8 @@ pub(super) fn draw(calls: &[InvolvedCall]) -> Vec<String> {
 
 /// The first and last column of each call.
 fn bars(calls: &[InvolvedCall]) -> Option<Vec<(usize, usize)>> {
-    // At one instant, ends come before starts, except a call's own.
-    let edges = |call: &InvolvedCall| {
-        let start = call.timestamp?;
-        let end = call.end_timestamp.unwrap_or(chrono::DateTime::<chrono::Utc>::MAX_UTC).max(start);
-        Some([(start, 1), (end, if end == start { 2 } else { 0 })])
-    };
-    let edges: Vec<_> = calls.iter().map(edges).collect::<Option<_>>()?;
+    let edges = edges(calls)?;
     let instants: BTreeSet<_> = edges.iter().flatten().collect();
-    let column = |edge| 1 + instants.range::<&(_, _), _>(..edge).count() * COLUMNS_PER_INSTANT;
+    let column = |edge| 1 + instants.range::<&Edge, _>(..edge).count() * COLUMNS_PER_INSTANT;
     Some(edges.iter().map(|[start, end]| (column(start), column(end))).collect())
 }

@@ -3,22 +3,30 @@
 mod analysis;
 mod coverage;
 mod detail;
+mod edges;
+mod evidence;
+pub(crate) mod html;
 mod lanes;
 mod model;
 mod note;
 pub(crate) mod ocsf;
 mod options;
 mod phrases;
+mod prevention;
 mod redaction;
+mod review;
 pub(crate) mod text;
 
 pub use self::analysis::analyze;
 pub use self::detail::Detail;
+pub(crate) use self::evidence::{KeptCalls, kept_calls};
 pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
 pub(crate) use self::note::Note;
 pub use self::options::Options;
 pub(crate) use self::options::Scope;
+pub(crate) use self::prevention::Prevention;
 pub(crate) use self::redaction::{FieldPath, Pattern, Redactor, has_pseudonym};
+pub(crate) use self::review::{Decision, Review, Words};
 pub use crate::detect::{
     Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
     Severity, Suppressed,

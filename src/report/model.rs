@@ -1,11 +1,13 @@
 //! The report, as `schemas/report.json` publishes it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Review;
 use crate::detect::{Evidence, Finding, Relevance, Severity};
 
 /// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
@@ -37,6 +39,9 @@ pub struct Report {
     /// Every write, for the metrics, if the options ask for them.
     #[serde(skip)]
     pub(crate) writes: Vec<crate::detect::Write>,
+    /// The latest decision on each finding, by its id. They are stored apart, so that no report is ever rewritten.
+    #[serde(skip)]
+    pub(crate) reviews: BTreeMap<String, Review>,
 }
 
 impl Report {

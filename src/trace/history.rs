@@ -103,6 +103,8 @@ pub(crate) struct Origin {
     pub(crate) host: Option<Name>,
     pub(crate) cwd: Option<Name>,
     pub(crate) environment: Option<Name>,
+    /// Only a link to the span needs it.
+    pub(crate) project_id: Option<Name>,
 }
 
 /// A stretch of time, in nanoseconds.

@@ -119,6 +119,7 @@ impl<'a> Attributes<'a> {
 
     pub(super) fn origin(&self) -> Origin {
         Origin {
+            project_id: None,
             service: self.name(&["service.name"]),
             host: self.name(&["container.id", "k8s.pod.name", "host.name", "host.id"]),
             cwd: self.name(&["process.working_directory"]),

@@ -1,0 +1,55 @@
+//! What to put in the manifest so that a rejected finding does not come back.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Finding, Kind};
+use crate::manifest::{Manifest, Signatures, draft};
+use crate::trace::Recording;
+use crate::trace::text::one_line;
+
+const MAX_REASON_CHARS: usize = 200;
+const MAX_TOOL_CHARS: usize = 100;
+
+/// Pieces of TOML, from the narrowest cure to the widest.
+#[derive(Debug, Serialize)]
+pub(crate) struct Prevention {
+    /// Silences this fault, and no other.
+    suppress: String,
+    /// Says why calls like these are safe, if the rule has such a key.
+    setting: Option<String>,
+    /// What the tools were taken to do, to be corrected, if that was a guess.
+    guesses: Option<String>,
+}
+
+impl Prevention {
+    /// `calls` are those that were kept with the finding.
+    pub(crate) fn of(finding: &Finding, calls: &[Value], reason: Option<&str>) -> Self {
+        let reason = toml::Value::from(one_line(reason.unwrap_or("Rejected in review"), MAX_REASON_CHARS));
+        Self {
+            suppress: format!("[[suppress]]\nfingerprint = \"{}\"\nreason = {reason}\n", finding.fingerprint),
+            setting: setting(finding),
+            guesses: guesses(calls).filter(|_| finding.inferred),
+        }
+    }
+}
+
+fn setting(finding: &Finding) -> Option<String> {
+    let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault)?;
+    let of_tool = format!("In the table of the tool {}", one_line(&culprit.tool_name, MAX_TOOL_CHARS));
+    let (place, condition, line) = match finding.kind {
+        Kind::LostUpdate | Kind::WriteWithoutRead | Kind::PartialOverwrite => {
+            (&*of_tool, "what it writes never depends on an earlier read", "blind = true")
+        }
+        Kind::WriteWrite | Kind::ReadWrite => (&*of_tool, "it takes a lock of its own", "atomic = true"),
+        Kind::StaleWrite => ("At the top", "a read may be this old", "staleness_window = \"1h\""),
+        Kind::DuplicateEffect => ("At the top", "only a repeat this soon is a mistake", "duplicate_window = \"10s\""),
+        Kind::OrderInversion | Kind::VersionConflict | Kind::ContextHijack | Kind::ConcurrentAccess => return None,
+    };
+    Some(format!("# {place}, if {condition}:\n{line}\n"))
+}
+
+fn guesses(calls: &[Value]) -> Option<String> {
+    let history = Recording::read(&serde_json::to_vec(calls).ok()?).ok()?.into_history();
+    Some(draft(&Signatures::of(&history, &Manifest::default())))
+}
