@@ -1,0 +1,23 @@
+# The runtime image needs a C library at least as new as the build image's.
+ARG BUILD_IMAGE=rust:1.95-slim-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY . .
+ARG CARGO_TARGET_DIR=/cache/target
+RUN --mount=type=cache,target=/cache \
+    cargo build --release --locked \
+    && install -D "${CARGO_TARGET_DIR}/release/racemark" /out/racemark \
+    && mkdir /out/data
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build /out/racemark /usr/local/bin/racemark
+COPY --from=build --chown=65532:65532 /out/data /data
+# A number, so that Kubernetes can tell that it is not root.
+USER 65532:65532
+WORKDIR /data
+EXPOSE 8080
+ENTRYPOINT ["/usr/local/bin/racemark"]
+CMD ["serve", "--config", "/etc/racemark/racemark.toml"]
