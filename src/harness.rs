@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::clock::Clock;
 use crate::config::{Config, Environment};
 pub use crate::gather::harness::*;
+use crate::http::{self, Client};
+use crate::sinks::{self, Check};
 use crate::store::AuditFilter;
 use crate::web::Service;
 
@@ -58,4 +60,14 @@ pub mod schema {
 /// Loads a configuration, and starts nothing.
 pub fn check_config(path: &Path, environment: Environment<'_>) -> anyhow::Result<()> {
     Ok(Config::load_with(path, environment).map(drop)?)
+}
+
+/// Tries the sink that these keys describe, as `doctor` does, and says how it went.
+pub async fn check_sink(keys: &str) -> anyhow::Result<String> {
+    let client = Client::with_settings(Clock::system(), &http::Settings::default())?;
+    Ok(match toml::from_str::<sinks::Settings>(keys)?.connect("subject", &client, Path::new("")).check().await {
+        Check::Passed => "passed".into(),
+        Check::Untried(why) => format!("untried: {why}"),
+        Check::Failed { failure, cure } => format!("failed: {failure}. {cure}"),
+    })
 }

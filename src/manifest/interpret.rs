@@ -275,7 +275,9 @@ fn says_it_is_absent(result: &Value) -> bool {
 }
 
 fn says_there_is_more(result: &Value) -> bool {
-    result.as_str().is_some_and(says_lines_were_left_out) || members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"]).any(|flag| flag == true)
+    result.as_str().is_some_and(says_lines_were_left_out)
+        || members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"])
+            .any(|flag| flag == true)
         || members(result, &["next_cursor", "nextCursor", "next_page_token", "nextPageToken"])
             .any(|cursor| cursor.as_str().is_some_and(|cursor| !cursor.is_empty()))
 }

@@ -57,12 +57,12 @@ impl Job for Deliver {
             Ok(wait) => {
                 tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Retried);
-step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
+                step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
             }
             Err(advice) => {
                 let reason = format!("{}. {advice}", failure.message.trim_end_matches('.'));
                 tracing::error!(reason, "not delivered, and will not be tried again");
-metrics.delivery_attempted(&sink.name, DeliveryOutcome::Failed);
+                metrics.delivery_attempted(&sink.name, DeliveryOutcome::Failed);
                 step.undeliverable(&delivery, &reason).await
             }
         }

@@ -81,6 +81,7 @@ fn add<'a>(
         end,
         error: failed.then(|| message.as_deref().unwrap_or_default().to_owned()),
         origin: Arc::new(Origin {
+            project_id: None,
             service: span.name("service"),
             host: attributes.name(&["container_id"]).or(tagged.host).or_else(|| span.name("host")),
             cwd: tagged.cwd,

@@ -69,6 +69,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
         end: start.zip(duration).map(|(start, duration)| start.plus(duration as i64)),
         error: span.text("status").filter(|status| status == "error").map(|_| message.unwrap_or_default()),
         origin: Arc::new(Origin {
+            project_id: None,
             service: tag("service").or_else(|| span.name("ml_app")).or_else(|| tag("ml_app")),
             host: tag("container_id").or_else(|| tag("host")),
             cwd: None,

@@ -48,7 +48,7 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let mut shared = |key| record.text(key).map(|name| collector.shared(&name));
     let (session, agent) = (shared("session"), shared("agent"));
     let origin = Origin {
-            project_id: None,
+        project_id: None,
         service: shared("service"),
         host: shared("host"),
         cwd: shared("cwd"),

@@ -88,6 +88,6 @@ pub fn pagerduty_signature(secret: &str, body: &[u8]) -> String {
     format!("v1={}", hex::encode(hmac(secret.as_bytes(), body)))
 }
 
-fn hmac(key: &[u8], message: &[u8]) -> Vec<u8> {
+pub fn hmac(key: &[u8], message: &[u8]) -> Vec<u8> {
     Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(message).finalize().into_bytes().to_vec()
 }

@@ -21,6 +21,35 @@ pub(crate) async fn flooding() -> String {
     .await
 }
 
+/// The status of a reply that [`relay`] does not pass on.
+pub(crate) const CUT: u16 = 599;
+
+/// Stands before a server, and drops the connection in place of a reply with the status [`CUT`]. Gives its URL.
+pub(crate) async fn relay(server: String) -> String {
+    serve(move |mut client| {
+        let address = server.trim_start_matches("http://").to_owned();
+        async move {
+            let mut server = TcpStream::connect(address).await?;
+            let ((mut requests, mut to_client), (mut replies, mut to_server)) = (client.split(), server.split());
+            let pass_replies = async {
+                let mut buffer = vec![0; 1 << 16];
+                loop {
+                    let length = replies.read(&mut buffer).await?;
+                    if length == 0 || buffer.starts_with(format!("HTTP/1.1 {CUT}").as_bytes()) {
+                        return Ok(());
+                    }
+                    to_client.write_all(&buffer[..length]).await?;
+                }
+            };
+            tokio::select! {
+                passed = pass_replies => passed,
+                copied = tokio::io::copy(&mut requests, &mut to_server) => copied.map(drop),
+            }
+        }
+    })
+    .await
+}
+
 /// Hands each connection to `talk`, until the test ends.
 pub(crate) async fn serve<F>(talk: impl Fn(TcpStream) -> F + Send + 'static) -> String
 where

@@ -97,7 +97,8 @@ impl Datadog {
     fn list_cells(&self, request: &Request) -> Answer {
         let offset = parameter(request, "page[offset]").map_or(0, |offset| offset.parse().unwrap());
         let name = if self.calls_text_message { "message" } else { "content" };
-        let cell = |(id, text)| json!({ "id": id, "attributes": { "cell_type": "markdown", "content": { name: text } } });
+        let cell =
+            |(id, text)| json!({ "id": id, "attributes": { "cell_type": "markdown", "content": { name: text } } });
         let cells: Value = self.timeline.all().into_iter().skip(offset).take(PAGE_SIZE).map(cell).collect();
         Answer::json(200, json!({ "data": cells, "meta": { "pagination": { "next_offset": offset + PAGE_SIZE } } }))
     }

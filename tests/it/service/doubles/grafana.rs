@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use wiremock::Request;
 
-use super::{json_body, reply_or_lose};
+use super::{Inbox, json_body, path, reply_or_lose, string};
 use crate::outbound::doubles::{Answer, TOKEN, Vendor, header};
 
 #[derive(Default)]
@@ -19,8 +19,14 @@ impl Vendor for Grafana {
     }
 
     fn answer(&mut self, request: &Request) -> Answer {
-        let reply = self.route(request, &request.url.path_segments().unwrap().collect::<Vec<_>>());
+        let reply = self.route(request, &path(request));
         reply_or_lose(request, reply, &mut self.accept_next_but_answer)
+    }
+}
+
+impl Inbox for Grafana {
+    fn messages(&self) -> Vec<String> {
+        self.annotations.iter().map(|annotation| string(&annotation["text"]).into()).collect()
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use wiremock::Request;
 
-use super::{json_body, reply_or_lose};
+use super::{Inbox, json_body, path, reply_or_lose, string};
 use crate::outbound::doubles::{Answer, TOKEN, Vendor, header, parameter};
+use crate::service::app::INCIDENT;
 
 pub const ROUTING_KEY: &str = "pd-routing-key-s3cret-0123456789";
 const USER: &str = "bot@example.com";
@@ -39,12 +40,47 @@ impl Vendor for PagerDuty {
     }
 
     fn answer(&mut self, request: &Request) -> Answer {
-        let reply = self.route(request, &request.url.path_segments().unwrap().collect::<Vec<_>>());
+        let reply = self.route(request, &path(request));
         reply_or_lose(request, reply, &mut self.accept_next_but_answer)
     }
 }
 
+impl Inbox for PagerDuty {
+    fn messages(&self) -> Vec<String> {
+        self.incidents[INCIDENT].notes.iter().filter(|note| note.starts_with('[')).cloned().collect()
+    }
+
+    fn add_chatter(&mut self) {
+        let notes = &mut self.incidents.get_mut(INCIDENT).unwrap().notes;
+        *notes = notes.iter().map(|note| format!("Is this right? {note}")).chain(notes.clone()).collect();
+    }
+}
+
+/// The Events API alone.
+#[derive(Default)]
+pub struct Pager(PagerDuty);
+
+impl Vendor for Pager {
+    fn settings(&self, url: &str) -> String {
+        format!("type = 'pagerduty_page'\nurl = '{url}'\ntoken = '{ROUTING_KEY}'\non = ['findings']\n")
+    }
+
+    fn answer(&mut self, request: &Request) -> Answer {
+        self.0.answer(request)
+    }
+}
+
+impl Inbox for Pager {
+    fn messages(&self) -> Vec<String> {
+        self.0.pages.iter().map(|page| string(&page["payload"]["custom_details"]["note"]).into()).collect()
+    }
+}
+
 impl PagerDuty {
+    pub fn with_incident() -> Self {
+        Self { incidents: [(INCIDENT.into(), Incident::default())].into(), ..Self::default() }
+    }
+
     fn route(&mut self, request: &Request, path: &[&str]) -> (u16, Value) {
         if path == ["v2", "enqueue"] && request.method == "POST" {
             return self.enqueue(json_body(request));

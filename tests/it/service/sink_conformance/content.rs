@@ -61,7 +61,8 @@ pub async fn keeps_trace_text_as_text(subject: Subject) {
         }
         Markup::Markdown | Markup::TitledMarkdown => {
             assert_lacks(&message, &["<img", "<b>", "<!"]);
-            let markdown = if subject.markup == Markup::Markdown { &message } else { message.split_once('\n').unwrap().1 };
+            let markdown =
+                if subject.markup == Markup::Markdown { &message } else { message.split_once('\n').unwrap().1 };
             assert_lacks(markdown, &["*b*", "[a]"]);
             assert_eq!([markdown.matches("```").count(), markdown.matches("](").count()], [2, 1], "{markdown}");
         }

@@ -3,6 +3,7 @@
 mod content;
 mod faults;
 mod rig;
+mod vendors;
 
 use super::doubles::Inbox;
 use super::doubles::datadog::Datadog;
@@ -11,7 +12,7 @@ use super::doubles::grafana::Grafana;
 use super::doubles::grafana_irm::GrafanaIrm;
 use super::doubles::incident_io::IncidentIo;
 use super::doubles::opsgenie::{Opsgenie, Product};
-use super::doubles::pagerduty::{PagerDuty, Pager};
+use super::doubles::pagerduty::{Pager, PagerDuty};
 use super::doubles::receiver::Receiver;
 use super::doubles::slack::Slack;
 use super::doubles::splunk::Splunk;
