@@ -29,6 +29,11 @@ impl Clock {
         frozen.and_then(DateTime::from_timestamp_micros).unwrap_or_else(Utc::now)
     }
 
+    /// Whether it moves only when told.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen_micros.is_some()
+    }
+
     /// Moves a frozen clock forward. The system's clock cannot be moved.
     pub fn advance(&self, by: Duration) {
         if let Some(micros) = &self.frozen_micros {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
 use chrono::{DateTime, Utc};
@@ -55,10 +54,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = Config::load(&args.config)?;
-    // Somebody is waiting, and can ask again.
-    config.investigation.settle = Duration::ZERO;
-    config.services.values_mut().for_each(|service| service.settle = None);
+    let config = Config::load(&args.config)?;
     let pipeline = Pipeline::new(&config, Clock::system())?;
     let request_id = Uuid::now_v7().to_string();
     let trigger = args.trigger(&pipeline.trackers(), &request_id)?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::complaint::{Complaint, safe_line};
-use super::{Auth, BaseUrl, Budget, Failure, Reason, Reply, Secret, Settings, retry_after};
+use super::{Auth, BaseUrl, Budget, Failure, Reason, Replicas, Reply, Secret, Settings, retry_after};
 use crate::clock::Clock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,6 +27,8 @@ pub struct Client {
     /// Ignores the environment's proxy, which would take "this host" to mean itself.
     loopback: reqwest::Client,
     clock: Clock,
+    /// Divides every budget.
+    pub replicas: Replicas,
 }
 
 impl Client {
@@ -54,7 +56,7 @@ impl Client {
             Some(proxy) => pool(ClientBuilder::new().proxy(proxy)).map(|pool| (pool.clone(), pool))?,
             None => (pool(ClientBuilder::new())?, pool(ClientBuilder::new().no_proxy())?),
         };
-        Ok(Self { remote, loopback, clock })
+        Ok(Self { remote, loopback, clock, replicas: Replicas::default() })
     }
 
     /// The API at `base`. Failures call it by the name `vendor`.
@@ -150,7 +152,7 @@ impl Api {
 
     async fn wait_for_turn(&self) -> Result<(), Failure> {
         let Some(budget) = &self.budget else { return Ok(()) };
-        let wait = budget.reserve(self.client.clock.now()).map_err(|wait| Failure {
+        let wait = budget.reserve(&self.client.clock, &self.client.replicas).map_err(|wait| Failure {
             retry_after: Some(wait),
             ..self.fail(Reason::Throttled, "was not asked, to stay inside its rate limit")
         })?;

@@ -62,7 +62,9 @@ impl Reason {
             Self::Unreachable => "Check `url`, and that racemark's network can reach it.",
             Self::Timeout | Self::Interrupted | Self::Unavailable => "Check the service's health, then try again.",
             Self::Throttled => "Try again later, or raise the rate limit.",
-            Self::Unauthorized => "Check the credentials, their permissions, and that `url` is the account's region.",
+            Self::Unauthorized => {
+                "Check `token` or the keys, their permissions, and that `url` is the account's region."
+            }
             Self::Billing => "Add credit to the account, or raise its spending limit.",
             Self::NotFound => "Check `url` and the names in the configuration.",
             Self::Rejected | Self::BadRequest => "Check the configuration against the message.",

@@ -18,7 +18,7 @@ mod settings;
 pub use api::{Api, Client, Request};
 pub use auth::Auth;
 pub use base_url::BaseUrl;
-pub use budget::Budget;
+pub use budget::{Budget, Replicas};
 pub use failure::{Arrival, Failure, Reason};
 pub use reply::Reply;
 pub use reqwest::Method;

@@ -1,5 +1,6 @@
 //! One look at an incident, and the decision whether to report, look again or let it go.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -7,7 +8,7 @@ use chrono::{DateTime, Utc};
 use super::Pipeline;
 use super::backoff::Backoff;
 use super::conclude::Case;
-use super::locate::{Alerts, Located, locate};
+use super::locate::{Alerts, Located, Whereabouts, locate};
 use super::scope::Scope;
 use super::workers::Job;
 use crate::gather::Gathered;
@@ -35,8 +36,11 @@ const LATER_LOOKS: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
 
 pub(super) struct Investigate {
-    pub pipeline: Pipeline,
+    pub pipeline: Arc<Pipeline>,
     pub store: Store,
+    /// Whether to wait for late spans, and for a source that is down.
+    pub is_patient: bool,
+    pub whereabouts: Whereabouts,
 }
 
 /// Why a run ends without a report.
@@ -53,10 +57,18 @@ impl Job for Investigate {
     #[tracing::instrument(name = "investigate", skip_all, fields(investigation = lease.id))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
         let (trigger, received_at) = self.store.trigger(&lease.id).await?;
-        let located = locate(trigger.parse()?, &self.pipeline.sinks).await;
-        match self.look(located, received_at, lease).await {
+        let located = match self.whereabouts.take(&lease.id) {
+            Some(located) => located,
+            None => locate(trigger.parse()?, &self.pipeline.sinks).await,
+        };
+        match self.look(&located, received_at, lease).await {
             Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
-            Err(halt) => self.halt(halt, lease).await,
+            Err(halt) => {
+                if !matches!(halt, Halt::Skip(..)) {
+                    self.whereabouts.keep(&lease.id, located);
+                }
+                self.halt(halt, lease).await
+            }
         }
     }
 
@@ -68,14 +80,14 @@ impl Job for Investigate {
 }
 
 impl Investigate {
-    async fn look(&self, located: Located, received_at: DateTime<Utc>, lease: &Lease) -> Result<Case<'_>, Halt> {
-        check_alerts(&located, lease)?;
+    async fn look(&self, located: &Located, received_at: DateTime<Utc>, lease: &Lease) -> Result<Case<'_>, Halt> {
+        check_alerts(located, lease)?;
         let clues = &located.trigger.clues;
         if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
             return Err(skip(
                 SkipReason::NoClues,
                 "the incident names no service, trace, session or resource",
-                &located,
+                located,
             ));
         }
 
@@ -91,15 +103,17 @@ impl Investigate {
         }
         if !gathered.report.has_linked_proof() {
             let left_to_settle = (received_at + scope.settings.settle - looked_at).to_std().unwrap_or_default();
-            check_is_final(&gathered, left_to_settle, lease)?;
-            check_concerns_agents(&gathered, scope, &located)?;
+            if self.is_patient {
+                check_is_final(&gathered, left_to_settle, lease)?;
+            }
+            check_concerns_agents(&gathered, scope, located)?;
         }
         if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
             let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
             let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
             gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
         }
-        Ok(Case { located, scope, window, report: gathered.report, history: gathered.history })
+        Ok(Case { located: located.clone(), scope, window, report: gathered.report, history: gathered.history })
     }
 
     async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {

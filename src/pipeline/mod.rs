@@ -75,9 +75,12 @@ impl Pipeline {
         if let Some(age) = self.erase_after {
             workers.erase_older_than(age);
         }
+        workers.staff(Lane::investigations(), self.redacting_like(store).investigate(store));
         workers
-            .staff(Lane::investigations(), Investigate { pipeline: self.redacting_like(store), store: store.clone() });
-        workers
+    }
+
+    fn investigate(self: &Arc<Self>, store: &Store) -> Investigate {
+        Investigate { pipeline: self.clone(), store: store.clone(), is_patient: true, whereabouts: Default::default() }
     }
 
     fn deliver_to(&self, sink: &Arc<Sink>, store: &Store) -> Deliver {
@@ -85,12 +88,12 @@ impl Pipeline {
     }
 
     /// The key may be in the database, so it is not known until that is open.
-    fn redacting_like(mut self, store: &Store) -> Self {
+    fn redacting_like(mut self, store: &Store) -> Arc<Self> {
         if let Some(redactor) = store.redactor() {
             self.scopes.redact_with(redactor);
             self.explainer.iter_mut().for_each(|explainer| explainer.redact_with(redactor));
         }
-        self
+        self.into()
     }
 }
 

@@ -3,8 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Evidence, Finding, InvolvedCall, Report, Severity};
+use crate::trace::text::one_line;
 
 const OCSF_VERSION: &str = "1.8.0";
+
+/// Splunk cuts an event at 10,000 bytes, which leaves it no longer JSON.
+const MAX_NAME_CHARS: usize = 256;
 
 /// `uid` names this event, and must be the same on every retry. `incident` ties it to others.
 pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &str, link: Option<&str>) -> Value {
@@ -22,9 +26,10 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
     let now = report.analysis_timestamp.timestamp_millis();
 
     let services: std::collections::BTreeSet<&String> = calls.iter().filter_map(|call| call.service.as_ref()).collect();
-    let actors =
-        services.into_iter().map(|service| json!({"name": service, "type": "service", "role_id": 2, "role": "Actor"}));
-    let target = json!({"uid": finding.affected_resource, "role_id": 1, "role": "Target"});
+    let actors = services
+        .into_iter()
+        .map(|service| json!({"name": name(service), "type": "service", "role_id": 2, "role": "Actor"}));
+    let target = json!({"uid": name(&finding.affected_resource), "role_id": 1, "role": "Target"});
     without_nulls(json!({
         "category_uid": 2, "category_name": "Findings",
         "class_uid": 2004, "class_name": "Detection Finding",
@@ -76,17 +81,21 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
 fn evidence(call: &InvolvedCall) -> Value {
     json!({
         "uid": call.tool_call_id,
-        "api": {"operation": call.tool_name, "service": call.service.as_ref().map(|name| json!({"name": name}))},
+        "api": {"operation": name(&call.tool_name), "service": call.service.as_ref().map(|it| json!({"name": name(it)}))},
         "data": {
             "trace_id": call.trace_id,
             "span_id": call.span_id,
-            "session": call.session,
+            "session": name(&call.session),
             "operation": call.operation,
             "action": call.action,
             "start_ms": call.timestamp.map(|time| time.timestamp_millis()),
             "end_ms": call.end_timestamp.map(|time| time.timestamp_millis()),
         },
     })
+}
+
+fn name(text: &str) -> String {
+    one_line(text, MAX_NAME_CHARS)
 }
 
 /// OCSF has no null: what is unknown is left out.

@@ -37,7 +37,7 @@ pub use self::news::News;
 use self::news::Telling;
 use self::routing::Routing;
 pub use self::routing::Topic;
-use crate::http::{Api, BaseUrl, Client, Failure};
+use crate::http::{Api, BaseUrl, Client, Failure, Reason};
 use crate::report::Detail;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -219,7 +219,11 @@ impl Sink {
     }
 
     pub fn cure(&self, failure: &Failure) -> &'static str {
-        self.adapter.cure(failure)
+        match failure.reason {
+            // No sink's answer is large, so something else is answering.
+            Reason::TooLarge => Reason::BadReply.cure(),
+            _ => self.adapter.cure(failure),
+        }
     }
 
     pub fn tracker(&self) -> Option<&dyn Tracker> {

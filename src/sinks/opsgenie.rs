@@ -99,7 +99,8 @@ impl Adapter for Opsgenie {
                 _ => json!({ "note": note, "user": "racemark", "source": "racemark" }),
             };
             let reply: Value = self.alerts(Method::POST, &[alert, "notes"]).json(&body).send().await?.json()?;
-            match (reply["requestId"].as_str(), reply["id"].as_str()) {
+            // An error has a `requestId` too.
+            match (reply["requestId"].as_str().filter(|_| reply["result"].is_string()), reply["id"].as_str()) {
                 (Some(request), _) => self.follow_up(request).await.map(|()| Some(request.to_owned())),
                 (None, Some(note)) => Ok(Some(note.to_owned())),
                 (None, None) => Err(self.api.fail(Reason::BadReply, "did not say that it took the note")),

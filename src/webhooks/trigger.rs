@@ -54,8 +54,7 @@ impl Trigger {
         mut clues: Clues,
     ) -> Self {
         clues.scan_text(title.unwrap_or_default());
-        let title =
-            title.map(|title| title.chars().take(MAX_TITLE_CHARS).collect::<String>().replace(char::is_control, " "));
+        let title = title.map(|title| shortened(title).replace(char::is_control, " "));
         let raised_at = raised_at.filter(is_plausible);
         Self {
             incident,
@@ -86,6 +85,13 @@ impl Trigger {
         let from = from.max(to - LONGEST_WINDOW);
         Window { from, anchor: began_at.max(from).min(to), to }
     }
+}
+
+/// The cut comes before redaction, so it must leave no half of a word or of a spaced number, which has no shape.
+fn shortened(title: &str) -> &str {
+    let Some((cut, _)) = title.char_indices().nth(MAX_TITLE_CHARS) else { return title };
+    let whole_words = title[..cut].trim_end_matches(|c: char| c.is_ascii_graphic());
+    whole_words.trim_end_matches(|c: char| c.is_ascii_digit() || " ()+-".contains(c))
 }
 
 /// Whether a time can be real. Some senders write the year 1 for "none", and arithmetic on the extremes overflows.

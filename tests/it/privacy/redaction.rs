@@ -46,7 +46,7 @@ async fn outputs(more_config: &str) -> (Value, BTreeMap<&'static str, String>) {
     let server = Server::start(&world, &config, &[("RUST_LOG", "debug")]).await;
 
     // A title is cut at 300 characters, which is inside this one's card number.
-    let title = format!("{:.<288} {SPACED_CARD}", format!("{ADA} was charged twice "));
+    let title = format!("{:.<288} {SPACED_CARD}", format!("{ADA} was charged twice on {SPACED_CARD} "));
     let webhook = open_incident(&world, INCIDENT, &title, json!({ "session_id": ADA }));
     let id = webhook.post(&server.url).await.1["id"].clone();
     let get = |route: &str| {
@@ -174,6 +174,6 @@ async fn a_customer_whom_the_incident_names_is_still_recognised_after_a_restart(
     let investigation = app.investigation(&id).await;
     let finding = &investigation["report"]["findings"][0];
     assert_eq!(finding["affected_resource"], investigation["trigger"]["resources"][0]);
-    assert_eq!(finding["linked"], true, "{finding:#}");
+    assert_eq!(finding["relevance"], "linked", "{finding:#}");
     assert_eq!(leaks(&billing::database(&app)), [""; 0]);
 }

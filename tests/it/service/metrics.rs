@@ -122,7 +122,7 @@ async fn a_queue_shows_its_depth_and_ages_only_when_nobody_serves_it() {
 async fn a_write_is_counted_once_across_investigations_and_restarts_and_before_any_filter() {
     let world = World::new().await;
     let manifest = std::fs::read_to_string(world.path("manifest.toml")).unwrap();
-    std::fs::write(world.path("strict.toml"), format!("staleness_window = '1s'\n{manifest}")).unwrap();
+    std::fs::write(world.path("strict.toml"), stale_after("1s", &manifest)).unwrap();
     let config = format!("risk_level = 'high'\n{}", world.usual_config().replace("manifest.toml", "strict.toml"));
     let app = world.start_with_only(&config).await;
     assert_eq!(scrape(&app).await.sequencing(), []);
@@ -153,7 +153,10 @@ async fn a_write_is_counted_once_across_investigations_and_restarts_and_before_a
 
 #[tokio::test]
 async fn what_a_later_look_learns_of_a_write_is_added_to_it() {
-    let app = TestApp::start("").await;
+    let world = World::new().await;
+    let manifest = std::fs::read_to_string(world.path("manifest.toml")).unwrap();
+    std::fs::write(world.path("manifest.toml"), stale_after("1h", &manifest)).unwrap();
+    let app = world.start("").await;
     app.investigate_incident().await;
     let totals = async |app: &TestApp, stale| {
         let expected = [("writes_total{service='ops-agent'}", 2.), ("stale_writes_total{service='ops-agent'}", stale)];
@@ -161,9 +164,14 @@ async fn what_a_later_look_learns_of_a_write_is_added_to_it() {
     };
     totals(&app, 0.).await;
 
-    let manifest = std::fs::read_to_string(app.path("manifest.toml")).unwrap();
-    std::fs::write(app.path("manifest.toml"), format!("staleness_window = '1s'\n{manifest}")).unwrap();
+    std::fs::write(app.path("manifest.toml"), stale_after("1s", &manifest)).unwrap();
     let app = app.stop().await.start("").await;
     app.investigate_anomaly(json!({ "trace_ids": [STORY.seller] })).await;
     totals(&app, 1.).await;
+}
+
+fn stale_after(window: &str, manifest: &str) -> String {
+    let mut manifest: toml::Table = manifest.parse().unwrap();
+    manifest.insert("staleness_window".into(), window.into());
+    manifest.to_string()
 }

@@ -58,8 +58,7 @@ fn the_schema_refuses_what_the_loader_refuses() {
 #[test]
 fn the_manifests_schema_agrees_with_its_parser() {
     let schema = schema::manifest();
-    for file in ["examples/inventory.manifest.toml", "src/manifest/preset/files.toml", "src/manifest/preset/shell.toml"]
-    {
+    for file in ["examples/inventory.manifest.toml", "tests/fixtures/sources/inventory.toml"] {
         assert_valid(&schema, &read(file));
     }
     for (text, is_valid) in [

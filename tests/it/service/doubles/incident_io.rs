@@ -27,6 +27,7 @@ impl Vendor for IncidentIo {
             return error(401, "authentication_error", "Access token not found");
         }
         let answer = match (request.method.as_str(), path(request).as_slice()) {
+            ("GET", ["v1", "identity"]) => Some(Answer::json(200, json!({ "identity": { "name": "racemark" } }))),
             ("GET", ["v2", "incident_alerts"]) => self.list_alerts(request),
             ("POST", ["v2", "incident_timeline_items"]) => self.add(&json_body(request)),
             ("PATCH", ["v2", "incident_timeline_items", id]) => self.edit(id, &json_body(request)),

@@ -60,10 +60,10 @@ pub async fn keeps_trace_text_as_text(subject: Subject) {
             assert_lacks(&message, &["<img", "<b>", "<!"]);
         }
         Markup::Markdown | Markup::TitledMarkdown => {
-            assert_lacks(&message, &["<img", "<b>", "<!"]);
             let markdown =
                 if subject.markup == Markup::Markdown { &message } else { message.split_once('\n').unwrap().1 };
-            assert_lacks(markdown, &["*b*", "[a]"]);
+            let outside_code: String = markdown.split("```").step_by(2).collect();
+            assert_lacks(&outside_code, &["<img", "<b>", "<!", "*b*", "[a]"]);
             assert_eq!([markdown.matches("```").count(), markdown.matches("](").count()], [2, 1], "{markdown}");
         }
     }

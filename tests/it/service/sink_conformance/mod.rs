@@ -135,7 +135,7 @@ conformance! {
     },
     slack: Subject {
         in_doubt: InDoubt::GivesUp,
-        cure_for_key: Some("Make a new one"),
+        cure_for_key: None,
         ..Subject::new(Slack::default(), Reader::Interrupted, Markup::Slack, "invalid_blocks")
     },
     splunk: Subject {
