@@ -42,7 +42,7 @@ pub struct Config {
     pub listen: String,
     /// Where people reach racemark, for the link in each note.
     pub public_url: Option<BaseUrl>,
-    /// As in `sqlite://racemark.db`.
+    /// As in `sqlite://racemark.db`, or `postgres://racemark:${PASSWORD}@db/racemark`.
     #[serde(default)]
     #[schemars(with = "String")]
     pub database: Database,

@@ -11,6 +11,7 @@ use super::error::Fault;
 
 const LONGEST_SPAN: Duration = Duration::from_hours(24);
 const MOST_TRACES: usize = 100_000;
+const MAX_QUEUED: NonZeroUsize = NonZeroUsize::new(250_000).expect("it is not zero");
 
 /// How far an investigation looks.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -28,11 +29,18 @@ pub struct InvestigationSettings {
     #[serde(deserialize_with = "trace_count")]
     #[schemars(range(min = 1, max = MOST_TRACES))]
     pub max_traces: usize,
+    /// While this many investigations are unfinished, new incidents get 503.
+    pub max_queued: NonZeroUsize,
 }
 
 impl Default for InvestigationSettings {
     fn default() -> Self {
-        Self { lookback: Duration::from_mins(30), settle: Duration::from_secs(90), max_traces: 2000 }
+        Self {
+            lookback: Duration::from_mins(30),
+            settle: Duration::from_secs(90),
+            max_traces: 2000,
+            max_queued: MAX_QUEUED,
+        }
     }
 }
 

@@ -20,8 +20,7 @@ pub(super) async fn check(config: &Config, reach: Reach, clock: &Clock) -> Vec<C
 }
 
 async fn database(database: &Database, reach: Reach, clock: &Clock) -> Check {
-    let Database::Sqlite(path) = database;
-    let outcome = if !database.exists() {
+    let outcome = if let (Database::Sqlite(path), false) = (database, database.exists()) {
         // It is left for the service to create: made here, it would belong to whoever ran this.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         tempfile::tempfile_in(folder)
@@ -34,8 +33,7 @@ async fn database(database: &Database, reach: Reach, clock: &Clock) -> Check {
     };
     match outcome {
         Ok(state) => Check::passed("database", format!("{database} {state}")),
-        Err(fault) => Check::failed("database", format!("{database} {fault}"))
-            .cure("Check that its folder exists and that this user may write there, or change `database`."),
+        Err(fault) => Check::failed("database", format!("{database} {fault}")).cure(database.cure()),
     }
 }
 

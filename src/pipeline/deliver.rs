@@ -42,7 +42,7 @@ impl Job for Deliver {
             None => sink.send(Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() }).await,
         };
 
-        let step = store.begin(lease).await?;
+        let step = store.begin_delivery(lease).await?;
         let failure = match outcome {
             Ok(remote_id) => {
                 tracing::info!("delivered");
@@ -71,7 +71,7 @@ impl Job for Deliver {
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
         let delivery = self.store.delivery(&lease.id).await?;
         self.metrics.delivery_attempted(&self.sink.name, DeliveryOutcome::Failed);
-        self.store.begin(lease).await?.undeliverable(&delivery, reason).await
+        self.store.begin_delivery(lease).await?.undeliverable(&delivery, reason).await
     }
 }
 

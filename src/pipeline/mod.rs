@@ -21,7 +21,7 @@ pub use self::workers::Workers;
 use crate::clock::Clock;
 use crate::config::{self, Config};
 use crate::explain::{Explainer, PromptError};
-use crate::http::{BaseUrl, Client, Failure};
+use crate::http::{BaseUrl, Client, Failure, Replicas};
 use crate::sinks::Sink;
 use crate::store::{self, Json, Lane, NewInvestigation, Store};
 use crate::telemetry::Metrics;
@@ -41,6 +41,7 @@ pub enum SetupError {
 /// Everything that an incident passes through, connected and ready.
 pub struct Pipeline {
     clock: Clock,
+    replicas: Replicas,
     scopes: Scopes,
     explainer: Option<Explainer>,
     sinks: Vec<Arc<Sink>>,
@@ -62,6 +63,7 @@ impl Pipeline {
             sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
             pages: config.public_url.clone().filter(|_| config.access.is_some()),
             erase_after: config.retention.erase_after,
+            replicas: client.replicas,
             clock,
         })
     }
@@ -69,6 +71,7 @@ impl Pipeline {
     /// Starts a lane for the investigations, and one for each sink.
     pub fn start(self, store: &Store) -> Workers {
         let workers = Workers::new(store.clone(), self.clock.clone());
+        workers.call_the_roll(self.replicas.clone());
         for sink in &self.sinks {
             workers.staff(Lane::of_sink(&sink.name), self.deliver_to(sink, store));
         }

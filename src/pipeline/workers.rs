@@ -9,13 +9,16 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use uuid::Uuid;
 
 use crate::clock::Clock;
-use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
+use crate::http::Replicas;
+use crate::store::{self, LEASE_TERM, Lane, Lease, ROLL_CALL_INTERVAL, Store};
 use crate::telemetry;
 
 /// Our own jobs wake their lane. This only finds those that another process queued and then left.
 const LONGEST_NAP: Duration = Duration::from_secs(10);
+const SHORTEST_NAP: Duration = Duration::from_millis(10);
 const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
 
@@ -68,6 +71,20 @@ impl Workers {
         }));
     }
 
+    /// Keeps count of the replicas, which share the vendors' rate limits.
+    pub(super) fn call_the_roll(&self, replicas: Replicas) {
+        let (store, name) = (self.store.clone(), Uuid::new_v4().to_string());
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
+            loop {
+                // While the database is away, the last count is the best guess.
+                if let Ok(count) = store.roll_call(&name).await {
+                    replicas.set(count);
+                }
+                sleep(ROLL_CALL_INTERVAL).await;
+            }
+        }));
+    }
+
     /// Claims nothing more, and waits for the jobs in hand.
     pub async fn drain(&self) {
         self.stopping.cancel();
@@ -102,7 +119,8 @@ impl Workers {
             Ok(None) => LONGEST_NAP,
             Err(_) => PAUSE_AFTER_DATABASE_ERROR,
         };
-        timeout(until_due.min(LONGEST_NAP), self.store.changed(lane)).await.ok();
+        // A job that is due, and yet could not be claimed, is in another replica's transaction.
+        timeout(until_due.clamp(SHORTEST_NAP, LONGEST_NAP), self.store.changed(lane)).await.ok();
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
     Telling, Topic, Tracker,
 };
-use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Reason, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 use crate::trace::text::one_line;
 
 /// An event's text may have 4,000 characters, with its wrapper. The timeline's limit is not known.
@@ -56,7 +56,7 @@ impl Destination for Settings {
             .api("Datadog", &url)
             .auth(Auth::Header("dd-api-key", self.api_key.clone()))
             .auth(Auth::Header("dd-application-key", self.application_key.clone()))
-            .budget(Budget::per_minute(REQUESTS_PER_MINUTE));
+            .budget(outlet.budget(REQUESTS_PER_MINUTE));
         Box::new(Datadog { api })
     }
 }

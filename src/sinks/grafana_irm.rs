@@ -12,7 +12,7 @@ use super::message::{NotePayload, is_marked};
 use super::paging::{self, Page};
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Incident, Message, Outlet, Parcel, Sent, Telling, Tracker};
-use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Reason, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
 // Grafana states neither limit.
 const MAX_NOTE_BYTES: usize = 4000;
@@ -41,7 +41,7 @@ impl Destination for Settings {
     fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
         let api = outlet.api("Grafana IRM", &self.url).auth(Auth::Bearer(self.token.clone()));
         let plugin = self.plugin.as_deref().unwrap_or(DEFAULT_PLUGIN).to_owned();
-        Box::new(Irm { api: api.budget(Budget::per_minute(REQUESTS_PER_MINUTE)), plugin })
+        Box::new(Irm { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)), plugin })
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
     Telling, Tracker, markup,
 };
-use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Method, Reason, Request, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 
 /// incident.io states no limit.
 const MAX_NOTE_BYTES: usize = 4000;
@@ -43,7 +43,7 @@ impl Destination for Settings {
     fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.incident.io"));
         let api = outlet.api("incident.io", &url).auth(Auth::Bearer(self.token.clone()));
-        Box::new(IncidentIo { api: api.budget(Budget::per_minute(REQUESTS_PER_MINUTE)) })
+        Box::new(IncidentIo { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)) })
     }
 }
 

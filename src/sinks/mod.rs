@@ -23,6 +23,7 @@ mod slack;
 mod splunk;
 mod webhook;
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ pub use self::news::News;
 use self::news::Telling;
 use self::routing::Routing;
 pub use self::routing::Topic;
-use crate::http::{Api, BaseUrl, Client, Failure, Reason};
+use crate::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
 use crate::report::Detail;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -55,6 +56,8 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// The most requests a minute, over all replicas. The default is somewhat under the vendor's usual limit.
+    requests_per_minute: Option<NonZeroU32>,
     /// `metadata` keeps the values of arguments and results from this sink.
     #[serde(default)]
     detail: Detail,
@@ -111,13 +114,20 @@ trait Destination {
 struct Outlet<'a> {
     client: &'a Client,
     timeout: Duration,
+    requests_per_minute: Option<NonZeroU32>,
     /// Where relative paths start.
     folder: &'a Path,
 }
 
 impl Outlet<'_> {
     fn api(&self, vendor: &'static str, url: &BaseUrl) -> Api {
-        self.client.api(vendor, url).timeout(self.timeout)
+        let api = self.client.api(vendor, url).timeout(self.timeout);
+        self.requests_per_minute.map(Budget::per_minute).into_iter().fold(api, Api::budget)
+    }
+
+    /// The configured rate, or else the vendor's `usual` one.
+    fn budget(&self, usual: NonZeroU32) -> Budget {
+        Budget::per_minute(self.requests_per_minute.unwrap_or(usual))
     }
 }
 
@@ -174,7 +184,12 @@ impl Settings {
 
     /// Makes the sink ready to use. Relative paths start from `folder`.
     pub fn connect(&self, name: &str, client: &Client, folder: &Path) -> Sink {
-        let outlet = Outlet { client, timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), folder };
+        let outlet = Outlet {
+            client,
+            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            requests_per_minute: self.requests_per_minute,
+            folder,
+        };
         let destination = self.kind.destination();
         let (audience, adapter) = (destination.audience(), destination.connect(&outlet));
         Sink { name: name.to_owned(), routing: self.routing.clone(), detail: self.detail, audience, adapter }

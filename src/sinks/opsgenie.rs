@@ -14,7 +14,7 @@ use super::routing::Audience;
 use super::{
     Adapter, Check, Checked, Destination, Incident, Lookup, Message, Outlet, Parcel, Sent, Telling, Tracker, markup,
 };
-use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Method, Reason, Request, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 
 /// Before escaping, which cannot take it past the limit of 25,000 characters.
 const MAX_NOTE_BYTES: usize = 4000;
@@ -62,7 +62,7 @@ impl Destination for Settings {
             None => Auth::Prefixed("GenieKey ", self.token.clone()),
         };
         let api = outlet.api(vendor, &url.without_suffix("/v2").without_suffix("/v1")).auth(auth);
-        Box::new(Opsgenie { api: api.budget(Budget::per_minute(REQUESTS_PER_MINUTE)), product })
+        Box::new(Opsgenie { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)), product })
     }
 }
 

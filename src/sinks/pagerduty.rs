@@ -14,7 +14,7 @@ use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
     Telling, Tracker,
 };
-use crate::http::{Api, Auth, BaseUrl, Budget, Failure, Method, Reason, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 
 /// PagerDuty states no limit. This much can still be read on a phone.
 const MAX_NOTE_BYTES: usize = 4000;
@@ -64,7 +64,7 @@ impl Destination for Settings {
             .auth(Auth::Prefixed("Token token=", self.token.clone()))
             .header("accept", "application/vnd.pagerduty+json;version=2")
             .header("from", &self.from.0)
-            .budget(Budget::per_minute(REQUESTS_PER_MINUTE));
+            .budget(outlet.budget(REQUESTS_PER_MINUTE));
         Box::new(PagerDuty { api })
     }
 }

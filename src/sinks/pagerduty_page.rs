@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::message::ALERT_KEY_PREFIX;
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
-use crate::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
+use crate::http::{Api, BaseUrl, Failure, Reason, Secret};
 use crate::report::Severity;
 
 const MAX_SUMMARY_CHARS: usize = 1024;
@@ -35,7 +35,7 @@ impl Destination for Settings {
     fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://events.pagerduty.com"));
         let api = outlet.api("PagerDuty", &url.without_suffix("/enqueue").without_suffix("/v2"));
-        let api = api.conceal(&self.token).budget(Budget::per_minute(EVENTS_PER_MINUTE));
+        let api = api.conceal(&self.token).budget(outlet.budget(EVENTS_PER_MINUTE));
         Box::new(Pager { api, routing_key: self.token.clone() })
     }
 }

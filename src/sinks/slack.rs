@@ -12,7 +12,7 @@ use super::markup::{code_block, defuse, entities};
 use super::message::marker;
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
-use crate::http::{Api, BaseUrl, Budget, Failure, Reason};
+use crate::http::{Api, BaseUrl, Failure, Reason};
 use crate::trace::text::one_line;
 
 const MAX_HEADER_CHARS: usize = 150;
@@ -36,7 +36,7 @@ impl Destination for Settings {
     }
 
     fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        Box::new(Slack { api: outlet.api("Slack", &self.url).budget(Budget::per_minute(MESSAGES_PER_MINUTE)) })
+        Box::new(Slack { api: outlet.api("Slack", &self.url).budget(outlet.budget(MESSAGES_PER_MINUTE)) })
     }
 }
 

@@ -8,6 +8,7 @@ use sqlx::AnyConnection;
 use super::{Json, Result, Step, Store, Timestamp};
 
 const PAGE: i64 = 500;
+const RENEW_AFTER_MILLIS: i64 = 60_000;
 
 /// Something that happened. It is logged in the transaction that makes it true.
 pub struct AuditEvent {
@@ -51,12 +52,18 @@ impl AuditEvent {
 
 /// Stores a document, and returns its hash.
 pub(super) async fn keep(connection: &mut AnyConnection, document: &Json, now: Timestamp) -> Result<String> {
-    let hash = hex::encode(Sha256::digest(document.as_str()));
-    let insert = sqlx::query(
-        "INSERT INTO documents (hash, body, kept_at) VALUES ($1, $2, $3) ON CONFLICT (hash) DO UPDATE SET kept_at = $3",
-    );
-    insert.bind(&hash).bind(document).bind(now).execute(connection).await?;
+    let hash = hash(document);
+    let insert = sqlx::query("INSERT INTO documents (hash, body, kept_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+    if insert.bind(&hash).bind(document).bind(now).execute(&mut *connection).await?.rows_affected() == 0 {
+        // Seldom, since it locks a row that many jobs may want at once.
+        let renew = sqlx::query("UPDATE documents SET kept_at = $1 WHERE hash = $2 AND kept_at < $1 - $3");
+        renew.bind(now).bind(&hash).bind(RENEW_AFTER_MILLIS).execute(connection).await?;
+    }
     Ok(hash)
+}
+
+pub(super) fn hash(document: &Json) -> String {
+    hex::encode(Sha256::digest(document.as_str()))
 }
 
 impl Step<'_> {
@@ -101,6 +108,6 @@ impl Store {
         if let Some(investigation) = &filter.investigation {
             query = query.bind(investigation);
         }
-        Ok(query.fetch_all(&self.readers).await?)
+        Ok(query.fetch_all(&self.pools.readers).await?)
     }
 }

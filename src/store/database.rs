@@ -6,53 +6,118 @@ use std::{fmt, io};
 
 use serde::Deserialize;
 use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyPool, Executor};
+use sqlx::migrate::Migrator;
+use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 use url::Url;
 
 use super::{Error, Result};
+use crate::http::Secret;
 
 /// Under PagerDuty's five seconds, so that an overloaded racemark answers 503 and is tried again.
 const LONGEST_WAIT_FOR_CONNECTION: Duration = Duration::from_secs(3);
 const READERS: u32 = 4;
+const POSTGRES_WRITERS: u32 = 8;
+
+/// FULL, because a 202 promises that the trigger will outlive a power cut.
+/// And `secure_delete`, because what is erased must not linger in the file's free pages.
+const SQLITE_SESSION: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+
+/// A replica that freezes in a transaction must not keep its jobs' rows locked for longer than their leases.
+const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '30s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// The `database` setting.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Database {
     Sqlite(PathBuf),
+    Postgres {
+        url: Secret,
+        /// The URL without its credentials and parameters.
+        shown: String,
+    },
+}
+
+/// The open database.
+#[derive(Clone)]
+pub(super) struct Pools {
+    pub writer: AnyPool,
+    pub readers: AnyPool,
+    /// Whether other replicas may be using it.
+    pub is_shared: bool,
 }
 
 impl Database {
     /// Makes a relative path start from `folder`.
     pub fn anchor(&mut self, folder: &Path) {
-        let Self::Sqlite(path) = self;
-        *path = folder.join(&path);
+        if let Self::Sqlite(path) = self {
+            *path = folder.join(&path);
+        }
     }
 
-    /// Whether it has been created yet.
+    /// Whether it has been created yet. A server's is created by its administrator.
     pub fn exists(&self) -> bool {
-        let Self::Sqlite(path) = self;
-        path.exists()
+        !matches!(self, Self::Sqlite(path) if !path.exists())
     }
 
-    /// The pool to write through, and the pool to read through.
-    ///
-    /// SQLite has one writer at a time and makes the others sleep and try again. Queueing for a single
-    /// connection instead is fair, and wastes no time.
-    pub(super) async fn connect(&self) -> Result<(AnyPool, AnyPool)> {
+    /// What to do if it cannot be opened.
+    pub fn cure(&self) -> &'static str {
+        match self {
+            Self::Sqlite(_) => "Check that its folder exists and that this user may write there, or change `database`.",
+            Self::Postgres { .. } => {
+                "Check the host and the credentials in `database`, that the database exists, and that its user may \
+                 create tables."
+            }
+        }
+    }
+
+    pub(super) async fn connect(&self) -> Result<Pools> {
         sqlx::any::install_default_drivers();
-        let Self::Sqlite(path) = self;
-        let url = sqlite_url(path).map_err(sqlx::Error::Io)?;
-        let writer = sqlite_pool(1).connect(&url).await?;
-        sqlx::migrate!("migrations/sqlite").run(&writer).await.map_err(Error::Migration)?;
-        Ok((writer, sqlite_pool(READERS).connect_lazy(&url)?))
+        match self {
+            // SQLite has one writer at a time and makes the others sleep and try again. Queueing for a single
+            // connection instead is fair, and wastes no time.
+            Self::Sqlite(path) => {
+                let url = sqlite_url(path).map_err(sqlx::Error::Io)?;
+                let pool = |size| pool(size, SQLITE_SESSION).test_before_acquire(false);
+                let writer = pool(1).connect(&url).await?;
+                migrate(&mut *writer.acquire().await?, sqlx::migrate!("migrations/sqlite")).await?;
+                Ok(Pools { writer, readers: pool(READERS).connect_lazy(&url)?, is_shared: false })
+            }
+            // Outside the pool, which would hide the cause of a failure, and whose time limits a migration may pass.
+            Self::Postgres { url, .. } => {
+                let connecting =
+                    tokio::time::timeout(LONGEST_WAIT_FOR_CONNECTION * 3, AnyConnection::connect(url.expose()));
+                let mut connection =
+                    connecting.await.map_err(|_| sqlx::Error::Io(io::ErrorKind::TimedOut.into()))??;
+                migrate(&mut connection, sqlx::migrate!("migrations/postgres")).await?;
+                connection.close().await?;
+                let pool = |size| pool(size, POSTGRES_SESSION).connect_lazy(url.expose());
+                Ok(Pools { writer: pool(POSTGRES_WRITERS)?, readers: pool(READERS)?, is_shared: true })
+            }
+        }
     }
 }
 
-/// Empties the write-ahead log, which still holds what has been deleted.
-pub(super) async fn forget_deleted(writer: &AnyPool) -> Result<()> {
-    writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
-    Ok(())
+impl Pools {
+    /// What ends a query that picks a row to change, so that replicas pass over each other's.
+    pub fn skip_locked(&self) -> &'static str {
+        if self.is_shared { "FOR UPDATE SKIP LOCKED" } else { "" }
+    }
+
+    /// Empties SQLite's write-ahead log, which still holds what has been deleted.
+    pub async fn forget_deleted(&self) -> Result<()> {
+        if !self.is_shared {
+            self.writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        }
+        Ok(())
+    }
+}
+
+async fn migrate(connection: &mut AnyConnection, of_engine: Migrator) -> Result<()> {
+    let all = [sqlx::migrate!("migrations/common"), of_engine].map(|set| set.migrations.into_owned()).concat();
+    // Migrations only add, so a replica can restart while a newer one has gone further.
+    let mut migrator = Migrator::with_migrations(all);
+    migrator.set_ignore_missing(true).run(connection).await.map_err(Error::Migration)
 }
 
 fn sqlite_url(path: &Path) -> io::Result<String> {
@@ -60,19 +125,9 @@ fn sqlite_url(path: &Path) -> io::Result<String> {
     Ok(format!("sqlite://{}?mode=rwc", file.path()))
 }
 
-fn sqlite_pool(connections: u32) -> AnyPoolOptions {
-    AnyPoolOptions::new().max_connections(connections).acquire_timeout(LONGEST_WAIT_FOR_CONNECTION).after_connect(
-        |connection, _| {
-            // FULL, because a 202 promises that the trigger will outlive a power cut.
-            // And `secure_delete`, because what is erased must not linger in the file's free pages.
-            Box::pin(async {
-                connection
-                    .execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-                    .await
-                    .map(drop)
-            })
-        },
-    )
+fn pool(connections: u32, session: &'static str) -> AnyPoolOptions {
+    let options = AnyPoolOptions::new().max_connections(connections).acquire_timeout(LONGEST_WAIT_FOR_CONNECTION);
+    options.after_connect(move |connection, _| Box::pin(async move { connection.execute(session).await.map(drop) }))
 }
 
 impl Default for Database {
@@ -86,21 +141,30 @@ impl TryFrom<String> for Database {
 
     // The URL is never repeated in the error: it may hold a password.
     fn try_from(url: String) -> std::result::Result<Self, Self::Error> {
-        match url.split_once("://") {
+        match url.trim().split_once("://") {
             Some(("sqlite", path)) if !path.is_empty() && !path.contains(['?', '\0']) && path != ":memory:" => {
                 Ok(Self::Sqlite(path.into()))
             }
             Some(("postgres" | "postgresql", _)) => {
-                Err("this version has no PostgreSQL support; use a file, as in \"sqlite://racemark.db\"")
+                let unfit = "expected postgres://USER:PASSWORD@HOST/DATABASE, with any `/`, `#` or `?` in the password \
+                             percent-encoded";
+                // An `@` past the host is the end of a password that was taken for one.
+                let parsed =
+                    Url::parse(url.trim()).ok().filter(|it| !it.path().contains('@') && it.fragment().is_none());
+                let parsed = parsed.ok_or(unfit)?;
+                let shown = format!("postgres://{}", &parsed[url::Position::BeforeHost..url::Position::AfterPath]);
+                Ok(Self::Postgres { url: url.trim().parse().map_err(|_| unfit)?, shown })
             }
-            _ => Err("expected `sqlite://` and a file's path, as in \"sqlite://racemark.db\""),
+            _ => Err("expected `sqlite://` and a file's path, as in \"sqlite://racemark.db\", or a `postgres://` URL"),
         }
     }
 }
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Sqlite(path) = self;
-        path.display().fmt(f)
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres { shown, .. } => shown.fmt(f),
+        }
     }
 }

@@ -6,25 +6,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::audit::keep;
-use super::queue::enqueue;
-use super::{AuditEvent, Json, Lane, Result, Step, Store, Timestamp};
-
-/// A trigger that is about to be acknowledged.
-pub struct NewInvestigation<'a> {
-    pub sender: &'a str,
-    /// The same on every repeat of one event from this sender.
-    pub event_id: &'a str,
-    pub title: Option<&'a str>,
-    pub service: Option<&'a str>,
-    pub trigger: Json,
-}
-
-/// The investigation that a trigger has, now or from before.
-#[derive(Debug)]
-pub struct Accepted {
-    pub id: String,
-    pub is_repeat: bool,
-}
+use super::{AuditEvent, Json, Result, Step, Store, Timestamp};
 
 /// An investigation, as the API lists it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -90,58 +72,22 @@ macro_rules! select_investigations {
 }
 
 impl Store {
-    /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
-    pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        let (fresh_id, now, lane) = (Uuid::now_v7().to_string(), self.now(), Lane::investigations());
-        let (trigger, event_id) = (self.redacted_json(&new.trigger)?, self.redacted(new.event_id));
-        let [title, service] = [new.title, new.service].map(|text| text.map(|text| self.redacted(text).into_owned()));
-        let mut transaction = self.writer.begin().await?;
-        // The idle update makes a repeat return the first one's id.
-        let id: String = sqlx::query_scalar(
-            "INSERT INTO investigations (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
-             VALUES ($1, $2, $3, $4, $5, $6, 'queued', $7, $7)
-             ON CONFLICT (sender, event_id) DO UPDATE SET state = investigations.state RETURNING id",
-        )
-        .bind(&fresh_id)
-        .bind(new.sender)
-        .bind(&*event_id)
-        .bind(&trigger)
-        .bind(title)
-        .bind(service)
-        .bind(now)
-        .fetch_one(&mut *transaction)
-        .await?;
-
-        let is_repeat = id != fresh_id;
-        if !is_repeat {
-            enqueue(&mut transaction, &id, &lane, now).await?;
-            let event = AuditEvent::new("triggered", json!({ "sender": new.sender, "event_id": event_id }));
-            if trigger.as_str() != new.trigger.as_str() {
-                self.raw_triggers.remember(&id, new.trigger);
-            }
-            event.with_document(trigger).append(&mut transaction, &id, now).await?;
-        }
-        transaction.commit().await?;
-        self.wake(&lane);
-        Ok(Accepted { id, is_repeat })
-    }
-
     pub async fn investigation(&self, id: &str) -> Result<Option<Investigation>> {
         let query = sqlx::query_as(select_investigations!("WHERE i.id = $2"));
-        Ok(query.bind(self.now()).bind(id).fetch_optional(&self.readers).await?)
+        Ok(query.bind(self.now()).bind(id).fetch_optional(&self.pools.readers).await?)
     }
 
     /// Up to `limit` investigations that are older than the one called `before`, newest first.
     pub async fn investigations(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
         let query = sqlx::query_as(select_investigations!("WHERE i.id < $2 ORDER BY i.id DESC LIMIT $3"));
         let query = query.bind(self.now()).bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
-        Ok(query.fetch_all(&self.readers).await?)
+        Ok(query.fetch_all(&self.pools.readers).await?)
     }
 
     /// The trigger of an investigation that exists, and when it arrived. It is redacted unless we took it in.
     pub async fn trigger(&self, id: &str) -> Result<(Json, DateTime<Utc>)> {
         let query = sqlx::query_as("SELECT trigger_json, created_at FROM investigations WHERE id = $1").bind(id);
-        let (trigger, received_at): (Json, Timestamp) = query.fetch_one(&self.readers).await?;
+        let (trigger, received_at): (Json, Timestamp) = query.fetch_one(&self.pools.readers).await?;
         Ok((self.raw_triggers.get(id).unwrap_or(trigger), received_at.into()))
     }
 
@@ -151,7 +97,7 @@ impl Store {
             r#"SELECT trigger_json AS "trigger", r.body AS report, e.body AS evidence FROM investigations
                LEFT JOIN documents r ON r.hash = report LEFT JOIN documents e ON e.hash = evidence WHERE id = $1"#,
         );
-        Ok(query.bind(id).fetch_one(&self.readers).await?)
+        Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
     }
 }
 

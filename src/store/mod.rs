@@ -6,10 +6,12 @@
 mod audit;
 mod columns;
 mod database;
+mod intake;
 mod investigations;
 mod outbox;
 mod privacy;
 mod queue;
+mod replicas;
 mod requeue;
 mod retention;
 mod reviews;
@@ -20,18 +22,20 @@ mod writes;
 
 use std::sync::Arc;
 
-use sqlx::AnyPool;
-
 pub use self::audit::{AuditEvent, AuditFilter};
 pub use self::columns::Json;
 use self::columns::Timestamp;
 pub use self::database::Database;
-pub use self::investigations::{Conclusion, Documents, Investigation, NewInvestigation};
+use self::database::Pools;
+use self::intake::Intake;
+pub use self::intake::NewInvestigation;
+pub use self::investigations::{Conclusion, Documents, Investigation};
 pub use self::outbox::{DeliveryStatus, NewDelivery};
 use self::privacy::RawTriggers;
 pub use self::privacy::random_key;
 use self::queue::Bells;
 pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
+pub use self::replicas::ROLL_CALL_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{Review, ReviewCause, ReviewRequest};
 use crate::clock::Clock;
@@ -41,19 +45,21 @@ use crate::report::Redactor;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
-    Database(sqlx::Error),
+    Database(Arc<sqlx::Error>),
     #[error("the database's tables could not be brought up to date: {0}")]
     Migration(sqlx::migrate::MigrateError),
     #[error("a stored value is not what this version of racemark expects: {0}")]
     Json(serde_json::Error),
     #[error("the job's lease expired, and another worker has taken it over")]
     LeaseLost,
+    #[error("the queue is full")]
+    Full,
 }
 
 // Not `#[from]`: these errors repeat their sources' words, so a chain would say everything twice.
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::Database(error)
+        Self::Database(error.into())
     }
 }
 
@@ -62,8 +68,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A handle on the database. Clones share their connections.
 #[derive(Clone)]
 pub struct Store {
-    writer: AnyPool,
-    readers: AnyPool,
+    pools: Pools,
+    intake: Intake,
     bells: Arc<Bells>,
     clock: Clock,
     redactor: Option<Redactor>,
@@ -73,20 +79,21 @@ pub struct Store {
 impl Store {
     /// Connects, creating the database and its tables if need be.
     pub async fn open(database: &Database, clock: Clock) -> Result<Self> {
-        let (writer, readers) = database.connect().await?;
-        Ok(Self { writer, readers, bells: Arc::default(), clock, redactor: None, raw_triggers: Arc::default() })
+        let pools = database.connect().await?;
+        let intake = Intake::start(pools.writer.clone());
+        Ok(Self { pools, intake, bells: Arc::default(), clock, redactor: None, raw_triggers: Arc::default() })
     }
 
     /// Succeeds if the database answers.
     pub async fn ping(&self) -> Result<()> {
-        sqlx::query("SELECT id FROM jobs LIMIT 1").fetch_optional(&self.readers).await?;
+        sqlx::query("SELECT id FROM jobs LIMIT 1").fetch_optional(&self.pools.readers).await?;
         Ok(())
     }
 
     /// Waits for queries in flight, and disconnects.
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        self.pools.readers.close().await;
+        self.pools.writer.close().await;
     }
 
     fn now(&self) -> Timestamp {

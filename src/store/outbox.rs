@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::audit::keep;
 use super::queue::enqueue;
-use super::{AuditEvent, Json, Lane, Result, Step, Store, Timestamp};
+use super::{AuditEvent, Json, Lane, Lease, Result, Step, Store, Timestamp};
 
 /// A message for a sink. One with the same `id` is either replaced by it, or stands in for it.
 pub struct NewDelivery<'a> {
@@ -55,7 +55,15 @@ impl Store {
                     (SELECT created_at FROM investigations i WHERE i.id = investigation_id) AS triggered_at
              FROM deliveries JOIN documents ON hash = deliveries.payload WHERE id = $1",
         );
-        Ok(query.bind(id).fetch_one(&self.readers).await?)
+        Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
+    }
+
+    /// Like [`Store::begin`]. It locks the delivery before its job, as [`Step::post`] does, or the two could deadlock.
+    pub async fn begin_delivery<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
+        let mut transaction = self.pools.writer.begin().await?;
+        let lock = sqlx::query("UPDATE deliveries SET revision = revision WHERE id = $1");
+        lock.bind(&lease.id).execute(&mut *transaction).await?;
+        self.fence(transaction, lease).await
     }
 
     pub async fn deliveries_of(&self, investigation: &str) -> Result<Vec<DeliveryStatus>> {
@@ -65,7 +73,7 @@ impl Store {
              LEFT JOIN jobs ON jobs.id = d.id AND lease IS NULL
              WHERE link.investigation_id = $1 ORDER BY sink, topic, d.id",
         );
-        Ok(query.bind(investigation).fetch_all(&self.readers).await?)
+        Ok(query.bind(investigation).fetch_all(&self.pools.readers).await?)
     }
 }
 
@@ -112,7 +120,11 @@ impl Step<'_> {
         let detail = json!({ "delivery_id": self.lease.id, "sink": delivery.sink, "remote_id": remote_id });
         let event = AuditEvent::new("delivered", detail).with_document(delivery.payload.clone());
         let remember = sqlx::query("UPDATE deliveries SET remote_id = $1 WHERE id = $2");
-        remember.bind(remote_id).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        remember
+            .bind(remote_id.map(|id| id.replace('\0', "")))
+            .bind(&self.lease.id)
+            .execute(&mut *self.transaction)
+            .await?;
         self.end_delivery(delivery, "delivered", None, event).await
     }
 

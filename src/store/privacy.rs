@@ -25,7 +25,7 @@ impl Store {
             "INSERT INTO generated_keys (name, value) VALUES ('redaction', $1)
              ON CONFLICT (name) DO UPDATE SET value = generated_keys.value RETURNING value",
         );
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.pools.writer.begin().await?;
         let key = query.bind(random_key()).fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(key)
@@ -41,8 +41,10 @@ impl Store {
         self.redactor.as_ref()
     }
 
+    /// Text that is fit to be stored. PostgreSQL refuses a NUL.
     pub fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.redactor().map_or(text.into(), |redactor| redactor.text(text))
+        let text = self.redactor().map_or(text.into(), |redactor| redactor.text(text));
+        if text.contains('\0') { text.replace('\0', " ").into() } else { text }
     }
 
     pub fn redacted_json(&self, json: &Json) -> Result<Json> {

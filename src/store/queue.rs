@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use sqlx::{Any, AnyConnection, Transaction};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Transaction};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -59,41 +59,49 @@ pub struct Lease {
     pub origin: Option<String>,
 }
 
-macro_rules! claim_where {
-    ($condition:literal) => {
-        concat!(
-            "UPDATE jobs
-             SET lease = $1, due_at = $2, claims = claims + 1,
-                 takeovers = takeovers + CASE WHEN lease IS NULL THEN 0 ELSE 1 END
-             WHERE id = (SELECT id FROM jobs WHERE ",
-            $condition,
-            " AND due_at <= $4 ORDER BY due_at LIMIT 1)
-             RETURNING id, lane, lease, claims, failures, takeovers, origin",
-        )
-    };
-}
+/// The values of the `priority` column, the most urgent first.
+const INTERRUPTED: i64 = 0;
+const FRESH: i64 = 1;
+const RETRY: i64 = 2;
+const PRIORITIES: [i64; 3] = [INTERRUPTED, FRESH, RETRY];
 
 impl Store {
-    /// Leases the job that has been due for longest, if any is.
+    /// Leases a job that is due: one that was interrupted, or else one that has not just failed, or else a retry.
+    /// Among its like, it is the one that has been due for longest.
     pub async fn claim(&self, lane: &Lane) -> Result<Option<Lease>> {
-        self.lease(claim_where!("lane = $3"), &lane.0).await
+        let first_of = |priority| self.first_due(&format!("lane = $3 AND priority = {priority}"));
+        self.lease(&format!("COALESCE({})", PRIORITIES.map(first_of).join(", ")), &lane.0).await
     }
 
     /// Leases this job, if it is due.
     pub async fn claim_job(&self, id: &str) -> Result<Option<Lease>> {
-        self.lease(claim_where!("id = $3"), id).await
+        self.lease(&self.first_due("id = $3"), id).await
     }
 
-    async fn lease(&self, claim: &'static str, wanted: &str) -> Result<Option<Lease>> {
-        let claim = sqlx::query_as(claim).bind(Uuid::new_v4().to_string()).bind(self.lease_expiry());
+    fn first_due(&self, condition: &str) -> String {
+        let skip_locked = self.pools.skip_locked();
+        format!("(SELECT id FROM jobs WHERE {condition} AND due_at <= $4 ORDER BY due_at LIMIT 1 {skip_locked})")
+    }
+
+    async fn lease(&self, choice: &str, wanted: &str) -> Result<Option<Lease>> {
+        let claim = sqlx::query_as(AssertSqlSafe(format!(
+            "UPDATE jobs
+             SET lease = $1, due_at = $2, priority = {INTERRUPTED}, claims = claims + 1,
+                 takeovers = takeovers + CASE WHEN lease IS NULL THEN 0 ELSE 1 END
+             WHERE id = {choice} RETURNING id, lane, lease, claims, failures, takeovers, origin",
+        )));
+        let claim = claim.bind(Uuid::new_v4().to_string()).bind(self.lease_expiry());
         // Read to the end: only then has the statement been committed.
-        Ok(claim.bind(wanted).bind(self.now()).fetch_all(&self.writer).await?.pop())
+        Ok(claim.bind(wanted).bind(self.now()).fetch_all(&self.pools.writer).await?.pop())
     }
 
     /// How often a job has failed; `None` once it is finished.
     pub async fn failures_of(&self, id: &str) -> Result<Option<u32>> {
         let query = sqlx::query_scalar("SELECT failures FROM jobs WHERE id = $1").bind(id);
-        Ok(query.fetch_optional(&self.readers).await?.map(|failures: i64| failures.try_into().unwrap_or(u32::MAX)))
+        Ok(query
+            .fetch_optional(&self.pools.readers)
+            .await?
+            .map(|failures: i64| failures.try_into().unwrap_or(u32::MAX)))
     }
 
     /// Keeps the job for another [`LEASE_TERM`].
@@ -104,7 +112,14 @@ impl Store {
 
     /// Starts to record a job's result, unless the job now belongs to another worker.
     pub async fn begin<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
-        let mut transaction = self.writer.begin().await?;
+        self.fence(self.pools.writer.begin().await?, lease).await
+    }
+
+    pub(super) async fn fence<'a>(
+        &'a self,
+        mut transaction: Transaction<'static, Any>,
+        lease: &'a Lease,
+    ) -> Result<Step<'a>> {
         let fence = sqlx::query("UPDATE jobs SET due_at = $1 WHERE id = $2 AND lease = $3");
         let fence = fence.bind(self.lease_expiry()).bind(&lease.id).bind(&lease.token);
         if fence.execute(&mut *transaction).await?.rows_affected() == 0 {
@@ -115,21 +130,24 @@ impl Store {
 
     /// When the lane's next job falls due, or its next lease expires.
     pub async fn next_due(&self, lane: &Lane) -> Result<Option<DateTime<Utc>>> {
-        let next = sqlx::query_scalar("SELECT due_at FROM jobs WHERE lane = $1 ORDER BY due_at LIMIT 1").bind(lane);
-        Ok(next.fetch_optional(&self.readers).await?.map(Timestamp::into))
+        let of = |priority| format!("SELECT MIN(due_at) AS due FROM jobs WHERE lane = $1 AND priority = {priority}");
+        let each = PRIORITIES.map(of).join(" UNION ALL ");
+        let next = sqlx::query_scalar(AssertSqlSafe(format!("SELECT MIN(due) FROM ({each}) AS firsts"))).bind(lane);
+        let next: Option<Timestamp> = next.fetch_one(&self.pools.readers).await?;
+        Ok(next.map(Timestamp::into))
     }
 
     /// How many jobs are being worked on in all lanes, and when the next falls due.
     pub async fn backlog(&self) -> Result<(i64, Option<DateTime<Utc>>)> {
         let query = sqlx::query_as("SELECT COUNT(lease), MIN(due_at) FROM jobs");
-        let (leased, next_due): (i64, Option<Timestamp>) = query.fetch_one(&self.readers).await?;
+        let (leased, next_due): (i64, Option<Timestamp>) = query.fetch_one(&self.pools.readers).await?;
         Ok((leased, next_due.map(Timestamp::into)))
     }
 
     /// Each of these lanes, and any other that still has jobs.
     pub async fn queues(&self, lanes: impl Iterator<Item = Lane>) -> Result<Vec<Queue>> {
         let query = sqlx::query_as("SELECT lane, COUNT(*), MIN(due_at) FROM jobs GROUP BY lane");
-        let busy: Vec<(String, i64, Timestamp)> = query.fetch_all(&self.readers).await?;
+        let busy: Vec<(String, i64, Timestamp)> = query.fetch_all(&self.pools.readers).await?;
         let age = |due: Timestamp| (self.clock.now() - DateTime::from(due)).to_std().unwrap_or_default();
         let mut queues: Vec<_> =
             busy.into_iter().map(|(name, depth, due)| Queue { name, depth, age: age(due) }).collect();
@@ -188,19 +206,20 @@ impl Step<'_> {
 
     /// Commits, and has the job run again at `due`.
     pub async fn resume_at(self, due: DateTime<Utc>) -> Result<()> {
-        let failures = self.lease.failures;
-        self.release(due, failures).await
+        self.release(due, FRESH).await
     }
 
     /// Commits, counts a failure, and has the job run again at `due`.
     pub async fn retry_at(self, due: DateTime<Utc>) -> Result<()> {
-        let failures = self.lease.failures.saturating_add(1);
-        self.release(due, failures).await
+        self.release(due, RETRY).await
     }
 
-    async fn release(mut self, due: DateTime<Utc>, failures: u32) -> Result<()> {
-        let release = sqlx::query("UPDATE jobs SET lease = NULL, due_at = $1, failures = $2 WHERE id = $3");
-        let release = release.bind(Timestamp::from(due)).bind(i64::from(failures)).bind(&self.lease.id);
+    async fn release(mut self, due: DateTime<Utc>, priority: i64) -> Result<()> {
+        let release = sqlx::query(
+            "UPDATE jobs SET lease = NULL, due_at = $1, priority = $2, failures = failures + $3 WHERE id = $4",
+        );
+        let release =
+            release.bind(Timestamp::from(due)).bind(priority).bind(i64::from(priority == RETRY)).bind(&self.lease.id);
         release.execute(&mut *self.transaction).await?;
         self.lanes_to_wake.push(self.lease.lane.clone());
         self.commit().await

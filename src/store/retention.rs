@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::{AuditEvent, Result, Store, Timestamp, database};
+use super::{AuditEvent, Result, Store, Timestamp};
 
 /// Few enough rows that a webhook never waits long for the writer.
 const BATCH: i64 = 200;
@@ -20,17 +20,18 @@ impl Store {
             }
         }
         if total > 0 {
-            database::forget_deleted(&self.writer).await?;
+            self.pools.forget_deleted().await?;
         }
         Ok(total)
     }
 
     async fn erase_investigations(&self, cutoff: Timestamp) -> Result<u64> {
-        let (mut transaction, now) = (self.writer.begin().await?, self.now());
+        let (mut transaction, now) = (self.pools.writer.begin().await?, self.now());
         let erase = sqlx::query_scalar(
             "UPDATE investigations SET erased_at = $1, trigger_json = 'null', title = NULL, report = NULL, evidence = NULL
              WHERE id IN (SELECT id FROM investigations
                           WHERE erased_at IS NULL AND updated_at < $2 AND state <> 'queued' LIMIT $3)
+               AND erased_at IS NULL
              RETURNING id",
         );
         let ids: Vec<String> = erase.bind(now).bind(cutoff).bind(BATCH).fetch_all(&mut *transaction).await?;
@@ -51,6 +52,6 @@ impl Store {
                  WHERE kept_at < $1 AND hash NOT IN (SELECT payload FROM deliveries JOIN jobs ON jobs.id = deliveries.id)
                  LIMIT $2)",
         );
-        Ok(erase.bind(cutoff).bind(BATCH).execute(&self.writer).await?.rows_affected())
+        Ok(erase.bind(cutoff).bind(BATCH).execute(&self.pools.writer).await?.rows_affected())
     }
 }

@@ -48,7 +48,7 @@ impl Store {
         let query = sqlx::query_as(
             "SELECT id, cause, finding_id, reason, requested_at FROM reviews WHERE investigation_id = $1 ORDER BY id",
         );
-        Ok(query.bind(investigation).fetch_all(&self.readers).await?)
+        Ok(query.bind(investigation).fetch_all(&self.pools.readers).await?)
     }
 }
 
@@ -64,7 +64,7 @@ impl Step<'_> {
         .bind(&self.lease.id)
         .bind(cause)
         .bind(&request.finding_id)
-        .bind(&request.reason)
+        .bind(&*self.store.redacted(&request.reason))
         .bind(self.now)
         .execute(&mut *self.transaction)
         .await?;

@@ -1,7 +1,10 @@
 //! What the store promises when workers die, stall or overlap.
+//!
+//! They run on SQLite or, if `RACEMARK_TEST_POSTGRES` has a server's URL, on that. `.ci/faults` sets it.
 
 use chrono::DateTime;
 use futures_util::FutureExt;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use tempfile::TempDir;
 
 use super::outbox::Delivery;
@@ -10,6 +13,7 @@ use super::*;
 struct Fixture {
     store: Store,
     clock: Clock,
+    database: Database,
     _folder: TempDir,
 }
 
@@ -17,8 +21,15 @@ impl Fixture {
     async fn new() -> Self {
         let folder = tempfile::Builder::new().prefix("odd name #%").tempdir().unwrap();
         let clock = Clock::frozen_at(DateTime::UNIX_EPOCH);
-        let store = Store::open(&Database::Sqlite(folder.path().join("test.db")), clock.clone()).await.unwrap();
-        Self { store, clock, _folder: folder }
+        let database = match std::env::var("RACEMARK_TEST_POSTGRES") {
+            Ok(server) => fresh_database(&server).await,
+            Err(_) => Database::Sqlite(folder.path().join("test.db")),
+        };
+        Self { store: Store::open(&database, clock.clone()).await.unwrap(), clock, database, _folder: folder }
+    }
+
+    async fn another_replica(&self) -> Store {
+        Store::open(&self.database, self.clock.clone()).await.unwrap()
     }
 
     async fn accept(&self, event_id: &str) -> String {
@@ -46,6 +57,71 @@ impl Fixture {
         let delivery = self.store.delivery(&lease.id).await.unwrap();
         Some((lease, delivery))
     }
+}
+
+async fn fresh_database(server: &str) -> Database {
+    sqlx::any::install_default_drivers();
+    let name = format!("test_{}", uuid::Uuid::new_v4().simple());
+    let mut admin = AnyConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+    format!("{server}/{name}").try_into().unwrap()
+}
+
+#[tokio::test]
+async fn a_crowd_of_triggers_and_their_repeats_is_stored_once_each() {
+    let fixture = Fixture::new().await;
+    let events: Vec<_> = (0..300).map(|number| format!("event\0{}", number / 2)).collect();
+    let ids = futures_util::future::join_all(events.iter().map(|event| fixture.accept(event))).await;
+    assert!(ids.chunks(2).all(|pair| pair[0] == pair[1]));
+    assert_eq!(std::collections::HashSet::<_>::from_iter(&ids).len(), 150);
+    assert_eq!(fixture.store.queues([].into_iter()).await.unwrap()[0].depth, 150);
+    assert_eq!(fixture.store.audit_page(&AuditFilter::default()).await.unwrap().len(), 150);
+}
+
+#[tokio::test]
+async fn interrupted_work_comes_first_and_old_retries_last() {
+    let fixture = Fixture::new().await;
+    let retry = fixture.accept("retry").await;
+    let lease = fixture.claim(Lane::investigations()).await.unwrap();
+    let interrupted = fixture.accept("interrupted").await;
+    fixture.claim(Lane::investigations()).await.unwrap();
+    fixture.store.begin(&lease).await.unwrap().retry_at(fixture.clock.now()).await.unwrap();
+    fixture.clock.advance(LEASE_TERM / 2);
+    let fresh = fixture.accept("fresh").await;
+    fixture.clock.advance(LEASE_TERM / 2);
+    for expected in [interrupted, fresh, retry] {
+        assert_eq!(fixture.claim(Lane::investigations()).await.unwrap().id, expected);
+    }
+}
+
+#[tokio::test]
+async fn an_older_replica_starts_and_works_after_a_newer_one_has_migrated() {
+    let fixture = Fixture::new().await;
+    fixture.tell("before", 1).await;
+    let newer = "ALTER TABLE jobs ADD COLUMN novelty TEXT;
+        INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+        SELECT 9999, 'newer', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
+    fixture.store.pools.writer.execute(newer).await.unwrap();
+    fixture.tell("after", 2).await;
+    assert!(fixture.another_replica().await.claim(&Lane::of_sink("notes")).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn replicas_of_a_shared_database_count_each_other_until_one_falls_silent() {
+    let fixture = Fixture::new().await;
+    fixture.another_replica().await.roll_call("other").await.unwrap();
+    assert_eq!(fixture.store.roll_call("this").await.unwrap(), 1 + u32::from(fixture.store.pools.is_shared));
+    fixture.clock.advance(ROLL_CALL_INTERVAL * 4);
+    assert_eq!(fixture.store.roll_call("this").await.unwrap(), 1);
+}
+
+#[test]
+fn a_servers_password_is_never_shown() {
+    let shown = |url: &str| Database::try_from(url.to_owned()).map(|database| format!("{database} {database:?}"));
+    for url in ["postgres://me:s3cret@db:5433/x", "postgresql://db/x?password=s3cret", "postgres://me:1/s3cret@db/x"] {
+        assert!(!format!("{:?}", shown(url)).contains("s3cret"), "{url}");
+    }
+    assert!(shown("postgres://me:s3cret@db:5433/x").unwrap().starts_with("postgres://db:5433/x "));
 }
 
 #[tokio::test]
@@ -128,7 +204,7 @@ async fn the_database_refuses_to_change_the_audit_log() {
     let fixture = Fixture::new().await;
     fixture.accept("event").await;
     for statement in ["UPDATE audit SET event = 'forged'", "DELETE FROM audit"] {
-        let error = sqlx::query(statement).execute(&fixture.store.writer).await.unwrap_err();
+        let error = sqlx::query(statement).execute(&fixture.store.pools.writer).await.unwrap_err();
         assert!(error.to_string().contains("append-only"), "{error}");
     }
 }

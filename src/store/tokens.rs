@@ -7,7 +7,7 @@ use super::{Result, Step, Store, Timestamp};
 impl Store {
     pub async fn tokens_today(&self) -> Result<u64> {
         let query = sqlx::query_scalar("SELECT tokens FROM token_use WHERE day = $1").bind(day(self.now()));
-        Ok(query.fetch_optional(&self.readers).await?.map_or(0, i64::unsigned_abs))
+        Ok(query.fetch_optional(&self.pools.readers).await?.map_or(0, i64::unsigned_abs))
     }
 }
 

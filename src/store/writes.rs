@@ -18,7 +18,7 @@ impl Store {
     pub async fn sequencing(&self) -> Result<Sequencing> {
         let query = sqlx::query_as("SELECT service, period, fact, count FROM write_counts WHERE period >= $1");
         let rows: Vec<(String, i64, i64, i64)> =
-            query.bind(Period::first_in_window(self.clock.now()).0).fetch_all(&self.readers).await?;
+            query.bind(Period::first_in_window(self.clock.now()).0).fetch_all(&self.pools.readers).await?;
         let mut sequencing = Sequencing::default();
         for (service, period, fact, count) in rows {
             // A newer replica may know more facts.

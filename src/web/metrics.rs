@@ -16,7 +16,7 @@ use crate::store::Lane;
 use crate::telemetry::{self, WebhookOutcome};
 
 /// Well under Prometheus's ten seconds: a scrape matters most when the database is down.
-const LONGEST_WAIT_FOR_DATABASE: Duration = Duration::from_secs(4);
+pub const LONGEST_WAIT_FOR_DATABASE: Duration = Duration::from_secs(4);
 
 /// Marks a 202 that stored nothing.
 pub struct Ignored;

@@ -24,14 +24,16 @@ pub enum Problem {
     #[error("the body is over the limit of {MAX_BODY_BYTES} bytes")]
     TooLarge,
     /// The one status that every sender retries.
-    #[error("the database is not available, and nothing was stored; try again")]
+    #[error("the database is not available; try again")]
     Unavailable,
+    #[error("the queue is full, and nothing was stored; try again")]
+    Full,
 }
 
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
         tracing::error!(%error, "a request was refused");
-        Self::Unavailable
+        if matches!(error, store::Error::Full) { Self::Full } else { Self::Unavailable }
     }
 }
 
@@ -43,7 +45,7 @@ impl ResponseError for Problem {
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unavailable | Self::Full => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
@@ -52,7 +54,7 @@ impl ResponseError for Problem {
         match self {
             Self::NoToken => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
             Self::NotSignedIn => response.insert_header((header::WWW_AUTHENTICATE, r#"Basic realm="racemark""#)),
-            Self::Unavailable => response.insert_header((header::RETRY_AFTER, "5")),
+            Self::Unavailable | Self::Full => response.insert_header((header::RETRY_AFTER, "5")),
             _ => &mut response,
         }
         .json(json!({ "error": self.to_string() }))

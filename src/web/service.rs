@@ -11,7 +11,7 @@ use super::{State, routes, safety_headers};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::pipeline::{Pipeline, SetupError, Workers};
-use crate::store::{self, Store};
+use crate::store::{self, Database, Store};
 
 /// Handlers do little but wait for the database, so more threads would only cost memory.
 const HTTP_THREADS: usize = 2;
@@ -23,10 +23,8 @@ const SECONDS_TO_FINISH_REQUESTS: u64 = 5;
 pub enum StartError {
     #[error("cannot listen on {address}: {error}; stop what is using it, or change `listen`")]
     Listen { address: String, error: io::Error },
-    #[error(
-        "cannot open {database}: {error}; check that its folder exists and can be written to, or change `database`"
-    )]
-    Database { database: String, error: store::Error },
+    #[error("cannot open {database}: {error}. {}", database.cure())]
+    Database { database: Database, error: store::Error },
     #[error(transparent)]
     Pipeline(#[from] SetupError),
 }
@@ -52,15 +50,16 @@ impl Service {
         clock: Clock,
     ) -> Result<Self, StartError> {
         let pipeline = Pipeline::new(&config, clock.clone())?;
-        let Config { listen, database, webhooks, access, sinks, redaction, .. } = config;
+        let Config { listen, database, webhooks, access, sinks, redaction, investigation, .. } = config;
 
         let cannot_listen = |error| StartError::Listen { address: listen.clone(), error };
         let listener = bind(&listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let cannot_open = |error| StartError::Database { database: database.to_string(), error };
+        let cannot_open = |error| StartError::Database { database: database.clone(), error };
         let store = Store::open(&database, clock.clone()).await.map_err(cannot_open)?;
         let redactor = redaction.redactor(store.redaction_key()).await.map_err(cannot_open)?;
         let store = store.redacting(redactor);
+        store.limit_queue(investigation.max_queued.get());
 
         let (sink_names, metrics) = (sinks.into_keys().collect(), pipeline.metrics.clone());
         let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names, metrics });

@@ -9,11 +9,12 @@ use chrono::{DateTime, Utc};
 use racemark::harness::App;
 use racemark::harness::outbound::Clock;
 use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
 use super::doubles::grafana::Grafana;
 use super::doubles::pagerduty::{Incident, PagerDuty, ROUTING_KEY, alert};
-use super::senders::{PAGERDUTY_SECRET, RAISED_AT, STANDARD_SECRET, Webhook, anomaly};
+use super::senders::{PAGERDUTY_SECRET, RAISED_AT, STANDARD_SECRET, Webhook, anomaly, client};
 use crate::outbound::doubles::recorded::{MANIFEST, SKU42_VERCEL, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Double, Vendor};
@@ -34,6 +35,8 @@ pub struct World {
     pub grafana: Double<Grafana>,
     clock: Clock,
     folder: TempDir,
+/// The line that names a PostgreSQL database, if the tests are to use one.
+database: String,
 }
 
 impl World {
@@ -41,13 +44,18 @@ impl World {
         Self::at(RAISED_AT.parse().unwrap()).await
     }
 
-    pub async fn at(now: DateTime<Utc>) -> Self {
+    pub async fn on_sqlite() -> Self {
+Self { database: String::new(), ..Self::new().await }
+}
+
+pub async fn at(now: DateTime<Utc>) -> Self {
         let world = Self {
             tempo: Double::start(Tempo::holding(STORY)).await,
             pagerduty: Double::start(PagerDuty::default()).await,
             grafana: Double::start(Grafana::default()).await,
             clock: Clock::frozen_at(now),
             folder: tempfile::tempdir().unwrap(),
+database: postgres().await.unwrap_or_default(),
         };
         fs::write(world.path("manifest.toml"), MANIFEST).unwrap();
         world.open_incident(INCIDENT, json!({ "trace_id": STORY.overwriter }));
@@ -116,7 +124,7 @@ impl World {
     }
 
     pub fn write_config(&self, config: &str) -> PathBuf {
-        fs::write(self.path("racemark.toml"), format!("listen = '127.0.0.1:0'\n{config}")).unwrap();
+        fs::write(self.path("racemark.toml"), format!("listen = '127.0.0.1:0'\n{}{config}", self.database)).unwrap();
         self.path("racemark.toml")
     }
 
@@ -130,6 +138,13 @@ impl World {
         let app = App::start(&self.write_config(config), &|_| None, self.clock.clone()).await.unwrap();
         TestApp { app, world: self }
     }
+}
+
+async fn postgres() -> Option<String> {
+    let (server, name) = (std::env::var("RACEMARK_TEST_POSTGRES").ok()?, uuid::Uuid::new_v4().simple());
+    let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    admin.execute(AssertSqlSafe(format!("CREATE DATABASE test_{name}"))).await.unwrap();
+    Some(format!("database = '{server}/test_{name}'\n"))
 }
 
 pub struct TestApp {
@@ -215,7 +230,7 @@ impl TestApp {
     }
 
     pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
-        reqwest::Client::new().request(method, self.app.url() + path)
+        client().request(method, self.app.url() + path)
     }
 
     pub async fn get(&self, path: &str) -> (u16, Value) {

@@ -33,7 +33,7 @@ fn each_mistake_is_named_with_its_line_and_key_and_never_its_value() {
         ("[access]\ntoken = '${UNSET}'", "bad.toml:3:1: access.token: the environment variable UNSET is not set"),
         ("[access]\ntoken = '${EMPTY}'", "bad.toml:3:1: access.token: the secret is empty"),
         ("access = 's3cret'", "access: wrong type: string, expected a table with a `token`"),
-        ("database = 'postgres://me:s3cret@db/racemark'", "database: this version has no PostgreSQL support"),
+        ("database = 'postgres://me:s3cret/@db/racemark'", "database: expected postgres://USER:PASSWORD@HOST"),
         ("risk_level = 'extreme'", "risk_level: unknown value `extreme`, expected one of `low`"),
         ("public_url = 'racemark.example.com'", "public_url: not a URL"),
         ("[investigation]\nlookback = 30", "investigation.lookback: expected a time of at most 24 hours"),

@@ -12,6 +12,7 @@ mod incidents;
 mod metrics;
 mod models;
 pub(crate) mod process;
+mod real_faults;
 mod routing;
 pub(crate) mod senders;
 mod sink_conformance;

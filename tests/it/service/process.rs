@@ -42,7 +42,9 @@ impl Server {
     pub async fn start(world: &World, config: &str, variables: &[(&str, &str)]) -> Self {
         let mut command = racemark(&["serve", "--config"]);
         command.arg(world.write_config(config)).envs(variables.iter().copied());
-        let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
+        // Other replicas keep writing to the old one.
+fs::remove_file(world.path("log")).ok();
+let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
         let mut server = Self { process, url: String::new() };
         server.url =
             eventually(async || Some(log(world).split_once("listening on ")?.1.split_once([' ', '"'])?.0.to_owned()))

@@ -57,15 +57,23 @@ impl Webhook {
     }
 
     pub async fn post(&self, racemark: &str) -> (u16, Value) {
-        self.post_with(&reqwest::Client::new(), racemark).await
+        self.post_with(&client(), racemark).await
+    }
+
+    pub fn request(&self, client: &reqwest::Client, racemark: &str) -> reqwest::RequestBuilder {
+        let request = client.post(format!("{racemark}/webhooks/{}", self.name)).body(self.body.clone());
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
     }
 
     pub async fn post_with(&self, client: &reqwest::Client, racemark: &str) -> (u16, Value) {
-        let request = client.post(format!("{racemark}/webhooks/{}", self.name)).body(self.body.clone());
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let reply = request.send().await.unwrap();
-        (reply.status().as_u16(), reply.json().await.unwrap())
+        let reply = self.request(client, racemark).send().await.unwrap();
+(reply.status().as_u16(), reply.json().await.unwrap())
     }
+}
+
+/// It skips loading the system's certificate authorities, which takes longer than most tests.
+pub fn client() -> reqwest::Client {
+    reqwest::Client::builder().tls_certs_only([]).redirect(reqwest::redirect::Policy::none()).build().unwrap()
 }
 
 pub fn pagerduty_event(event_type: &str, incident: &str) -> Value {

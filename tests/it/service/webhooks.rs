@@ -6,6 +6,7 @@ use sqlx::{AnyConnection, Connection, Executor};
 
 use super::app::{INCIDENT, TestApp, World};
 use super::senders::{PAGERDUTY_SECRET, Webhook, anomaly, pagerduty_event, pagerduty_signature};
+use crate::outbound::doubles::Answer;
 
 #[tokio::test]
 async fn pagerdutys_published_vector() {
@@ -151,8 +152,23 @@ async fn what_cannot_be_stored_gets_503_and_is_taken_when_it_is_sent_again() {
     let url = format!("sqlite://{}", app.path("racemark.db").display());
     let mut rival = AnyConnection::connect(&url).await.unwrap();
     rival.execute("ALTER TABLE audit RENAME TO mislaid").await.unwrap();
-    app.assert_refuses(&Webhook::triggered(INCIDENT), 503, "nothing was stored").await;
+    app.assert_refuses(&Webhook::triggered(INCIDENT), 503, "database is not available").await;
 
     rival.execute("ALTER TABLE mislaid RENAME TO audit").await.unwrap();
     assert_eq!(app.investigate_incident().await["state"], "done");
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_new_incidents_until_there_is_room_and_still_knows_repeats() {
+    let app = TestApp::start("[investigation]\nmax_queued = 2").await;
+    app.tempo.fail_when(|_| true, Answer::text(503, "down"));
+    let incident = |id| Webhook::standard(id, app.now(), anomaly(json!({ "service": "ops-agent" })));
+    let first = app.fire(&incident("a")).await;
+    app.fire(&incident("b")).await;
+    app.assert_refuses(&incident("c"), 503, "the queue is full").await;
+    assert_eq!(app.fire(&incident("a")).await, first);
+
+    app.tempo.recover();
+    app.run_to_the_end().await;
+    assert_eq!(app.investigate(&incident("c")).await["state"], "done");
 }

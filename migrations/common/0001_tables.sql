@@ -1,5 +1,7 @@
 -- Columns are TEXT or BIGINT only, so that one set of queries can serve any engine.
 -- Times are milliseconds since the epoch.
+--
+-- A later migration may only add: replicas of the release before it are still running while it is applied.
 
 -- Whatever holds trace data (reports, evidence, a model's raw answers), by the SHA-256 of its JSON.
 -- It is kept apart so that it can be erased without touching the audit log.
@@ -62,17 +64,25 @@ CREATE TABLE investigation_deliveries (
 
 -- Unfinished work. A job has the id of the investigation or delivery that it is for.
 -- While it is leased, due_at is when the lease expires. `origin` is the traceparent of the span that queued it.
+-- `priority` is 0 while it is leased, 2 after a failure, and otherwise 1.
 CREATE TABLE jobs (
     id        TEXT PRIMARY KEY,
     lane      TEXT NOT NULL,
     due_at    BIGINT NOT NULL,
     lease     TEXT,
     origin    TEXT,
+    priority  BIGINT NOT NULL DEFAULT 1,
     claims    BIGINT NOT NULL DEFAULT 0,
     failures  BIGINT NOT NULL DEFAULT 0,
     takeovers BIGINT NOT NULL DEFAULT 0
 );
-CREATE INDEX jobs_by_due_time ON jobs (lane, due_at);
+CREATE INDEX jobs_by_due_time ON jobs (lane, priority, due_at);
+
+-- The processes that share the vendors' rate limits.
+CREATE TABLE replicas (
+    id      TEXT PRIMARY KEY,
+    seen_at BIGINT NOT NULL
+);
 
 CREATE TABLE reviews (
     id               TEXT PRIMARY KEY,
@@ -107,19 +117,3 @@ CREATE TABLE write_counts (
     count   BIGINT NOT NULL,
     PRIMARY KEY (period, service, fact)
 );
-
-CREATE TABLE audit (
-    sequence         INTEGER PRIMARY KEY AUTOINCREMENT,
-    time             BIGINT NOT NULL,
-    investigation_id TEXT,
-    event            TEXT NOT NULL,
-    detail           TEXT NOT NULL,
-    document         TEXT
-);
-CREATE INDEX audit_by_investigation ON audit (investigation_id, sequence);
-
-CREATE TRIGGER audit_refuses_updates BEFORE UPDATE ON audit
-BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
-
-CREATE TRIGGER audit_refuses_deletes BEFORE DELETE ON audit
-BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;

@@ -1,0 +1,240 @@
+//! Stores triggers. Those that arrive while the disk is busy are committed together, and share one wait for it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
+use tokio::sync::{mpsc, oneshot};
+use uuid::Uuid;
+
+use super::audit::hash;
+use super::{Error, Json, Lane, Result, Store, Timestamp};
+use crate::telemetry;
+
+/// Each size of group is a statement to prepare and keep, so there are few.
+const LARGEST_GROUP: usize = 64;
+/// As many as the server has connections.
+const MAX_WAITING: usize = 1024;
+/// Under PagerDuty's five seconds.
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
+/// How long other replicas' additions to the queue may go unnoticed.
+const RECOUNT_AFTER: Duration = Duration::from_secs(2);
+
+/// A trigger that is about to be acknowledged.
+pub struct NewInvestigation<'a> {
+    pub sender: &'a str,
+    /// The same on every repeat of one event from this sender.
+    pub event_id: &'a str,
+    pub title: Option<&'a str>,
+    pub service: Option<&'a str>,
+    pub trigger: Json,
+}
+
+/// The investigation that a trigger has, now or from before.
+#[derive(Debug)]
+pub struct Accepted {
+    pub id: String,
+    pub is_repeat: bool,
+}
+
+/// A trigger as it is stored.
+pub(super) struct Arrival {
+    pub id: String,
+    lane: Lane,
+    sender: String,
+    event_id: String,
+    title: Option<String>,
+    service: Option<String>,
+    trigger: Json,
+    trigger_hash: String,
+    audit_detail: Json,
+    origin: Option<String>,
+    time: Timestamp,
+}
+
+type Receipt = oneshot::Sender<Result<String>>;
+
+#[derive(Clone)]
+pub(super) struct Intake {
+    arrivals: mpsc::Sender<(Arrival, Receipt)>,
+    capacity: Arc<AtomicUsize>,
+}
+
+impl Store {
+    /// Has triggers refused while this many investigations are unfinished.
+    pub fn limit_queue(&self, capacity: usize) {
+        self.intake.capacity.store(capacity, Ordering::Relaxed);
+    }
+
+    /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
+    pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
+        let (arrival, (receipt, stored)) = (self.arrival(&new)?, oneshot::channel());
+        let (fresh_id, lane) = (arrival.id.clone(), arrival.lane.clone());
+        // Before it is stored, since a worker may claim it at once.
+        if arrival.trigger.as_str() != new.trigger.as_str() {
+            self.raw_triggers.remember(&fresh_id, new.trigger);
+        }
+        self.intake.arrivals.try_send((arrival, receipt)).map_err(|_| Error::Full)?;
+        let id = tokio::time::timeout(LONGEST_WAIT, stored).await.ok().and_then(std::result::Result::ok);
+        let id = id.ok_or(sqlx::Error::PoolTimedOut)??;
+        let is_repeat = id != fresh_id;
+        if is_repeat {
+            self.raw_triggers.forget(&fresh_id);
+        }
+        self.wake(&lane);
+        Ok(Accepted { id, is_repeat })
+    }
+
+    pub(super) fn arrival(&self, new: &NewInvestigation<'_>) -> Result<Arrival> {
+        let (trigger, redacted) = (self.redacted_json(&new.trigger)?, |text| self.redacted(text).into_owned());
+        let event_id = redacted(new.event_id);
+        Ok(Arrival {
+            id: Uuid::now_v7().to_string(),
+            lane: Lane::investigations(),
+            sender: new.sender.to_owned(),
+            audit_detail: Json::of(&json!({ "sender": new.sender, "event_id": event_id }))?,
+            event_id,
+            title: new.title.map(redacted),
+            service: new.service.map(redacted),
+            trigger_hash: hash(&trigger),
+            trigger,
+            origin: telemetry::trace_parent(),
+            time: self.now(),
+        })
+    }
+}
+
+impl Intake {
+    /// Runs until the last clone is dropped.
+    pub fn start(writer: AnyPool) -> Self {
+        let (arrivals, mut waiting) = mpsc::channel(MAX_WAITING);
+        let intake = Self { arrivals, capacity: Arc::new(usize::MAX.into()) };
+        let mut clerk = Clerk { writer, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
+        tokio::spawn(async move {
+            let mut group = Vec::new();
+            while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
+                clerk.serve(std::mem::take(&mut group)).await;
+            }
+        });
+        intake
+    }
+}
+
+struct Clerk {
+    writer: AnyPool,
+    capacity: Arc<AtomicUsize>,
+    /// The queue's depth at the last count, and all that we have added since.
+    depth: usize,
+    counted_at: Option<Instant>,
+}
+
+impl Clerk {
+    async fn serve(&mut self, mut group: Vec<(Arrival, Receipt)>) {
+        // One order, so that two replicas with the same repeats cannot each wait for the other.
+        group.sort_by(|(a, _), (b, _)| (&a.sender, &a.event_id, &a.id).cmp(&(&b.sender, &b.event_id, &b.id)));
+        let (arrivals, receipts): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let outcome = self.commit(&arrivals).await.map_err(Arc::new);
+        for (index, receipt) in receipts.into_iter().enumerate() {
+            let id = match &outcome {
+                Ok(ids) => ids[index].clone().ok_or(Error::Full),
+                Err(error) => Err(Error::Database(error.clone())),
+            };
+            // Its sender may have hung up, and will then send a repeat.
+            receipt.send(id).ok();
+        }
+    }
+
+    /// Returns each one's investigation, or `None` if it is new and there is no room for it.
+    async fn commit(&mut self, arrivals: &[Arrival]) -> sqlx::Result<Vec<Option<String>>> {
+        let mut transaction = self.writer.begin().await?;
+        let room = self.room(arrivals.len(), &mut transaction).await?;
+        let fresh = register(&mut transaction, &arrivals[..room]).await?;
+        enqueue_all(&mut transaction, &fresh).await?;
+
+        let mut ids = Vec::new();
+        for Arrival { id, sender, event_id, .. } in arrivals {
+            let earlier = sqlx::query_scalar("SELECT id FROM investigations WHERE sender = $1 AND event_id = $2");
+            ids.push(if fresh.iter().any(|arrival| arrival.id == *id) {
+                Some(id.clone())
+            } else {
+                earlier.bind(sender).bind(event_id).fetch_optional(&mut *transaction).await?
+            });
+        }
+        transaction.commit().await?;
+        self.depth += fresh.len();
+        Ok(ids)
+    }
+
+    async fn room(&mut self, wanted: usize, connection: &mut AnyConnection) -> sqlx::Result<usize> {
+        let capacity = self.capacity.load(Ordering::Relaxed);
+        if self.depth + wanted > capacity || self.counted_at.is_none_or(|time| time.elapsed() > RECOUNT_AFTER) {
+            let count = sqlx::query_scalar("SELECT COUNT(*) FROM jobs WHERE lane = $1").bind(Lane::investigations());
+            let depth: i64 = count.fetch_one(connection).await?;
+            (self.depth, self.counted_at) = (depth.try_into().unwrap_or(usize::MAX), Some(Instant::now()));
+        }
+        Ok(wanted.min(capacity.saturating_sub(self.depth)))
+    }
+}
+
+/// Stores and logs those that are not repeats, and returns them.
+pub(super) async fn register<'a>(
+    connection: &mut AnyConnection,
+    arrivals: &'a [Arrival],
+) -> sqlx::Result<Vec<&'a Arrival>> {
+    if arrivals.is_empty() {
+        return Ok(Vec::new());
+    }
+    let insert = sqlx::query_scalar(AssertSqlSafe(format!(
+        "INSERT INTO investigations (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
+         VALUES {} ON CONFLICT (sender, event_id) DO NOTHING RETURNING id",
+        rows("(?, ?, ?, ?, ?, ?, 'queued', ?, ?)", arrivals.len()),
+    )));
+    let insert = arrivals.iter().fold(insert, |insert, it| {
+        let insert = insert.bind(&it.id).bind(&it.sender).bind(&it.event_id).bind(&it.trigger);
+        insert.bind(&it.title).bind(&it.service).bind(it.time).bind(it.time)
+    });
+    let ids: HashSet<String> = HashSet::from_iter(insert.fetch_all(&mut *connection).await?);
+    let fresh: Vec<_> = arrivals.iter().filter(|arrival| ids.contains(&arrival.id)).collect();
+    if fresh.is_empty() {
+        return Ok(fresh);
+    }
+
+    let documents: BTreeMap<_, _> = fresh.iter().map(|arrival| (&arrival.trigger_hash, arrival)).collect();
+    let insert = sqlx::query(AssertSqlSafe(format!(
+        "INSERT INTO documents (hash, body, kept_at) VALUES {}
+         ON CONFLICT (hash) DO UPDATE SET kept_at = excluded.kept_at",
+        rows("(?, ?, ?)", documents.len()),
+    )));
+    let insert = documents.iter().fold(insert, |insert, (hash, it)| insert.bind(*hash).bind(&it.trigger).bind(it.time));
+    insert.execute(&mut *connection).await?;
+
+    let insert = sqlx::query(AssertSqlSafe(format!(
+        "INSERT INTO audit (time, investigation_id, event, detail, document) VALUES {}",
+        rows("(?, ?, 'triggered', ?, ?)", fresh.len()),
+    )));
+    let insert = (fresh.iter())
+        .fold(insert, |insert, it| insert.bind(it.time).bind(&it.id).bind(&it.audit_detail).bind(&it.trigger_hash));
+    insert.execute(connection).await?;
+    Ok(fresh)
+}
+
+async fn enqueue_all(connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<()> {
+    if !fresh.is_empty() {
+        let values = rows("(?, ?, ?, ?)", fresh.len());
+        let insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO jobs (id, lane, due_at, origin) VALUES {values}")));
+        let insert =
+            fresh.iter().fold(insert, |insert, it| insert.bind(&it.id).bind(&it.lane).bind(it.time).bind(&it.origin));
+        insert.execute(connection).await?;
+    }
+    Ok(())
+}
+
+/// `count` copies of `row`, with each `?` numbered as both engines need.
+fn rows(row: &str, count: usize) -> String {
+    let all = vec![row; count].join(", ");
+    let numbered = |(number, text)| if number == 0 { String::from(text) } else { format!("${number}{text}") };
+    all.split('?').enumerate().map(numbered).collect()
+}
