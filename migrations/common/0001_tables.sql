@@ -29,16 +29,53 @@ CREATE TABLE investigations (
     reason       TEXT,
     verdict      TEXT,
     severity     TEXT,
+    headline     TEXT,
     report       TEXT,
     evidence     TEXT,
+    audience     TEXT,
     created_at   BIGINT NOT NULL,
     updated_at   BIGINT NOT NULL,
     erased_at    BIGINT,
     UNIQUE (sender, event_id)
 );
-CREATE INDEX investigations_to_erase ON investigations (updated_at) WHERE erased_at IS NULL;
+CREATE INDEX investigations_to_erase ON investigations (updated_at) WHERE erased_at IS NULL AND state <> 'queued';
+CREATE INDEX investigations_by_service ON investigations (service, id);
+
+-- Each filter of the list that a finished investigation matches.
+CREATE TABLE tags (
+    tag              TEXT NOT NULL,
+    service          TEXT,
+    investigation_id TEXT NOT NULL REFERENCES investigations,
+    PRIMARY KEY (tag, investigation_id)
+);
+CREATE INDEX tags_by_service ON tags (tag, service, investigation_id);
+
+-- A finding is one row, however many investigations report it. `decision` is the latest.
+CREATE TABLE findings (
+    id       TEXT PRIMARY KEY,
+    kind     TEXT NOT NULL,
+    decision TEXT
+);
+CREATE INDEX findings_by_decision ON findings (kind, decision) WHERE decision IS NOT NULL;
+
+CREATE TABLE sightings (
+    finding_id       TEXT NOT NULL REFERENCES findings,
+    investigation_id TEXT NOT NULL REFERENCES investigations,
+    PRIMARY KEY (finding_id, investigation_id)
+);
+CREATE INDEX sightings_by_investigation ON sightings (investigation_id);
+
+CREATE TABLE fingerprints (
+    fingerprint      TEXT PRIMARY KEY,
+    kind             TEXT NOT NULL,
+    resource_pattern TEXT NOT NULL,
+    findings         BIGINT NOT NULL,
+    last_seen_at     BIGINT NOT NULL
+);
+CREATE INDEX fingerprints_that_recur ON fingerprints (last_seen_at) WHERE findings > 1;
 
 -- The outbox. An id is derived from the sink and what is being told, so a second telling meets the first.
+-- `awaited_since` is when the trigger arrived, if somebody has been waiting for this since then.
 CREATE TABLE deliveries (
     id               TEXT PRIMARY KEY,
     investigation_id TEXT NOT NULL REFERENCES investigations,
@@ -52,6 +89,7 @@ CREATE TABLE deliveries (
     reason           TEXT,
     attempts         BIGINT NOT NULL DEFAULT 0,
     remote_id        TEXT,
+    awaited_since    BIGINT,
     updated_at       BIGINT NOT NULL
 );
 
@@ -84,15 +122,31 @@ CREATE TABLE replicas (
     seen_at BIGINT NOT NULL
 );
 
+-- Requests for review. The subject of one is its finding or, if it has none, itself.
 CREATE TABLE reviews (
     id               TEXT PRIMARY KEY,
     investigation_id TEXT NOT NULL REFERENCES investigations,
+    subject          TEXT NOT NULL,
     cause            TEXT NOT NULL,
     finding_id       TEXT,
     reason           TEXT NOT NULL,
-    requested_at     BIGINT NOT NULL
+    requested_at     BIGINT NOT NULL,
+    closed_at        BIGINT,
+    UNIQUE (subject, cause)
 );
 CREATE INDEX reviews_by_investigation ON reviews (investigation_id);
+CREATE INDEX reviews_that_are_open ON reviews (id) WHERE closed_at IS NULL;
+
+-- `words` is the hash of a document.
+CREATE TABLE decisions (
+    id         TEXT PRIMARY KEY,
+    subject    TEXT NOT NULL,
+    decision   TEXT NOT NULL,
+    reviewer   TEXT NOT NULL,
+    words      TEXT NOT NULL,
+    decided_at BIGINT NOT NULL
+);
+CREATE INDEX decisions_by_subject ON decisions (subject, id);
 
 CREATE TABLE token_use (
     day    TEXT PRIMARY KEY,

@@ -22,7 +22,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let requeued = stored::with_store(&args.config, async |store| Ok(store.requeue(args.id.as_deref()).await?))?;
+    let requeued = stored::with_store(&args.config, async |store| {
+        Ok(store.requeue(args.id.as_deref(), "racemark retry").await?)
+    })?;
     for Requeued { id, investigation_id, sink } in &requeued {
         match sink {
             Some(sink) => writeln!(stdout(), "queued delivery {id} to {sink}, of investigation {investigation_id}")?,

@@ -1,5 +1,6 @@
 //! Loads the configuration, and checks what the parts' own settings types cannot check alone.
 
+mod access;
 mod document;
 mod error;
 mod privacy;
@@ -15,13 +16,14 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::access::{Access, Credential, Permission};
 use self::document::Document;
 pub use self::error::Error;
 use self::error::{Fault, is_bare};
 pub use self::privacy::{RedactionSettings, RetentionSettings};
 pub use self::scope::{InvestigationSettings, ServiceSettings};
 pub use self::variables::Environment;
-use crate::http::{BaseUrl, Secret};
+use crate::http::BaseUrl;
 use crate::manifest::Manifest;
 use crate::report::RiskLevel;
 use crate::store::Database;
@@ -85,14 +87,6 @@ pub struct Config {
     pub folder: PathBuf,
 }
 
-/// The `[access]` table.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with a `token`")]
-pub struct Access {
-    /// The Bearer token of `/v1`, and the password of the pages.
-    pub token: Secret,
-}
-
 fn default_listen() -> String {
     "127.0.0.1:8080".into()
 }
@@ -144,6 +138,7 @@ impl Config {
         ];
         let silent_sinks = self.sinks.iter().filter(|(_, sink)| sink.is_silent());
         (doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()))
+            .chain(self.access.iter().flat_map(Access::warnings))
             .chain(silent_sinks.map(|(name, _)| format!("sinks.{name} gets nothing until its `on` lists a topic")))
             .collect()
     }
@@ -175,6 +170,7 @@ impl Config {
         for (name, service) in &self.services {
             service.check(name, &self.sources.keys().collect::<Vec<_>>())?;
         }
+        self.access.iter().try_for_each(Access::check)?;
         self.redaction.check()
     }
 }

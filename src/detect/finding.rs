@@ -137,6 +137,20 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 11] = [
+        Self::OrderInversion,
+        Self::DuplicateEffect,
+        Self::LostUpdate,
+        Self::WriteWrite,
+        Self::ReadWrite,
+        Self::WriteWithoutRead,
+        Self::StaleWrite,
+        Self::VersionConflict,
+        Self::PartialOverwrite,
+        Self::ContextHijack,
+        Self::ConcurrentAccess,
+    ];
+
     /// Its name in JSON, such as `lost_update`.
     pub fn name(self) -> &'static str {
         self.names().0

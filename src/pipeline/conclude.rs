@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use super::Pipeline;
+use super::announce::Audience;
 use super::locate::Located;
 use super::scope::Scope;
 use crate::explain::{Attempt, Explanation, Outcome};
 use crate::report::{Report, Severity, kept_calls};
 use crate::sinks::News;
-use crate::store::{self, AuditEvent, Conclusion, Json, Lease, NewDelivery, ReviewCause, ReviewRequest, Step, Store};
+use crate::store::{self, AuditEvent, Conclusion, Json, Lease, ReviewCause, ReviewRequest, Step, Store};
 use crate::trace::History;
 use crate::webhooks::Window;
 
@@ -25,8 +26,10 @@ impl Pipeline {
     pub(super) async fn conclude(&self, mut case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
         case.redact(store)?;
         let explanation = self.explain(&mut case, store).await?;
+        store.attach_reviews(&mut case.report).await?;
+        let (audience, concern) = (case.audience(), explanation.as_ref().and_then(Explanation::review));
         let (conclusion, reviews) =
-            (case.conclusion(explanation.as_ref())?, review_requests(&case.report, explanation.as_ref()));
+            (case.conclusion(&audience, explanation.as_ref())?, review_requests(&case.report, explanation.as_ref()));
 
         let mut step = store.begin(lease).await?;
         for attempt in explanation.iter().flat_map(|explanation| &explanation.attempts) {
@@ -36,7 +39,9 @@ impl Pipeline {
         for request in &reviews {
             step.request_review(request).await?;
         }
-        self.announce(&case, explanation.and_then(|run| run.review()).as_deref(), &lease.id, &mut step).await?;
+        let link = self.link("investigations", &lease.id);
+        self.announce(&News { concern: concern.as_deref(), ..audience.news(&case.report, link.as_deref()) }, &mut step)
+            .await?;
         step.count_writes(&case.report.writes).await?;
         step.finish().await?;
         self.metrics.reported(&case.report);
@@ -61,37 +66,6 @@ impl Pipeline {
         }
         Ok(Some(explanation))
     }
-
-    async fn announce(
-        &self,
-        case: &Case<'_>,
-        concern: Option<&str>,
-        id: &str,
-        step: &mut Step<'_>,
-    ) -> store::Result<()> {
-        let Located { trigger, ids_by_sink, .. } = &case.located;
-        let link = self.pages.as_ref().and_then(|pages| pages.join(&["investigations", id])).map(String::from);
-        let involved = case.report.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
-        let services = (trigger.clues.services.iter().chain(case.scope.agent_names(&trigger.clues)))
-            .chain(involved.filter_map(|call| call.service.as_ref()));
-        let news = News {
-            report: &case.report,
-            incident: &trigger.incident,
-            ids_by_sink,
-            noticed_at: case.window.anchor,
-            services: &services.cloned().collect::<Vec<_>>(),
-            link: link.as_deref(),
-            concern,
-        };
-        for sink in &self.sinks {
-            for message in sink.compose(&news) {
-                let (id, topic, payload) = (message.key, message.topic.to_string(), Json::of(&message.payload)?);
-                let (merit, gist) = (message.merit, message.gist);
-                step.post(NewDelivery { id, sink: &sink.name, topic, payload, merit, gist }).await?;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Case<'_> {
@@ -104,12 +78,26 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn conclusion(&self, explanation: Option<&Explanation>) -> store::Result<Conclusion> {
+    fn audience(&self) -> Audience {
+        let Located { trigger, ids_by_sink, .. } = &self.located;
+        let involved = self.report.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
+        let services = (trigger.clues.services.iter().chain(self.scope.agent_names(&trigger.clues)))
+            .chain(involved.filter_map(|call| call.service.as_ref()));
+        let mut services: Vec<String> = services.cloned().collect();
+        services.dedup();
+        Audience {
+            incident: trigger.incident.clone(),
+            ids_by_sink: ids_by_sink.clone(),
+            noticed_at: self.window.anchor,
+            services,
+        }
+    }
+
+    fn conclusion(&self, audience: &Audience, explanation: Option<&Explanation>) -> store::Result<Conclusion<'_>> {
         let Self { located, scope, window, report, .. } = self;
         Ok(Conclusion {
-            verdict: report.verdict.to_string(),
-            severity: report.worst_severity().map(|severity| severity.to_string()),
-            report: Json::of(report)?,
+            report,
+            audience: Json::of(audience)?,
             evidence: Json::of(&kept_calls(report, &self.history))?,
             provenance: json!({
                 "incident": located.trigger.incident,
@@ -137,8 +125,12 @@ async fn record_attempt(attempt: &Attempt, step: &mut Step<'_>) -> store::Result
 
 fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<ReviewRequest> {
     let about = |finding_id: &str, cause, reason| ReviewRequest { cause, finding_id: Some(finding_id.into()), reason };
-    let high = report.active_findings().filter(|finding| finding.severity == Severity::High);
-    let high = high.map(|finding| about(&finding.finding_id, ReviewCause::HighSeverity, finding.title()));
+    let high = report
+        .active_findings()
+        .filter(|finding| finding.severity == Severity::High && report.review_of(finding).is_none());
+    let high = high.map(|finding| {
+        about(&finding.finding_id, ReviewCause::HighSeverity, format!("{}. {}", finding.title(), finding.summary))
+    });
 
     let failure = explanation.filter(|run| run.outcome == Outcome::Failed).and_then(Explanation::review);
     let failure = failure.map(|reason| ReviewRequest { cause: ReviewCause::ModelFailed, finding_id: None, reason });

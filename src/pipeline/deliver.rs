@@ -47,8 +47,10 @@ impl Job for Deliver {
             Ok(remote_id) => {
                 tracing::info!("delivered");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Delivered);
-                let elapsed = clock.now() - DateTime::from(delivery.triggered_at);
-                metrics.note_arrived(&sink.name, elapsed.to_std().unwrap_or_default());
+                if let Some(since) = delivery.awaited_since {
+                    metrics
+                        .note_arrived(&sink.name, (clock.now() - DateTime::from(since)).to_std().unwrap_or_default());
+                }
                 return step.delivered(&delivery, remote_id.as_deref()).await;
             }
             Err(failure) => failure,

@@ -2,6 +2,7 @@
 //!
 //! No job sleeps. One that has to wait, for late spans or for a vendor, writes a due time and ends.
 
+mod announce;
 mod backoff;
 mod conclude;
 mod deliver;
@@ -14,6 +15,7 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::announce::Retell;
 use self::deliver::Deliver;
 use self::investigate::Investigate;
 use self::scope::Scopes;
@@ -78,7 +80,9 @@ impl Pipeline {
         if let Some(age) = self.erase_after {
             workers.erase_older_than(age);
         }
-        workers.staff(Lane::investigations(), self.redacting_like(store).investigate(store));
+        let pipeline = self.redacting_like(store);
+        workers.staff(Lane::investigations(), pipeline.investigate(store));
+        workers.staff(Lane::retellings(), Retell { pipeline, store: store.clone() });
         workers
     }
 

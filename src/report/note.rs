@@ -27,11 +27,13 @@ pub(crate) struct Note {
 
 impl Note {
     pub(crate) fn new(report: &Report, key: Option<&str>, link: Option<&str>) -> Self {
-        let first = report.active_findings().next().filter(|first| first.relevance == Relevance::Linked);
+        let linked = report.active_findings().filter(|finding| finding.relevance == Relevance::Linked);
+        let first = linked.min_by_key(|finding| report.is_rejected(finding));
         let blind_spot = report.coverage.gaps.iter().find(|gap| gap.inconclusive).filter(|_| first.is_none());
-        let note = first.map_or_else(|| Self::without_finding(report, blind_spot), Self::of_finding);
+        let note =
+            first.map_or_else(|| Self::without_finding(report, blind_spot), |first| Self::of_finding(report, first));
         let note = Self {
-            other_findings: other_findings(report, usize::from(first.is_some())),
+            other_findings: other_findings(report, first),
             coverage: coverage(report, first, blind_spot),
             link: link.map(str::to_owned),
             ..note
@@ -39,20 +41,28 @@ impl Note {
         key.into_iter().fold(note, Self::marked)
     }
 
-    fn of_finding(finding: &Finding) -> Self {
+    pub(crate) fn headline(report: &Report) -> String {
+        Self::new(report, None, None).headline
+    }
+
+    fn of_finding(report: &Report, finding: &Finding) -> Self {
+        let ((summary, fix), review) = (report.words_for(finding), report.review_of(finding));
+        let review = review.map(|review| sentence(&review.sentence()));
+        if report.is_rejected(finding) {
+            let headline = format!("Rejected in review: {}", finding.title());
+            return Self { headline, lead: review, calls: phrases::call_table(finding), ..Self::default() };
+        }
         let by_model = finding.explained_by != "detector";
         let account = || sentence(&format!("{} {}", finding.observed_behavior, finding.impact_assessment));
-        let fix = sentence(&finding.recommendation);
+        let label = if by_model && fix == finding.recommendation { "Its suggested fix" } else { "Fix" };
+        let advice = review.unwrap_or_else(|| "Review the evidence before repairing data.".into());
         Self {
             headline: finding.title(),
-            lead: Some(sentence(&finding.summary)),
+            lead: Some(sentence(summary)),
             calls: phrases::call_table(finding),
             explanation: by_model
                 .then(|| format!("Explained by {}: {}", one_line(&finding.explained_by, 60), account())),
-            fix: Some(format!(
-                "{}: {fix} Review the evidence before repairing data.",
-                if by_model { "Its suggested fix" } else { "Fix" }
-            )),
+            fix: Some(format!("{label}: {} {advice}", sentence(fix))),
             ..Self::default()
         }
     }
@@ -132,14 +142,16 @@ fn sentence(text: &str) -> String {
     one_line(text, MAX_SENTENCE_CHARS)
 }
 
-fn other_findings(report: &Report, already_told: usize) -> Vec<String> {
-    let others = || report.active_findings().skip(already_told);
+fn other_findings(report: &Report, first: Option<&Finding>) -> Vec<String> {
+    let others = || report.active_findings().filter(|finding| first.is_none_or(|first| !std::ptr::eq(first, *finding)));
     let line = |finding: &Finding| {
-        format!("- {}{}", finding.title(), if finding.relevance == Relevance::Background { ", nearby" } else { "" })
+        let place = if finding.relevance == Relevance::Background { ", nearby" } else { "" };
+        let review = report.review_of(finding).map(|review| format!(", {}ed in review", review.decision.name()));
+        format!("- {}{place}{}", finding.title(), review.unwrap_or_default())
     };
     let number = others().count();
     let heading = (number > 0)
-        .then(|| format!("Also found: {}.", count(number, if already_told > 0 { "more finding" } else { "finding" })));
+        .then(|| format!("Also found: {}.", count(number, if first.is_some() { "more finding" } else { "finding" })));
     let rest = (number > MAX_OTHER_FINDINGS).then(|| format!("- and {} more", number - MAX_OTHER_FINDINGS));
     heading.into_iter().chain(others().take(MAX_OTHER_FINDINGS).map(line)).chain(rest).collect()
 }

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Evidence, Finding, InvolvedCall, Report, Severity};
+use super::{Evidence, Finding, InvolvedCall, Report, Review, Severity};
 use crate::trace::text::one_line;
 
 const OCSF_VERSION: &str = "1.8.0";
+const UPDATE: u8 = 2;
 
 /// Splunk cuts an event at 10,000 bytes, which leaves it no longer JSON.
 const MAX_NAME_CHARS: usize = 256;
@@ -18,7 +19,14 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         Severity::High => (4, "High"),
     };
     let (confidence_id, confidence) = if finding.evidence == Evidence::Proven { (3, "High") } else { (2, "Medium") };
-    let (status_id, status) = if finding.suppressed.is_some() { (3, "Suppressed") } else { (1, "New") };
+    let (review, is_dismissed) =
+        (report.review_of(finding), finding.suppressed.is_some() || report.is_rejected(finding));
+    let (status_id, status) = match review {
+        _ if is_dismissed => (3, "Suppressed"),
+        Some(_) => (2, "In Progress"),
+        None => (1, "New"),
+    };
+    let (summary, fix) = report.words_for(finding);
     let calls = &finding.tool_calls_involved;
     let times = || {
         calls.iter().flat_map(|call| [call.timestamp, call.end_timestamp]).flatten().map(|time| time.timestamp_millis())
@@ -39,7 +47,8 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         "severity_id": severity_id, "severity": severity,
         "confidence_id": confidence_id, "confidence": confidence,
         "status_id": status_id, "status": status,
-        "is_alert": finding.severity == Severity::High && finding.suppressed.is_none(),
+        "is_alert": finding.severity == Severity::High && !is_dismissed,
+        "comment": review.map(Review::sentence),
         "message": finding.title(),
         "metadata": {
             "version": OCSF_VERSION,
@@ -50,7 +59,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         "finding_info": {
             "uid": finding.finding_id,
             "title": finding.title(),
-            "desc": finding.summary,
+            "desc": summary,
             "types": ["Tool-call race"],
             "data_sources": report.coverage.sources,
             "created_time": now,
@@ -64,7 +73,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         },
         "evidences": calls.iter().map(evidence).collect::<Value>(),
         "resources": std::iter::once(target).chain(actors).collect::<Value>(),
-        "remediation": {"desc": finding.recommendation},
+        "remediation": {"desc": fix},
         "unmapped": {
             "fingerprint": finding.fingerprint,
             "evidence": finding.evidence,
@@ -73,8 +82,24 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
             "related_kinds": finding.related_kinds,
             "inferred": finding.inferred,
             "explained_by": finding.explained_by,
+            "decision": review.map(|review| review.decision),
         },
     }))
+}
+
+/// Makes a reviewed finding's event into the news of that review.
+pub(crate) fn as_update(mut event: Value, review: &Review) -> Value {
+    event["activity_id"] = UPDATE.into();
+    event["activity_name"] = "Update".into();
+    event["type_uid"] = 200_402.into();
+    event["type_name"] = "Detection Finding: Update".into();
+    event["time"] = review.decided_at.timestamp_millis().into();
+    event["is_alert"] = false.into();
+    event
+}
+
+pub(crate) fn is_update(event: &Value) -> bool {
+    event["activity_id"] == UPDATE
 }
 
 /// Keys and their types are fixed, since a SIEM's index keeps the first type that it sees for each.

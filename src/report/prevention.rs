@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Finding, Kind};
+use super::{Finding, KeptCalls, Kind};
 use crate::manifest::{Manifest, Signatures, draft};
 use crate::trace::Recording;
 use crate::trace::text::one_line;
@@ -23,13 +23,12 @@ pub(crate) struct Prevention {
 }
 
 impl Prevention {
-    /// `calls` are those that were kept with the finding.
-    pub(crate) fn of(finding: &Finding, calls: &[Value], reason: Option<&str>) -> Self {
+    pub(crate) fn of(finding: &Finding, calls: &KeptCalls, reason: Option<&str>) -> Self {
         let reason = toml::Value::from(one_line(reason.unwrap_or("Rejected in review"), MAX_REASON_CHARS));
         Self {
             suppress: format!("[[suppress]]\nfingerprint = \"{}\"\nreason = {reason}\n", finding.fingerprint),
             setting: setting(finding),
-            guesses: guesses(calls).filter(|_| finding.inferred),
+            guesses: calls.get(&finding.finding_id).filter(|_| finding.inferred).and_then(|calls| guesses(calls)),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What a person decided about a finding. It is kept beside the finding, which never changes.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +37,6 @@ pub(crate) struct Words {
 }
 
 impl Decision {
-    pub(crate) const ALL: [Self; 3] = [Self::Accept, Self::Edit, Self::Reject];
-
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Accept => "accept",
@@ -60,6 +60,10 @@ impl Review {
 }
 
 impl Report {
+    pub(crate) fn with_reviews(self, reviews: BTreeMap<String, Review>) -> Self {
+        Self { reviews, ..self }
+    }
+
     /// The latest decision on a finding.
     pub(crate) fn review_of(&self, finding: &Finding) -> Option<&Review> {
         self.reviews.get(&finding.finding_id)

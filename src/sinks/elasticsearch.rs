@@ -1,6 +1,6 @@
 //! OCSF findings as documents in Elasticsearch or OpenSearch.
 
-use chrono::SecondsFormat;
+use chrono::{DateTime, SecondsFormat};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -67,10 +67,12 @@ struct Outcome {
 
 impl Adapter for Cluster {
     fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let time = telling.news.report.analysis_timestamp.to_rfc3339_opts(SecondsFormat::Millis, true);
         let mut messages = telling.ocsf_messages();
         // Data streams need it, although OCSF has no such attribute.
-        messages.iter_mut().for_each(|message| message.payload["@timestamp"] = time.as_str().into());
+        for Message { payload, .. } in &mut messages {
+            let time = payload["time"].as_i64().and_then(DateTime::from_timestamp_millis).unwrap_or_default();
+            payload["@timestamp"] = time.to_rfc3339_opts(SecondsFormat::Millis, true).into();
+        }
         messages
     }
 

@@ -215,7 +215,9 @@ impl Sink {
         let min_severity = self.routing.min_severity(self.audience);
         let wanted = news.topics().filter(|topic| topics.contains(topic) && self.routing.serves(news.services));
         let tellings = wanted.filter_map(|topic| Telling::new(news, &self.name, topic, min_severity));
-        tellings.flat_map(|telling| self.adapter.compose(&telling)).collect()
+        let messages = tellings.flat_map(|telling| self.adapter.compose(&telling));
+        // What cannot be brought up to date is not said again.
+        messages.filter(|message| !(news.is_retelling && message.gist.is_empty())).collect()
     }
 
     /// Makes one attempt to deliver a message.

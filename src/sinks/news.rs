@@ -25,6 +25,8 @@ pub struct News<'a> {
     pub link: Option<&'a str>,
     /// Why a person should review the model's part. A HIGH finding is announced as a finding, which is enough.
     pub concern: Option<&'a str>,
+    /// It has been told before, and only its reviews are new.
+    pub is_retelling: bool,
 }
 
 impl News<'_> {
@@ -108,7 +110,8 @@ impl<'a> Telling<'a> {
     /// A message that a better result for the same incident will edit.
     pub fn editable(&self, key: String, payload: Value) -> Message {
         let merit = self.gravity().unwrap_or((self.news.report.verdict != Verdict::Inconclusive).into());
-        let gist = digest(self.findings.iter().map(|finding| finding.finding_id.as_str()));
+        let reviews = self.findings.iter().filter_map(|finding| Some(&*self.news.report.review_of(finding)?.id));
+        let gist = digest(self.findings.iter().map(|finding| finding.finding_id.as_str()).chain(reviews));
         Message { key, topic: self.topic, payload, merit, gist }
     }
 
@@ -135,13 +138,20 @@ impl<'a> Telling<'a> {
         Some(2 + 3 * i64::from(lead.relevance == Relevance::Linked) + lead.severity as i64)
     }
 
-    /// An OCSF event for each finding, once for each incident.
+    /// An OCSF event for each finding, once for each incident, and an update for each decision on it after that.
     pub fn ocsf_messages(&self) -> Vec<Message> {
-        let incident = self.news.incident.to_string();
+        let (report, incident) = (self.news.report, self.news.incident.to_string());
         let message = |finding: &&Finding| {
-            let key = digest([self.sink, &incident, &finding.finding_id]);
-            let event = ocsf::event(self.news.report, finding, &key, &incident, self.news.link);
-            Message::once(key, self.topic, event)
+            let review = report.review_of(finding).filter(|_| self.news.is_retelling);
+            let key = digest([self.sink, &incident, &finding.finding_id].into_iter().chain(review.map(|it| &*it.id)));
+            let event = ocsf::event(report, finding, &key, &incident, self.news.link);
+            match review {
+                Some(review) => Message {
+                    gist: review.id.clone(),
+                    ..Message::once(key, self.topic, ocsf::as_update(event, review))
+                },
+                None => Message::once(key, self.topic, event),
+            }
         };
         self.findings.iter().map(message).collect()
     }

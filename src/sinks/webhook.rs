@@ -10,6 +10,7 @@ use super::routing::Audience;
 use super::signing::{Keys, StandardKey, standard_parts};
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
 use crate::http::{Api, BaseUrl, Failure, Reason};
+use crate::report::ocsf;
 
 const MAX_NOTE_BYTES: usize = 4000;
 
@@ -43,7 +44,10 @@ impl Adapter for Webhook {
         let (news, topic) = (telling.news, telling.topic);
         let envelope = |kind: &str, data: Value| json!({ "type": kind, "timestamp": news.report.analysis_timestamp, "data": data });
         if topic == Topic::Findings {
-            let wrap = |message: Message| Message { payload: envelope("finding.created", message.payload), ..message };
+            let wrap = |message: Message| {
+                let kind = if ocsf::is_update(&message.payload) { "finding.updated" } else { "finding.created" };
+                Message { payload: envelope(kind, message.payload), ..message }
+            };
             return telling.ocsf_messages().into_iter().map(wrap).collect();
         }
         let kind = format!("investigation.{topic}");

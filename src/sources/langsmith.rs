@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
-use super::{Connect, Found, Link, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Reply, Request, Secret};
 
 /// A run has only the fields that are asked for.
@@ -76,6 +76,14 @@ impl Connect for Settings {
         Profile {
             projects: Some(self.projects.clone()),
             ..Profile::new("LangSmith", 40, Duration::from_secs(15), access)
+        }
+    }
+
+    fn usual_link(&self) -> Option<LinkTemplate> {
+        let run = format!("o/{}/projects/p/{{project_id}}/r/{{span_id}}", self.workspace_id.as_deref().unwrap_or("-"));
+        match self.url.host().strip_suffix("api.smith.langchain.com") {
+            Some(region) => Some(LinkTemplate::at(&format!("{region}smith.langchain.com"), &run)),
+            None => LinkTemplate::below(&self.url.without_suffix("/api/v1").without_suffix("/api"), &run),
         }
     }
 

@@ -6,6 +6,7 @@
 mod conventions;
 mod datadog;
 mod langsmith;
+mod link;
 mod paging;
 mod phoenix;
 mod search;
@@ -19,8 +20,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+pub use self::link::LinkTemplate;
+pub use self::search::{Found, Hit, Search, Target, Window};
 use crate::http::{Api, BaseUrl, Budget, Client, Failure};
-pub use search::{Found, Hit, Search, Target, Window};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Above Datadog's own cap of 50 MB a page.
@@ -47,8 +49,19 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// Where a person can see a span: a URL with `{trace_id}` and `{span_id}`. The default suits the vendor.
+    #[schemars(with = "Option<String>")]
+    link: Option<LinkTemplate>,
     #[serde(flatten)]
     vendor: Vendor,
+}
+
+impl Settings {
+    /// The vendor's name and where it shows a span, if it does.
+    pub fn link(&self) -> Option<(&'static str, LinkTemplate)> {
+        let connector = self.vendor.connector();
+        Some((connector.profile().name, self.link.clone().or_else(|| connector.usual_link())?))
+    }
 }
 
 /// The stores that `type` can name.
@@ -93,6 +106,7 @@ impl Profile {
 /// A vendor's settings.
 trait Connect {
     fn profile(&self) -> Profile;
+    fn usual_link(&self) -> Option<LinkTemplate>;
     fn connect(&self, link: &Link<'_>) -> Box<dyn Store>;
 }
 

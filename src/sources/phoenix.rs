@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::conventions::{ARGUMENT_KEYS, otel_trace_id};
 use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
-use super::{Connect, Found, Link, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
 use crate::http::{Api, Auth, BaseUrl, Failure, Secret};
 
 const PAGE_SIZE: usize = 1000;
@@ -51,6 +51,10 @@ impl Connect for Settings {
             projects: Some(self.projects.clone()),
             ..Profile::new("Phoenix", 3000, Duration::from_secs(5), access)
         }
+    }
+
+    fn usual_link(&self) -> Option<LinkTemplate> {
+        LinkTemplate::below(&self.url.without_suffix("/v1"), "redirects/spans/{span_id}")
     }
 
     fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {

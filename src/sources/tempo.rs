@@ -8,10 +8,11 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES, otel_trace_id};
 use super::search::{any_of, quoted};
-use super::{Connect, Found, Hit, Link, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{Connect, Found, Hit, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Request, Secret};
 
 /// Grafana Tempo.
@@ -53,6 +54,16 @@ impl Connect for Settings {
         let access = "Check `token`, and `tenant` if Tempo has several. In Grafana Cloud `user` is the Traces \
             instance's id, the token needs traces:read, and `url` must be your own stack's region.";
         Profile::new("Tempo", 3000, Duration::from_secs(30), access)
+    }
+
+    fn usual_link(&self) -> Option<LinkTemplate> {
+        let uid = self.0.datasource.as_ref()?;
+        let query = json!({ "refId": "A", "queryType": "traceql", "query": "{trace_id}" });
+        let pane =
+            json!({ "datasource": uid, "queries": [query], "panelsState": { "trace": { "spanId": "{span_id}" } } });
+        let panes: String = url::form_urlencoded::byte_serialize(json!({ "a": pane }).to_string().as_bytes()).collect();
+        let panes = panes.replace("%7Btrace_id%7D", "{trace_id}").replace("%7Bspan_id%7D", "{span_id}");
+        LinkTemplate::below(&self.0.url, &format!("explore?schemaVersion=1&panes={panes}"))
     }
 
     fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {

@@ -1,6 +1,6 @@
 //! The append-only audit log, and the documents that it points at.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::AnyConnection;
@@ -88,7 +88,8 @@ pub struct AuditRow {
 }
 
 /// Which rows to read.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct AuditFilter {
     pub investigation: Option<String>,
     /// Only rows whose `sequence` is greater.
@@ -96,6 +97,16 @@ pub struct AuditFilter {
 }
 
 impl Store {
+    /// An investigation's last few hundred rows, oldest first, without their documents.
+    pub async fn audit_trail(&self, investigation: &str) -> Result<Vec<AuditRow>> {
+        let query = sqlx::query_as(
+            "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256,
+                    CAST(NULL AS TEXT) AS document
+             FROM audit WHERE investigation_id = $1 ORDER BY sequence DESC LIMIT $2",
+        );
+        Ok(query.bind(investigation).bind(PAGE).fetch_all(&self.pools.readers).await?.into_iter().rev().collect())
+    }
+
     /// The next few hundred rows, oldest first.
     pub async fn audit_page(&self, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
         let mut query = sqlx::query_as(sqlx::AssertSqlSafe(format!(

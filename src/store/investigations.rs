@@ -3,10 +3,11 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::{Value, json};
-use uuid::Uuid;
+use sqlx::AssertSqlSafe;
 
 use super::audit::keep;
 use super::{AuditEvent, Json, Result, Step, Store, Timestamp};
+use crate::report::{Note, Report};
 
 /// An investigation, as the API lists it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -20,6 +21,8 @@ pub struct Investigation {
     pub service: Option<String>,
     verdict: Option<String>,
     severity: Option<String>,
+    /// The first line of its note.
+    headline: Option<String>,
     created_at: Timestamp,
     updated_at: Timestamp,
     /// When retention erased its trigger, title, report and evidence.
@@ -45,14 +48,15 @@ pub struct Documents {
     pub trigger: Json,
     pub report: Option<Json>,
     pub evidence: Option<Json>,
+    #[serde(skip)]
+    pub audience: Option<Json>,
 }
 
 /// What a finished investigation found.
-pub struct Conclusion {
-    pub verdict: String,
-    /// That of the worst finding.
-    pub severity: Option<String>,
-    pub report: Json,
+pub struct Conclusion<'a> {
+    pub report: &'a Report,
+    /// Whom to tell again, if a finding is reviewed.
+    pub audience: Json,
     /// The calls behind the findings, which the trace store will drop in a few weeks.
     pub evidence: Json,
     /// What went into the report, for the audit log.
@@ -60,28 +64,15 @@ pub struct Conclusion {
 }
 
 // `running` is never stored, so that no crash can leave it behind.
-macro_rules! select_investigations {
-    ($rest:literal) => {
-        concat!(
-            "SELECT i.id, CASE WHEN j.lease IS NOT NULL AND j.due_at > $1 THEN 'running' ELSE i.state END AS state,
-                    reason, sender, title, service, verdict, severity, created_at, updated_at, erased_at
-             FROM investigations i LEFT JOIN jobs j ON j.id = i.id ",
-            $rest
-        )
-    };
-}
+pub(super) const SELECT_INVESTIGATIONS: &str = "
+    SELECT i.id, CASE WHEN state = 'queued' AND lease IS NOT NULL AND due_at > $1 THEN 'running' ELSE state END AS state,
+           reason, sender, title, service, verdict, severity, headline, created_at, updated_at, erased_at
+    FROM investigations i LEFT JOIN jobs j ON j.id = i.id";
 
 impl Store {
     pub async fn investigation(&self, id: &str) -> Result<Option<Investigation>> {
-        let query = sqlx::query_as(select_investigations!("WHERE i.id = $2"));
+        let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT_INVESTIGATIONS} WHERE i.id = $2")));
         Ok(query.bind(self.now()).bind(id).fetch_optional(&self.pools.readers).await?)
-    }
-
-    /// Up to `limit` investigations that are older than the one called `before`, newest first.
-    pub async fn investigations(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
-        let query = sqlx::query_as(select_investigations!("WHERE i.id < $2 ORDER BY i.id DESC LIMIT $3"));
-        let query = query.bind(self.now()).bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
-        Ok(query.fetch_all(&self.pools.readers).await?)
     }
 
     /// The trigger of an investigation that exists, and when it arrived. It is redacted unless we took it in.
@@ -94,7 +85,7 @@ impl Store {
     /// The documents of an investigation that exists.
     pub async fn documents(&self, id: &str) -> Result<Documents> {
         let query = sqlx::query_as(
-            r#"SELECT trigger_json AS "trigger", r.body AS report, e.body AS evidence FROM investigations
+            r#"SELECT trigger_json AS "trigger", r.body AS report, e.body AS evidence, audience FROM investigations
                LEFT JOIN documents r ON r.hash = report LEFT JOIN documents e ON e.hash = evidence WHERE id = $1"#,
         );
         Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
@@ -113,6 +104,7 @@ impl Step<'_> {
     pub async fn skip_investigation(&mut self, reason: &str) -> Result<()> {
         let reason = &*self.store.redacted(reason);
         self.set_state("skipped", Some(reason)).await?;
+        self.tag("skipped").await?;
         self.audit(AuditEvent::new("skipped", json!({ "reason": reason }))).await
     }
 
@@ -120,23 +112,31 @@ impl Step<'_> {
     pub async fn fail_investigation(&mut self, reason: &str) -> Result<()> {
         let reason = &*self.store.redacted(reason);
         self.set_state("failed", Some(reason)).await?;
+        self.tag("failed").await?;
         self.audit(AuditEvent::new("failed", json!({ "reason": reason }))).await
     }
 
     /// Records the report.
-    pub async fn conclude_investigation(&mut self, conclusion: Conclusion) -> Result<()> {
-        let report = keep(&mut self.transaction, &conclusion.report, self.now).await?;
-        let evidence = keep(&mut self.transaction, &conclusion.evidence, self.now).await?;
-        sqlx::query("UPDATE investigations SET verdict = $1, severity = $2, report = $3, evidence = $4 WHERE id = $5")
-            .bind(conclusion.verdict)
-            .bind(conclusion.severity)
-            .bind(report)
-            .bind(evidence)
-            .bind(&self.lease.id)
-            .execute(&mut *self.transaction)
-            .await?;
+    pub async fn conclude_investigation(&mut self, conclusion: Conclusion<'_>) -> Result<()> {
+        let Conclusion { report, audience, evidence, provenance } = conclusion;
+        let document = Json::of(report)?;
+        sqlx::query(
+            "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, report = $4, evidence = $5, audience = $6
+             WHERE id = $7",
+        )
+        .bind(report.verdict.to_string())
+        .bind(report.worst_severity().map(|severity| severity.to_string()))
+        .bind(Note::headline(report))
+        .bind(keep(&mut self.transaction, &document, self.now).await?)
+        .bind(keep(&mut self.transaction, &evidence, self.now).await?)
+        .bind(audience)
+        .bind(&self.lease.id)
+        .execute(&mut *self.transaction)
+        .await?;
         self.set_state("done", None).await?;
-        self.audit(AuditEvent::new("reported", conclusion.provenance).with_document(conclusion.report)).await
+        self.tag_report(report).await?;
+        self.record_sightings(&report.findings).await?;
+        self.audit(AuditEvent::new("reported", provenance).with_document(document)).await
     }
 
     async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {

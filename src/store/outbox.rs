@@ -18,6 +18,8 @@ pub struct NewDelivery<'a> {
     pub merit: i64,
     /// or one of the same merit and another gist.
     pub gist: String,
+    /// It comes long after the trigger by design, so it does not count in the time to a note.
+    pub is_late: bool,
 }
 
 /// A message, as its sink's worker needs it.
@@ -29,8 +31,8 @@ pub struct Delivery {
     revision: i64,
     /// Attempts whose outcome was recorded, at any revision.
     pub attempts: i64,
-    /// When its investigation's trigger arrived.
-    pub triggered_at: Timestamp,
+    /// When the trigger arrived, if somebody has been waiting since.
+    pub awaited_since: Option<Timestamp>,
 }
 
 /// How far a message has got, as the API shows it.
@@ -51,8 +53,7 @@ impl Store {
     /// A delivery that exists.
     pub async fn delivery(&self, id: &str) -> Result<Delivery> {
         let query = sqlx::query_as(
-            "SELECT investigation_id, sink, body AS payload, revision, attempts,
-                    (SELECT created_at FROM investigations i WHERE i.id = investigation_id) AS triggered_at
+            "SELECT investigation_id, sink, body AS payload, revision, attempts, awaited_since
              FROM deliveries JOIN documents ON hash = deliveries.payload WHERE id = $1",
         );
         Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
@@ -82,11 +83,11 @@ impl Step<'_> {
     pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
         let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
         let written = sqlx::query(
-            "INSERT INTO deliveries (id, investigation_id, sink, topic, payload, merit, gist, state, updated_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', $8)
+            "INSERT INTO deliveries (id, investigation_id, sink, topic, payload, merit, gist, state, updated_at, awaited_since)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', $8, (SELECT created_at FROM investigations WHERE id = $9))
              ON CONFLICT (id) DO UPDATE
              SET investigation_id = $2, topic = $4, payload = $5, merit = $6, gist = $7, updated_at = $8,
-                 revision = deliveries.revision + 1, state = 'queued', reason = NULL
+                 revision = deliveries.revision + 1, state = 'queued', reason = NULL, awaited_since = excluded.awaited_since
              WHERE deliveries.merit < $6
                 OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')",
         )
@@ -96,12 +97,13 @@ impl Step<'_> {
         .bind(new.topic)
         .bind(payload)
         .bind(new.merit)
-        .bind(new.gist)
-        .bind(self.now)
+        .bind(new.gist).bind(self.now).bind((!new.is_late).then_some(&self.lease.id))
         .execute(&mut *self.transaction)
         .await?;
 
-        let link = sqlx::query("INSERT INTO investigation_deliveries VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        let link = sqlx::query(
+            "INSERT INTO investigation_deliveries (investigation_id, delivery_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        );
         link.bind(&self.lease.id).bind(&new.id).execute(&mut *self.transaction).await?;
 
         if written.rows_affected() == 0 {

@@ -18,15 +18,23 @@ pub fn random_key() -> String {
 }
 
 impl Store {
-    /// The database's own key, which the first process to ask generates.
     pub async fn redaction_key(&self) -> Result<String> {
+        self.generated_key("redaction").await
+    }
+
+    pub async fn session_key(&self) -> Result<String> {
+        self.generated_key("sessions").await
+    }
+
+    /// A key of the database's own, which the first process to ask generates.
+    async fn generated_key(&self, name: &str) -> Result<String> {
         // The idle update makes every later asker get the first one's key.
         let query = sqlx::query_scalar(
-            "INSERT INTO generated_keys (name, value) VALUES ('redaction', $1)
+            "INSERT INTO generated_keys (name, value) VALUES ($1, $2)
              ON CONFLICT (name) DO UPDATE SET value = generated_keys.value RETURNING value",
         );
         let mut transaction = self.pools.writer.begin().await?;
-        let key = query.bind(random_key()).fetch_one(&mut *transaction).await?;
+        let key = query.bind(name).bind(random_key()).fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(key)
     }

@@ -28,6 +28,10 @@ impl Lane {
         Self("investigations".into())
     }
 
+    pub fn retellings() -> Self {
+        Self("retellings".into())
+    }
+
     /// It has no jobs, only a bell.
     pub fn retention() -> Self {
         Self("retention".into())
@@ -184,6 +188,17 @@ pub(super) async fn enqueue(connection: &mut AnyConnection, id: &str, lane: &Lan
         sqlx::query("INSERT INTO jobs (id, lane, due_at, origin) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING");
     insert.bind(id).bind(lane).bind(now).bind(telemetry::trace_parent()).execute(connection).await?;
     Ok(())
+}
+
+/// Makes a job due at once. A worker that is on it loses its lease, since what it has read is out of date.
+pub(super) async fn enqueue_afresh(
+    connection: &mut AnyConnection,
+    id: &str,
+    lane: &Lane,
+    now: Timestamp,
+) -> Result<()> {
+    sqlx::query("DELETE FROM jobs WHERE id = $1 AND lane = $2").bind(id).bind(lane).execute(&mut *connection).await?;
+    enqueue(connection, id, lane, now).await
 }
 
 /// What one run of a job writes. Nothing is stored until the step says what becomes of the job.

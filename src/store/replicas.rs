@@ -12,7 +12,9 @@ impl Store {
         if !self.pools.is_shared {
             return Ok(1);
         }
-        let present = sqlx::query("INSERT INTO replicas VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen_at = $2");
+        let present = sqlx::query(
+            "INSERT INTO replicas (id, seen_at) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen_at = $2",
+        );
         present.bind(replica).bind(self.now()).execute(&self.pools.writer).await?;
         let absent = sqlx::query("DELETE FROM replicas WHERE seen_at < $1");
         absent.bind(Timestamp::from(self.clock.now() - ROLL_CALL_INTERVAL * 3)).execute(&self.pools.writer).await?;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::listing::untag;
 use super::queue::enqueue;
 use super::{AuditEvent, Lane, Result, Store};
 
@@ -17,7 +18,7 @@ pub struct Requeued {
 impl Store {
     /// Queues all that has failed and has not been erased; or, given an id, only that delivery, or that investigation
     /// and its deliveries.
-    pub async fn requeue(&self, id: Option<&str>) -> Result<Vec<Requeued>> {
+    pub async fn requeue(&self, id: Option<&str>, by: &str) -> Result<Vec<Requeued>> {
         let (mut transaction, now, id) = (self.pools.writer.begin().await?, self.now(), id.unwrap_or_default());
         let mut requeued: Vec<Requeued> = Vec::new();
         for update in [
@@ -33,8 +34,11 @@ impl Store {
         }
         for Requeued { id, investigation_id, sink } in &requeued {
             let (lane, detail) = match sink {
-                Some(sink) => (Lane::of_sink(sink), json!({ "delivery_id": id, "sink": sink })),
-                None => (Lane::investigations(), json!({})),
+                Some(sink) => (Lane::of_sink(sink), json!({ "delivery_id": id, "sink": sink, "by": by })),
+                None => {
+                    untag(&mut transaction, id, "failed").await?;
+                    (Lane::investigations(), json!({ "by": by }))
+                }
             };
             enqueue(&mut transaction, id, &lane, now).await?;
             AuditEvent::new("requeued", detail).append(&mut transaction, investigation_id, now).await?;

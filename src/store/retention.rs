@@ -28,7 +28,9 @@ impl Store {
     async fn erase_investigations(&self, cutoff: Timestamp) -> Result<u64> {
         let (mut transaction, now) = (self.pools.writer.begin().await?, self.now());
         let erase = sqlx::query_scalar(
-            "UPDATE investigations SET erased_at = $1, trigger_json = 'null', title = NULL, report = NULL, evidence = NULL
+            "UPDATE investigations
+             SET erased_at = $1, trigger_json = 'null', title = NULL, headline = NULL, report = NULL, evidence = NULL,
+                 audience = NULL
              WHERE id IN (SELECT id FROM investigations
                           WHERE erased_at IS NULL AND updated_at < $2 AND state <> 'queued' LIMIT $3)
                AND erased_at IS NULL
@@ -36,8 +38,10 @@ impl Store {
         );
         let ids: Vec<String> = erase.bind(now).bind(cutoff).bind(BATCH).fetch_all(&mut *transaction).await?;
         for id in &ids {
-            let reasons = sqlx::query("UPDATE reviews SET reason = 'erased' WHERE investigation_id = $1");
-            reasons.bind(id).execute(&mut *transaction).await?;
+            let reasons = sqlx::query(
+                "UPDATE reviews SET reason = 'erased', closed_at = COALESCE(closed_at, $2) WHERE investigation_id = $1",
+            );
+            reasons.bind(id).bind(now).execute(&mut *transaction).await?;
             AuditEvent::new("erased", json!({ "older_than": cutoff })).append(&mut transaction, id, now).await?;
         }
         transaction.commit().await?;

@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 use serde_json::json;
+use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::{AuditEvent, Result, Step, Store, Timestamp};
+
+const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requested_at, closed_at";
 
 /// What sends a result to review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,30 +38,63 @@ pub struct ReviewRequest {
 
 /// A stored request, as the API shows it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
-pub struct Review {
-    id: String,
+pub struct StoredRequest {
+    pub id: String,
+    pub investigation_id: String,
     cause: String,
-    finding_id: Option<String>,
-    pub reason: String,
+    pub finding_id: Option<String>,
+    reason: String,
     requested_at: Timestamp,
+    closed_at: Option<Timestamp>,
+}
+
+/// An open request, with what tells it from the others in the queue.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct QueuedRequest {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub request: StoredRequest,
+    title: Option<String>,
+    service: Option<String>,
 }
 
 impl Store {
-    pub async fn reviews_of(&self, investigation: &str) -> Result<Vec<Review>> {
-        let query = sqlx::query_as(
-            "SELECT id, cause, finding_id, reason, requested_at FROM reviews WHERE investigation_id = $1 ORDER BY id",
-        );
+    pub async fn review_request(&self, id: &str) -> Result<Option<StoredRequest>> {
+        Ok(sqlx::query_as(AssertSqlSafe(format!("SELECT {COLUMNS} FROM reviews r WHERE id = $1")))
+            .bind(id)
+            .fetch_optional(&self.pools.readers)
+            .await?)
+    }
+
+    /// Its own, and those that another investigation made first about the same findings.
+    pub async fn reviews_of(&self, investigation: &str) -> Result<Vec<StoredRequest>> {
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT {COLUMNS} FROM reviews r WHERE investigation_id = $1
+             UNION SELECT {COLUMNS} FROM reviews r
+             WHERE subject IN (SELECT finding_id FROM sightings WHERE investigation_id = $1)
+             ORDER BY 1",
+        )));
         Ok(query.bind(investigation).fetch_all(&self.pools.readers).await?)
+    }
+
+    /// Up to `limit` open requests that are older than the one called `before`, newest first.
+    pub async fn review_queue(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<QueuedRequest>> {
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT {COLUMNS}, title, service FROM reviews r JOIN investigations i ON i.id = r.investigation_id
+             WHERE closed_at IS NULL AND r.id < $1 ORDER BY r.id DESC LIMIT $2",
+        )));
+        let query = query.bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
+        Ok(query.fetch_all(&self.pools.readers).await?)
     }
 }
 
 impl Step<'_> {
-    /// Queues this job's investigation for review.
+    /// Queues this job's investigation for review. A finding is queued once, however many incidents it causes.
     pub async fn request_review(&mut self, request: &ReviewRequest) -> Result<()> {
         let (id, cause) = (Uuid::now_v7().to_string(), request.cause.as_str());
-        sqlx::query(
-            "INSERT INTO reviews (id, investigation_id, cause, finding_id, reason, requested_at)
-             VALUES ($1, $2, $3, $4, $5, $6)",
+        let inserted = sqlx::query(
+            "INSERT INTO reviews (id, investigation_id, subject, cause, finding_id, reason, requested_at)
+             VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6) ON CONFLICT DO NOTHING",
         )
         .bind(&id)
         .bind(&self.lease.id)
@@ -68,6 +104,9 @@ impl Step<'_> {
         .bind(self.now)
         .execute(&mut *self.transaction)
         .await?;
+        if inserted.rows_affected() == 0 {
+            return Ok(());
+        }
         let detail = json!({ "review_id": id, "cause": cause, "finding_id": request.finding_id });
         self.audit(AuditEvent::new("review_requested", detail)).await
     }

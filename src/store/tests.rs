@@ -48,7 +48,9 @@ impl Fixture {
         let lease = self.claim(Lane::investigations()).await.unwrap();
         let mut step = self.store.begin(&lease).await.unwrap();
         let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&text).unwrap());
-        step.post(NewDelivery { id, sink: "notes", topic, payload, merit, gist: text.into() }).await.unwrap();
+        step.post(NewDelivery { id, sink: "notes", topic, payload, merit, gist: text.into(), is_late: false })
+            .await
+            .unwrap();
         step.finish().await.unwrap();
     }
 

@@ -5,8 +5,10 @@ use std::time::Duration;
 use actix_web::http::header::ContentLength;
 use actix_web::web::{Bytes, Payload};
 use actix_web::{HttpMessage, HttpRequest};
+use serde::de::DeserializeOwned;
 
 use super::Problem;
+use crate::webhooks;
 
 /// Four times the most that PagerDuty sends.
 pub const MAX_BODY_BYTES: usize = 1 << 20;
@@ -21,4 +23,8 @@ pub async fn read(request: &HttpRequest, payload: Payload) -> Result<Bytes, Prob
         .map_err(|_| Problem::TooSlow)?
         .map_err(|_| Problem::TooLarge)?
         .map_err(|error| Problem::BadRequest(format!("the body could not be read: {error}")))
+}
+
+pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) -> Result<T, Problem> {
+    webhooks::read_json(&read(request, payload).await?).map_err(Problem::BadRequest)
 }

@@ -1,33 +1,20 @@
 //! `/v1/investigations`: list them, read one, start one by hand.
 
+use std::collections::BTreeMap;
+
 use actix_web::http::header::LOCATION;
-use actix_web::web::{Data, Json, Path, Payload, Query};
+use actix_web::web::{Data, Json, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::access::ApiClient;
+use super::access::{Reader, Writer};
+use super::parameters::{self, Page, Paging};
 use super::{Problem, State, body};
-use crate::store::{DeliveryStatus, Documents, Investigation, Review, Store};
+use crate::report::Review;
+use crate::store::{DeliveryStatus, Documents, Filter, Investigation, Store, StoredRequest};
 use crate::{pipeline, webhooks};
-
-const DEFAULT_LIMIT: u16 = 50;
-const MAX_LIMIT: u16 = 200;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Paging {
-    limit: Option<u16>,
-    before: Option<Uuid>,
-}
-
-#[derive(Serialize)]
-pub struct Page {
-    investigations: Vec<Investigation>,
-    /// The `before` of the next page, if there is one.
-    next: Option<String>,
-}
 
 /// All that is known of one investigation.
 #[derive(Serialize)]
@@ -37,7 +24,9 @@ pub struct Dossier {
     #[serde(flatten)]
     pub documents: Documents,
     pub deliveries: Vec<DeliveryStatus>,
-    pub reviews: Vec<Review>,
+    pub reviews: Vec<StoredRequest>,
+    /// The latest on each finding, and on each request that is about none.
+    pub decisions: BTreeMap<String, Review>,
 }
 
 impl Dossier {
@@ -49,31 +38,31 @@ impl Dossier {
             documents: store.documents(id).await?,
             deliveries: store.deliveries_of(id).await?,
             reviews: store.reviews_of(id).await?,
+            decisions: store.decisions_in(id).await?,
         })
     }
 }
 
-pub async fn list(_: ApiClient, state: Data<State>, request: HttpRequest) -> Result<Json<Page>, Problem> {
-    let paging = Query::<Paging>::from_query(request.query_string()).ok();
-    let paging = paging.filter(|paging| paging.limit.is_none_or(|limit| (1..=MAX_LIMIT).contains(&limit)));
-    let paging = paging.ok_or_else(|| {
-        Problem::BadRequest(format!("the parameters are `limit`, from 1 to {MAX_LIMIT}, and `before`, a page's `next`"))
-    })?;
-
-    let limit = paging.limit.unwrap_or(DEFAULT_LIMIT);
-    let mut investigations = state.store.investigations(paging.before, limit + 1).await?;
-    let has_more = investigations.len() > usize::from(limit);
-    investigations.truncate(limit.into());
-    let next = investigations.last().filter(|_| has_more).map(|last| last.id.clone());
-    Ok(Json(Page { investigations, next }))
+pub async fn list(_: Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    let (_, page) = search(&state.store, &request).await?;
+    Ok(Json(json!({ "investigations": page.items, "next": page.next })))
 }
 
-pub async fn show(_: ApiClient, state: Data<State>, id: Path<String>) -> Result<Json<Dossier>, Problem> {
+pub async fn search(store: &Store, request: &HttpRequest) -> Result<(Filter, Page<Investigation>), Problem> {
+    let (paging, filter): (_, Filter) = (Paging::of(request, &Filter::KEYS)?, parameters::query(request)?);
+    if filter.verdict.as_deref().is_some_and(|verdict| !Filter::VERDICTS.contains(&verdict)) {
+        return Err(Problem::BadRequest(format!("`verdict` is one of {}", Filter::VERDICTS.join(", "))));
+    }
+    let found = store.investigations(&filter, paging.before, paging.to_fetch()).await?;
+    Ok((filter, paging.page(found, |investigation| &investigation.id)))
+}
+
+pub async fn show(_: Reader, state: Data<State>, id: Path<String>) -> Result<Json<Dossier>, Problem> {
     Dossier::load(&state.store, &id).await.map(Json)
 }
 
 pub async fn start(
-    _: ApiClient,
+    _: Writer,
     state: Data<State>,
     request: HttpRequest,
     payload: Payload,

@@ -5,6 +5,7 @@ use actix_web::{HttpResponse, ResponseError};
 use serde_json::json;
 
 use super::body::{MAX_BODY_BYTES, MAX_BODY_SECONDS};
+use crate::config::Permission;
 use crate::store;
 
 #[derive(Debug, thiserror::Error)]
@@ -13,10 +14,12 @@ pub enum Problem {
     BadRequest(String),
     #[error("{0}")]
     BadSignature(String),
-    #[error("send the configuration's access token as `Authorization: Bearer TOKEN`")]
-    NoToken,
-    #[error("sign in with any user name, and the configuration's access token as the password")]
+    #[error("send one of the configuration's tokens as `Authorization: Bearer TOKEN`")]
     NotSignedIn,
+    #[error("this needs the `{0}` scope; ask whoever runs racemark")]
+    NotAllowed(Permission),
+    #[error("this did not come from a current page of racemark; reload the page, or send JSON or a Bearer token")]
+    Forged,
     #[error("{0}")]
     NotFound(&'static str),
     #[error("the body did not arrive within {MAX_BODY_SECONDS} seconds")]
@@ -41,7 +44,8 @@ impl ResponseError for Problem {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
-            Self::BadSignature(_) | Self::NoToken | Self::NotSignedIn => StatusCode::UNAUTHORIZED,
+            Self::BadSignature(_) | Self::NotSignedIn => StatusCode::UNAUTHORIZED,
+            Self::NotAllowed(_) | Self::Forged => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -52,8 +56,7 @@ impl ResponseError for Problem {
     fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.status_code());
         match self {
-            Self::NoToken => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
-            Self::NotSignedIn => response.insert_header((header::WWW_AUTHENTICATE, r#"Basic realm="racemark""#)),
+            Self::NotSignedIn => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
             Self::Unavailable | Self::Full => response.insert_header((header::RETRY_AFTER, "5")),
             _ => &mut response,
         }

@@ -7,7 +7,8 @@ use actix_web::dev::ServerHandle;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
-use super::{State, routes, safety_headers};
+use super::session::{Notary, Purpose};
+use super::{SpanLinks, State, routes, safety_headers};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::pipeline::{Pipeline, SetupError, Workers};
@@ -32,7 +33,7 @@ pub enum StartError {
 /// The HTTP server and the workers, on one database.
 pub struct Service {
     address: SocketAddr,
-    store: Store,
+    state: Data<State>,
     server: ServerHandle,
     workers: Workers,
 }
@@ -50,6 +51,8 @@ impl Service {
         clock: Clock,
     ) -> Result<Self, StartError> {
         let pipeline = Pipeline::new(&config, clock.clone())?;
+        let (span_links, public_url) =
+            (SpanLinks::new(&config), config.public_url.as_ref().and_then(|url| url.join(&[])));
         let Config { listen, database, webhooks, access, sinks, redaction, investigation, .. } = config;
 
         let cannot_listen = |error| StartError::Listen { address: listen.clone(), error };
@@ -62,9 +65,21 @@ impl Service {
         store.limit_queue(investigation.max_queued.get());
 
         let (sink_names, metrics) = (sinks.into_keys().collect(), pipeline.metrics.clone());
-        let state = Data::new(State { store: store.clone(), clock, webhooks, access, sink_names, metrics });
+        let notary = Notary::new(&store.session_key().await.map_err(cannot_open)?);
+        let state = Data::new(State {
+            store: store.clone(),
+            clock,
+            webhooks,
+            access,
+            sink_names,
+            metrics,
+            notary,
+            public_url,
+            span_links,
+        });
+        let shared = state.clone();
         let server =
-            HttpServer::new(move || App::new().app_data(state.clone()).wrap(safety_headers()).configure(routes))
+            HttpServer::new(move || App::new().app_data(shared.clone()).wrap(safety_headers()).configure(routes))
                 .workers(HTTP_THREADS)
                 .max_connections(CONNECTIONS_PER_THREAD)
                 .shutdown_timeout(SECONDS_TO_FINISH_REQUESTS)
@@ -73,7 +88,7 @@ impl Service {
                 .map_err(cannot_listen)?
                 .run();
 
-        let service = Self { address, server: server.handle(), workers: pipeline.start(&store), store };
+        let service = Self { address, server: server.handle(), workers: pipeline.start(&store), state };
         tokio::spawn(server);
         Ok(service)
     }
@@ -83,12 +98,19 @@ impl Service {
     }
 
     pub fn store(&self) -> &Store {
-        &self.store
+        &self.state.store
+    }
+
+    /// A link that signs its holder in with the first token, and leads on to `page`.
+    pub fn sign_in_link(&self, name: &str, page: &str) -> Option<String> {
+        let State { access, notary, clock, .. } = &**self.state;
+        let pass = notary.issue(Purpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
+        Some(format!("http://{}/sign-in?next={page}&pass={pass}", self.address))
     }
 
     /// Takes no new requests or jobs, and lets those in hand finish.
     pub async fn stop(self) {
         tokio::join!(self.server.stop(true), self.workers.drain());
-        self.store.close().await;
+        self.store().close().await;
     }
 }

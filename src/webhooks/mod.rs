@@ -120,7 +120,7 @@ pub enum Refusal {
 }
 
 /// Parses a body. An error names the field at fault.
-fn read_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+pub fn read_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     let mut json = serde_json::Deserializer::from_slice(body);
     let not_json = |error: &serde_json::Error| format!("the body is not valid JSON: {error}");
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner().classify() {

@@ -3,5 +3,6 @@
 mod analysis;
 mod outbound;
 mod privacy;
+mod real_browser;
 mod service;
 mod setup;

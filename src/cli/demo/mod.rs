@@ -112,7 +112,8 @@ impl Demo {
         if once {
             writeln!(out, "\n{DIM}Without --once, the demo keeps running so that you can open the evidence.{DIM:#}")?;
         } else {
-            writeln!(out, "\nThe evidence, signed in:\n   http://demo:{secret}@{address}/investigations/{id}")?;
+            let link = self.service.sign_in_link("demo", &format!("investigations/{id}")).unwrap_or_default();
+            writeln!(out, "\n{BOLD}See the race.{BOLD:#} This link signs you in:\n   {link}")?;
             writeln!(out, "The same as JSON:")?;
             writeln!(out, "   curl -H 'Authorization: Bearer {secret}' http://{address}/v1/investigations/{id}")?;
             writeln!(out, "\nNext, try your own traces: racemark analyze FILE\n{DIM}Ctrl-C stops the demo.{DIM:#}")?;

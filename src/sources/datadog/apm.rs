@@ -16,7 +16,7 @@ use crate::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
 use crate::sources::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES};
 use crate::sources::paging::{Listing, Page, Span};
 use crate::sources::search::{any_of, quoted};
-use crate::sources::{Connect, Found, Link, Lookup, Profile, Search, Store, Target, Trace, Window};
+use crate::sources::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Store, Target, Trace, Window};
 
 /// The most that Datadog allows. Every page counts against the hourly limit.
 const PAGE_SIZE: usize = 1000;
@@ -45,6 +45,10 @@ fn usual_searches() -> NonZeroU32 {
 impl Connect for Settings {
     fn profile(&self) -> Profile {
         Profile { sampled: true, ..Profile::new("Datadog APM", 60, Duration::from_secs(30), super::ACCESS) }
+    }
+
+    fn usual_link(&self) -> Option<LinkTemplate> {
+        super::in_app(&self.url, "apm/trace/{trace_id}?spanID={span_id}")
     }
 
     fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {

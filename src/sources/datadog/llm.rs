@@ -13,7 +13,7 @@ use super::{Event, Events, escaped, first_site, page_request, parse_trace_id};
 use crate::http::{Api, BaseUrl, Failure, Secret};
 use crate::sources::paging::{Listing, Page, Span};
 use crate::sources::search::{any_of, quoted};
-use crate::sources::{Connect, Found, Link, Lookup, Profile, Search, Store, Target, Trace, Window};
+use crate::sources::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Store, Target, Trace, Window};
 
 /// Datadog allows 5,000, but is slow with large pages and caps them at 50 MB.
 const PAGE_SIZE: usize = 500;
@@ -38,6 +38,10 @@ pub(in crate::sources) struct Settings {
 impl Connect for Settings {
     fn profile(&self) -> Profile {
         Profile::new("Datadog", 60, Duration::from_secs(30), super::ACCESS)
+    }
+
+    fn usual_link(&self) -> Option<LinkTemplate> {
+        super::in_app(&self.url, "llm/traces/trace/{trace_id}?spanId={span_id}")
     }
 
     fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::paging::{Page, Span};
-use super::{Link, Window};
+use super::{Link, LinkTemplate, Window};
 use crate::http::{Api, Auth, BaseUrl, Secret};
 
 const ACCESS: &str = "Check `api_key` and `application_key`, and that `url` is your site's API, such as \
@@ -22,6 +22,12 @@ fn api(link: &Link<'_>, url: &BaseUrl, api_key: &Secret, application_key: &Secre
     link.api(url)
         .auth(Auth::Header("dd-api-key", api_key.clone()))
         .auth(Auth::Header("dd-application-key", application_key.clone()))
+}
+
+/// A site with a name of its own, such as `us5`, has no `app.` before it.
+fn in_app(api: &BaseUrl, page: &str) -> Option<LinkTemplate> {
+    let site = api.host().strip_prefix("api.")?;
+    Some(LinkTemplate::at(&format!("{}{site}", if site.matches('.').count() == 1 { "app." } else { "" }), page))
 }
 
 /// Tracers write an id as 32 hex digits, or in decimal if it fits 64 bits.

@@ -135,3 +135,16 @@ fn bad_input_exits_2_with_the_file_and_the_place() {
             .contains("\"time\" is missing")
     );
 }
+
+#[test]
+fn html_is_one_file_that_needs_nothing_else() {
+    let trace = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sku-42.trace.json");
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_racemark"))
+        .args(["analyze", "--format", "html", trace])
+        .output();
+    let page = String::from_utf8(output.unwrap().stdout).unwrap();
+    for part in ["<!doctype html>", "Content-Security-Policy", "<svg", "wrote 97", "&quot;count&quot;: 97"] {
+        assert!(page.contains(part), "{part} is not in {page}");
+    }
+    assert!(["<script", " src=", "href=\"http", "@import"].iter().all(|outside| !page.contains(outside)));
+}

@@ -35,8 +35,8 @@ pub struct World {
     pub grafana: Double<Grafana>,
     clock: Clock,
     folder: TempDir,
-/// The line that names a PostgreSQL database, if the tests are to use one.
-database: String,
+    /// The line that names a PostgreSQL database, if the tests are to use one.
+    database: String,
 }
 
 impl World {
@@ -45,17 +45,17 @@ impl World {
     }
 
     pub async fn on_sqlite() -> Self {
-Self { database: String::new(), ..Self::new().await }
-}
+        Self { database: String::new(), ..Self::new().await }
+    }
 
-pub async fn at(now: DateTime<Utc>) -> Self {
+    pub async fn at(now: DateTime<Utc>) -> Self {
         let world = Self {
             tempo: Double::start(Tempo::holding(STORY)).await,
             pagerduty: Double::start(PagerDuty::default()).await,
             grafana: Double::start(Grafana::default()).await,
             clock: Clock::frozen_at(now),
             folder: tempfile::tempdir().unwrap(),
-database: postgres().await.unwrap_or_default(),
+            database: postgres().await.unwrap_or_default(),
         };
         fs::write(world.path("manifest.toml"), MANIFEST).unwrap();
         world.open_incident(INCIDENT, json!({ "trace_id": STORY.overwriter }));
@@ -235,6 +235,10 @@ impl TestApp {
 
     pub async fn get(&self, path: &str) -> (u16, Value) {
         reply_to(self.request(reqwest::Method::GET, path).bearer_auth(ACCESS_TOKEN)).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> (u16, Value) {
+        reply_to(self.request(reqwest::Method::POST, path).bearer_auth(ACCESS_TOKEN).json(&body)).await
     }
 
     pub async fn investigation(&self, id: &str) -> Value {

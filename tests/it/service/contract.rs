@@ -52,7 +52,11 @@ async fn every_siem_line_is_an_ocsf_detection_finding() {
     app.tempo.vendor().withhold(|span| span.trace_id() == STORY.seller);
     app.investigate_anomaly(json!({ "trace_ids": [STORY.overwriter] })).await;
 
-    assert_eq!(app.siem().len(), 2);
+    let request = app.get("/v1/reviews").await.1["reviews"][0]["id"].take();
+    app.post("/v1/reviews", json!({ "id": request, "decision": "reject", "comment": "A test" })).await;
+    app.run_to_the_end().await;
+
+    assert_eq!(app.siem().len(), 3);
     for event in app.siem() {
         let faults: Vec<_> = validator.iter_errors(&event).map(|error| error.to_string()).collect();
         assert!(faults.is_empty(), "{faults:#?} in {event:#}");

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
 
+mod access;
 mod api;
 pub(crate) mod app;
 mod configuration;
@@ -13,6 +14,7 @@ mod metrics;
 mod models;
 pub(crate) mod process;
 mod real_faults;
+mod review;
 mod routing;
 pub(crate) mod senders;
 mod sink_conformance;

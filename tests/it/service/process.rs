@@ -43,8 +43,8 @@ impl Server {
         let mut command = racemark(&["serve", "--config"]);
         command.arg(world.write_config(config)).envs(variables.iter().copied());
         // Other replicas keep writing to the old one.
-fs::remove_file(world.path("log")).ok();
-let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
+        fs::remove_file(world.path("log")).ok();
+        let process = command.stderr(File::create(world.path("log")).unwrap()).spawn().unwrap();
         let mut server = Self { process, url: String::new() };
         server.url =
             eventually(async || Some(log(world).split_once("listening on ")?.1.split_once([' ', '"'])?.0.to_owned()))

@@ -71,7 +71,8 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
         (format!("Q{number}"), Incident { alerts, ..Incident::default() })
     };
     let pagerduty = PagerDuty { incidents: (0..incidents).map(incident).collect(), ..PagerDuty::default() };
-    let sink = Double::start(Flaky { pagerduty, dice: fastrand::Rng::with_seed(seed), failure_rate: FAILURE_RATE }).await;
+    let sink =
+        Double::start(Flaky { pagerduty, dice: fastrand::Rng::with_seed(seed), failure_rate: FAILURE_RATE }).await;
     let config = world.usual_config().replace(&world.pagerduty.settings(), &sink.settings());
 
     let mut servers = Vec::new();
@@ -83,7 +84,11 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
 
     // Like PagerDuty, it sends each again until it is acknowledged.
     let send = async |number: u64| {
-        sleep(Duration::from_millis(MEAN_MILLIS_BETWEEN_KILLS * kills * number / incidents).saturating_sub(began.elapsed())).await;
+        sleep(
+            Duration::from_millis(MEAN_MILLIS_BETWEEN_KILLS * kills * number / incidents)
+                .saturating_sub(began.elapsed()),
+        )
+        .await;
         for attempt in number as usize.. {
             let url = urls.lock().unwrap()[attempt % replicas].clone();
             let reply = Webhook::triggered(&format!("Q{number}")).request(&client, &url).send().await;
@@ -121,10 +126,14 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
     }
     let events = BTreeSet::from_iter(world.siem().iter().map(|event| event["metadata"]["uid"].to_string()));
     assert_eq!([events.len(), world.siem().len()], [incidents as usize; 2]);
-    let lost_receipts = sink.exchanges().into_iter().filter(|(ask, answer)| ask.method == "POST" && answer.status == 502);
+    let lost_receipts =
+        sink.exchanges().into_iter().filter(|(ask, answer)| ask.method == "POST" && answer.status == 502);
     let lost_receipts = lost_receipts.count();
     assert!(lost_receipts > 0);
-    println!("{incidents} incidents, {kills} kills, {lost_receipts} lost receipts: one note each after {:?}", began.elapsed());
+    println!(
+        "{incidents} incidents, {kills} kills, {lost_receipts} lost receipts: one note each after {:?}",
+        began.elapsed()
+    );
 }
 
 async fn is_idle(client: &reqwest::Client, server: &Server) -> bool {
@@ -139,7 +148,8 @@ async fn readiness_follows_the_database() {
     let world = World::new().await;
     let server = Server::start(&world, &world.usual_config(), &[]).await;
     let status = async |route| reqwest::get(format!("{}{route}", server.url)).await.unwrap().status();
-    let control = |action| assert!(Command::new(provided("RACEMARK_TEST_RESTART")).arg(action).status().unwrap().success());
+    let control =
+        |action| assert!(Command::new(provided("RACEMARK_TEST_RESTART")).arg(action).status().unwrap().success());
 
     control("stop");
     assert_eq!([status("/readyz").await, status("/healthz").await], [503, 200]);

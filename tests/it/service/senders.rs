@@ -67,7 +67,7 @@ impl Webhook {
 
     pub async fn post_with(&self, client: &reqwest::Client, racemark: &str) -> (u16, Value) {
         let reply = self.request(client, racemark).send().await.unwrap();
-(reply.status().as_u16(), reply.json().await.unwrap())
+        (reply.status().as_u16(), reply.json().await.unwrap())
     }
 }
 

@@ -1,0 +1,83 @@
+//! Turns a report into each sink's messages: when it is new, and again after each decision on one of its findings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::Pipeline;
+use super::workers::Job;
+use crate::report::Report;
+use crate::sinks::{Incident, Message, News, Sink};
+use crate::store::{self, Json, Lease, NewDelivery, Step, Store};
+
+/// Whom a report concerns. It is stored as JSON, so a new field needs a default.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Audience {
+    pub incident: Incident,
+    pub ids_by_sink: BTreeMap<String, String>,
+    pub noticed_at: DateTime<Utc>,
+    pub services: Vec<String>,
+}
+
+impl Audience {
+    pub fn news<'a>(&'a self, report: &'a Report, link: Option<&'a str>) -> News<'a> {
+        let Self { incident, ids_by_sink, noticed_at, services } = self;
+        let noticed_at = *noticed_at;
+        News { report, incident, ids_by_sink, noticed_at, services, link, concern: None, is_retelling: false }
+    }
+}
+
+impl Pipeline {
+    /// The address of a page, if people can reach the pages.
+    pub(super) fn link(&self, section: &str, id: &str) -> Option<String> {
+        self.pages.as_ref()?.join(&[section, id]).map(String::from)
+    }
+
+    pub(super) async fn announce(&self, news: &News<'_>, step: &mut Step<'_>) -> store::Result<()> {
+        for sink in &self.sinks {
+            post(sink, sink.compose(news), news.is_retelling, step).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn post(sink: &Sink, messages: Vec<Message>, is_late: bool, step: &mut Step<'_>) -> store::Result<()> {
+    for Message { key: id, topic, payload, merit, gist } in messages {
+        let (topic, payload) = (topic.to_string(), Json::of(&payload)?);
+        step.post(NewDelivery { id, sink: &sink.name, topic, payload, merit, gist, is_late }).await?;
+    }
+    Ok(())
+}
+
+/// Brings an investigation's notes and SIEM findings up to date with its reviews.
+pub(super) struct Retell {
+    pub pipeline: Arc<Pipeline>,
+    pub store: Store,
+}
+
+impl Job for Retell {
+    /// In order, so that of two investigations of one incident the later has the last word.
+    const CONCURRENCY: usize = 1;
+
+    #[tracing::instrument(name = "retell", skip_all, fields(investigation = lease.id))]
+    async fn run(&self, lease: &Lease) -> store::Result<()> {
+        let documents = self.store.documents(&lease.id).await?;
+        let Some((report, audience)) = documents.report.zip(documents.audience) else {
+            return self.abandon(lease, "it has been erased").await;
+        };
+        let (mut report, audience): (Report, Audience) = (report.parse()?, audience.parse()?);
+        self.store.attach_reviews(&mut report).await?;
+
+        let (mut step, link) = (self.store.begin(lease).await?, self.pipeline.link("investigations", &lease.id));
+        self.pipeline
+            .announce(&News { is_retelling: true, ..audience.news(&report, link.as_deref()) }, &mut step)
+            .await?;
+        step.finish().await
+    }
+
+    async fn abandon(&self, lease: &Lease, _reason: &str) -> store::Result<()> {
+        self.store.begin(lease).await?.finish().await
+    }
+}

@@ -1,0 +1,55 @@
+//! What the pages' buttons do.
+
+use actix_web::web::{Data, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::redirect;
+use crate::web::access::{Reviewer, Visitor, Writer};
+use crate::web::reviews::{self, Decided};
+use crate::web::{Problem, State, body, parameters};
+
+/// A form that is known to come from one of our own pages.
+pub async fn read<T: DeserializeOwned>(
+    visitor: &Visitor,
+    request: &HttpRequest,
+    payload: Payload,
+) -> Result<T, Problem> {
+    #[derive(Deserialize)]
+    struct Signed {
+        #[serde(default)]
+        form_token: String,
+    }
+    let body = body::read(request, payload).await?;
+    visitor.check_form(&parameters::form::<Signed>(&body)?.form_token)?;
+    parameters::form(&body)
+}
+
+pub async fn decide(
+    Reviewer(visitor): Reviewer,
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, Problem> {
+    let verdict = read(&visitor, &request, payload).await?;
+    let Decided { investigation_id, finding_id, .. } = reviews::decide(&state.store, &visitor, verdict).await?;
+    let part = finding_id.map_or("requests".into(), |id| format!("review-{id}"));
+    Ok(redirect(&format!("investigations/{investigation_id}#{part}")).finish())
+}
+
+pub async fn retry(
+    Writer(visitor): Writer,
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, Problem> {
+    #[derive(Deserialize)]
+    struct Fields {
+        id: String,
+        next: String,
+    }
+    let Fields { id, next } = read(&visitor, &request, payload).await?;
+    state.store.requeue(Some(&id), &visitor.name(None)).await?;
+    Ok(redirect(&next).finish())
+}

@@ -1,0 +1,73 @@
+//! Exchanges a token for a cookie.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::SET_COOKIE;
+use actix_web::web::{Data, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{forms, redirect, render};
+use crate::config::Credential;
+use crate::web::access::{self, COOKIE_NAME, Visitor, is_cross_site, tidy_name};
+use crate::web::session::{LIFETIME, Purpose};
+use crate::web::{Problem, State, body, parameters};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    name: String,
+    token: String,
+    pass: String,
+    next: String,
+}
+
+pub fn form(request: &HttpRequest, next: &str, name: &str, problem: Option<&str>) -> HttpResponse {
+    let mut page = render(request, None, "sign-in.html", json!({ "next": next, "name": name, "problem": problem }));
+    if problem.is_some() {
+        *page.status_mut() = StatusCode::UNAUTHORIZED;
+    }
+    page
+}
+
+pub async fn show(state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let (access, Fields { pass, next, .. }) = (state.access()?, parameters::query(&request)?);
+    Ok(match state.notary.check(Purpose::Link, &pass, access, state.clock.now()) {
+        Some((credential, name)) => admit(&state, credential, &name, &next),
+        None => form(&request, &next, "", (!pass.is_empty()).then_some("That link is no longer good.")),
+    })
+}
+
+pub async fn submit(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+    let access = state.access()?;
+    if is_cross_site(&request) {
+        return Err(Problem::Forged);
+    }
+    let Fields { name, token, next, .. } = parameters::form(&body::read(&request, payload).await?)?;
+    let name = tidy_name(&name).unwrap_or_default();
+    let problem = match access::credential(access, &token) {
+        None => {
+            tracing::warn!("a sign-in was refused");
+            "That is not one of this racemark's tokens."
+        }
+        Some(Credential { name: None, .. }) if name.is_empty() => "This token is shared, so give your name too.",
+        Some(credential) => return Ok(admit(&state, credential, &name, &next)),
+    };
+    Ok(form(&request, &next, &name, Some(problem)))
+}
+
+pub async fn sign_out(state: Data<State>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+    forms::read::<Fields>(&Visitor::of(&request)?, &request, payload).await?;
+    Ok(redirect("sign-in").insert_header((SET_COOKIE, cookie(&state, "", 0))).finish())
+}
+
+fn admit(state: &State, credential: Credential<'_>, name: &str, next: &str) -> HttpResponse {
+    let pass = state.notary.issue(Purpose::Cookie, credential, name, state.clock.now());
+    redirect(next).insert_header((SET_COOKIE, cookie(state, &pass, LIFETIME.num_seconds()))).finish()
+}
+
+/// Lax, so that a link in a note opens signed in. With no `Path`, it covers whatever prefix the pages are under.
+fn cookie(state: &State, pass: &str, seconds: i64) -> String {
+    let secure = if state.public_url.as_ref().is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
+    format!("{COOKIE_NAME}={pass}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+}
