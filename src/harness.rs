@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use crate::clock::Clock;
@@ -45,6 +46,12 @@ impl App {
     /// The start of the audit log.
     pub async fn audit(&self) -> anyhow::Result<Vec<Value>> {
         Ok(self.service.store().audit_page(&AuditFilter::default()).await?.iter().map(|row| json!(row)).collect())
+    }
+
+    /// Stops without waiting for the work in hand, which can then no longer commit.
+    pub async fn crash(self) {
+        self.service.store().close().await;
+        self.service.stop().now_or_never();
     }
 
     pub async fn stop(self) {

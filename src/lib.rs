@@ -42,6 +42,7 @@ mod telemetry;
 mod web;
 mod webhooks;
 
+mod anomaly;
 mod detect;
 mod manifest;
 pub mod report;

@@ -18,6 +18,7 @@ CREATE TABLE generated_keys (
     value TEXT NOT NULL
 );
 
+-- Summaries are kept here too, with ids that start with `summary-`.
 CREATE TABLE investigations (
     id           TEXT PRIMARY KEY,
     sender       TEXT NOT NULL,
@@ -51,11 +52,24 @@ CREATE TABLE tags (
 CREATE INDEX tags_by_service ON tags (tag, service, investigation_id);
 
 -- A finding is one row, however many investigations report it. `decision` is the latest.
+-- `fault`, `resource` and `resource_key` are digests: of the last call at fault, and of a name and its last part.
+-- `swept_in` is the investigation of the sweep that found it, if one did.
 CREATE TABLE findings (
-    id       TEXT PRIMARY KEY,
-    kind     TEXT NOT NULL,
-    decision TEXT
+    id            TEXT PRIMARY KEY,
+    kind          TEXT NOT NULL,
+    fault         TEXT NOT NULL,
+    gravity       BIGINT NOT NULL,
+    resource      TEXT NOT NULL,
+    resource_key  TEXT NOT NULL,
+    first_call_at BIGINT,
+    last_call_at  BIGINT,
+    found_at      BIGINT NOT NULL,
+    swept_in      TEXT,
+    decision      TEXT
 );
+CREATE INDEX findings_by_fault ON findings (fault);
+CREATE INDEX findings_by_resource ON findings (resource);
+CREATE INDEX findings_by_key ON findings (resource_key) WHERE swept_in IS NOT NULL;
 CREATE INDEX findings_by_decision ON findings (kind, decision) WHERE decision IS NOT NULL;
 
 CREATE TABLE sightings (
@@ -171,3 +185,19 @@ CREATE TABLE write_counts (
     count   BIGINT NOT NULL,
     PRIMARY KEY (period, service, fact)
 );
+
+CREATE TABLE watermarks (
+    sweep TEXT PRIMARY KEY,
+    time  BIGINT NOT NULL
+);
+
+-- Changes made outside any agent, by the hash of their body. `resource` is a digest.
+CREATE TABLE changes (
+    id       TEXT PRIMARY KEY,
+    resource TEXT NOT NULL,
+    time     BIGINT NOT NULL,
+    body     TEXT NOT NULL,
+    kept_at  BIGINT NOT NULL
+);
+CREATE INDEX changes_by_resource ON changes (resource, time);
+CREATE INDEX changes_by_age ON changes (kept_at);

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use uuid::Uuid;
 
 use super::stored;
 use crate::store::{AuditFilter, Store};
@@ -16,9 +15,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
 
-    /// Print only this investigation's events
+    /// Print only this investigation's or summary's events
     #[arg(long, value_name = "ID")]
-    investigation: Option<Uuid>,
+    investigation: Option<String>,
 
     /// Print only the events after this `sequence`, to carry on from an earlier export
     #[arg(long, value_name = "SEQUENCE", default_value_t = 0, hide_default_value = true)]
@@ -26,7 +25,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let filter = AuditFilter { investigation: args.investigation.map(|id| id.to_string()), after: args.after };
+    let filter = AuditFilter { investigation: args.investigation, after: args.after };
     stored::with_store(&args.config, async |store| print(store, filter).await)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! Reading the files that a command names.
+//! Reading the files and the times that a command names.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use chrono::{DateTime, Utc};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::manifest::Manifest;
@@ -63,7 +64,7 @@ fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     load(path, &ProgressBar::hidden())
 }
 
@@ -95,4 +96,10 @@ fn load(path: &Path, progress: &ProgressBar) -> anyhow::Result<Vec<u8>> {
         bail!("it is over {} GiB, the limit for one file; split it, and name all the parts", MAX_FILE_BYTES >> 30);
     }
     Ok(bytes)
+}
+
+pub(super) fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let ago =
+        || Utc::now().checked_sub_signed(chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
+    text.parse().ok().or_else(ago).ok_or("expected a time such as 2026-03-02T10:00:00Z, or a time ago such as 2h")
 }

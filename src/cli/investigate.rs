@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tracing::Level;
 use uuid::Uuid;
 
-use super::stored;
+use super::{input, stored};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::pipeline::Pipeline;
@@ -41,11 +41,11 @@ pub(super) struct Args {
     service: Option<String>,
 
     /// The window's start, as in 2026-03-02T10:00:00Z, or a time ago, as in 2h [default: `lookback` before its end]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = input::time)]
     from: Option<DateTime<Utc>>,
 
     /// The window's end [default: now]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = input::time)]
     to: Option<DateTime<Utc>>,
 
     /// Store the result in the service's database, and send it to the sinks
@@ -98,12 +98,6 @@ fn at_tracker<'a>(incident: &'a str, trackers: &[&'a str]) -> anyhow::Result<(&'
         (None, [sink]) => Ok((sink, incident)),
         _ => bail!("say whose incident it is, with --incident SINK=ID and one of the sinks {trackers:?}"),
     }
-}
-
-fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    let ago =
-        || Utc::now().checked_sub_signed(chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
-    text.parse().ok().or_else(ago).ok_or("expected a time such as 2026-03-02T10:00:00Z, or a time ago such as 2h")
 }
 
 async fn print_note(store: &Store, id: &str) -> anyhow::Result<()> {

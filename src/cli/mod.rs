@@ -15,6 +15,7 @@ mod manifest;
 mod retry;
 mod serve;
 mod stored;
+mod summarize;
 
 use std::io;
 use std::process::ExitCode;
@@ -40,6 +41,8 @@ enum Command {
     Analyze(analyze::Args),
     /// Print the tool calls in trace files, as they were understood
     Calls(calls::Args),
+    /// Say which sessions went wrong and in what ways, for a product lead
+    Summarize(summarize::Args),
     /// Work with manifests, which say what tools do
     #[command(subcommand)]
     Manifest(manifest::Command),
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Summarize(args) => summarize::run(args),
         Command::Manifest(command) => manifest::run(command),
         Command::Init(args) => init::run(args),
         Command::Doctor(args) => doctor::run(args),

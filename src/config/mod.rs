@@ -7,6 +7,7 @@ mod privacy;
 pub mod schema;
 mod scope;
 mod variables;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -23,9 +24,10 @@ use self::error::{Fault, is_bare};
 pub use self::privacy::{RedactionSettings, RetentionSettings};
 pub use self::scope::{InvestigationSettings, ServiceSettings};
 pub use self::variables::Environment;
+pub use self::watch::{IntentSettings, LONGEST_PERIOD, SummarySettings, SweepSettings};
 use crate::http::BaseUrl;
 use crate::manifest::Manifest;
-use crate::report::RiskLevel;
+use crate::report::{Detail, RiskLevel};
 use crate::store::Database;
 use crate::trace::text;
 use crate::{explain, http, sinks, sources, webhooks};
@@ -33,7 +35,7 @@ use crate::{explain, http, sinks, sources, webhooks};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The model that explains findings.
-const DEFAULT_MODEL: &str = "default";
+pub const DEFAULT_MODEL: &str = "default";
 
 /// A configuration file, with its variables filled in and its paths made usable from anywhere.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -67,12 +69,21 @@ pub struct Config {
     /// Where each incident service's agents leave their traces.
     #[serde(default)]
     pub services: BTreeMap<String, ServiceSettings>,
-    /// The one named `default` explains findings.
+    /// The one named `default` explains findings. Others are named by what uses them.
     #[serde(default)]
     pub models: BTreeMap<String, explain::Settings>,
     /// Where results are sent.
     #[serde(default)]
     pub sinks: BTreeMap<String, sinks::Settings>,
+    /// Regular looks at a service's traces, with no incident.
+    #[serde(default)]
+    pub sweeps: BTreeMap<String, SweepSettings>,
+    /// Whether a model compares what agents said with what they wrote.
+    #[serde(default)]
+    pub intent: IntentSettings,
+    /// How anomaly summaries are made, and when.
+    #[serde(default)]
+    pub summaries: SummarySettings,
     /// How secrets and personal data are replaced.
     #[serde(default)]
     pub redaction: RedactionSettings,
@@ -139,6 +150,9 @@ impl Config {
         let silent_sinks = self.sinks.iter().filter(|(_, sink)| sink.is_silent());
         (doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()))
             .chain(self.access.iter().flat_map(Access::warnings))
+            .chain(self.sinks.iter().filter(|(_, sink)| sink.misses_summaries()).map(|(name, _)| {
+                format!("sinks.{name} gets no summaries, which belong to no incident; use slack or webhook")
+            }))
             .chain(silent_sinks.map(|(name, _)| format!("sinks.{name} gets nothing until its `on` lists a topic")))
             .collect()
     }
@@ -157,13 +171,16 @@ impl Config {
         if self.listen.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
             return Err(Fault::new(&["listen"], "expected an address and a port, as in \"127.0.0.1:8080\""));
         }
-        let webhooks = self.webhooks.keys().map(|name| ["webhooks", name]);
-        if let Some(key) = webhooks.chain(self.sinks.keys().map(|name| ["sinks", name])).find(|key| !is_bare(key[1])) {
+        let mut names = (self.webhooks.keys().map(|name| ["webhooks", name]))
+            .chain(self.sinks.keys().map(|name| ["sinks", name]))
+            .chain(self.sweeps.keys().map(|name| ["sweeps", name]));
+        if let Some(key) = names.find(|key| !is_bare(key[1])) {
             return Err(Fault::new(&key, "this name is used in URLs and logs; keep to letters, digits, `-` and `_`"));
         }
-        if let (None, Some(name)) = (self.model(), self.models.keys().next()) {
-            return Err(Fault::new(&["models", name], "findings are explained by [models.default]; rename this one"));
+        if let Some(name) = self.sweeps.keys().find(|_| self.sources.is_empty()) {
+            return Err(Fault::new(&["sweeps", name], "there is nothing to sweep; add a [sources.NAME]"));
         }
+        self.check_models()?;
         for (name, sink) in &self.sinks {
             sink.check_topics().map_err(|message| Fault::new(&["sinks", name, "on"], message))?;
         }
@@ -172,6 +189,37 @@ impl Config {
         }
         self.access.iter().try_for_each(Access::check)?;
         self.redaction.check()
+    }
+
+    fn check_models(&self) -> Result<(), Fault> {
+        let uses = [
+            (["summaries", "model"], self.summaries.model.as_ref()),
+            (["summaries", "first_pass_model"], self.summaries.first_pass_model.as_ref()),
+            (["intent", "model"], self.intent.enabled.then_some(&self.intent.model)),
+        ];
+        if let Some((key, Some(name))) =
+            uses.iter().find(|(_, name)| name.is_some_and(|it| !self.models.contains_key(it)))
+        {
+            return Err(Fault::new(key, format!("there is no [models.{name}]; add it, or name another")));
+        }
+        let is_used = |name: &String| {
+            name == DEFAULT_MODEL || *name == self.intent.model || uses.iter().any(|(_, it)| *it == Some(name))
+        };
+        if let Some(name) = self.models.keys().find(|name| !is_used(name)) {
+            let cure =
+                "findings are explained by [models.default]; rename this one, or name it in [summaries] or [intent]";
+            return Err(Fault::new(&["models", name], cure));
+        }
+        if self.summaries.first_pass_model.is_some() && self.summaries.model.is_none() && self.model().is_none() {
+            return Err(Fault::new(&["summaries", "first_pass_model"], "it needs a `model` to hand doubtful cases to"));
+        }
+        if self.intent.enabled && self.models[&self.intent.model].detail == Detail::Metadata {
+            return Err(Fault::new(
+                &["intent", "enabled"],
+                "its model gets only metadata, and would have nothing to compare",
+            ));
+        }
+        Ok(())
     }
 }
 

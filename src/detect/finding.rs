@@ -107,6 +107,12 @@ pub struct InvolvedCall {
     pub remark: Option<String>,
 }
 
+impl InvolvedCall {
+    pub(crate) fn is_outside_change(&self) -> bool {
+        self.trace_id.starts_with(crate::trace::History::OUTSIDE)
+    }
+}
+
 /// The rule that a finding breaks. Of several that hold, the first names the finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -1,18 +1,15 @@
 //! A model's answer: the checks that it must pass, and the only change that it can make.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::Doubt;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Material};
 use super::grounding::Grounds;
-use super::schema::VALIDATOR;
+use super::prompt::Purpose;
+use super::run::Task;
+use super::schema::{self, Faults, none_of};
 use crate::report::Report;
 use crate::trace::text::one_line;
-
-/// Enough for a model to see what it did wrong, without crowding the evidence out of the retry.
-const MAX_ERRORS: usize = 8;
-const MAX_ERROR_CHARS: usize = 200;
 
 /// An answer that has passed every check.
 #[derive(Deserialize)]
@@ -33,17 +30,24 @@ pub(super) struct Entry {
     doubt: Option<String>,
 }
 
-impl Answer {
-    /// The answer in `text`, or what is wrong with it in words that a model can act on.
-    pub fn check(text: &str, evidence: &Evidence) -> Result<Self, Vec<String>> {
-        let not_json = |error| vec![format!("The answer is not a JSON object alone: {error}")];
-        let json: Value = serde_json::from_str(without_code_fence(text)).map_err(not_json)?;
-        let misfits = VALIDATOR
-            .iter_errors(&json)
-            .map(|error| format!("At /{}: {}", error.instance_path().as_str().trim_start_matches('/'), error.masked()));
-        none_of(misfits)?;
+impl Task for Material<'_> {
+    const PURPOSE: Purpose = Purpose::Race;
+    const ATTEMPTS: usize = 2;
+    type Shown = Evidence;
+    type Answer = Answer;
 
-        let answer: Self = serde_json::from_value(json).map_err(not_json)?;
+    fn select(&self, tokens: u32) -> Option<(String, Evidence)> {
+        Evidence::select(self, tokens).map(|evidence| (evidence.json.clone(), evidence))
+    }
+
+    fn check(&self, text: &str, evidence: &Evidence) -> Result<Answer, Faults> {
+        Answer::check(text, evidence)
+    }
+}
+
+impl Answer {
+    fn check(text: &str, evidence: &Evidence) -> Result<Self, Faults> {
+        let answer: Self = schema::RACE.read(text)?;
         let grounds = Grounds::new(&evidence.json, &evidence.published);
         let inventions = answer.findings.iter().flat_map(|entry| entry.inventions(evidence, &grounds));
         none_of(answer.miscounts(evidence).chain(inventions))?;
@@ -99,15 +103,4 @@ impl Entry {
         }
         errors
     }
-}
-
-fn none_of(errors: impl Iterator<Item = String>) -> Result<(), Vec<String>> {
-    let errors: Vec<_> = errors.take(MAX_ERRORS).map(|error| one_line(&error, MAX_ERROR_CHARS)).collect();
-    if errors.is_empty() { Ok(()) } else { Err(errors) }
-}
-
-/// Without structured output, models wrap JSON in a Markdown fence whatever they are told.
-fn without_code_fence(text: &str) -> &str {
-    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside.map_or(text, |inside| inside.trim_start_matches("json"))
 }

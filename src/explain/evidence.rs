@@ -34,11 +34,11 @@ pub(super) struct Evidence {
 }
 
 /// The tokens that are left.
-struct Room(u32);
+pub(super) struct Room(pub u32);
 
 impl Room {
     /// Gives `part` back, and charges for it, if it fits.
-    fn admit(&mut self, part: Value) -> Option<Value> {
+    pub fn admit(&mut self, part: Value) -> Option<Value> {
         self.0 = self.0.checked_sub(tokens_in(&without_tags(&part.to_string())) + 1)?;
         Some(part)
     }

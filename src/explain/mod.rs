@@ -1,4 +1,4 @@
-//! A model's words for the detector's findings.
+//! A model's words for the detector's findings, for flagged sessions, and for an agent's intent.
 //!
 //! The detector decides and the model explains. An answer that passes every check replaces five descriptions of each
 //! finding, and can touch nothing else. Whatever else happens, the report goes on in the detector's own words.
@@ -6,6 +6,7 @@
 mod answer;
 mod evidence;
 mod grounding;
+mod intent;
 mod model;
 mod prompt;
 mod record;
@@ -13,6 +14,7 @@ mod run;
 mod schema;
 mod settings;
 mod shared;
+mod summary;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,11 +23,12 @@ use self::evidence::Material;
 use self::model::Model;
 pub use self::model::Usage;
 pub use self::prompt::PromptError;
-use self::prompt::Templates;
+use self::prompt::{Purpose, Templates};
 pub use self::record::{Attempt, Doubt, Explanation, Outcome};
 use self::run::Run;
 pub use self::settings::Settings;
 use self::shared::{Replies, Reply};
+pub(crate) use self::summary::{Brief, Summarist};
 use crate::http::Client;
 use crate::manifest::Manifest;
 use crate::report::{Redactor, Report};
@@ -35,7 +38,7 @@ use crate::trace::History;
 pub struct Explainer {
     settings: Settings,
     model: Model,
-    templates: Templates,
+    templates: Vec<Templates>,
     replies: Replies,
     redactor: Option<Redactor>,
 }
@@ -47,10 +50,14 @@ impl Explainer {
         Ok(Self {
             settings: settings.clone(),
             model: Model::new(&settings.name, &settings.provider, client, settings.deadline),
-            templates: Templates::load(overrides.as_deref())?,
+            templates: Templates::load_all(overrides.as_deref())?,
             replies: Replies::default(),
             redactor: None,
         })
+    }
+
+    fn templates(&self, purpose: Purpose) -> &Templates {
+        &self.templates[purpose as usize]
     }
 
     /// Has the model's answers redacted. What it is shown must be redacted already.

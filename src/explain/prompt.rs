@@ -8,12 +8,47 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::schema;
+use super::schema::{self, Schema};
 
-const SYSTEM: &str = "race-system.j2";
-const USER: &str = "race-user.j2";
-const BUILT_IN: [(&str, &str); 2] =
-    [(SYSTEM, include_str!("../../prompts/race-system.j2")), (USER, include_str!("../../prompts/race-user.j2"))];
+/// What a model is asked for. Each has a system template and a user template.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Race,
+    Summary,
+    Merge,
+    Intent,
+}
+
+macro_rules! built_in {
+    ($name:literal) => {
+        [built_in!($name, "-system.j2"), built_in!($name, "-user.j2")]
+    };
+    ($name:literal, $end:literal) => {
+        (concat!($name, $end), include_str!(concat!("../../prompts/", $name, $end)))
+    };
+}
+
+impl Purpose {
+    const ALL: [Self; 4] = [Self::Race, Self::Summary, Self::Merge, Self::Intent];
+
+    fn built_in(self) -> [(&'static str, &'static str); 2] {
+        match self {
+            Self::Race => built_in!("race"),
+            Self::Summary => built_in!("summary"),
+            Self::Merge => built_in!("merge"),
+            Self::Intent => built_in!("intent"),
+        }
+    }
+
+    pub fn schema(self) -> &'static Schema {
+        match self {
+            Self::Race => &schema::RACE,
+            Self::Summary => &schema::SUMMARY,
+            Self::Merge => &schema::MERGE,
+            Self::Intent => &schema::INTENT,
+        }
+    }
+}
 
 const MAX_TEMPLATE_BYTES: u64 = 64 << 10;
 
@@ -27,18 +62,19 @@ pub enum PromptError {
     #[error("{path}: {1}", path = .0.display())]
     Unreadable(PathBuf, io::Error),
     /// The folder replaces nothing, which is likelier a slip than a wish.
-    #[error("{} holds neither {SYSTEM} nor {USER}; add one, or remove `prompts`", .0.display())]
+    #[error("{} holds neither race-system.j2 nor any other of the templates; add one, or remove `prompts`", .0.display())]
     NoTemplates(PathBuf),
     /// A template does not parse, or uses a variable that does not exist.
     #[error("a prompt is not valid: {0}; its variables are evidence, schema and errors")]
     Invalid(#[from] minijinja::Error),
     /// The model would have nothing to explain.
-    #[error("the prompts never show the findings; put {{{{ evidence }}}} in {USER}")]
-    NoEvidence,
+    #[error("the prompts never show the evidence; put {{{{ evidence }}}} in {0}")]
+    NoEvidence(&'static str),
 }
 
 pub(super) struct Templates {
     environment: Environment<'static>,
+    purpose: Purpose,
     /// The version declared on the system template's first line, and a digest that shows any edit.
     pub version: String,
 }
@@ -56,15 +92,20 @@ impl Prompt {
 
 impl Templates {
     /// Takes each template from `folder` if it is there, and tries them so that a fault shows at start-up.
-    pub fn load(folder: Option<&Path>) -> Result<Self, PromptError> {
-        if let Some(folder) = folder.filter(|folder| !BUILT_IN.iter().any(|(name, _)| folder.join(name).exists())) {
+    pub fn load_all(folder: Option<&Path>) -> Result<Vec<Self>, PromptError> {
+        let mut names = Purpose::ALL.into_iter().flat_map(Purpose::built_in).map(|(name, _)| name);
+        if let Some(folder) = folder.filter(|folder| !names.any(|name| folder.join(name).exists())) {
             return Err(PromptError::NoTemplates(folder.to_owned()));
         }
+        Purpose::ALL.into_iter().map(|purpose| Self::load(purpose, folder)).collect()
+    }
+
+    fn load(purpose: Purpose, folder: Option<&Path>) -> Result<Self, PromptError> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         let (mut declared, mut digest) = (None, Sha256::new());
-        for (name, built_in) in BUILT_IN {
+        for (name, built_in) in purpose.built_in() {
             let source = match folder.map(|folder| folder.join(name)).filter(|path| path.exists()) {
                 Some(path) => read(&path).map_err(|error| PromptError::Unreadable(path, error))?,
                 None => built_in.to_owned(),
@@ -74,11 +115,11 @@ impl Templates {
             environment.add_template_owned(name, source)?;
         }
         let version = format!("{}+{}", declared.unwrap_or_default(), hex::encode(&digest.finalize()[..4]));
-        let templates = Self { environment, version };
+        let templates = Self { environment, purpose, version };
         for errors in [&[][..], &["a trial error".to_owned()]] {
             let Prompt { system, user } = templates.render("a trial finding", errors)?;
             if !(system + &user).contains("a trial finding") {
-                return Err(PromptError::NoEvidence);
+                return Err(PromptError::NoEvidence(purpose.built_in()[1].0));
             }
         }
         Ok(templates)
@@ -88,11 +129,12 @@ impl Templates {
     pub fn render(&self, evidence_json: &str, errors: &[String]) -> Result<Prompt, PromptError> {
         let variables = json!({
             "evidence": format!("<evidence>\n{}\n</evidence>", without_tags(evidence_json)),
-            "schema": schema::WIRE.to_string(),
+            "schema": self.purpose.schema().wire.to_string(),
             "errors": errors.iter().map(|error| without_tags(error)).collect::<Vec<_>>(),
         });
         let render = |name| self.environment.get_template(name)?.render(Serde(&variables));
-        Ok(Prompt { system: render(SYSTEM)?, user: render(USER)? })
+        let [(system, _), (user, _)] = self.purpose.built_in();
+        Ok(Prompt { system: render(system)?, user: render(user)? })
     }
 }
 

@@ -9,7 +9,7 @@ use super::Usage;
 pub struct Explanation {
     /// How it ended.
     pub outcome: Outcome,
-    /// Each request in turn: none, one or two.
+    /// Each request in turn.
     pub attempts: Vec<Attempt>,
     /// The findings that the model questioned.
     pub doubts: Vec<Doubt>,

@@ -1,20 +1,34 @@
-//! Asking, and asking once more, inside the deadline and the token budgets.
+//! Asking, and asking again, inside the deadline and the token budgets.
 
 use std::time::{Duration, Instant};
 
-use super::answer::Answer;
-use super::evidence::{Evidence, Material};
 use super::model::{Completion, Question, Stop, Usage};
-use super::prompt::{Prompt, tokens_in};
-use super::{Attempt, Explainer, Outcome, schema};
+use super::prompt::{Prompt, Purpose, tokens_in};
+use super::schema::Faults;
+use super::{Attempt, Explainer, Outcome};
 use crate::http::{Arrival, Failure, Reason};
 use crate::trace::text::one_line;
 
-const MAX_ATTEMPTS: usize = 2;
 /// The pause before trying a failing provider again, if it names none.
 const USUAL_PAUSE: Duration = Duration::from_millis(500);
 /// No server's context is smaller, so a prompt counted below this was not cut to fit one.
 const SMALLEST_CONTEXT: u32 = 2000;
+
+/// Something to ask a model.
+pub(super) trait Task {
+    const PURPOSE: Purpose;
+    const ATTEMPTS: usize;
+    /// Whether nobody is waiting, so that each attempt may take the model's whole `deadline`.
+    const IS_PATIENT: bool = false;
+    /// What was chosen to be shown, which is all that an answer may refer to.
+    type Shown;
+    type Answer;
+
+    /// The evidence as JSON of at most `tokens`. `None` if too little fits.
+    fn select(&self, tokens: u32) -> Option<(String, Self::Shown)>;
+
+    fn check(&self, text: &str, shown: &Self::Shown) -> Result<Self::Answer, Faults>;
+}
 
 pub(super) struct Run<'a> {
     explainer: &'a Explainer,
@@ -61,14 +75,17 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub async fn answer(&mut self, material: &Material<'_>) -> Result<Answer, Outcome> {
-        while let Some((evidence, prompt)) = self.prepare(material)? {
-            let Setback { errors, remedy } = match self.attempt(&evidence, &prompt).await {
+    pub async fn answer<T: Task>(&mut self, task: &T) -> Result<T::Answer, Outcome> {
+        while let Some((shown, prompt)) = self.prepare(task)? {
+            if T::IS_PATIENT {
+                self.began = Instant::now();
+            }
+            let Setback { errors, remedy } = match self.attempt(task, &shown, &prompt).await {
                 Ok(answer) => return Ok(answer),
                 Err(setback) => setback,
             };
             match remedy {
-                _ if self.attempts.len() == MAX_ATTEMPTS => break,
+                _ if self.attempts.len() == T::ATTEMPTS => break,
                 Remedy::NameTheErrors => self.complaints = errors,
                 Remedy::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
                 Remedy::ShortenPrompt => self.max_input_tokens = prompt.tokens() / 3 * 2,
@@ -80,28 +97,28 @@ impl<'a> Run<'a> {
     }
 
     /// The next prompt, unless the budgets leave no room for one.
-    fn prepare(&self, material: &Material<'_>) -> Result<Option<(Evidence, Prompt)>, Outcome> {
+    fn prepare<T: Task>(&self, task: &T) -> Result<Option<(T::Shown, Prompt)>, Outcome> {
         let render = |evidence: &str| {
-            let prompt = self.explainer.templates.render(evidence, &self.complaints);
+            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, &self.complaints);
             prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
         };
         let room = self.max_input_tokens.saturating_sub(render("")?.tokens());
-        let Some(evidence) = Evidence::select(material, room) else {
-            tracing::warn!("no finding fits in a prompt; raise max_input_tokens");
+        let Some((evidence, shown)) = task.select(room) else {
+            tracing::warn!("nothing fits in a prompt; raise max_input_tokens");
             return Ok(None);
         };
-        let prompt = render(&evidence.json)?;
+        let prompt = render(&evidence)?;
         if u64::from(prompt.tokens()) + u64::from(self.max_output_tokens) > self.tokens_left_today {
             tracing::warn!("the day's tokens are spent; raise max_daily_tokens");
             return Ok(None);
         }
-        Ok(Some((evidence, prompt)))
+        Ok(Some((shown, prompt)))
     }
 
-    async fn attempt(&mut self, evidence: &Evidence, prompt: &Prompt) -> Result<Answer, Setback> {
-        let reply = self.ask(prompt).await;
+    async fn attempt<T: Task>(&mut self, task: &T, shown: &T::Shown, prompt: &Prompt) -> Result<T::Answer, Setback> {
+        let reply = self.ask(prompt, T::PURPOSE).await;
         let verdict = match &reply {
-            Ok(completion) => judge(completion, evidence, prompt),
+            Ok(completion) => judge(completion, prompt, |text| task.check(text, shown)),
             Err(failure) if failure.retryable => {
                 Err(Setback::new(&failure.message, Remedy::Wait(failure.retry_after.unwrap_or(USUAL_PAUSE))))
             }
@@ -112,7 +129,7 @@ impl<'a> Run<'a> {
         let (raw_answer, request_id) = reply.map(|reply| (Some(reply.text), reply.request_id)).unwrap_or_default();
         self.attempts.push(Attempt {
             model: self.explainer.settings.name.clone(),
-            prompt_version: self.explainer.templates.version.clone(),
+            prompt_version: self.explainer.templates(T::PURPOSE).version.clone(),
             raw_answer: raw_answer.filter(|text| !text.is_empty()),
             errors: verdict.as_ref().err().map(|setback| setback.errors.clone()).unwrap_or_default(),
             tokens,
@@ -121,9 +138,10 @@ impl<'a> Run<'a> {
         verdict
     }
 
-    async fn ask(&self, prompt: &Prompt) -> Result<Completion, Failure> {
+    async fn ask(&self, prompt: &Prompt, purpose: Purpose) -> Result<Completion, Failure> {
         let Prompt { system, user } = prompt;
-        let question = Question { system, user, schema: &schema::WIRE, max_output_tokens: self.max_output_tokens };
+        let question =
+            Question { system, user, schema: &purpose.schema().wire, max_output_tokens: self.max_output_tokens };
         let reply = tokio::time::timeout(self.time_left(), self.explainer.model.ask(&question)).await;
         let mut reply = reply.unwrap_or_else(|_| {
             let deadline = humantime::format_duration(self.explainer.settings.deadline);
@@ -145,14 +163,14 @@ impl<'a> Run<'a> {
     }
 }
 
-fn judge(completion: &Completion, evidence: &Evidence, prompt: &Prompt) -> Result<Answer, Setback> {
+fn judge<A>(completion: &Completion, prompt: &Prompt, check: impl Fn(&str) -> Result<A, Faults>) -> Result<A, Setback> {
     // Ollama drops what does not fit its context, and answers as if it had read everything.
     let was_cut = |usage: Usage| (SMALLEST_CONTEXT..prompt.tokens() / 2).contains(&usage.input_tokens);
     Err(match &completion.stop {
         Stop::Finished if completion.usage.is_some_and(was_cut) => {
             Setback::new("The server read only part of the prompt; lower max_input_tokens", Remedy::ShortenPrompt)
         }
-        Stop::Finished => match Answer::check(&completion.text, evidence) {
+        Stop::Finished => match check(&completion.text) {
             Ok(answer) => return Ok(answer),
             Err(errors) => Setback { errors, remedy: Remedy::NameTheErrors },
         },

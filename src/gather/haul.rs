@@ -71,6 +71,8 @@ impl Spans {
 #[derive(Default)]
 pub(super) struct Haul {
     traces: BTreeMap<String, Spans>,
+    /// Made outside any agent.
+    pub changes: Recording,
     bytes: usize,
 }
 
@@ -127,8 +129,8 @@ impl Haul {
     /// Joins the traces into a history and hands it to `work`, on a thread where taking long harms nobody.
     pub async fn with_history<T: Send + 'static>(&self, work: impl FnOnce(History) -> T + Send + 'static) -> T {
         let parts: Vec<_> = self.traces.values().map(|spans| spans.recording.clone()).collect();
+        let mut all = self.changes.clone();
         off_thread(move || {
-            let mut all = Recording::default();
             parts.into_iter().for_each(|part| all.merge(Arc::unwrap_or_clone(part)));
             work(all.into_history())
         })
@@ -136,7 +138,8 @@ impl Haul {
     }
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+/// Does work that takes long where that holds up no other task.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -216,7 +216,7 @@ impl<'a> Look<'a> {
     pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> (History, Report) {
         let excerpts: Vec<_> = self.haul.excerpts().cloned().collect();
         let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned(), tally: true };
-        let manifest = self.inquiry.manifest.clone();
+        let (manifest, every_session) = (self.inquiry.manifest.clone(), self.inquiry.every_session);
         self.haul
             .with_history(move |mut history| {
                 // These lack spans because we did not ask for them, which has a gap and a cure of its own.
@@ -224,7 +224,9 @@ impl<'a> Look<'a> {
                     history.partial_traces.remove(trace_id.as_str());
                 }
                 let report = report::analyze(&history, &manifest, &options);
-                let excerpt = options.redactor.map(|redactor| redactor.excerpt(&history, &report));
+                let excerpt = options.redactor.map(|redactor| {
+                    if every_session { redactor.whole(&history) } else { redactor.excerpt(&history, &report) }
+                });
                 (excerpt.unwrap_or(history), report)
             })
             .await

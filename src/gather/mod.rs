@@ -6,6 +6,7 @@
 
 mod account;
 mod cache;
+mod changes;
 mod conclude;
 pub mod harness;
 mod haul;
@@ -19,6 +20,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+pub(crate) use self::changes::ChangeLog;
+pub(crate) use self::haul::off_thread;
 use self::look::Look;
 use self::shared::SharedSource;
 use crate::clock::Clock;
@@ -53,12 +56,14 @@ pub struct Inquiry {
     pub manifest: Arc<Manifest>,
     /// How much proof a finding needs.
     pub risk_level: RiskLevel,
+    /// Whether sessions with no finding are wanted in the history too.
+    pub every_session: bool,
 }
 
 /// The outcome of one look. There is always a report, whose `coverage` tells what went wrong.
 #[derive(Debug)]
 pub struct Gathered {
-    /// The tool calls that the report is about. With redaction, only the sessions that its findings cite.
+    /// The tool calls that the report is about. With redaction, only the sessions that were wanted.
     pub history: History,
     /// The findings, or why there are none.
     pub report: Report,
@@ -75,12 +80,13 @@ pub struct Gathered {
 pub struct Gatherer {
     source: Arc<SharedSource>,
     redactor: Option<Redactor>,
+    changes: Option<Arc<dyn ChangeLog>>,
 }
 
 impl Gatherer {
     /// Sends nothing yet.
     pub fn new(settings: &sources::Settings, client: &Client, clock: Clock) -> Self {
-        Self { source: SharedSource::new(Source::new(settings, client), clock).into(), redactor: None }
+        Self { source: SharedSource::new(Source::new(settings, client), clock).into(), redactor: None, changes: None }
     }
 
     /// Has all that it returns redacted. Its searches and its detector still see raw values.
@@ -88,11 +94,15 @@ impl Gatherer {
         self.redactor = Some(redactor.clone());
     }
 
+    pub(crate) fn consult(&mut self, changes: Arc<dyn ChangeLog>) {
+        self.changes = Some(changes);
+    }
+
     /// Fetches what bears on the incident, and runs the detector on it.
     #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
     pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
         let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
-        stages::run(&mut look).await;
+        stages::run(&mut look, self.changes.as_deref()).await;
         conclude::conclude(look).await
     }
 }

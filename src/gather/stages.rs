@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::TimeDelta;
 
 use super::account::{self, Shortfall, counted};
+use super::changes::{self, ChangeLog};
 use super::look::{Look, Progress, distinct};
 use super::sweep::Sweep;
 use crate::http::{Failure, Reason};
@@ -66,12 +67,15 @@ impl Step {
     }
 }
 
-pub(super) async fn run(look: &mut Look<'_>) {
+pub(super) async fn run(look: &mut Look<'_>, log: Option<&dyn ChangeLog>) {
     let mut given_up = false;
     for step in Step::ALL {
         let (name, purpose, tenths) = step.profile();
         if step == Step::Writers {
             leave_out_other_environments(look).await;
+            if let Some(log) = log {
+                changes::consult(look, log).await;
+            }
         }
         let before = look.haul.len();
         let shortfalls = if given_up { Vec::new() } else { take_in_time(step, look, tenths).await };
@@ -187,7 +191,7 @@ async fn fetch_suspects(look: &mut Look<'_>, followed_up: &mut BTreeSet<String>)
     for round in 1.. {
         let suspects = would_be_findings(look).await;
         let calls = suspects.into_iter().flat_map(|finding| finding.tool_calls_involved);
-        let mut sessions = distinct(calls.map(|call| call.session));
+        let mut sessions = distinct(calls.filter(|call| !call.is_outside_change()).map(|call| call.session));
         sessions.retain(|session| !is_fetched(look, session) && !followed_up.contains(session));
         if sessions.is_empty() {
             break;

@@ -34,7 +34,7 @@ pub(crate) use self::datum::{Datum, Decimal};
 pub(crate) use self::draft::draft;
 pub(crate) use self::identity::{identifying_values, is_key_or_token, result_ids};
 pub(crate) use self::interpret::{Interpretation, Knowledge, Reading};
-pub(crate) use self::outcome::{Failure, Outcome, error_message};
+pub(crate) use self::outcome::{Failure, Outcome, error_message, plain_outcome};
 pub(crate) use self::patch::Patch;
 pub(crate) use self::rule::{Op, ToolRule};
 pub(crate) use self::shell::may_be_one_repository;

@@ -207,6 +207,11 @@ fn error_text(view: &View) -> String {
     BOILERPLATE.replace_all(&text, "").into_owned()
 }
 
+/// By the defaults, for a call that touched no resource.
+pub(crate) fn plain_outcome(call: &ToolCall) -> Outcome {
+    outcome(&View::new(call), &ToolRule::default())
+}
+
 /// A failed call's own words, for a person to read.
 pub(crate) fn error_message(call: &ToolCall) -> Option<String> {
     let view = View::new(call);

@@ -1,74 +1,159 @@
 //! Has a report explained, and commits it with its evidence, its requests for review and its messages.
 
+use std::ops::{Bound, RangeBounds};
+
+use chrono::{DateTime, Utc};
+use futures_util::future::OptionFuture;
 use serde_json::json;
 
 use super::Pipeline;
 use super::announce::Audience;
 use super::locate::Located;
 use super::scope::Scope;
+use crate::anomaly::{self, Deed};
 use crate::explain::{Attempt, Explanation, Outcome};
+use crate::gather::Gathered;
 use crate::report::{Report, Severity, kept_calls};
-use crate::sinks::News;
+use crate::sinks::{Incident, News};
 use crate::store::{self, AuditEvent, Conclusion, Json, Lease, ReviewCause, ReviewRequest, Step, Store};
+use crate::telemetry::Metrics;
 use crate::trace::History;
-use crate::webhooks::Window;
+use crate::webhooks::{Trigger, Window};
+
+const MAX_RESOURCES_TO_RECALL: usize = 20;
 
 /// An investigation whose looking is over.
 pub(super) struct Case<'a> {
-    pub located: Located,
-    pub scope: &'a Scope,
-    pub window: Window,
-    pub report: Report,
-    pub history: History,
+    located: Located,
+    scope: &'a Scope,
+    window: Window,
+    report: Report,
+    history: History,
+    /// The writes whose intent may be judged are among these times.
+    pub fresh: (Bound<DateTime<Utc>>, Bound<DateTime<Utc>>),
+}
+
+/// A case with all that models and earlier work add to it, ready to be committed.
+pub(super) struct Findings<'a> {
+    case: Case<'a>,
+    explanation: Option<Explanation>,
+    intent: Option<Explanation>,
 }
 
 impl Pipeline {
-    pub(super) async fn conclude(&self, mut case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
-        case.redact(store)?;
-        let explanation = self.explain(&mut case, store).await?;
-        store.attach_reviews(&mut case.report).await?;
-        let (audience, concern) = (case.audience(), explanation.as_ref().and_then(Explanation::review));
-        let (conclusion, reviews) =
-            (case.conclusion(&audience, explanation.as_ref())?, review_requests(&case.report, explanation.as_ref()));
-
+    pub(super) async fn conclude(&self, case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
+        let findings = self.deliberate(case, store).await?;
         let mut step = store.begin(lease).await?;
-        for attempt in explanation.iter().flat_map(|explanation| &explanation.attempts) {
-            record_attempt(attempt, &mut step).await?;
-        }
-        step.conclude_investigation(conclusion).await?;
-        for request in &reviews {
-            step.request_review(request).await?;
-        }
-        let link = self.link("investigations", &lease.id);
-        self.announce(&News { concern: concern.as_deref(), ..audience.news(&case.report, link.as_deref()) }, &mut step)
-            .await?;
-        step.count_writes(&case.report.writes).await?;
-        step.finish().await?;
-        self.metrics.reported(&case.report);
-        tracing::info!(verdict = %case.report.verdict, findings = case.report.findings.len(), "reported");
-        Ok(())
+        self.record(&findings, &mut step).await?;
+        step.finish().await.inspect(|()| findings.tally(&self.metrics))
     }
 
-    async fn explain(&self, case: &mut Case<'_>, store: &Store) -> store::Result<Option<Explanation>> {
-        let Some(explainer) = &self.explainer else { return Ok(None) };
+    pub(super) async fn deliberate<'a>(&self, mut case: Case<'a>, store: &Store) -> store::Result<Findings<'a>> {
+        case.redact(store)?;
         let tokens_today = store.tokens_today().await?;
-        let explanation = explainer.explain(&mut case.report, &case.history, &case.scope.manifest, tokens_today).await;
-        for Attempt { model, tokens, errors, .. } in &explanation.attempts {
-            self.metrics.model_asked(model, tokens.input_tokens, tokens.output_tokens, !errors.is_empty());
+        let deeds = if self.intent.enabled { case.deeds(self.intent.max_writes) } else { Vec::new() };
+        let judge = self.models.named_or_default(Some(&self.intent.model)).filter(|_| !deeds.is_empty());
+        let explain = (self.models.named_or_default(None))
+            .map(|model| model.explain(&mut case.report, &case.history, &case.scope.manifest, tokens_today));
+        let compare = judge.map(|model| model.compare_intent(&deeds, tokens_today));
+        // At once, so that the note waits for one deadline and not for two.
+        let (explanation, intent) = tokio::join!(OptionFuture::from(explain), OptionFuture::from(compare));
+        let (mismatches, intent) = intent.unzip();
+        case.report.intent_mismatches = mismatches.unwrap_or_default();
+        explanation.iter().chain(&intent).for_each(|run| self.count_run(run));
+
+        store.attach_reviews(&mut case.report).await?;
+        case.recall_sweeps(store).await?;
+        Ok(Findings { case, explanation, intent })
+    }
+
+    pub(super) async fn record(&self, findings: &Findings<'_>, step: &mut Step<'_>) -> store::Result<()> {
+        let Findings { case, explanation, .. } = findings;
+        let (audience, link) = (case.audience(), self.link("investigations", &step.investigation));
+        findings.account(step).await?;
+        step.conclude_investigation(case.conclusion(&audience, explanation.as_ref())?).await?;
+        for request in &review_requests(&case.report, explanation.as_ref()) {
+            step.request_review(request).await?;
         }
-        match explanation.outcome {
+        let mismatches = case.report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
+        let concern =
+            explanation.iter().filter_map(Explanation::review).chain(mismatches).reduce(|a, b| format!("{a} {b}"));
+        self.announce(&News { concern: concern.as_deref(), ..audience.news(&case.report, link.as_deref()) }, step).await
+    }
+
+    fn count_run(&self, run: &Explanation) {
+        self.count_attempts(&run.attempts);
+        match run.outcome {
             Outcome::Failed => tracing::warn!("the model gave no usable answer; `racemark audit` says why"),
             Outcome::OverBudget => {
                 self.metrics.model_over_budget();
-                tracing::warn!("the model was not asked: see `max_daily_tokens` and `max_input_tokens`")
+                tracing::warn!("the model was not asked: see `max_daily_tokens` and `max_input_tokens`");
             }
             Outcome::Explained | Outcome::NoFindings => {}
         }
-        Ok(Some(explanation))
+    }
+
+    pub(super) fn count_attempts(&self, attempts: &[Attempt]) {
+        for Attempt { model, tokens, errors, .. } in attempts {
+            self.metrics.model_asked(model, tokens.input_tokens, tokens.output_tokens, !errors.is_empty());
+        }
     }
 }
 
-impl Case<'_> {
+impl Findings<'_> {
+    pub fn trigger(&self) -> &Trigger {
+        &self.case.located.trigger
+    }
+
+    pub fn has_news(&self) -> bool {
+        !(self.case.report.findings.is_empty() && self.case.report.intent_mismatches.is_empty())
+    }
+
+    /// Records what counts even if nothing is reported: the models' answers, and the writes that were seen.
+    pub async fn account(&self, step: &mut Step<'_>) -> store::Result<()> {
+        for run in self.explanation.iter().chain(&self.intent) {
+            record_attempts(&run.attempts, step).await?;
+        }
+        step.count_writes(&self.case.report.writes).await
+    }
+
+    /// Call it once they are committed.
+    pub fn tally(&self, metrics: &Metrics) {
+        let report = &self.case.report;
+        metrics.reported(report);
+        tracing::info!(verdict = %report.verdict, findings = report.findings.len(), "reported");
+    }
+}
+
+impl<'a> Case<'a> {
+    pub fn new(located: Located, scope: &'a Scope, window: Window, gathered: Gathered) -> Self {
+        let Gathered { report, history, .. } = gathered;
+        Self { located, scope, window, report, history, fresh: (Bound::Unbounded, Bound::Unbounded) }
+    }
+
+    fn deeds(&self, most: usize) -> Vec<Deed> {
+        let clues = &self.located.trigger.clues;
+        let named = Vec::from_iter(clues.trace_ids.iter().chain(&clues.session_ids));
+        let deeds = anomaly::deeds(&self.history, &self.scope.manifest, &named).into_iter();
+        deeds.filter(|deed| deed.time.is_none_or(|time| self.fresh.contains(&time))).take(most).collect()
+    }
+
+    fn is_sweep(&self) -> bool {
+        self.located.trigger.incident.system == Incident::SWEEP
+    }
+
+    async fn recall_sweeps(&mut self, store: &Store) -> store::Result<()> {
+        let found_on = self.report.active_findings().map(|finding| &finding.affected_resource);
+        let (resources, mut earlier) = (found_on.chain(&self.located.trigger.clues.resources), Vec::new());
+        for resource in resources.take(if self.is_sweep() { 0 } else { MAX_RESOURCES_TO_RECALL }) {
+            earlier.extend(store.swept_on(resource).await?);
+        }
+        earlier.sort_by(|a, b| (b.found_at, &b.finding_id).cmp(&(a.found_at, &a.finding_id)));
+        earlier.dedup_by(|a, b| a.finding_id == b.finding_id);
+        self.report.earlier_findings = earlier;
+        Ok(())
+    }
+
     /// The look redacted what came from the traces. This is for what came from the incident.
     fn redact(&mut self, store: &Store) -> store::Result<()> {
         self.located.trigger = store.redacted_json(&Json::of(&self.located.trigger)?)?.parse()?;
@@ -97,6 +182,7 @@ impl Case<'_> {
         let Self { located, scope, window, report, .. } = self;
         Ok(Conclusion {
             report,
+            is_sweep: self.is_sweep(),
             audience: Json::of(audience)?,
             evidence: Json::of(&kept_calls(report, &self.history))?,
             provenance: json!({
@@ -114,13 +200,15 @@ impl Case<'_> {
     }
 }
 
-async fn record_attempt(attempt: &Attempt, step: &mut Step<'_>) -> store::Result<()> {
-    let Attempt { model, prompt_version, raw_answer, errors, tokens, request_id } = attempt;
-    let detail =
-        json!({ "model": model, "prompt_version": prompt_version, "tokens": tokens, "request_id": request_id });
-    let document = Json::of(&json!({ "raw_answer": raw_answer, "errors": errors }))?;
-    step.audit(AuditEvent::new("model_asked", detail).with_document(document)).await?;
-    step.spend_tokens(tokens.input_tokens.saturating_add(tokens.output_tokens)).await
+pub(super) async fn record_attempts(attempts: &[Attempt], step: &mut Step<'_>) -> store::Result<()> {
+    for Attempt { model, prompt_version, raw_answer, errors, tokens, request_id } in attempts {
+        let detail =
+            json!({ "model": model, "prompt_version": prompt_version, "tokens": tokens, "request_id": request_id });
+        let document = Json::of(&json!({ "raw_answer": raw_answer, "errors": errors }))?;
+        step.spend_tokens(tokens.input_tokens.saturating_add(tokens.output_tokens)).await?;
+        step.audit(AuditEvent::new("model_asked", detail).with_document(document)).await?;
+    }
+    Ok(())
 }
 
 fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<ReviewRequest> {
@@ -137,5 +225,8 @@ fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<Re
 
     let doubts = explanation.into_iter().flat_map(|run| &run.doubts);
     let doubts = doubts.map(|doubt| about(&doubt.finding_id, ReviewCause::ModelDoubt, doubt.reason.clone()));
-    high.chain(failure).chain(doubts).collect()
+    let mismatches = report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
+    let mismatches =
+        mismatches.map(|reason| ReviewRequest { cause: ReviewCause::IntentMismatch, finding_id: None, reason });
+    high.chain(failure).chain(doubts).chain(mismatches).collect()
 }

@@ -94,7 +94,7 @@ impl Investigate {
         let scope = self.pipeline.scopes.of(&clues.services);
         let window = located.trigger.window(scope.settings.lookback, received_at);
         let looked_at = self.pipeline.clock.now();
-        let gathered = scope.look(clues, window).await;
+        let gathered = scope.look(clues, window, self.pipeline.intent.enabled).await;
         let mut gathered =
             gathered.ok_or_else(|| Halt::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()))?;
 
@@ -113,7 +113,7 @@ impl Investigate {
             let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
             gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
         }
-        Ok(Case { located: located.clone(), scope, window, report: gathered.report, history: gathered.history })
+        Ok(Case::new(located.clone(), scope, window, gathered))
     }
 
     async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {
@@ -170,13 +170,15 @@ fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), H
     wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the alert's incident to be opened")))
 }
 
+/// How long until a source that failed is tried again, if it is to be.
+pub(super) fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
+    SOURCE_RETRIES.after_failure(lease.failures, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
+}
+
 /// Halts if a later look may see more, and there is still time for one.
 fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), Halt> {
     let halt = match &gathered.failure {
-        Some(failure) => SOURCE_RETRIES
-            .after_failure(lease.failures, failure)
-            .filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
-            .map(|wait| Halt::Retry(wait, failure.message.clone())),
+        Some(failure) => wait_for_source(failure, lease).map(|wait| Halt::Retry(wait, failure.message.clone())),
         None => LATER_LOOKS
             .after(lease.claims.saturating_sub(1))
             .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())

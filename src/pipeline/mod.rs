@@ -4,26 +4,40 @@
 
 mod announce;
 mod backoff;
+mod changes;
+mod chores;
 mod conclude;
 mod deliver;
 mod investigate;
 mod locate;
+mod models;
 mod once;
 mod scope;
+mod summarize;
+mod sweep;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::announce::Retell;
+use self::changes::Posted;
+pub use self::changes::record_changes;
 use self::deliver::Deliver;
 use self::investigate::Investigate;
+pub(crate) use self::models::Models;
 use self::scope::Scopes;
+use self::summarize::Summarize;
+pub(crate) use self::summarize::{Matter, Written};
+pub use self::summarize::{SummaryRequest, request_summary};
+use self::sweep::Sweep;
 pub use self::workers::Workers;
 use crate::clock::Clock;
-use crate::config::{self, Config};
-use crate::explain::{Explainer, PromptError};
+use crate::config::{self, Config, IntentSettings, SummarySettings, SweepSettings};
+use crate::explain::PromptError;
 use crate::http::{BaseUrl, Client, Failure, Replicas};
+use crate::report::Redactor;
 use crate::sinks::Sink;
 use crate::store::{self, Json, Lane, NewInvestigation, Store};
 use crate::telemetry::Metrics;
@@ -45,7 +59,10 @@ pub struct Pipeline {
     clock: Clock,
     replicas: Replicas,
     scopes: Scopes,
-    explainer: Option<Explainer>,
+    models: Models,
+    intent: IntentSettings,
+    sweeps: BTreeMap<String, SweepSettings>,
+    summaries: SummarySettings,
     sinks: Vec<Arc<Sink>>,
     /// Where a note's reader can see its evidence, if anywhere.
     pages: Option<BaseUrl>,
@@ -57,11 +74,14 @@ impl Pipeline {
     /// Reads the manifests and prompts. It sends nothing.
     pub fn new(config: &Config, clock: Clock) -> Result<Self, SetupError> {
         let client = Client::with_settings(clock.clone(), &config.http)?;
-        let model = config.model().map(|model| model.name.as_str());
+        let models = config.models.values().map(|model| &model.name);
         Ok(Self {
-            metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), model).into(),
+            metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), config.sweeps.keys(), models).into(),
             scopes: Scopes::new(config, &client, &clock)?,
-            explainer: config.model().map(|model| Explainer::new(model, &config.folder, &client)).transpose()?,
+            models: Models::new(config, &client)?,
+            intent: config.intent.clone(),
+            sweeps: config.sweeps.clone(),
+            summaries: config.summaries.clone(),
             sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
             pages: config.public_url.clone().filter(|_| config.access.is_some()),
             erase_after: config.retention.erase_after,
@@ -70,19 +90,17 @@ impl Pipeline {
         })
     }
 
-    /// Starts a lane for the investigations, and one for each sink.
+    /// Starts a lane for each sort of work, and one for each sink.
     pub fn start(self, store: &Store) -> Workers {
-        let workers = Workers::new(store.clone(), self.clock.clone());
-        workers.call_the_roll(self.replicas.clone());
-        for sink in &self.sinks {
-            workers.staff(Lane::of_sink(&sink.name), self.deliver_to(sink, store));
+        let (workers, pipeline) = (Workers::new(store.clone(), self.clock.clone()), self.working_on(store));
+        for sink in &pipeline.sinks {
+            workers.staff(Lane::of_sink(&sink.name), pipeline.deliver_to(sink, store));
         }
-        if let Some(age) = self.erase_after {
-            workers.erase_older_than(age);
-        }
-        let pipeline = self.redacting_like(store);
         workers.staff(Lane::investigations(), pipeline.investigate(store));
-        workers.staff(Lane::retellings(), Retell { pipeline, store: store.clone() });
+        workers.staff(Lane::retellings(), Retell { pipeline: pipeline.clone(), store: store.clone() });
+        workers.staff(Lane::sweeps(), Sweep { pipeline: pipeline.clone(), store: store.clone() });
+        workers.staff(Lane::summaries(), Summarize { pipeline: pipeline.clone(), store: store.clone() });
+        pipeline.start_chores(&workers);
         workers
     }
 
@@ -95,12 +113,18 @@ impl Pipeline {
     }
 
     /// The key may be in the database, so it is not known until that is open.
-    fn redacting_like(mut self, store: &Store) -> Arc<Self> {
-        if let Some(redactor) = store.redactor() {
-            self.scopes.redact_with(redactor);
-            self.explainer.iter_mut().for_each(|explainer| explainer.redact_with(redactor));
+    pub(crate) fn redacting(mut self, redactor: Option<&Redactor>) -> Self {
+        if let Some(redactor) = redactor {
+            self.scopes.sources().for_each(|source| source.redact_with(redactor));
+            self.models.redact_with(redactor);
         }
-        self.into()
+        self
+    }
+
+    fn working_on(mut self, store: &Store) -> Arc<Self> {
+        let posted = Arc::new(Posted(store.clone()));
+        self.scopes.sources().for_each(|source| source.consult(posted.clone()));
+        self.redacting(store.redactor()).into()
     }
 }
 

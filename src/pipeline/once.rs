@@ -23,7 +23,7 @@ impl Pipeline {
     /// Looks once, since somebody is waiting and can ask again, and returns the investigation's id.
     /// With `post`, each of its messages is also tried once.
     pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
-        let investigate = Arc::new(Investigate { is_patient: false, ..self.redacting_like(store).investigate(store) });
+        let investigate = Arc::new(Investigate { is_patient: false, ..self.working_on(store).investigate(store) });
         let id = submit(store, "command", event_id, trigger).await?;
         see_through(store, &id, investigate.clone(), u32::MAX).await?;
 

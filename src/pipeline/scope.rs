@@ -13,7 +13,7 @@ use crate::config::{self, Config, InvestigationSettings, ServiceSettings};
 use crate::gather::{Gathered, Gatherer, Inquiry};
 use crate::http::Client;
 use crate::manifest::Manifest;
-use crate::report::{Redactor, RiskLevel};
+use crate::report::RiskLevel;
 use crate::sources;
 use crate::webhooks::{Clues, Window};
 
@@ -58,9 +58,8 @@ impl Scopes {
         Ok(Self { listed: listed.collect::<Result<_, config::Error>>()?, unlisted })
     }
 
-    pub fn redact_with(&mut self, redactor: &Redactor) {
-        let scopes = self.listed.values_mut().chain([&mut self.unlisted]);
-        scopes.flat_map(|scope| scope.sources.values_mut()).for_each(|source| source.redact_with(redactor));
+    pub fn sources(&mut self) -> impl Iterator<Item = &mut Gatherer> {
+        self.listed.values_mut().chain([&mut self.unlisted]).flat_map(|scope| scope.sources.values_mut())
     }
 
     /// The scope of the first of an incident's services that is listed.
@@ -92,7 +91,7 @@ impl Scope {
     }
 
     /// Looks once in each source, and keeps the result that tells most. `None` if there is no source.
-    pub async fn look(&self, clues: &Clues, window: Window) -> Option<Gathered> {
+    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Option<Gathered> {
         let inquiry = Inquiry {
             trace_ids: clues.trace_ids.clone(),
             session_ids: clues.session_ids.clone(),
@@ -105,6 +104,7 @@ impl Scope {
             deadline: FETCH_DEADLINE,
             manifest: self.manifest.clone(),
             risk_level: self.risk_level,
+            every_session,
         };
         let looks = join_all(self.sources.values().map(|source| source.gather(&inquiry))).await;
         // Where no source has any calls, one that failed may be the one that has them.

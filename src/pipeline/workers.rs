@@ -9,17 +9,14 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use crate::clock::Clock;
-use crate::http::Replicas;
-use crate::store::{self, LEASE_TERM, Lane, Lease, ROLL_CALL_INTERVAL, Store};
+use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
 use crate::telemetry;
 
 /// Our own jobs wake their lane. This only finds those that another process queued and then left.
 const LONGEST_NAP: Duration = Duration::from_secs(10);
 const SHORTEST_NAP: Duration = Duration::from_millis(10);
-const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
 
 /// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
@@ -56,31 +53,18 @@ impl Workers {
         self.tasks.spawn(self.clone().dispatch(lane, Arc::new(job)));
     }
 
-    /// Erases trace data as it reaches this age, starting now.
-    pub(super) fn erase_older_than(&self, age: Duration) {
-        let (store, clock) = (self.store.clone(), self.clock.clone());
+    /// Does a chore now, and again after each `pause`. One that fails is simply tried the next time.
+    pub(super) fn every<F>(&self, pause: Duration, name: &'static str, chore: impl Fn(Store) -> F + Send + 'static)
+    where
+        F: Future<Output = store::Result<()>> + Send,
+    {
+        let store = self.store.clone();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             loop {
-                match store.erase_before(clock.now() - age).await {
-                    Ok(0) => {}
-                    Ok(records) => tracing::info!(records, "erased, as [retention] asks"),
-                    Err(error) => tracing::error!(%error, "old trace data could not be erased yet"),
+                if let Err(error) = chore(store.clone()).await {
+                    tracing::error!(%error, chore = name, "a chore could not be done yet");
                 }
-                timeout(TIME_BETWEEN_ERASURES, store.changed(&Lane::retention())).await.ok();
-            }
-        }));
-    }
-
-    /// Keeps count of the replicas, which share the vendors' rate limits.
-    pub(super) fn call_the_roll(&self, replicas: Replicas) {
-        let (store, name) = (self.store.clone(), Uuid::new_v4().to_string());
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
-            loop {
-                // While the database is away, the last count is the best guess.
-                if let Ok(count) = store.roll_call(&name).await {
-                    replicas.set(count);
-                }
-                sleep(ROLL_CALL_INTERVAL).await;
+                timeout(pause, store.changed(&Lane::timer(name))).await.ok();
             }
         }));
     }

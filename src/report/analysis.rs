@@ -60,25 +60,50 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     }
 
     let summary = summary(history, &findings, found - findings.len());
-    let verdict = match () {
-        () if !findings.is_empty() => Verdict::Findings,
-        () if coverage.gaps.iter().any(|gap| gap.inconclusive) => Verdict::Inconclusive,
-        () => Verdict::Clean,
-    };
     Report {
         schema_version: SCHEMA_VERSION.to_owned(),
         detector_version: env!("CARGO_PKG_VERSION").to_owned(),
         trace_id,
         trace_ids,
         analysis_timestamp: options.now,
-        verdict,
+        verdict: verdict(&findings, &coverage),
         no_findings: findings.is_empty(),
         explanation: explanation(&findings, &summary, &coverage),
         findings,
         summary,
         coverage,
+        earlier_findings: Vec::new(),
+        intent_mismatches: Vec::new(),
         writes,
         reviews: BTreeMap::new(),
+    }
+}
+
+impl Report {
+    /// Becomes the report that there would be with only these findings.
+    pub(crate) fn retain_findings(&mut self, keep: impl FnMut(&Finding) -> bool) {
+        self.findings.retain(keep);
+        let Self { findings, summary, coverage, .. } = self;
+        summary.count(findings);
+        self.explanation = explanation(findings, summary, coverage);
+        (self.verdict, self.no_findings) = (verdict(findings, coverage), findings.is_empty());
+    }
+}
+
+impl Summary {
+    pub(super) fn count(&mut self, findings: &[Finding]) {
+        let resources: BTreeSet<&String> = findings.iter().map(|finding| &finding.affected_resource).collect();
+        self.resources_affected = resources.into_iter().cloned().collect();
+        self.race_conditions_found = findings.len();
+        self.high_severity_count = findings.iter().filter(|finding| finding.severity == Severity::High).count();
+    }
+}
+
+fn verdict(findings: &[Finding], coverage: &Coverage) -> Verdict {
+    match () {
+        () if !findings.is_empty() => Verdict::Findings,
+        () if coverage.gaps.iter().any(|gap| gap.inconclusive) => Verdict::Inconclusive,
+        () => Verdict::Clean,
     }
 }
 
@@ -99,19 +124,16 @@ fn names(scope: &Scope, redactor: Option<&Redactor>) -> impl Fn(&Access) -> bool
 }
 
 fn summary(history: &History, findings: &[Finding], held_back: usize) -> Summary {
-    Summary {
+    let mut summary = Summary {
         total_tool_calls_reviewed: history.agent_calls().count(),
         parallel_execution_groups_identified: parallel_groups(history),
-        race_conditions_found: findings.len(),
-        high_severity_count: findings.iter().filter(|finding| finding.severity == Severity::High).count(),
-        resources_affected: resources_affected(findings),
+        race_conditions_found: 0,
+        high_severity_count: 0,
+        resources_affected: Vec::new(),
         held_back,
-    }
-}
-
-pub(super) fn resources_affected(findings: &[Finding]) -> Vec<String> {
-    let resources: BTreeSet<&String> = findings.iter().map(|finding| &finding.affected_resource).collect();
-    resources.into_iter().cloned().collect()
+    };
+    summary.count(findings);
+    summary
 }
 
 fn parallel_groups(history: &History) -> usize {

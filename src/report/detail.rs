@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::analysis::{explanation, resources_affected};
+use super::analysis::explanation;
 use super::{GapKind, Report, Words};
 
 /// How much of the tool calls is shown.
@@ -35,6 +35,10 @@ impl Report {
             finding.reword_without_values();
         }
         report.reviews.values_mut().for_each(|review| review.words = Words::default());
+        report.earlier_findings.iter_mut().for_each(|earlier| earlier.resource = "the same resource".into());
+        for mismatch in &mut report.intent_mismatches {
+            [&mut mismatch.said, &mut mismatch.did, &mut mismatch.explanation].into_iter().for_each(String::clear);
+        }
         for gap in &mut report.coverage.gaps {
             // The examples of these kinds are names of tools, traces and sessions. Others may quote what was recorded.
             use GapKind::{CutArguments, NoArguments, NoResource, NoTimes, PartialTrace, TraceNotFound, UnknownTool};
@@ -44,7 +48,7 @@ impl Report {
                 gap.examples.clear();
             }
         }
-        report.summary.resources_affected = resources_affected(&report.findings);
+        report.summary.count(&report.findings);
         report.explanation = explanation(&report.findings, &report.summary, &report.coverage);
         Cow::Owned(report)
     }

@@ -7,6 +7,7 @@ mod edges;
 mod evidence;
 pub(crate) mod html;
 mod lanes;
+pub(crate) mod markup;
 mod model;
 mod note;
 pub(crate) mod ocsf;
@@ -14,6 +15,7 @@ mod options;
 mod phrases;
 mod prevention;
 mod redaction;
+mod remarks;
 mod review;
 pub(crate) mod text;
 
@@ -26,6 +28,7 @@ pub use self::options::Options;
 pub(crate) use self::options::Scope;
 pub(crate) use self::prevention::Prevention;
 pub(crate) use self::redaction::{FieldPath, Pattern, Redactor, has_pseudonym};
+pub use self::remarks::{EarlierFinding, IntentMismatch};
 pub(crate) use self::review::{Decision, Review, Words};
 pub use crate::detect::{
     Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,

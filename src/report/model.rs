@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Review;
+use super::{EarlierFinding, IntentMismatch, Review};
 use crate::detect::{Evidence, Finding, Relevance, Severity};
 
 /// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
@@ -36,6 +36,12 @@ pub struct Report {
     pub summary: Summary,
     /// What was looked at, and what could not be checked.
     pub coverage: Coverage,
+    /// What sweeps had already found on the same resources, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_findings: Vec<EarlierFinding>,
+    /// Where a model thinks that an agent did not do what it said. These are no findings, and do not change the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intent_mismatches: Vec<IntentMismatch>,
     /// Every write, for the metrics, if the options ask for them.
     #[serde(skip)]
     pub(crate) writes: Vec<crate::detect::Write>,

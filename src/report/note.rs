@@ -33,7 +33,7 @@ impl Note {
         let note =
             first.map_or_else(|| Self::without_finding(report, blind_spot), |first| Self::of_finding(report, first));
         let note = Self {
-            other_findings: other_findings(report, first),
+            other_findings: other_findings(report, first).into_iter().chain(report.remarks()).collect(),
             coverage: coverage(report, first, blind_spot),
             link: link.map(str::to_owned),
             ..note
@@ -73,6 +73,9 @@ impl Note {
             (Some(_), _) => "Inconclusive: could not tell whether tool calls raced".to_owned(),
             (None, 1..) => format!("No race in what this incident names, but {} nearby", count(nearby, "finding")),
             (None, 0) if !report.findings.is_empty() => "No new race found".to_owned(),
+            (None, 0) if !report.intent_mismatches.is_empty() => {
+                "No race, but an agent may not have done what it said".to_owned()
+            }
             (None, 0) if report.summary.held_back > 0 => "Nothing to report at this risk level".to_owned(),
             (None, 0) => "Clean: no tool calls raced or wrote from stale state".to_owned(),
         };

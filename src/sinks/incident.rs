@@ -22,6 +22,8 @@ impl Incident {
     pub const INCIDENT_IO: &str = "incident_io";
     pub const OPSGENIE: &str = "opsgenie";
     pub const PAGERDUTY: &str = "pagerduty";
+    /// A run of a sweep, which no system tracks.
+    pub const SWEEP: &str = "sweep";
 
     pub fn new(system: impl Into<String>, id: impl Into<String>) -> Self {
         Self { system: system.into(), id: id.into() }

@@ -30,12 +30,13 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use self::incident::Lookup;
 pub use self::incident::{Alert, Incident, IncidentDetails, Tracker};
 pub use self::message::{Message, Parcel, digest, is_our_own, quotes_us};
-pub use self::news::News;
 use self::news::Telling;
+pub use self::news::{Bulletin, News};
 use self::routing::Routing;
 pub use self::routing::Topic;
 use crate::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
@@ -46,7 +47,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A request that got no answer may still be on its way. Looking for its result too soon would post it twice.
 const WAIT_FOR_STRAGGLER: Duration = Duration::from_secs(5);
 
-const WITHHELD_CONCERN: &str = "The model failed, or doubts a finding.";
+const WITHHELD_CONCERN: &str = "A model failed, or doubts a finding or an agent's intent.";
 
 /// A `[sinks.NAME]` table.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -151,6 +152,11 @@ type Checked = Result<Check, Failure>;
 trait Adapter: Send + Sync {
     fn compose(&self, telling: &Telling<'_>) -> Vec<Message>;
 
+    /// The payload that tells of a summary, if this sink has a place for one.
+    fn bulletin(&self, _bulletin: &Bulletin<'_>, _key: &str, _detail: Detail) -> Option<Value> {
+        None
+    }
+
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent>;
 
     /// Leaves nothing behind at the destination.
@@ -175,6 +181,12 @@ impl Settings {
     /// Refuses an `on` that asks for what this type of sink cannot carry.
     pub fn check_topics(&self) -> Result<(), String> {
         self.routing.check(self.kind.destination().audience())
+    }
+
+    /// Whether it asks for summaries, and has nowhere to put them.
+    pub fn misses_summaries(&self) -> bool {
+        let audience = self.kind.destination().audience();
+        matches!(audience, routing::Audience::Timeline) && self.routing.topics(audience).contains(&Topic::Summary)
     }
 
     /// Whether no topic is routed to it.
@@ -218,6 +230,16 @@ impl Sink {
         let messages = tellings.flat_map(|telling| self.adapter.compose(&telling));
         // What cannot be brought up to date is not said again.
         messages.filter(|message| !(news.is_retelling && message.gist.is_empty())).collect()
+    }
+
+    /// A summary's message, for a sink that wants summaries, or wants reviews and this is one.
+    pub fn compose_bulletin(&self, bulletin: &Bulletin<'_>) -> Option<Message> {
+        let (summary, topics) = (bulletin.summary, self.routing.topics(self.audience));
+        let is_wanted = topics.contains(&Topic::Summary) || summary.review_required && topics.contains(&Topic::Review);
+        let key = digest([&*self.name, bulletin.id]);
+        let payload = self.adapter.bulletin(bulletin, &key, self.detail)?;
+        (is_wanted && self.routing.serves(summary.service.as_slice()))
+            .then(|| Message::once(key, Topic::Summary, payload))
     }
 
     /// Makes one attempt to deliver a message.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::message::{NotePayload, digest};
 use super::{Incident, Message, Topic, markup};
+use crate::anomaly::Summary;
 use crate::report::{Finding, Note, Relevance, Report, Severity, Verdict, ocsf};
 use crate::trace::text::one_line;
 
@@ -36,8 +37,17 @@ impl News<'_> {
             Verdict::Clean => Topic::Clean,
             Verdict::Inconclusive => Topic::Inconclusive,
         };
-        std::iter::once(verdict).chain(self.concern.map(|_| Topic::Review))
+        // Nobody is waiting to hear that a sweep found nothing.
+        let verdict = Some(verdict).filter(|it| *it == Topic::Findings || self.incident.system != Incident::SWEEP);
+        verdict.into_iter().chain(self.concern.map(|_| Topic::Review))
     }
+}
+
+/// A finished summary.
+pub struct Bulletin<'a> {
+    pub id: &'a str,
+    pub(crate) summary: &'a Summary,
+    pub link: Option<&'a str>,
 }
 
 /// One topic of the news, for one sink.

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use super::markup::{code_block, defuse, entities};
 use super::message::marker;
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Bulletin, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
 use crate::http::{Api, BaseUrl, Failure, Reason};
+use crate::report::{Detail, Note};
 use crate::trace::text::one_line;
 
 const MAX_HEADER_CHARS: usize = 150;
@@ -46,7 +47,14 @@ struct Slack {
 
 impl Adapter for Slack {
     fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        vec![telling.uneditable(telling.key(), |key| message(telling, key))]
+        // A channel, unlike a timeline, does not say which incident this is about.
+        let service = telling.news.services.first().map(|service| format!("{} · ", one_line(service, 100)));
+        let origin = format!("{}{}", service.unwrap_or_default(), telling.news.incident);
+        vec![telling.uneditable(telling.key(), |key| message(&telling.note(), &format!("{origin} {}", marker(key))))]
+    }
+
+    fn bulletin(&self, bulletin: &Bulletin<'_>, key: &str, detail: Detail) -> Option<Value> {
+        Some(message(&bulletin.summary.note(bulletin.link, detail).map_text(|text| defuse(text).into()), &marker(key)))
     }
 
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
@@ -78,18 +86,14 @@ impl Adapter for Slack {
 }
 
 /// Trace text goes in `plain_text` or a code block, where Slack finds no formatting.
-fn message(telling: &Telling<'_>, key: &str) -> Value {
-    let note = telling.note();
+fn message(note: &Note, origin: &str) -> Value {
     let section = |text: Value| json!({ "type": "section", "text": text });
     let prose = |text: &String| section(plain(text, MAX_SECTION_CHARS));
     let calls = code_block(&note.calls).map(|block| entities(&block)).filter(|block| block.len() <= MAX_SECTION_CHARS);
     let others = Some(note.other_findings.join("\n")).filter(|others| !others.is_empty());
     let link = note.link.as_ref().map(|link| format!("<{}|See the evidence>", entities(link).replace('|', "%7C")));
 
-    // A channel, unlike a timeline, does not say which incident this is about.
-    let service = telling.news.services.first().map(|service| format!("{} · ", one_line(service, 100)));
-    let origin = format!("{}{} {}", service.unwrap_or_default(), telling.news.incident, marker(key));
-    let small_print = [&note.coverage, &*defuse(&origin)];
+    let small_print = [&note.coverage, &*defuse(origin)];
     let small_print = small_print.iter().filter(|text| !text.is_empty()).map(|text| plain(text, MAX_CONTEXT_CHARS));
 
     let blocks = std::iter::once(json!({ "type": "header", "text": plain(&note.headline, MAX_HEADER_CHARS) }))

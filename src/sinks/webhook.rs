@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::routing::Audience;
 use super::signing::{Keys, StandardKey, standard_parts};
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use super::{Adapter, Bulletin, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
 use crate::http::{Api, BaseUrl, Failure, Reason};
-use crate::report::ocsf;
+use crate::report::{Detail, ocsf};
 
 const MAX_NOTE_BYTES: usize = 4000;
 
@@ -56,6 +56,13 @@ impl Adapter for Webhook {
         let data =
             json!({ "incident": news.incident, "service": news.services.first(), "note": note, "url": news.link });
         vec![Message::once(key, topic, envelope(&kind, data))]
+    }
+
+    fn bulletin(&self, Bulletin { id, summary, link }: &Bulletin<'_>, _key: &str, detail: Detail) -> Option<Value> {
+        let (note, whole) =
+            (summary.note(*link, detail).text(MAX_NOTE_BYTES), (detail == Detail::Full).then_some(summary));
+        let data = json!({ "id": id, "service": summary.service, "note": note, "url": link, "summary": whole });
+        Some(json!({ "type": "summary.created", "timestamp": summary.to, "data": data }))
     }
 
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.

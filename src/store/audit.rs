@@ -69,7 +69,7 @@ pub(super) fn hash(document: &Json) -> String {
 impl Step<'_> {
     /// Logs an event of the investigation that this job is for.
     pub async fn audit(&mut self, event: AuditEvent) -> Result<()> {
-        event.append(&mut self.transaction, &self.lease.id, self.now).await
+        event.append(&mut self.transaction, &self.investigation, self.now).await
     }
 }
 

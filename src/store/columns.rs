@@ -45,7 +45,7 @@ impl Json {
         serde_json::from_str(&self.0).map_err(Error::Json)
     }
 
-    pub(super) fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 }

@@ -1,11 +1,18 @@
 //! Findings across investigations: where each was seen, which faults recur, and how each rule fares in review.
 
+use chrono::TimeDelta;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
-use super::{Result, Step, Store, Timestamp};
-use crate::report::Finding;
+use super::{Json, Result, Step, Store, Timestamp};
+use crate::report::{EarlierFinding, Evidence, Finding};
 
 const MAX_RECURRING: i64 = 5;
+const MAX_EARLIER: i64 = 5;
+const MENTIONED_FOR: TimeDelta = TimeDelta::days(30);
+
+/// The gravity of a proven finding. That of any other is its severity, from 0.
+pub(super) const PROVEN: i64 = 3;
 
 /// A fault that has been found more than once.
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -44,6 +51,39 @@ impl Store {
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
 
+    /// Whether its last call at fault has been reported, and as gravely. Its id is not enough: as a window moves past
+    /// the start of a race, what is left of that looks like a new and lesser finding.
+    pub async fn is_known(&self, finding: &Finding) -> Result<bool> {
+        let query = sqlx::query("SELECT id FROM findings WHERE (id = $1 OR fault = $2) AND gravity >= $3 LIMIT 1");
+        let query = query.bind(&finding.finding_id).bind(fault(finding)).bind(gravity(finding));
+        Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
+    }
+
+    /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
+    pub async fn swept_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
+        let query = sqlx::query_as(
+            "SELECT id, kind, found_at, swept_in FROM findings
+             WHERE (resource = $1 AND swept_in IS NOT NULL OR resource_key = $1 AND swept_in IS NOT NULL)
+               AND found_at > $2 AND COALESCE(decision, '') <> 'reject'
+             ORDER BY found_at DESC LIMIT $3",
+        );
+        let query = query.bind(name_digest(resource)).bind(Timestamp::from(self.clock.now() - MENTIONED_FOR));
+        let rows: Vec<(String, String, Timestamp, String)> =
+            query.bind(MAX_EARLIER).fetch_all(&self.pools.readers).await?;
+        let earlier = |(finding_id, kind, found_at, investigation_id): (_, String, Timestamp, _)| {
+            // A newer replica may know more kinds.
+            let kind = Json::of(&kind).and_then(|kind| kind.parse()).ok()?;
+            Some(EarlierFinding {
+                finding_id,
+                kind,
+                resource: resource.into(),
+                found_at: found_at.into(),
+                investigation_id,
+            })
+        };
+        Ok(rows.into_iter().filter_map(earlier).collect())
+    }
+
     /// The investigations that reported a finding, oldest first.
     pub async fn sightings(&self, finding_id: &str) -> Result<Vec<String>> {
         let query = sqlx::query_scalar("SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY 1");
@@ -53,21 +93,19 @@ impl Store {
 
 impl Step<'_> {
     /// Records that this job's investigation reported these findings.
-    pub(super) async fn record_sightings(&mut self, findings: &[Finding]) -> Result<()> {
+    pub(super) async fn record_sightings(&mut self, findings: &[Finding], is_sweep: bool) -> Result<()> {
         // In one order, so that two replicas with the same findings cannot deadlock.
         let mut findings = Vec::from_iter(findings);
         findings.sort_by_key(|finding| (&finding.fingerprint, &finding.finding_id));
         let mut first_seen = Vec::new();
         for finding in findings {
-            let insert = sqlx::query("INSERT INTO findings (id, kind) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-            let insert = insert.bind(&finding.finding_id).bind(finding.kind.name());
-            if insert.execute(&mut *self.transaction).await?.rows_affected() > 0 && finding.suppressed.is_none() {
+            if self.remember(finding, is_sweep).await? && finding.suppressed.is_none() {
                 first_seen.push(finding);
             }
             let insert = sqlx::query(
                 "INSERT INTO sightings (finding_id, investigation_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
             );
-            insert.bind(&finding.finding_id).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+            insert.bind(&finding.finding_id).bind(&self.investigation).execute(&mut *self.transaction).await?;
         }
         for finding in first_seen {
             sqlx::query(
@@ -84,4 +122,45 @@ impl Step<'_> {
         }
         Ok(())
     }
+
+    /// Returns whether it is new.
+    async fn remember(&mut self, finding: &Finding, is_sweep: bool) -> Result<bool> {
+        let times =
+            || finding.tool_calls_involved.iter().flat_map(|call| [call.timestamp, call.end_timestamp]).flatten();
+        let resource = &finding.affected_resource;
+        let inserted = sqlx::query(
+            "INSERT INTO findings (id, kind, fault, gravity, resource, resource_key, first_call_at, last_call_at, found_at, swept_in)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+        )
+        .bind(&finding.finding_id)
+        .bind(finding.kind.name())
+        .bind(fault(finding))
+        .bind(gravity(finding))
+        .bind(name_digest(resource))
+        .bind(name_digest(resource.rsplit('/').next().unwrap_or(resource)))
+        .bind(times().min().map(|time| time.timestamp_millis()))
+        .bind(times().max().map(|time| time.timestamp_millis()))
+        .bind(self.now)
+        .bind(is_sweep.then_some(&self.investigation))
+        .execute(&mut *self.transaction)
+        .await?;
+        let raise = sqlx::query("UPDATE findings SET gravity = $1 WHERE id = $2 AND gravity < $1");
+        raise.bind(gravity(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
+        Ok(inserted.rows_affected() > 0)
+    }
+}
+
+/// These rows outlive retention, so they hold no name.
+pub(super) fn name_digest(name: &str) -> String {
+    hex::encode(&Sha256::digest(name)[..16])
+}
+
+fn fault(finding: &Finding) -> String {
+    let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.is_outside_change());
+    let call = culprit.map(|call| (&call.trace_id, call.span_id.as_ref().unwrap_or(&call.tool_call_id)));
+    name_digest(&call.map_or_else(|| finding.finding_id.clone(), |(trace, call)| format!("{trace} {call}")))
+}
+
+fn gravity(finding: &Finding) -> i64 {
+    if finding.evidence == Evidence::Proven { PROVEN } else { finding.severity as i64 }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 use super::audit::hash;
-use super::{Error, Json, Lane, Result, Store, Timestamp};
+use super::{Error, Json, Lane, Result, SUMMARY_PREFIX, Store, Timestamp};
 use crate::telemetry;
 
 /// Each size of group is a statement to prepare and keep, so there are few.
@@ -71,7 +71,16 @@ impl Store {
 
     /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
     pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        let (arrival, (receipt, stored)) = (self.arrival(&new)?, oneshot::channel());
+        self.take_in(self.arrival(&new, "")?, new).await
+    }
+
+    /// The same, for a request for a summary.
+    pub async fn accept_summary(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
+        self.take_in(self.arrival(&new, SUMMARY_PREFIX)?, new).await
+    }
+
+    async fn take_in(&self, arrival: Arrival, new: NewInvestigation<'_>) -> Result<Accepted> {
+        let (receipt, stored) = oneshot::channel();
         let (fresh_id, lane) = (arrival.id.clone(), arrival.lane.clone());
         // Before it is stored, since a worker may claim it at once.
         if arrival.trigger.as_str() != new.trigger.as_str() {
@@ -88,12 +97,12 @@ impl Store {
         Ok(Accepted { id, is_repeat })
     }
 
-    pub(super) fn arrival(&self, new: &NewInvestigation<'_>) -> Result<Arrival> {
+    pub(super) fn arrival(&self, new: &NewInvestigation<'_>, id_prefix: &str) -> Result<Arrival> {
         let (trigger, redacted) = (self.redacted_json(&new.trigger)?, |text| self.redacted(text).into_owned());
-        let event_id = redacted(new.event_id);
+        let (id, event_id) = (format!("{id_prefix}{}", Uuid::now_v7()), redacted(new.event_id));
         Ok(Arrival {
-            id: Uuid::now_v7().to_string(),
-            lane: Lane::investigations(),
+            lane: Lane::of_work(&id),
+            id,
             sender: new.sender.to_owned(),
             audit_detail: Json::of(&json!({ "sender": new.sender, "event_id": event_id }))?,
             event_id,
@@ -171,7 +180,8 @@ impl Clerk {
     async fn room(&mut self, wanted: usize, connection: &mut AnyConnection) -> sqlx::Result<usize> {
         let capacity = self.capacity.load(Ordering::Relaxed);
         if self.depth + wanted > capacity || self.counted_at.is_none_or(|time| time.elapsed() > RECOUNT_AFTER) {
-            let count = sqlx::query_scalar("SELECT COUNT(*) FROM jobs WHERE lane = $1").bind(Lane::investigations());
+            let count = sqlx::query_scalar("SELECT COUNT(*) FROM jobs WHERE lane IN ($1, $2)");
+            let count = count.bind(Lane::investigations()).bind(Lane::summaries());
             let depth: i64 = count.fetch_one(connection).await?;
             (self.depth, self.counted_at) = (depth.try_into().unwrap_or(usize::MAX), Some(Instant::now()));
         }
@@ -233,7 +243,7 @@ async fn enqueue_all(connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx
 }
 
 /// `count` copies of `row`, with each `?` numbered as both engines need.
-fn rows(row: &str, count: usize) -> String {
+pub(super) fn rows(row: &str, count: usize) -> String {
     let all = vec![row; count].join(", ");
     let numbered = |(number, text)| if number == 0 { String::from(text) } else { format!("${number}{text}") };
     all.split('?').enumerate().map(numbered).collect()

@@ -61,6 +61,7 @@ pub struct Conclusion<'a> {
     pub evidence: Json,
     /// What went into the report, for the audit log.
     pub provenance: Value,
+    pub is_sweep: bool,
 }
 
 // `running` is never stored, so that no crash can leave it behind.
@@ -118,7 +119,7 @@ impl Step<'_> {
 
     /// Records the report.
     pub async fn conclude_investigation(&mut self, conclusion: Conclusion<'_>) -> Result<()> {
-        let Conclusion { report, audience, evidence, provenance } = conclusion;
+        let Conclusion { report, audience, evidence, provenance, is_sweep } = conclusion;
         let document = Json::of(report)?;
         sqlx::query(
             "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, report = $4, evidence = $5, audience = $6
@@ -130,18 +131,24 @@ impl Step<'_> {
         .bind(keep(&mut self.transaction, &document, self.now).await?)
         .bind(keep(&mut self.transaction, &evidence, self.now).await?)
         .bind(audience)
-        .bind(&self.lease.id)
+        .bind(&self.investigation)
         .execute(&mut *self.transaction)
         .await?;
         self.set_state("done", None).await?;
         self.tag_report(report).await?;
-        self.record_sightings(&report.findings).await?;
+        self.record_sightings(&report.findings, is_sweep).await?;
         self.audit(AuditEvent::new("reported", provenance).with_document(document)).await
     }
 
-    async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {
+    pub(super) async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {
         let update = sqlx::query("UPDATE investigations SET state = $1, reason = $2, updated_at = $3 WHERE id = $4");
-        update.bind(state).bind(reason).bind(self.now).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        update
+            .bind(state)
+            .bind(reason)
+            .bind(self.now)
+            .bind(&self.investigation)
+            .execute(&mut *self.transaction)
+            .await?;
         Ok(())
     }
 }

@@ -115,7 +115,7 @@ impl Step<'_> {
             "INSERT INTO tags (tag, service, investigation_id)
              SELECT $1, service, id FROM investigations WHERE id = $2 ON CONFLICT DO NOTHING",
         );
-        insert.bind(tag).bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        insert.bind(tag).bind(&self.investigation).execute(&mut *self.transaction).await?;
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! has to say in one [`Step`], which is refused if the lease has meanwhile gone to another worker.
 
 mod audit;
+mod changes;
 mod columns;
 mod database;
 mod decisions;
@@ -18,6 +19,8 @@ mod replicas;
 mod requeue;
 mod retention;
 mod reviews;
+mod summaries;
+mod sweeps;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -26,6 +29,7 @@ mod writes;
 use std::sync::Arc;
 
 pub use self::audit::{AuditEvent, AuditFilter};
+pub use self::changes::NewChange;
 pub use self::columns::Json;
 use self::columns::Timestamp;
 pub use self::database::Database;
@@ -43,6 +47,7 @@ pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
 pub use self::replicas::ROLL_CALL_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
+pub use self::summaries::{SUMMARY_PREFIX, is_summary};
 use crate::clock::Clock;
 use crate::report::Redactor;
 

@@ -92,19 +92,19 @@ impl Step<'_> {
                 OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')",
         )
         .bind(&new.id)
-        .bind(&self.lease.id)
+        .bind(&self.investigation)
         .bind(new.sink)
         .bind(new.topic)
         .bind(payload)
         .bind(new.merit)
-        .bind(new.gist).bind(self.now).bind((!new.is_late).then_some(&self.lease.id))
+        .bind(new.gist).bind(self.now).bind((!new.is_late).then_some(&self.investigation))
         .execute(&mut *self.transaction)
         .await?;
 
         let link = sqlx::query(
             "INSERT INTO investigation_deliveries (investigation_id, delivery_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
-        link.bind(&self.lease.id).bind(&new.id).execute(&mut *self.transaction).await?;
+        link.bind(&self.investigation).bind(&new.id).execute(&mut *self.transaction).await?;
 
         if written.rows_affected() == 0 {
             return self

@@ -28,13 +28,26 @@ impl Lane {
         Self("investigations".into())
     }
 
+    pub fn summaries() -> Self {
+        Self("summaries".into())
+    }
+
+    pub fn sweeps() -> Self {
+        Self("sweeps".into())
+    }
+
+    /// Where the work on an investigation or a summary is done.
+    pub(super) fn of_work(id: &str) -> Self {
+        if super::is_summary(id) { Self::summaries() } else { Self::investigations() }
+    }
+
     pub fn retellings() -> Self {
         Self("retellings".into())
     }
 
     /// It has no jobs, only a bell.
-    pub fn retention() -> Self {
-        Self("retention".into())
+    pub fn timer(name: &str) -> Self {
+        Self(format!("timers.{name}"))
     }
 
     pub fn of_sink(name: &str) -> Self {
@@ -129,7 +142,14 @@ impl Store {
         if fence.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Err(Error::LeaseLost);
         }
-        Ok(Step { store: self, lease, transaction, now: self.now(), lanes_to_wake: Vec::new() })
+        Ok(Step {
+            store: self,
+            lease,
+            investigation: lease.id.clone(),
+            transaction,
+            now: self.now(),
+            lanes_to_wake: Vec::new(),
+        })
     }
 
     /// When the lane's next job falls due, or its next lease expires.
@@ -206,6 +226,8 @@ pub(super) async fn enqueue_afresh(
 pub struct Step<'a> {
     pub(super) store: &'a Store,
     pub(super) lease: &'a Lease,
+    /// What it records is about this. It starts as the job's own id.
+    pub investigation: String,
     pub(super) transaction: Transaction<'static, Any>,
     pub(super) now: Timestamp,
     pub(super) lanes_to_wake: Vec<Lane>,

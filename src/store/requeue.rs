@@ -37,7 +37,7 @@ impl Store {
                 Some(sink) => (Lane::of_sink(sink), json!({ "delivery_id": id, "sink": sink, "by": by })),
                 None => {
                     untag(&mut transaction, id, "failed").await?;
-                    (Lane::investigations(), json!({ "by": by }))
+                    (Lane::of_work(id), json!({ "by": by }))
                 }
             };
             enqueue(&mut transaction, id, &lane, now).await?;

@@ -13,7 +13,9 @@ impl Store {
     pub async fn erase_before(&self, cutoff: DateTime<Utc>) -> Result<u64> {
         let mut total = 0;
         loop {
-            let erased = self.erase_investigations(cutoff.into()).await? + self.erase_documents(cutoff.into()).await?;
+            let erased = self.erase_investigations(cutoff.into()).await?
+                + self.erase_documents(cutoff.into()).await?
+                + self.erase_changes(cutoff.into()).await?;
             total += erased;
             if erased == 0 {
                 break;

@@ -15,6 +15,8 @@ pub enum ReviewCause {
     HighSeverity,
     ModelFailed,
     ModelDoubt,
+    IntentMismatch,
+    Summary,
 }
 
 impl ReviewCause {
@@ -23,6 +25,8 @@ impl ReviewCause {
             Self::HighSeverity => "high_severity",
             Self::ModelFailed => "model_failed",
             Self::ModelDoubt => "model_doubt",
+            Self::IntentMismatch => "intent_mismatch",
+            Self::Summary => "summary",
         }
     }
 }
@@ -97,7 +101,7 @@ impl Step<'_> {
              VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6) ON CONFLICT DO NOTHING",
         )
         .bind(&id)
-        .bind(&self.lease.id)
+        .bind(&self.investigation)
         .bind(cause)
         .bind(&request.finding_id)
         .bind(&*self.store.redacted(&request.reason))

@@ -65,6 +65,15 @@ label_values! {
     }
 }
 
+label_values! {
+    /// How much of its time a sweep saw.
+    SweepOutcome {
+        Whole = "whole",
+        Sampled = "sampled",
+        Failed = "failed",
+    }
+}
+
 type Labels<const N: usize> = [(&'static str, String); N];
 
 /// A counter with `N` labels.
@@ -89,6 +98,7 @@ pub struct Metrics {
     webhooks: Counters<2>,
     investigations: Counters<1>,
     skips: Counters<1>,
+    sweeps: Counters<2>,
     findings: Counters<2>,
     source_failures: Counters<1>,
     deliveries: Counters<2>,
@@ -104,7 +114,8 @@ impl Metrics {
     pub fn new<'a>(
         webhooks: impl Iterator<Item = &'a String>,
         sinks: impl Iterator<Item = &'a String>,
-        model: Option<&str>,
+        sweeps: impl Iterator<Item = &'a String>,
+        models: impl Iterator<Item = &'a String>,
     ) -> Self {
         let metrics = Self::register(registry());
         for webhook in webhooks {
@@ -119,7 +130,10 @@ impl Metrics {
         }
         ["skipped", "failed"].iter().for_each(|outcome| metrics.investigations.add([outcome], 0));
         SkipReason::ALL.iter().for_each(|reason| metrics.skips.add([reason], 0));
-        if let Some(model) = model {
+        for sweep in sweeps {
+            SweepOutcome::ALL.iter().for_each(|outcome| metrics.sweeps.add([sweep, outcome], 0));
+        }
+        for model in models {
             metrics.model_requests.add([model], 0);
             metrics.model_failures.add([model], 0);
             ["input", "output"].iter().for_each(|direction| metrics.model_tokens.add([model, direction], 0));
@@ -136,6 +150,7 @@ impl Metrics {
             webhooks: Counters::new(r, "webhooks", ["webhook", "outcome"], "Requests from senders"),
             investigations: Counters::new(r, "investigations", ["outcome"], "Investigations that have ended"),
             skips: Counters::new(r, "skips", ["reason"], "Incidents that were skipped"),
+            sweeps: Counters::new(r, "sweeps", ["sweep", "outcome"], "Runs of a sweep"),
             findings: Counters::new(r, "findings", ["kind", "severity"], "Findings reported, and not suppressed"),
             source_failures: Counters::new(r, "source_failures", ["reason"], "Looks in which a trace store failed"),
             deliveries: Counters::new(r, "deliveries", ["sink", "outcome"], "Attempts to send a message"),
@@ -168,6 +183,10 @@ impl Metrics {
     pub fn skipped(&self, reason: SkipReason) {
         self.skips.add([reason.as_str()], 1);
         self.investigations.add(["skipped"], 1);
+    }
+
+    pub fn swept(&self, sweep: &str, outcome: SweepOutcome) {
+        self.sweeps.add([sweep, outcome.as_str()], 1);
     }
 
     pub fn investigation_failed(&self) {

@@ -26,6 +26,8 @@ pub struct History {
 impl History {
     /// The trace and session of logged calls that name neither.
     pub(crate) const UNNAMED: &str = "unnamed";
+    /// How the trace of a change made outside any agent begins.
+    pub(crate) const OUTSIDE: &str = "outside:";
 
     pub(crate) fn actor(&self, id: ActorId) -> &Actor {
         &self.actors[id.0 as usize]
@@ -55,6 +57,8 @@ pub(crate) struct ToolCall {
     pub(crate) agent: Option<Name>,
     pub(crate) origin: Arc<Origin>,
     pub(crate) tool: Name,
+    /// The last thing that its agent said or reasoned before it.
+    pub(crate) plan: Option<Name>,
     pub(crate) args: Payload,
     pub(crate) result: Payload,
     /// Set if the call raised; empty if no text was recorded.
@@ -153,4 +157,6 @@ pub(crate) struct ToolDefinition {
     pub(crate) description: String,
     /// The names of its arguments, in order.
     pub(crate) parameters: Vec<String>,
+    /// The JSON Schema of its arguments.
+    pub(crate) schema: Option<String>,
 }

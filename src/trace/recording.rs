@@ -68,7 +68,8 @@ impl Recording {
     /// Of two definitions of a tool the longer of each part stays, so that the order of reading does not matter.
     pub(super) fn define(&mut self, tool: Name, definition: ToolDefinition) {
         let known = self.definitions.entry(tool).or_default();
-        let ToolDefinition { description, parameters } = definition;
+        let ToolDefinition { description, parameters, schema } = definition;
+        known.schema = known.schema.take().max(schema);
         if (description.len(), &description) > (known.description.len(), &known.description) {
             known.description = description;
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::json::{LazyJson, Raw};
-use super::{Change, Name, Origin, Payload, Time};
+use super::text::cut_whole;
+use super::{Change, Name, Origin, Payload, Time, is_placeholder};
 
 /// A span of any format. It borrows from the document, and most of its attributes are never decoded.
 #[derive(Debug, Default)]
@@ -169,6 +170,7 @@ pub(super) enum Role {
 pub(super) struct Execution {
     pub(super) tool: Name,
     pub(super) call_id: Option<Name>,
+    pub(super) plan: Option<Name>,
     pub(super) args: Payload,
     pub(super) result: Payload,
     pub(super) error: Option<String>,
@@ -194,6 +196,20 @@ pub(super) struct Answer {
     pub(super) requests: Vec<Request>,
     /// The recording was cut short, so it may have asked for more.
     pub(super) cut: bool,
+    pub(super) words: Option<Name>,
+}
+
+/// What a model said in several pieces, of which frameworks often record one twice.
+pub(super) fn plan(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Name> {
+    const MAX_PLAN_CHARS: usize = 2000;
+    let mut plan = String::new();
+    for piece in pieces {
+        let piece = piece.as_ref().trim();
+        if plan.len() < MAX_PLAN_CHARS && !is_placeholder(piece) && !plan.contains(piece) {
+            plan.extend([" ", piece]);
+        }
+    }
+    Some(cut_whole(plan.trim_start(), MAX_PLAN_CHARS)).filter(|plan| !plan.is_empty()).map(Name::from)
 }
 
 /// A call that a model asked for.

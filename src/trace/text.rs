@@ -76,6 +76,14 @@ pub(crate) fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
+/// At most `limit` characters of text that has yet to be redacted. The cut leaves no half of a word or of a spaced
+/// number, which would have lost the shape that marks it as private.
+pub(crate) fn cut_whole(text: &str, limit: usize) -> &str {
+    let Some((cut, _)) = text.char_indices().nth(limit) else { return text };
+    let whole_words = text[..cut].trim_end_matches(|c: char| c.is_ascii_graphic());
+    whole_words.trim_end_matches(|c: char| c.is_ascii_digit() || " ()+-".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

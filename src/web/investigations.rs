@@ -31,15 +31,20 @@ pub struct Dossier {
 
 impl Dossier {
     pub async fn load(store: &Store, id: &str) -> Result<Self, Problem> {
-        let unknown = || Problem::NotFound("no investigation has this id");
-        let id = &Uuid::parse_str(id).map_err(|_| unknown())?.to_string();
-        Ok(Self {
-            investigation: store.investigation(id).await?.ok_or_else(unknown)?,
+        let dossier = Self::find(store, Uuid::parse_str(id).ok().map(|id| id.to_string())).await?;
+        dossier.ok_or(Problem::NotFound("no investigation has this id"))
+    }
+
+    pub async fn find(store: &Store, id: Option<String>) -> Result<Option<Self>, Problem> {
+        let id = &id.unwrap_or_default();
+        let Some(investigation) = store.investigation(id).await? else { return Ok(None) };
+        Ok(Some(Self {
+            investigation,
             documents: store.documents(id).await?,
             deliveries: store.deliveries_of(id).await?,
             reviews: store.reviews_of(id).await?,
             decisions: store.decisions_in(id).await?,
-        })
+        }))
     }
 }
 

@@ -22,7 +22,12 @@ pub const LONGEST_WAIT_FOR_DATABASE: Duration = Duration::from_secs(4);
 pub struct Ignored;
 
 pub async fn show(state: Data<State>) -> HttpResponse {
-    let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([Lane::investigations()]);
+    let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([
+        Lane::investigations(),
+        Lane::retellings(),
+        Lane::sweeps(),
+        Lane::summaries(),
+    ]);
     let stored = async { tokio::try_join!(state.store.queues(lanes), state.store.sequencing()) };
     let stored = timeout(LONGEST_WAIT_FOR_DATABASE, stored).await.ok().and_then(Result::ok);
 

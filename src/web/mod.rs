@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod body;
+mod changes;
 mod health;
 mod investigations;
 mod links;
@@ -14,6 +15,7 @@ mod problem;
 mod reviews;
 mod service;
 mod session;
+mod summaries;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -61,6 +63,9 @@ const ROUTES: &[(&str, Methods)] = &[
     ("/webhooks/{name}", |path| path.route(web::post().to(webhook::receive).wrap(from_fn(metrics::count_webhook)))),
     ("/v1/investigations", |path| path.get(investigations::list).post(investigations::start)),
     ("/v1/investigations/{id}", |path| path.get(investigations::show)),
+    ("/v1/changes", |path| path.post(changes::post)),
+    ("/v1/summaries", |path| path.get(summaries::list).post(summaries::start)),
+    ("/v1/summaries/{id}", |path| path.get(summaries::show)),
     ("/v1/reviews", |path| path.get(reviews::list).post(reviews::post)),
     ("/v1/audit", |path| path.get(audit::list)),
     ("/healthz", |path| path.get(health::alive).head(health::alive)),

@@ -24,7 +24,7 @@ use serde_json::error::Category;
 pub use self::anomaly::read_manual_request;
 pub use self::clues::Clues;
 pub use self::pagerduty::sign as sign_as_pagerduty;
-pub use self::trigger::{Trigger, Window};
+pub use self::trigger::{Trigger, Window, check_id, is_plausible};
 use crate::sinks::digest;
 
 /// A `[webhooks.NAME]` table.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Clues;
 use crate::sinks::Incident;
+use crate::trace::text::cut_whole;
 
 pub(super) const LONGEST_WINDOW: TimeDelta = TimeDelta::hours(24);
 pub(super) const MAX_ID_BYTES: usize = 256;
@@ -54,7 +55,7 @@ impl Trigger {
         mut clues: Clues,
     ) -> Self {
         clues.scan_text(title.unwrap_or_default());
-        let title = title.map(|title| shortened(title).replace(char::is_control, " "));
+        let title = title.map(|title| cut_whole(title, MAX_TITLE_CHARS).replace(char::is_control, " "));
         let raised_at = raised_at.filter(is_plausible);
         Self {
             incident,
@@ -66,6 +67,13 @@ impl Trigger {
             to: None,
             clues,
         }
+    }
+
+    /// What stands for an incident in one run of a sweep.
+    pub fn of_sweep(name: &str, clues: Clues, window: Window) -> Self {
+        let incident = Incident::new(Incident::SWEEP, format!("{name}/{}", window.to.timestamp_millis()));
+        let trigger = Self::new(incident, Some(&format!("Found by the sweep {name}")), Some(window.to), clues);
+        Self { from: Some(window.from), to: Some(window.to), ..trigger }
     }
 
     /// From `lookback` before the earliest alert until the incident was raised.
@@ -87,20 +95,13 @@ impl Trigger {
     }
 }
 
-/// The cut comes before redaction, so it must leave no half of a word or of a spaced number, which has no shape.
-fn shortened(title: &str) -> &str {
-    let Some((cut, _)) = title.char_indices().nth(MAX_TITLE_CHARS) else { return title };
-    let whole_words = title[..cut].trim_end_matches(|c: char| c.is_ascii_graphic());
-    whole_words.trim_end_matches(|c: char| c.is_ascii_digit() || " ()+-".contains(c))
-}
-
 /// Whether a time can be real. Some senders write the year 1 for "none", and arithmetic on the extremes overflows.
-pub(super) fn is_plausible(time: &DateTime<Utc>) -> bool {
+pub fn is_plausible(time: &DateTime<Utc>) -> bool {
     (2000..2200).contains(&time.year())
 }
 
 /// Refuses what cannot be stored, logged and put in a URL as an id.
-pub(super) fn check_id(field: &str, id: &str) -> Result<(), String> {
+pub fn check_id(field: &str, id: &str) -> Result<(), String> {
     if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
         return Err(format!("`{field}` must be 1 to {MAX_ID_BYTES} bytes long, with no control characters"));
     }

@@ -22,9 +22,11 @@ use uuid::Uuid;
 use self::timeline::Timeline;
 use self::trace_store::TraceStore;
 use super::serve::stop_signal;
+use crate::anomaly::Summary;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::http::Client;
+use crate::pipeline::{SummaryRequest, request_summary};
 use crate::telemetry::Telemetry;
 use crate::web::Service;
 
@@ -32,6 +34,7 @@ const RECORDING: &str = include_str!("../../../examples/sku-42.trace.json");
 const MANIFEST: &str = include_str!("../../../examples/inventory.manifest.toml");
 const CONFIG: &str = include_str!("racemark.toml");
 
+const SERVICE: &str = "Checkout API";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 const BOLD: Style = Style::new().bold();
@@ -109,6 +112,10 @@ impl Demo {
             writeln!(out, "{style}{line}{style:#}")?;
         }
 
+        let summary = self.summary().await?;
+        writeln!(out, "\n{BOLD}5. Afterwards, a product lead gets a summary:{BOLD:#}\n")?;
+        writeln!(out, "{}\n{}", summary.overview.executive_summary, summary.overview.overall_assessment)?;
+
         if once {
             writeln!(out, "\n{DIM}Without --once, the demo keeps running so that you can open the evidence.{DIM:#}")?;
         } else {
@@ -119,6 +126,26 @@ impl Demo {
             writeln!(out, "\nNext, try your own traces: racemark analyze FILE\n{DIM}Ctrl-C stops the demo.{DIM:#}")?;
         }
         Ok(out.flush()?)
+    }
+
+    async fn summary(&self) -> anyhow::Result<Summary> {
+        let (store, now) = (self.service.store(), Clock::system().now());
+        let request = SummaryRequest {
+            service: SERVICE.into(),
+            from: Some(now - TimeDelta::hours(1)),
+            to: Some(now),
+            flagged: Vec::new(),
+        };
+        let id = request_summary(store, "demo", "demo", &request).await?;
+        let written = async {
+            loop {
+                match store.documents(&id).await?.report {
+                    Some(summary) => return summary.parse(),
+                    None => tokio::time::sleep(Duration::from_millis(10)).await,
+                }
+            }
+        };
+        Ok(tokio::time::timeout(PATIENCE, written).await.context("no summary was written")??)
     }
 
     async fn first_note(&self) -> anyhow::Result<String> {

@@ -5,7 +5,10 @@ use serde_json::Value;
 
 use super::picture::Picture;
 use crate::detect::{clock_time, duration};
-use crate::report::{Coverage, Finding, InvolvedCall, KeptCalls, Note, Relevance, Report, Review, Verdict, phrases};
+use crate::report::{
+    Coverage, EarlierFinding, Finding, IntentMismatch, InvolvedCall, KeptCalls, Note, Relevance, Report, Review,
+    Verdict, phrases,
+};
 
 /// The JSON report lists them all.
 const MAX_FINDINGS: usize = 100;
@@ -32,6 +35,8 @@ pub(crate) struct ReportView<'a> {
     checked: String,
     held_back: Option<String>,
     coverage: &'a Coverage,
+    earlier_findings: &'a [EarlierFinding],
+    intent_mismatches: &'a [IntentMismatch],
     detector_version: &'a str,
 }
 
@@ -73,6 +78,8 @@ impl<'a> ReportView<'a> {
             checked: phrases::checked(report),
             held_back: phrases::held_back(&report.summary, &report.coverage),
             coverage: &report.coverage,
+            earlier_findings: &report.earlier_findings,
+            intent_mismatches: &report.intent_mismatches,
             detector_version: &report.detector_version,
         }
     }

@@ -59,6 +59,17 @@ impl HistoryMask {
         }
     }
 
+    fn history(&self, history: &History, is_wanted: impl Fn(&&ToolCall) -> bool) -> History {
+        let mut definitions = history.definitions.clone();
+        self.names(definitions.values_mut().map(|definition| &mut definition.description));
+        History {
+            calls: history.calls.iter().filter(is_wanted).map(|call| self.around(&[call]).call(call)).collect(),
+            actors: history.actors.clone(),
+            definitions,
+            ..History::default()
+        }
+    }
+
     fn call(&self, call: &ToolCall) -> ToolCall {
         let name = |name: &Name| Name::from(self.name(name));
         let Origin { host, cwd, .. } = &*call.origin;
@@ -73,6 +84,7 @@ impl HistoryMask {
             session: name(&call.session),
             agent: call.agent.as_ref().map(name),
             origin: origin.into(),
+            plan: call.plan.as_deref().map(|plan| self.text(plan).into()),
             args: self.payload(&call.args),
             result: self.payload(&call.result),
             error: call.error.as_deref().map(|error| self.text(error).into_owned()),
@@ -131,15 +143,11 @@ impl Redactor {
         let witnesses: Vec<&ToolCall> = history.calls.iter().filter(is_cited).collect();
         let sessions: HashSet<&Name> = witnesses.iter().map(|call| &call.session).collect();
 
-        let mask = mask.around(&witnesses);
-        let calls = history.calls.iter().filter(|call| sessions.contains(&call.session));
-        let mut definitions = history.definitions.clone();
-        mask.names(definitions.values_mut().map(|definition| &mut definition.description));
-        History {
-            calls: calls.map(|call| mask.around(&[call]).call(call)).collect(),
-            actors: history.actors.clone(),
-            definitions,
-            ..History::default()
-        }
+        mask.around(&witnesses).history(history, |call| sessions.contains(&call.session))
+    }
+
+    /// Every session.
+    pub(crate) fn whole(&self, history: &History) -> History {
+        HistoryMask::new(self, &history.calls).history(history, |_| true)
     }
 }

@@ -48,6 +48,7 @@ pub(super) fn history(recording: Recording) -> History {
     let mut tree = Tree::new(spans);
     delegation::adopt_sub_agents(&mut tree);
     let turns = requests::link(&mut tree.spans, &tree.scopes);
+    requests::attach_plans(&mut tree.spans);
     parameters::name_arguments(&mut tree.spans, &definitions);
     let mut drafts = drafts(&mut tree, &turns);
     let cast_and_name = || {
@@ -84,7 +85,7 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
         let Span { role: Role::Tool(execution), trace_id, id, start, end, session, agent, origin, .. } = span else {
             continue;
         };
-        let Execution { tool, call_id, args, result, error, never_ended, attributes, logged } =
+        let Execution { tool, call_id, plan, args, result, error, never_ended, attributes, logged } =
             std::mem::take(&mut **execution);
         let (turn, position) = match (&logged, requested.get(&index)) {
             (Some(logged), _) => (logged.turn.clone().map_or(Turn::Alone, Turn::Named), index as u32),
@@ -100,6 +101,7 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
             agent: agent.clone(),
             origin: origin.clone(),
             tool,
+            plan,
             args,
             result,
             error,

@@ -31,7 +31,7 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
     for index in order {
         let trace = spans[index].trace_id.clone();
         match &spans[index].role {
-            Role::Model(Answer { requests, cut }) => {
+            Role::Model(Answer { requests, cut, .. }) => {
                 let agent = (trace.clone(), scopes[index]);
                 match cut {
                     true => after_cut.insert(agent, (index, requests.len() as u32)),
@@ -68,6 +68,19 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
         }
     }
     links
+}
+
+/// Gives each call the last words of its agent. Those may be turns back, where the agent first asked for consent.
+pub(super) fn attach_plans(spans: &mut [Span]) {
+    let mut latest = HashMap::<(Name, Option<Name>), Name>::default();
+    for span in spans.iter_mut().filter(|span| !span.is_logged()) {
+        let speaker = || (span.session.as_ref().unwrap_or(&span.trace_id).clone(), span.agent.clone());
+        match &mut span.role {
+            Role::Model(Answer { words: Some(words), .. }) => drop(latest.insert(speaker(), words.clone())),
+            Role::Tool(execution) if !latest.is_empty() => execution.plan = latest.get(&speaker()).cloned(),
+            _ => {}
+        }
+    }
 }
 
 fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::copies::distinct;
 use crate::trace::span::{Execution, Role, Span};
-use crate::trace::{Name, Payload, Time};
+use crate::trace::{History, Name, Payload, Time};
 
 pub(super) struct Tree {
     /// Spans in time order, then logged calls in the order of their lines.
@@ -61,7 +61,7 @@ impl Tree {
 
     /// The agents' traces, earliest first.
     pub(super) fn trace_ids(&self) -> Vec<Name> {
-        let is_change = |span: &Span| span.trace_id.starts_with("outside:");
+        let is_change = |span: &Span| span.trace_id.starts_with(History::OUTSIDE);
         let mut starts = HashMap::<&Name, Time>::default();
         for span in self.spans.iter().filter(|span| !is_change(span)) {
             let start = span.start.unwrap_or(Time(i64::MAX));

@@ -48,6 +48,7 @@ pub(super) const CONVENTION: Convention = Convention {
     agent: &[keys::AGENT, "agent_name", "gen_ai.agent.id"],
     output: &[keys::OUTPUT, "gcp.vertex.agent.llm_response", "gen_ai.output", "gen_ai.choice.message"],
     numbered_requests: None,
+    holds_words: |_| false,
     defines_tools: |key| key == keys::DEFINITIONS || key == "model_request_parameters",
     description: &[keys::DESCRIPTION],
     error: |span| {

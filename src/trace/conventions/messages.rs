@@ -2,35 +2,41 @@
 
 use serde_json::Value;
 
-use crate::trace::span::{Answer, Request, name_of};
+use crate::trace::span::{Answer, Request, name_of, plan};
 use crate::trace::{Name, Payload, ToolDefinition};
 
-/// The calls that a model's output asks for, in order.
+/// Where providers put what a model said or reasoned.
+const WORDS: [&str; 6] = ["text", "content", "thinking", "reasoning", "reasoning_content", "output"];
+
+/// The calls that a model's output asks for, in order, and its words beside them.
 pub(super) fn answer_in(output: Payload) -> Answer {
-    let mut requests = Vec::new();
-    search(output.value, output.cut, &mut requests);
+    let (mut requests, mut words) = (Vec::new(), Vec::new());
+    search(output.value, output.cut, true, &mut requests, &mut words);
     // LangChain keeps the provider's list beside its own.
     if requests.len() > 1 {
         let mut seen = foldhash::HashSet::default();
         requests
             .retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.value.clone())));
     }
-    Answer { requests, cut: output.cut }
+    Answer { requests, cut: output.cut, words: plan(words) }
 }
 
 /// `cut` says that the output ended inside `value`, and so inside its last part.
-fn search(mut value: Value, cut: bool, requests: &mut Vec<Request>) {
+fn search(mut value: Value, cut: bool, is_speech: bool, requests: &mut Vec<Request>, words: &mut Vec<String>) {
     if let Some(request) = take_request(&mut value, cut) {
         return requests.push(request);
     }
-    let mut search_parts = |parts: &mut dyn ExactSizeIterator<Item = Value>| {
-        while let Some(part) = parts.next() {
-            search(part, cut && parts.len() == 0, requests);
+    let mut search_parts = |parts: &mut dyn ExactSizeIterator<Item = (bool, Value)>| {
+        while let Some((is_speech, part)) = parts.next() {
+            search(part, cut && parts.len() == 0, is_speech, requests, words);
         }
     };
     match value {
-        Value::Array(items) => search_parts(&mut items.into_iter()),
-        Value::Object(fields) => search_parts(&mut fields.into_values()),
+        Value::Array(items) => search_parts(&mut items.into_iter().map(|item| (is_speech, item))),
+        Value::Object(fields) => {
+            search_parts(&mut fields.into_iter().map(|(key, field)| (WORDS.contains(&&*key), field)))
+        }
+        Value::String(text) if is_speech => words.push(text),
         _ => {}
     }
 }
@@ -62,15 +68,21 @@ fn definition(tool: &Value) -> Option<(Name, ToolDefinition)> {
     let schema = first(tool, &["parameters", "inputSchema", "input_schema", "schema", "parameters_json_schema"]);
     let definition = ToolDefinition {
         description: tool["description"].as_str().unwrap_or_default().to_owned(),
-        parameters: schema.map(parameters_in).unwrap_or_default(),
+        ..schema.map(described_by).unwrap_or_default()
     };
     Some((name_of(&tool["name"])?, definition))
 }
 
-/// The names in a JSON Schema of arguments. smolagents records only the schema's properties.
-pub(super) fn parameters_in(schema: &Value) -> Vec<String> {
+/// What a JSON Schema of arguments says. smolagents records only the schema's properties.
+pub(super) fn described_by(schema: &Value) -> ToolDefinition {
+    const MAX_SCHEMA_BYTES: usize = 64 << 10;
     let bare = schema.as_object().filter(|fields| fields.values().all(|field| field.get("type").is_some()));
-    schema["properties"].as_object().or(bare).into_iter().flat_map(|parameters| parameters.keys().cloned()).collect()
+    let properties = schema["properties"].as_object();
+    ToolDefinition {
+        description: String::new(),
+        parameters: properties.or(bare).into_iter().flat_map(|parameters| parameters.keys().cloned()).collect(),
+        schema: properties.map(|_| schema.to_string()).filter(|schema| schema.len() <= MAX_SCHEMA_BYTES),
+    }
 }
 
 fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a Value> {

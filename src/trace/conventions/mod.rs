@@ -18,7 +18,7 @@ pub(super) use self::collector::Collector;
 pub(super) use self::genai::keys;
 use self::numbered::NumberedRequests;
 use super::json::LazyJson;
-use super::span::{Answer, Attribute, Attributes, Execution, RawSpan, scalar_text};
+use super::span::{Answer, Attribute, Attributes, Execution, RawSpan, plan, scalar_text};
 use super::wrappers::Unwrapped;
 use super::{Name, Payload, is_placeholder};
 
@@ -49,6 +49,8 @@ struct Convention {
     output: Keys,
     /// Those calls, where they are spread over numbered keys.
     numbered_requests: Option<NumberedRequests>,
+    /// Whether a key holds what the model said, outside `output`.
+    holds_words: fn(&str) -> bool,
     /// Whether a key holds tool definitions.
     defines_tools: fn(&str) -> bool,
     /// On a tool's span: what the tool does.
@@ -68,6 +70,7 @@ impl Convention {
         agent: &[],
         output: &[],
         numbered_requests: None,
+        holds_words: |_| false,
         defines_tools: |_| false,
         description: &[],
         error: |_| None,
@@ -145,6 +148,7 @@ fn execution(raw: &RawSpan) -> Execution {
         error: error.or((raw.error.is_some() || result.failed).then(String::new)),
         never_ended: raw.end.is_none(),
         attributes: short_attributes(attributes),
+        plan: None,
         logged: None,
     }
 }
@@ -180,9 +184,13 @@ fn short_attributes(attributes: &Attributes) -> Option<LazyJson> {
 fn answer(attributes: &Attributes) -> Answer {
     let numbered = CONVENTIONS.iter().filter_map(|convention| convention.numbered_requests.as_ref());
     let outputs = all_keys(|convention| convention.output).filter_map(|key| attributes.get(key));
-    numbered
-        .map(|keys| Answer { requests: keys.read(attributes), cut: false })
+    let mut words = None;
+    let answer = (numbered.map(|keys| Answer { requests: keys.read(attributes), ..Answer::default() }))
         .chain(outputs.map(|output| messages::answer_in(output.payload())))
+        .inspect(|answer| words = words.take().or_else(|| answer.words.clone()))
         .find(|answer| !answer.requests.is_empty())
-        .unwrap_or_default()
+        .unwrap_or_default();
+    let spoken =
+        attributes.0.iter().filter(|(key, _)| CONVENTIONS.iter().any(|convention| (convention.holds_words)(key)));
+    Answer { words: words.or_else(|| plan(spoken.filter_map(|(_, words)| words.text()))), ..answer }
 }

@@ -37,8 +37,7 @@ pub(super) fn definitions(attributes: &Attributes) -> impl Iterator<Item = (Name
 pub(super) fn definition(description: Option<&Attribute>, schema: Option<&Attribute>) -> ToolDefinition {
     ToolDefinition {
         description: description.and_then(Attribute::text).unwrap_or_default().into_owned(),
-        parameters: schema
-            .map_or_else(Vec::new, |schema| super::messages::parameters_in(&Payload::new(schema.value()).value)),
+        ..schema.map(|schema| super::messages::described_by(&Payload::new(schema.value()).value)).unwrap_or_default()
     }
 }
 

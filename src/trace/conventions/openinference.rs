@@ -16,6 +16,7 @@ pub(super) const CONVENTION: Convention = Convention {
         name: ".tool_call.function.name",
         args: ".tool_call.function.arguments",
     }),
+    holds_words: |key| key.starts_with("llm.output_messages.") && (key.ends_with(".content") || key.ends_with(".text")),
     defines_tools: |key| key.starts_with("llm.tools."),
     description: &["tool.description"],
     ..Convention::NONE

@@ -20,6 +20,9 @@ pub(super) const CONVENTION: Convention = Convention {
         name: ".name",
         args: ".arguments",
     }),
+    holds_words: |key| {
+        key.starts_with("gen_ai.completion.") && (key.ends_with(".content") || key.ends_with(".reasoning"))
+    },
     ..Convention::NONE
 };
 

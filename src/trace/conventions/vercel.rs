@@ -20,6 +20,7 @@ pub(super) const CONVENTION: Convention = Convention {
     ],
     agent: &["ai.telemetry.functionId"],
     output: &["ai.response.toolCalls"],
+    holds_words: |key| matches!(key, "ai.response.text" | "ai.response.reasoning"),
     defines_tools: |key| key == "ai.prompt.tools",
     ..Convention::NONE
 };

@@ -9,7 +9,7 @@ use super::format::{Format, Read};
 use super::record::Record;
 use crate::trace::conventions::Collector;
 use crate::trace::json::LazyJson;
-use crate::trace::span::{Execution, Logged, Role, Span};
+use crate::trace::span::{Execution, Logged, Role, Span, plan};
 use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
 
 pub(super) const CALL: Format = Format { recognises: |record| record.has("tool"), read: Read::Each(read_call) };
@@ -38,6 +38,7 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let execution = Execution {
         tool: collector.shared(&record.required("tool")?),
         call_id: id.clone(),
+        plan: record.text("plan").and_then(|words| plan([words])),
         args: payload("args", Payload::arguments)?,
         result: payload("result", Payload::new)?,
         error,
@@ -82,7 +83,7 @@ fn read_change(record: &Record, collector: &mut Collector) -> Result<(), String>
         ..Execution::default()
     };
     collector.recording.spans.push(Span {
-        trace_id: format!("outside:{actor}").into(),
+        trace_id: format!("{}{actor}", History::OUTSIDE).into(),
         id: record.name("id"),
         parent: None,
         start: Some(time),
@@ -116,6 +117,8 @@ pub(crate) struct PlainCall<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: &'a Option<Name>,
     turn: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plan: &'a Option<Name>,
     tool: &'a str,
     args: Value,
     result: Value,
@@ -145,6 +148,7 @@ impl<'a> From<&'a ToolCall> for PlainCall<'a> {
             environment: &call.origin.environment,
             parent: &call.parent,
             turn: format!("turn-{}", call.turn() + 1),
+            plan: &call.plan,
             tool: &call.tool,
             args: call.args.as_recorded(),
             result: call.result.as_recorded(),

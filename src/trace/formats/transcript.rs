@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::format::{Format, Read, read_each};
 use super::record::Record;
 use crate::trace::conventions::Collector;
-use crate::trace::span::{Execution, Logged, Role, Span};
+use crate::trace::span::{Execution, Logged, Role, Span, plan};
 use crate::trace::{Name, Origin, Payload, Time};
 
 const LISTS: [&str; 7] = ["messages", "traj", "trajectory", "conversation", "history", "input", "output"];
@@ -118,6 +118,8 @@ struct Conversation {
     /// The model's output that is being heard, which may go on over several items. It holds that output's id.
     speaking: Option<Option<Name>>,
     latest_result: Option<Time>,
+    /// The last thing that the model said.
+    plan: Option<Name>,
 }
 
 impl Conversation {
@@ -134,6 +136,11 @@ impl Conversation {
             Some("assistant") => self.begin_turn(message.name("id").filter(|_| line.has("message"))),
             Some(_) => self.end_turn(),
             None => {}
+        }
+        if role.as_deref() == Some("assistant") || message.text("type").is_some_and(|kind| kind == "reasoning") {
+            let blocks = message.records(["content", "summary"]).filter_map(|block| block.text(["text", "thinking"]));
+            let own = ["reasoning_content", "content"].into_iter().filter_map(|key| message.text(key));
+            self.plan = plan(own.chain(blocks)).or(self.plan.take());
         }
         for call in message.records("tool_calls").chain(message.record("function_call")) {
             self.call(&call, line, time)?;
@@ -169,6 +176,7 @@ impl Conversation {
         let execution = Execution {
             args: Payload::arguments(function.value(["arguments", "input", "args"])?),
             call_id: id.clone(),
+            plan: self.plan.clone(),
             tool: tool.clone(),
             never_ended: true,
             logged: Some(logged),

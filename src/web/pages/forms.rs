@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::redirect;
+use crate::store::is_summary;
 use crate::web::access::{Reviewer, Visitor, Writer};
 use crate::web::reviews::{self, Decided};
 use crate::web::{Problem, State, body, parameters};
@@ -35,7 +36,8 @@ pub async fn decide(
     let verdict = read(&visitor, &request, payload).await?;
     let Decided { investigation_id, finding_id, .. } = reviews::decide(&state.store, &visitor, verdict).await?;
     let part = finding_id.map_or("requests".into(), |id| format!("review-{id}"));
-    Ok(redirect(&format!("investigations/{investigation_id}#{part}")).finish())
+    let section = if is_summary(&investigation_id) { "summaries" } else { "investigations" };
+    Ok(redirect(&format!("{section}/{investigation_id}#{part}")).finish())
 }
 
 pub async fn retry(

@@ -4,6 +4,7 @@ mod forms;
 mod investigation;
 mod lists;
 mod sign_in;
+mod summaries;
 
 use std::sync::LazyLock;
 
@@ -26,6 +27,8 @@ pub const ROUTES: &[(&str, Methods)] = &[
     ("/", |path| path.get(lists::investigations)),
     ("/investigations/{id}", |path| path.get(investigation::show)),
     ("/reviews", |path| path.get(lists::reviews).post(forms::decide)),
+    ("/summaries", |path| path.get(summaries::list)),
+    ("/summaries/{id}", |path| path.get(summaries::show)),
     ("/retry", |path| path.post(forms::retry)),
     ("/sign-in", |path| path.get(sign_in::show).post(sign_in::submit)),
     ("/sign-out", |path| path.post(sign_in::sign_out)),
@@ -40,6 +43,8 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         ("problem.html", include_str!("problem.html")),
         ("reviews.html", include_str!("reviews.html")),
         ("sign-in.html", include_str!("sign-in.html")),
+        ("summaries.html", include_str!("summaries.html")),
+        ("summary.html", include_str!("summary.html")),
     ])
 });
 

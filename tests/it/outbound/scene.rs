@@ -46,6 +46,7 @@ pub(super) fn incident_at(time: DateTime<Utc>) -> Inquiry {
         deadline: Duration::from_secs(600),
         manifest: Arc::new(Manifest::parse(MANIFEST).expect("the manifest is valid")),
         risk_level: RiskLevel::Medium,
+        every_session: false,
     }
 }
 
@@ -75,6 +76,7 @@ pub(crate) fn at(seconds: i64) -> DateTime<Utc> {
 
 /// A made-up trace of one agent run, whose calls are 200 ms apart.
 pub(crate) struct Run {
+    words: Option<&'static str>,
     number: u32,
     start: DateTime<Utc>,
     session: String,
@@ -85,7 +87,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn new(number: u32, session: &str, seconds: i64) -> Self {
         let resource = vec![attribute("service.name", SERVICE)];
-        Self { number, start: at(seconds), session: session.into(), resource, calls: Vec::new() }
+        Self { words: None, number, start: at(seconds), session: session.into(), resource, calls: Vec::new() }
     }
 
     pub(crate) fn trace_id(number: u32) -> String {
@@ -101,6 +103,11 @@ impl Run {
     pub(crate) fn calls(mut self, tool: &'static str, arguments: Value, result: Value) -> Self {
         self.calls.push((tool, arguments, result));
         self
+    }
+
+    /// What its model says before the calls.
+    pub(crate) fn saying(self, words: &'static str) -> Self {
+        Self { words: Some(words), ..self }
     }
 
     pub(crate) fn reads(self, sku: &str, count: u32) -> Self {
@@ -130,6 +137,15 @@ impl Run {
             attribute("gen_ai.conversation.id", &self.session),
         ];
         let mut spans = vec![span(0, 0, self.calls.len() * 200 + 200, root)];
+        spans.extend(self.words.map(|words| {
+            let output = json!([{ "role": "assistant", "parts": [{ "type": "text", "content": words }] }]).to_string();
+            span(
+                999,
+                10,
+                100,
+                vec![attribute("gen_ai.operation.name", "chat"), attribute("gen_ai.output.messages", &output)],
+            )
+        }));
         for (index, (tool, arguments, result)) in (1..).zip(&self.calls) {
             let attributes = vec![
                 attribute("gen_ai.operation.name", "execute_tool"),

@@ -170,6 +170,16 @@ impl TestApp {
         self.world
     }
 
+    /// Stops as if it had been killed: the work in hand is dropped where it stands.
+    pub async fn crash(self) -> World {
+        self.app.crash().await;
+        self.world
+    }
+
+    pub async fn another_replica(&self) -> App {
+        App::start(&self.path("racemark.toml"), &|_| None, self.clock()).await.unwrap()
+    }
+
     pub fn url(&self) -> String {
         self.app.url()
     }

@@ -53,6 +53,12 @@ fn each_mistake_is_named_with_its_line_and_key_and_never_its_value() {
             "[services.'Checkout API']\nsource = 'nope'",
             "3:1: services.\"Checkout API\".source: there is no [sources.nope]",
         ),
+        ("[sweeps.a]\nevery = '1s'", "sweeps.a.every: expected a time from 10 seconds"),
+        ("[sweeps.a]", "sweeps.a: there is nothing to sweep"),
+        ("[summaries.schedules.a]\ncron = '0 8 31 2 *'", "summaries.schedules.a.cron: expected a minute"),
+        ("[intent]\nenabled = true\nmodel = 'judge'", "intent.model: there is no [models.judge]"),
+        ("[access]", "access: nobody could get in"),
+        ("[access.proxy]\nheader = 'X-User'\nfrom = ['0.0.0.0/0']", "access.proxy.from: list the proxy's own"),
         ("[models.default]\ntype = 'openai'\ntoken = 's3cret'", "models.default: missing key `name`"),
         ("[sinks.s]\ntype = 'file'\npath = 'f'\ntokn = 's3cret'", "5:1: sinks.s.tokn: unknown key `tokn`"),
         ("[sinks.s]\ntype = 'file'\npath = 'f'\non = ['finding']", "5:1: sinks.s.on: unknown value `finding`"),
@@ -70,7 +76,7 @@ fn each_mistake_is_named_with_its_line_and_key_and_never_its_value() {
         assert_refused(&format!("listen = '{}'\n{config}", taken.local_addr().unwrap()), expected);
     }
     assert_refused("listen = '8080'", "bad.toml:1:1: listen: expected an address and a port");
-    assert_refused("listen = '127.0.0.1:0'\ndatabase = 'sqlite://absent/a.db'", "check that its folder exists");
+    assert_refused("listen = '127.0.0.1:0'\ndatabase = 'sqlite://absent/a.db'", "Check that its folder exists");
     assert_refused(&"#".repeat(2 << 20), "bad.toml: is over the limit of 1 MiB");
 }
 

@@ -85,7 +85,16 @@ async fn logged(world: &World, part: &str) {
 fn the_demo_shows_the_note_and_leaves_nothing_behind() {
     let folder = tempfile::tempdir().unwrap();
     let output = stdout_of(racemark(&["demo", "--once"]).current_dir(&folder).env("TMPDIR", folder.path()));
-    for part in [HEADLINE, "read 100", "wrote 95", "wrote 97", "92", "names one trace, f7083bf0", "turns up 70fbef25"] {
+    for part in [
+        HEADLINE,
+        "read 100",
+        "wrote 95",
+        "wrote 97",
+        "92",
+        "names one trace, f7083bf0",
+        "turns up 70fbef25",
+        "\"Lost updates\"",
+    ] {
         assert_has(&output, part);
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);

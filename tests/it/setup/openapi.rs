@@ -41,6 +41,9 @@ async fn replies_are_as_described() {
     let done = app.investigate_incident().await;
     assert!(done["report"].is_object() && done["deliveries"][0].is_object() && done["reviews"][0].is_object());
 
+    let summary = app.post("/v1/summaries", json!({"service": "ops-agent"})).await.1["id"].take();
+    app.run_to_the_end().await;
+    let rejection = json!({"id": done["reviews"][0]["id"], "decision": "reject"});
     let by_hand = json!({"service": "ops-agent", "trace_ids": [STORY.seller], "incident": {"notes": "Q1"}});
     for (method, path, body, status) in [
         (Method::GET, format!("/v1/investigations/{}", done["id"].as_str().unwrap()), Value::Null, 200),
@@ -49,6 +52,13 @@ async fn replies_are_as_described() {
         (Method::POST, "/v1/investigations".into(), json!({}), 400),
         (Method::GET, "/v1/investigations".into(), Value::Null, 200),
         (Method::GET, "/v1/investigations?limit=1".into(), Value::Null, 200),
+        (Method::GET, "/v1/reviews".into(), Value::Null, 200),
+        (Method::POST, "/v1/reviews".into(), rejection, 201),
+        (Method::GET, "/v1/audit?after=1".into(), Value::Null, 200),
+        (Method::GET, "/v1/summaries".into(), Value::Null, 200),
+        (Method::GET, format!("/v1/summaries/{}", summary.as_str().unwrap()), Value::Null, 200),
+        (Method::POST, "/v1/summaries".into(), json!({"service": "a", "flagged": [{"id": "s"}]}), 202),
+        (Method::POST, "/v1/changes".into(), json!({"resource": "a/1", "time": 5}), 202),
         (Method::POST, "/webhooks/nobody".into(), json!({}), 404),
     ] {
         assert_eq!(exchange(&app, &contract, method, &path, Some(body)).await, status, "{path}");

@@ -3,7 +3,7 @@
 use racemark::report::GapKind;
 use serde_json::{Value, json};
 
-use super::scene::{Span, assert_tells_the_lost_update, date, hex, lost_update, otlp_of};
+use super::scene::{Span, assert_tells_the_lost_update, date, lost_update, otlp_of};
 use super::{calls, fields, lines, refusal, report};
 
 fn each(write: impl Fn(&Span, Parts) -> Value) -> Vec<Value> {

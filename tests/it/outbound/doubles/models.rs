@@ -1,6 +1,6 @@
 //! OpenAI and Anthropic, serving a model that reads its prompt and behaves as it is told to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
 use wiremock::Request;
@@ -66,7 +66,32 @@ pub(crate) fn prompt(request: &Request) -> String {
         .collect()
 }
 
+/// A cluster for each tool at fault, under the id that it is told to keep, if it is told one.
+fn faithful_summary(evidence: &Value) -> Value {
+    let mut clusters = BTreeMap::<String, Vec<&Value>>::new();
+    for session in items(&evidence["sessions"]) {
+        let anomaly = &session["anomalies"][0];
+        let own = format!("{}_{}", text(&anomaly["kind"]), text(&anomaly["tool"]));
+        clusters.entry(session["cluster"].as_str().map_or(own, String::from)).or_default().push(&session["trace_id"]);
+    }
+    let cluster = |(id, traces): (String, Vec<_>)| {
+        json!({
+            "pattern_cluster_id": id, "cluster_name": id.replace('_', " "), "description": "It went wrong.",
+            "frequency": traces.len(), "related_trace_ids": traces,
+            "severity_justification": "A task may have failed.", "severity": "MEDIUM", "severity_score": 0.5,
+        })
+    };
+    let mut answer = json!({ "executive_summary": "Some tasks failed.", "overall_assessment": "Mend the tools.", "confidence": 0.9 });
+    if !clusters.is_empty() {
+        answer["anomaly_clusters"] = clusters.into_iter().map(cluster).collect();
+    }
+    answer
+}
+
 fn faithful_answer(prompt: &str) -> Value {
+    if evidence(prompt).get("policy").is_some() {
+        return faithful_summary(&evidence(prompt));
+    }
     let explain = |finding: &Value| {
         let calls = || items(&finding["tool_calls_involved"]);
         let steps: Vec<_> =

@@ -1,0 +1,113 @@
+//! Has a model compare what agents said with what they wrote. It must quote both, and the quotes are checked.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::evidence::Room;
+use super::grounding::Grounds;
+use super::prompt::Purpose;
+use super::run::{Run, Task};
+use super::schema::{self, Faults, none_of};
+use super::{Explainer, Explanation, Outcome};
+use crate::anomaly::Deed;
+use crate::report::IntentMismatch;
+use crate::trace::text::one_line;
+
+struct Comparison<'a>(&'a [Deed]);
+
+#[derive(Deserialize)]
+struct Answer {
+    mismatches: Vec<Claim>,
+}
+
+#[derive(Deserialize)]
+struct Claim {
+    /// From 1.
+    write: usize,
+    said: String,
+    did: String,
+    explanation: String,
+}
+
+impl Explainer {
+    /// The mismatches among as many of `deeds` as fit in one prompt. Half of the day's tokens are left for findings.
+    #[tracing::instrument(skip_all, fields(model = self.settings.name))]
+    pub(crate) async fn compare_intent(&self, deeds: &[Deed], tokens_today: u64) -> (Vec<IntentMismatch>, Explanation) {
+        let mut run = Run::new(self, tokens_today + u64::from(self.settings.max_daily_tokens.get() / 2));
+        let answer = run.answer(&Comparison(deeds)).await;
+        let outcome = answer.as_ref().err().copied().unwrap_or(Outcome::Explained);
+        let mut claims = answer.unwrap_or_default();
+        claims.sort_by_key(|claim| claim.write);
+        claims.dedup_by_key(|claim| claim.write);
+        let mismatches = claims.iter().map(|claim| {
+            let deed = &deeds[claim.write - 1];
+            let [said, did, explanation] = [&claim.said, &claim.did, &claim.explanation].map(|text| plain(text));
+            let (trace_id, tool_call_id, tool_name) =
+                (deed.trace_id.clone(), deed.tool_call_id.clone(), deed.tool.clone());
+            IntentMismatch {
+                trace_id,
+                tool_call_id,
+                tool_name,
+                said,
+                did,
+                explanation,
+                judged_by: self.settings.name.clone(),
+            }
+        });
+        (mismatches.collect(), Explanation { attempts: run.attempts, ..Explanation::new(outcome) })
+    }
+}
+
+impl Task for Comparison<'_> {
+    const PURPOSE: Purpose = Purpose::Intent;
+    const ATTEMPTS: usize = 2;
+    /// How many deeds, and what prose may refer to.
+    type Shown = (usize, Grounds);
+    type Answer = Vec<Claim>;
+
+    fn select(&self, tokens: u32) -> Option<(String, Self::Shown)> {
+        let mut room = Room(tokens);
+        let mut document = room.admit(json!({ "writes": [] }))?;
+        let numbered = |(deed, number): (&Deed, usize)| {
+            let mut write = json!(deed);
+            write["write"] = number.into();
+            room.admit(write)
+        };
+        let writes: Vec<_> = self.0.iter().zip(1..).map_while(numbered).collect();
+        let count = writes.len();
+        document["writes"] = writes.into();
+        let json = document.to_string();
+        let grounds = Grounds::new(&json, "");
+        (count > 0).then_some((json, (count, grounds)))
+    }
+
+    fn check(&self, text: &str, (count, grounds): &Self::Shown) -> Result<Vec<Claim>, Faults> {
+        let Answer { mismatches } = schema::INTENT.read(text)?;
+        none_of(mismatches.iter().flat_map(|claim| claim.faults(&self.0[..*count], grounds)))?;
+        Ok(mismatches)
+    }
+}
+
+impl Claim {
+    fn faults(&self, deeds: &[Deed], grounds: &Grounds) -> Faults {
+        let Self { write, said, did, explanation } = self;
+        let Some(deed) = deeds.get(write.wrapping_sub(1)) else { return vec![format!("There is no write {write}")] };
+        let is_in = |quote: &str, texts: &[&String]| {
+            !plain(quote).is_empty() && texts.iter().any(|text| text.contains(&plain(quote)))
+        };
+        let mut faults =
+            Vec::from_iter(grounds.inventions(explanation).into_iter().map(|it| format!("explanation has {it}")));
+        if !is_in(said, &[&deed.said]) {
+            faults.push(format!("{said:?} is not, word for word, in the `said` of write {write}"));
+        }
+        if !is_in(did, &[&deed.arguments, &deed.result, &deed.read_back]) {
+            faults
+                .push(format!("{did:?} is not, word for word, in the arguments, result or read_back of write {write}"));
+        }
+        faults
+    }
+}
+
+fn plain(text: &str) -> String {
+    one_line(text, usize::MAX)
+}

@@ -1,0 +1,49 @@
+//! What every replica does by the clock.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use chrono::DateTime;
+use uuid::Uuid;
+
+use super::{Pipeline, Workers};
+use crate::store::{self, ROLL_CALL_INTERVAL, Store};
+
+const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
+/// How late a sweep or a scheduled summary may start.
+const TICK: Duration = Duration::from_secs(5);
+
+impl Pipeline {
+    pub(super) fn start_chores(self: &Arc<Self>, workers: &Workers) {
+        let (pipeline, name) = (self.clone(), Arc::<str>::from(Uuid::new_v4().to_string()));
+        workers.every(ROLL_CALL_INTERVAL, "roll call", move |store| {
+            let (pipeline, name) = (pipeline.clone(), name.clone());
+            async move { store.roll_call(&name).await.map(|count| pipeline.replicas.set(count)) }
+        });
+
+        if let Some(age) = self.erase_after {
+            let clock = self.clock.clone();
+            workers.every(TIME_BETWEEN_ERASURES, "retention", move |store| erase(store, clock.now() - age));
+        }
+
+        let (pipeline, asked_until) = (self.clone(), Arc::new(Mutex::new(DateTime::UNIX_EPOCH)));
+        workers.every(TICK, "schedules", move |store| {
+            let (pipeline, asked_until) = (pipeline.clone(), asked_until.clone());
+            async move {
+                let (now, last) = (pipeline.clock.now(), *asked_until.lock().unwrap_or_else(PoisonError::into_inner));
+                pipeline.start_sweeps(&store).await?;
+                pipeline.start_summaries(&store, last).await?;
+                *asked_until.lock().unwrap_or_else(PoisonError::into_inner) = now;
+                Ok(())
+            }
+        });
+    }
+}
+
+async fn erase(store: Store, cutoff: DateTime<chrono::Utc>) -> store::Result<()> {
+    let records = store.erase_before(cutoff).await?;
+    if records > 0 {
+        tracing::info!(records, "erased, as [retention] asks");
+    }
+    Ok(())
+}

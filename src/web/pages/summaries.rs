@@ -1,0 +1,41 @@
+//! The list of summaries, and a summary's page.
+
+use std::collections::BTreeMap;
+
+use actix_web::web::{Data, Path};
+use actix_web::{HttpRequest, HttpResponse};
+use serde_json::{Value, json};
+
+use super::render;
+use crate::anomaly::{Cluster, Summary};
+use crate::store::Json;
+use crate::web::access::Reader;
+use crate::web::investigations::Dossier;
+use crate::web::{Problem, State, summaries};
+
+pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    Ok(render(&request, Some(&visitor), "summaries.html", summaries::latest(&state.store, &request).await?))
+}
+
+pub async fn show(
+    Reader(visitor): Reader,
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
+    let Dossier { investigation, documents, deliveries, reviews, decisions } =
+        summaries::load(&state.store, &id).await?;
+    let summary: Option<Summary> = documents.report.as_ref().map(Json::parse).transpose()?;
+    let clusters = summary.iter().flat_map(|summary| &summary.anomaly_clusters);
+    let context = json!({
+        "courses": clusters.map(Cluster::course).collect::<Value>(),
+        "author": summary.as_ref().map(Summary::author),
+        "summary": summary,
+        "decisions": decisions.iter().map(|(id, review)| (id, review.sentence())).collect::<BTreeMap<_, _>>(),
+        "requests": reviews,
+        "deliveries": deliveries,
+        "trail": state.store.audit_trail(&investigation.id).await?,
+        "work": investigation,
+    });
+    Ok(render(&request, Some(&visitor), "summary.html", context))
+}

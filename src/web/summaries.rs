@@ -1,0 +1,81 @@
+//! `/v1/summaries`: ask for one, list them, read one.
+
+use actix_web::http::header::LOCATION;
+use actix_web::web::{Data, Json, Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::access::{Reader, Writer};
+use super::investigations::Dossier;
+use super::parameters::{self, Paging};
+use super::{Problem, State, body};
+use crate::anomaly::Summary;
+use crate::pipeline::{self, SummaryRequest};
+use crate::store::{SUMMARY_PREFIX, Store};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Json,
+    Markdown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Wanted {
+    format: Format,
+}
+
+pub async fn start(
+    _: Writer,
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, Problem> {
+    let mut request: SummaryRequest = body::json(&request, payload).await?;
+    request.complete(state.clock.now()).map_err(Problem::BadRequest)?;
+    let id = pipeline::request_summary(&state.store, "api", &Uuid::now_v7().to_string(), &request).await?;
+    Ok(HttpResponse::Accepted().insert_header((LOCATION, format!("/v1/summaries/{id}"))).json(json!({ "id": id })))
+}
+
+pub async fn list(_: Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    latest(&state.store, &request).await.map(Json)
+}
+
+pub async fn latest(store: &Store, request: &HttpRequest) -> Result<Value, Problem> {
+    let paging = Paging::of(request, &[])?;
+    let page = paging
+        .page(store.summaries(paging.before, paging.to_fetch()).await?, |it| it.id.trim_start_matches(SUMMARY_PREFIX));
+    Ok(json!({ "summaries": page.items, "next": page.next }))
+}
+
+pub async fn load(store: &Store, id: &str) -> Result<Dossier, Problem> {
+    let id = id.strip_prefix(SUMMARY_PREFIX).and_then(|id| Uuid::parse_str(id).ok());
+    let dossier = Dossier::find(store, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
+    dossier.ok_or(Problem::NotFound("no summary has this id"))
+}
+
+pub async fn show(
+    _: Reader,
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
+    let Dossier { investigation, documents, deliveries, reviews, decisions } = load(&state.store, &id).await?;
+    if let Wanted { format: Format::Markdown } = parameters::query(&request)? {
+        let summary: Summary =
+            documents.report.ok_or(Problem::NotFound("this summary is not ready, or was erased"))?.parse()?;
+        return Ok(HttpResponse::Ok().content_type("text/markdown; charset=utf-8").body(summary.markdown()));
+    }
+    let mut reply = json!(investigation);
+    reply["request"] = json!(documents.trigger);
+    reply["summary"] = json!(documents.report);
+    reply["sessions"] = json!(documents.evidence);
+    reply["deliveries"] = json!(deliveries);
+    reply["reviews"] = json!(reviews);
+    reply["decisions"] = json!(decisions);
+    Ok(HttpResponse::Ok().json(reply))
+}

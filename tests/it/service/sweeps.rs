@@ -1,0 +1,153 @@
+//! Sweeps: regular looks with no incident.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::app::{HEADLINE, TestApp, World, assert_has, eventually, text};
+use super::doubles::Inbox;
+use super::doubles::slack::Slack;
+use crate::outbound::doubles::tempo::Tempo;
+use crate::outbound::doubles::{Answer, Double};
+use crate::outbound::scene::{Run, at};
+
+const SWEEP: &str = "\n[sweeps.ops-agent]\nevery = '5m'\n";
+const INTERVAL: Duration = Duration::from_mins(5);
+
+/// The first run covers the five minutes that end at -90 s. The read of 100 is in it, and both writes come after.
+async fn world() -> World {
+    let world = World::at(at(0)).await;
+    *world.tempo.vendor() = Tempo::default();
+    let read = Run::new(1, "a1", -200).reads("SKU-42", 100);
+    let sale = Run::new(2, "b7", 20).reads("SKU-42", 100).writes("SKU-42", 95);
+    for run in [read, sale, Run::new(3, "a1", 40).writes("SKU-42", 97)] {
+        world.tempo.vendor().push(&run.otlp());
+    }
+    world
+}
+
+async fn metric(app: &TestApp, series: &str) -> Option<f64> {
+    let metrics = app.request(reqwest::Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+    metrics.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+}
+
+async fn runs(app: &TestApp, outcome: &str) -> f64 {
+    metric(app, &format!(r#"racemark_sweeps_total{{sweep="ops-agent",outcome="{outcome}"}}"#)).await.unwrap()
+}
+
+/// Waits until this process has finished so many runs, and sent what they found.
+async fn after_runs(app: &TestApp, count: u8) {
+    eventually(async || (runs(app, "whole").await == f64::from(count)).then_some(())).await;
+    app.idle().await;
+}
+
+async fn found(app: &TestApp) -> Vec<Value> {
+    app.get("/v1/investigations").await.1["investigations"].as_array().unwrap().clone()
+}
+
+#[tokio::test]
+async fn a_race_that_straddles_two_runs_is_reported_once_and_routed_like_any_other() {
+    let (world, slack) = (world().await, Double::start(Slack::default()).await);
+    let more = format!(
+        "{}on = ['findings']\n{}[sinks.chat]\n{}{SWEEP}",
+        world.pager_sink(),
+        world.graphs_sink(),
+        slack.settings()
+    );
+    let app = world.start(&more).await;
+    after_runs(&app, 1).await;
+    assert!(found(&app).await.is_empty() && app.grafana.requests().is_empty());
+
+    // Until the race has slid out of the window.
+    for run in 2..=10 {
+        app.advance_without_waiting(INTERVAL);
+        after_runs(&app, run).await;
+    }
+    let [investigation] = &found(&app).await[..] else { panic!("one run had news") };
+    assert_eq!([&investigation["sender"], &investigation["headline"]], ["sweeps.ops-agent", HEADLINE]);
+    assert_has(&slack.vendor().messages().concat(), HEADLINE);
+    assert_eq!([slack.vendor().posts.len(), app.pagerduty.vendor().pages.len(), app.siem().len()], [1; 3]);
+    assert_eq!(metric(&app, r#"racemark_writes_total{service="ops-agent"}"#).await, Some(2.0));
+}
+
+#[tokio::test]
+async fn a_finding_that_is_not_high_goes_only_to_the_siem() {
+    let (world, slack) = (world().await, Double::start(Slack::default()).await);
+    world.tempo.vendor().withhold(|span| span.trace_id() == Run::trace_id(2));
+    let more = format!("{}on = ['findings']\n[sinks.chat]\n{}{SWEEP}", world.pager_sink(), slack.settings());
+    let app = world.start(&more).await;
+    after_runs(&app, 1).await;
+    app.advance_without_waiting(INTERVAL);
+    after_runs(&app, 2).await;
+    assert_eq!([slack.vendor().posts.len(), app.pagerduty.vendor().pages.len(), app.siem().len()], [0, 0, 1]);
+}
+
+#[tokio::test]
+async fn a_restart_in_the_middle_of_a_run_loses_and_repeats_nothing() {
+    let app = world().await.start(SWEEP).await;
+    after_runs(&app, 1).await;
+    app.tempo.fail_when(|request| request.url.path().ends_with(&Run::trace_id(3)), Answer::hang());
+    app.advance_without_waiting(INTERVAL);
+    eventually(async || app.tempo.requests().iter().any(|it| it.url.path().ends_with(&Run::trace_id(3))).then_some(()))
+        .await;
+    let world = app.crash().await;
+
+    // Longer than `lookback`, so only the watermark can bring the race back into view.
+    world.clock().advance(Duration::from_hours(3));
+    world.tempo.recover();
+    let app = world.start(SWEEP).await;
+    after_runs(&app, 4).await;
+    assert_eq!((found(&app).await.len(), app.siem().len()), (1, 1));
+
+    let app = app.stop().await.start(SWEEP).await;
+    app.advance_without_waiting(INTERVAL);
+    after_runs(&app, 1).await;
+    assert_eq!((found(&app).await.len(), app.siem().len()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_source_that_is_down_holds_the_watermark() {
+    let world = world().await;
+    world.clock().advance(INTERVAL);
+    world.tempo.fail_when(|_| true, Answer::text(503, "down"));
+    let app = world.start(SWEEP).await;
+    eventually(async || (runs(&app, "failed").await > 0.0).then_some(())).await;
+    app.idle().await;
+    app.tempo.recover();
+    app.advance_without_waiting(Duration::from_mins(50));
+    after_runs(&app, 1).await;
+    assert_eq!(app.siem().len(), 1);
+}
+
+#[tokio::test]
+async fn of_two_replicas_one_runs_each_sweep() {
+    let world = world().await;
+    world.clock().advance(INTERVAL);
+    let app = world.start(SWEEP).await;
+    let other = app.another_replica().await;
+    eventually(async || app.siem().pop()).await;
+    app.idle().await;
+
+    let metrics = reqwest::get(other.url() + "/metrics").await.unwrap().text().await.unwrap();
+    let others = f64::from(metrics.contains(r#"racemark_sweeps_total{sweep="ops-agent",outcome="whole"} 1"#));
+    other.stop().await;
+    assert_eq!((runs(&app, "whole").await + others, found(&app).await.len()), (1.0, 1));
+}
+
+#[tokio::test]
+async fn a_later_incident_on_the_same_resource_mentions_the_sweeps_finding() {
+    let world = world().await;
+    world.clock().advance(INTERVAL);
+    let app = world.start(&format!("{SWEEP}[services.ops-agent]")).await;
+    after_runs(&app, 1).await;
+    let swept = found(&app).await.remove(0);
+
+    for (resource, is_mentioned) in [("inventory/SKU-42", true), ("SKU-42", true), ("SKU-7", false)] {
+        let incident = format!("Q{}", resource.len());
+        app.open_incident(&incident, json!({}));
+        let clues = json!({ "service": "ops-agent", "resources": [resource], "to": at(-3600), "incident": { "notes": incident } });
+        let report = app.investigate_anomaly(clues).await["report"].take();
+        assert_eq!(report["earlier_findings"][0]["investigation_id"] == text(&swept["id"]), is_mentioned, "{resource}");
+        assert_eq!(app.notes_on(&incident).concat().contains("A sweep had found this"), is_mentioned);
+    }
+}
