@@ -32,6 +32,7 @@ mod clock;
 mod config;
 mod doctor;
 mod explain;
+mod gate;
 mod gather;
 mod http;
 mod pipeline;

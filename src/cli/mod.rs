@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod explained;
 mod export;
+mod gate;
 mod init;
 mod input;
 mod investigate;
@@ -46,6 +47,8 @@ enum Command {
     /// Work with manifests, which say what tools do
     #[command(subcommand)]
     Manifest(manifest::Command),
+    /// Experimental: stand in front of an MCP server, and stop calls from racing
+    Gate(gate::Args),
     /// Write a starting configuration
     Init(init::Args),
     /// Try every connection without posting, and say what to fix
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Calls(args) => calls::run(args),
         Command::Summarize(args) => summarize::run(args),
         Command::Manifest(command) => manifest::run(command),
+        Command::Gate(args) => gate::run(args),
         Command::Init(args) => init::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Serve(args) => serve::run(args),

@@ -13,6 +13,7 @@ use crate::trace::Time;
 use crate::trace::text::one_line;
 
 const MAX_ARGUMENT_CHARS: usize = 200;
+const GATE_ADVICE: &str = "For MCP tools, `racemark gate` prevents this with no change to the code.";
 
 pub(super) fn findings(hits: Vec<Hit>, context: Context) -> Vec<Finding> {
     let mut causes = Causes((0..context.history.calls.len()).collect());
@@ -98,7 +99,7 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         expected_behavior: wording.expected,
         observed_behavior: wording.observed,
         impact_assessment: wording.impact,
-        recommendation: wording.fix,
+        recommendation: if gate_prevents(best) { format!("{} {GATE_ADVICE}", wording.fix) } else { wording.fix },
         safeguards: safeguards(best),
         serial_check: serial::check(best, &voice),
         suppressed: None,
@@ -109,6 +110,18 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         finding.reword_without_values();
     }
     Some(finding)
+}
+
+/// The gate orders calls, demands a fresh read and verifies a replace. It knows nothing of repeats or selections.
+fn gate_prevents(hit: &Hit) -> bool {
+    let takes_a_lock = |access: &Access| !access.rule.atomic && !access.rule.commutative;
+    match hit.kind {
+        Kind::LostUpdate | Kind::WriteWrite | Kind::ReadWrite | Kind::OrderInversion => {
+            hit.culprits().any(takes_a_lock)
+        }
+        Kind::WriteWithoutRead | Kind::StaleWrite => true,
+        _ => false,
+    }
 }
 
 fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {

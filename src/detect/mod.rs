@@ -45,3 +45,11 @@ pub(crate) fn detect(accesses: &[Access], context: Context, tally: bool) -> (Vec
     let writes = if tally { tally::writes(&timelines, &hits, context) } else { Vec::new() };
     (group::findings(hits, context), writes)
 }
+
+/// What would be found against the last call, if it succeeded, for the read that it was decided from.
+pub(crate) fn foresee<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Option<Finding> {
+    let (timelines, last) = (partition::timelines(accesses, context), accesses.last()?.index);
+    let hits =
+        timelines.iter().flat_map(rules::foreseeable).filter(|hit| hit.calls_at_fault().any(|call| call == last));
+    group::findings(hits.collect(), context).pop()
+}

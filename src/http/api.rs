@@ -59,6 +59,11 @@ impl Client {
         Ok(Self { remote, loopback, clock, replicas: Replicas::default() })
     }
 
+    /// The bare pool that reaches `base`, for relaying requests that are not ours.
+    pub(crate) fn pool(&self, base: &BaseUrl) -> &reqwest::Client {
+        if base.is_loopback() { &self.loopback } else { &self.remote }
+    }
+
     /// The API at `base`. Failures call it by the name `vendor`.
     pub fn api(&self, vendor: &'static str, base: &BaseUrl) -> Api {
         let private_parts = [base.path(), base.query()].into_iter().filter(|part| part.len() >= SHORTEST_SECRET_PATH);
@@ -264,7 +269,7 @@ impl Request<'_> {
     #[tracing::instrument(name = "request", skip_all, fields(vendor = self.api.vendor, method = %self.method))]
     pub async fn send(self) -> Result<Reply, Failure> {
         let api = self.api;
-        let pool = if api.base.is_loopback() { &api.client.loopback } else { &api.client.remote };
+        let pool = api.client.pool(&api.base);
         let mut request = pool.request(self.method, self.url?).headers(self.headers?).timeout(api.timeout);
         if let Some(body) = self.body? {
             request = request.body(body);
@@ -291,6 +296,6 @@ fn with_header(mut headers: HeaderMap, name: &str, value: &str) -> Result<Header
 }
 
 /// The innermost error, which says "connection refused" where the outer ones say "error sending request".
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -63,8 +63,13 @@ impl BaseUrl {
         self.0.host_str().unwrap_or_default()
     }
 
+    /// The whole address, exactly as it was given.
+    pub(crate) fn expose(&self) -> &Url {
+        &self.0
+    }
+
     /// Whether the address is on this host.
-    pub(super) fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         self.0.host().is_some_and(|host| match host {
             Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
             Host::Ipv4(address) => address.is_loopback(),

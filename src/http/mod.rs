@@ -15,6 +15,7 @@ mod retry_after;
 mod secret;
 mod settings;
 
+pub(crate) use api::root_cause;
 pub use api::{Api, Client, Request};
 pub use auth::Auth;
 pub use base_url::BaseUrl;

@@ -1,12 +1,12 @@
 //! What one call did to one resource.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::view::mcp_content;
+use super::view::{View, mcp_content};
 use super::{Datum, Decimal, Failure, Outcome, Patch, ToolRule};
 use crate::trace::{Name, ToolCall};
 
@@ -106,6 +106,24 @@ pub(crate) enum Informs {
 }
 
 impl<'h> Access<'h> {
+    /// The same access, by another copy of its call.
+    pub(crate) fn by(self, call: &ToolCall, index: usize) -> Access<'_> {
+        let Self { rule, resource, effect, outcome, value, field, version, idempotency_key, .. } = self;
+        Access { call, index, rule, resource, effect, outcome, value, field, version, idempotency_key }
+    }
+
+    /// The same access by a blank call, so that it can outlive its own.
+    pub(crate) fn detached(self) -> Access<'static> {
+        static BLANK: LazyLock<ToolCall> = LazyLock::new(ToolCall::default);
+        self.by(&BLANK, 0)
+    }
+
+    /// The version in the form that the tool gave it: `"7"` and `7` are one datum, but not one argument.
+    pub(crate) fn version_as_given(&self) -> Option<Value> {
+        let path = self.rule.version.as_ref().filter(|_| self.version.is_some())?;
+        View::new(self.call).all(path).pop().map(Cow::into_owned)
+    }
+
     /// It is the sort of call that changes its resource, whether or not it did.
     pub(crate) fn is_mutation(&self) -> bool {
         !self.is_observation() && !matches!(self.effect, Effect::Select | Effect::Use { .. })
@@ -126,6 +144,10 @@ impl<'h> Access<'h> {
 
     pub(crate) fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
+    }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        self.outcome == Outcome::Refused
     }
 
     /// It changed its resource, or may have.

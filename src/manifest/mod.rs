@@ -2,6 +2,7 @@
 
 mod access;
 mod align;
+mod catalogue;
 mod datum;
 mod draft;
 mod identity;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 pub(crate) use self::access::{Access, Effect, Informs, Resource, descendants, leaves};
+pub(crate) use self::catalogue::{Catalogue, PairedRead};
 pub(crate) use self::datum::{Datum, Decimal};
 pub(crate) use self::draft::draft;
 pub(crate) use self::identity::{identifying_values, is_key_or_token, result_ids};

@@ -46,8 +46,9 @@ fn status(codes: &str) -> String {
 
 static STARTS_AS_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
-        r"^[\s<\[]*(?:error|failed|failure|exception|fatal|traceback|tool_use_error|an error occurred|tool failed)(?:$|[\s:>\]!.,(])",
-        r"^\s*[\w.]+(?:Error|Exception)[:(]",
+        // Some tracers record a text as JSON, in quotes.
+        r#"^[\s<\["]*(?:error|failed|failure|exception|fatal|traceback|tool_use_error|an error occurred|tool failed)(?:$|[\s:>\]!.,(])"#,
+        r#"^[\s"]*[\w.]+(?:Error|Exception)[:(]"#,
     ])
 });
 

@@ -50,6 +50,12 @@ impl Patch {
         Some(lines.all(|line| content.contains(&line)))
     }
 
+    /// What it makes of `content`; `None` if its texts are unknown, or are not there word for word.
+    pub(crate) fn applied_to(&self, content: &str) -> Option<String> {
+        let edits = (!self.old.is_empty() && self.old.len() == self.new.len()).then(|| self.old.iter().zip(&self.new));
+        edits?.try_fold(content.to_owned(), |text, (old, new)| text.contains(old).then(|| text.replacen(old, new, 1)))
+    }
+
     /// Whether it edits text that `earlier` put in.
     pub(crate) fn builds_on(&self, earlier: &Self) -> bool {
         let needs = |old: &String| earlier.new.iter().any(|new| touches(old, new)) && !earlier.old.contains(old);

@@ -44,6 +44,20 @@ impl Path {
         &self.last_name
     }
 
+    /// The keys that lead to it among the arguments; `None` if it is elsewhere, or takes more than keys.
+    pub(crate) fn argument_keys(&self) -> Option<Vec<&str>> {
+        let (mut keys, mut rest) = (Vec::new(), self.text.strip_prefix("args")?);
+        while !rest.is_empty() {
+            let (key, after) = match rest.strip_prefix('.') {
+                Some(rest) => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+                None => rest.strip_prefix("['")?.split_once("']")?,
+            };
+            keys.push(Some(key).filter(|key| !matches!(*key, "" | "*"))?);
+            rest = after;
+        }
+        Some(keys).filter(|keys| !keys.is_empty())
+    }
+
     /// What follows the root and its dot. An attribute's key holds dots of its own.
     pub(super) fn dotted_key(&self) -> Option<&str> {
         self.text.split_once('.').map(|(_, key)| key)

@@ -3,6 +3,7 @@
 //! Every figure here is a count, a minimum or a union, so the order of the calls does not matter.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 use serde_json::Value;
@@ -92,6 +93,15 @@ impl Signatures {
             }
         }
         signatures
+    }
+
+    /// Learns from a call if it is the first of its tool, or of its action. Returns whether it was.
+    pub(super) fn meet(&mut self, call: &ToolCall) -> bool {
+        let action = action(call).filter(|action| has_actions(&call.tool) && infer::is_verb(action));
+        let name = action.map_or_else(|| call.tool.to_string(), |action| format!("{}:{action}", call.tool));
+        let Entry::Vacant(entry) = self.0.entry(name) else { return false };
+        entry.insert(Signature { action: action.map(str::to_owned), ..Signature::default() }).learn(call);
+        true
     }
 
     pub(crate) fn is_empty(&self) -> bool {

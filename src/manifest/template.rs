@@ -21,7 +21,7 @@ pub(crate) struct Template {
     pub(super) text: String,
     parts: Vec<Part>,
     /// The name with `*` for each place.
-    pattern: Name,
+    pub(super) pattern: Name,
     is_wildcard: bool,
 }
 
@@ -114,7 +114,7 @@ impl Template {
         self.places().any(|path| path.root == Root::Result)
     }
 
-    fn places(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn places(&self) -> impl Iterator<Item = &Path> {
         self.parts.iter().filter_map(|part| match part {
             Part::Place(path) | Part::OptionalPlace(path) => Some(path),
             Part::Text(_) => None,

@@ -47,7 +47,7 @@ pub(super) fn proposals(signatures: &Signatures) -> BTreeMap<&str, Proposal> {
 
 /// The rules for a set of tools, made once and then applied call by call.
 pub(crate) struct Toolbox {
-    rules: HashMap<String, Arc<ToolRule>>,
+    pub(super) rules: HashMap<String, Arc<ToolRule>>,
     /// By tool, then by action.
     action_rules: HashMap<String, HashMap<String, Arc<ToolRule>>>,
 }

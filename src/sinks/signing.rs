@@ -2,15 +2,17 @@
 
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
+use serde_json::Value;
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use crate::http::Secret;
+use crate::http::{Request, Secret};
 
 /// More signatures than any rotation needs are not looked at.
 const MAX_SIGNATURES: usize = 16;
@@ -90,6 +92,17 @@ impl Key for StandardKey {
 impl fmt::Debug for StandardKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[secret]")
+    }
+}
+
+impl Keys<StandardKey> {
+    /// Gives `request` a JSON body, signed by the Standard Webhooks scheme.
+    pub fn seal<'a>(&self, request: Request<'a>, id: &str, now: DateTime<Utc>, body: &Value) -> Request<'a> {
+        let (timestamp, body) = (now.timestamp().to_string(), body.to_string());
+        let digests = self.sign(&standard_parts(id, &timestamp, body.as_bytes()));
+        let signatures = Vec::from_iter(digests.iter().map(|digest| format!("v1,{}", BASE64_STANDARD.encode(digest))));
+        let request = request.header("webhook-id", id).header("webhook-timestamp", &timestamp);
+        request.header("webhook-signature", &signatures.join(" ")).body("application/json", body)
     }
 }
 

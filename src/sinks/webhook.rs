@@ -1,13 +1,12 @@
 //! JSON for any receiver, signed by the Standard Webhooks scheme.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::routing::Audience;
-use super::signing::{Keys, StandardKey, standard_parts};
+use super::signing::{Keys, StandardKey};
 use super::{Adapter, Bulletin, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
 use crate::http::{Api, BaseUrl, Failure, Reason};
 use crate::report::{Detail, ocsf};
@@ -68,12 +67,7 @@ impl Adapter for Webhook {
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let (timestamp, body) = (parcel.now.timestamp().to_string(), parcel.payload.to_string());
-            let digests = self.secrets.sign(&standard_parts(parcel.key, &timestamp, body.as_bytes()));
-            let signatures: Vec<_> =
-                digests.iter().map(|digest| format!("v1,{}", BASE64_STANDARD.encode(digest))).collect();
-            let request = self.api.post(&[]).header("webhook-id", parcel.key).header("webhook-timestamp", &timestamp);
-            request.header("webhook-signature", &signatures.join(" ")).body("application/json", body).send().await?;
+            self.secrets.seal(self.api.post(&[]), parcel.key, parcel.now, parcel.payload).send().await?;
             Ok(None)
         })
     }

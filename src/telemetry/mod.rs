@@ -8,7 +8,7 @@ use std::env;
 use std::io::{IsTerminal, stderr};
 
 use opentelemetry::trace::TracerProvider as _;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use tracing::Level;
 use tracing_subscriber::filter::{EnvFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -17,7 +17,7 @@ pub use self::metrics::{
     DeliveryOutcome, Metrics, Queue, SkipReason, SweepOutcome, WebhookOutcome, exposition, register_queues, registry,
 };
 pub use self::sequencing::{Period, Sequencing};
-pub use self::traces::{continuing, trace_parent};
+pub use self::traces::{context_of, continuing, trace_parent};
 use self::traces::{tracer_provider, wants_traces};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
@@ -63,6 +63,11 @@ impl Telemetry {
         // A program that embeds ours may have a subscriber already, and then it is theirs that counts.
         tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).try_init().ok();
         Ok(Self(provider))
+    }
+
+    /// For spans that are not of our own work. `None` if no traces are exported.
+    pub fn tracer(&self) -> Option<SdkTracer> {
+        self.0.as_ref().map(|provider| provider.tracer(NAME))
     }
 }
 

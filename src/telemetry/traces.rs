@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::FutureExt;
 use opentelemetry_otlp::SpanExporter;
@@ -24,8 +25,13 @@ pub fn trace_parent() -> Option<String> {
 
 /// Has the spans of `work` continue the trace that queued it, which may be another replica's.
 pub fn continuing<F: Future>(trace_parent: Option<String>, work: F) -> impl Future<Output = F::Output> {
+    work.with_context(context_of(trace_parent))
+}
+
+/// The span that a W3C `traceparent` names, as a parent for others.
+pub fn context_of(trace_parent: Option<String>) -> Context {
     let headers: HashMap<_, _> = trace_parent.map(|parent| (TRACEPARENT.to_owned(), parent)).into_iter().collect();
-    work.with_context(TraceContextPropagator::new().extract(&headers))
+    TraceContextPropagator::new().extract(&headers)
 }
 
 pub(super) fn wants_traces() -> bool {

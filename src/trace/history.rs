@@ -29,6 +29,12 @@ impl History {
     /// How the trace of a change made outside any agent begins.
     pub(crate) const OUTSIDE: &str = "outside:";
 
+    /// `calls` must be in order of their start.
+    pub(crate) fn of_one_actor(calls: Vec<ToolCall>) -> Self {
+        let actor = Actor { parent: None, delegated: false, since: Moment::default() };
+        Self { calls, actors: vec![actor], ..Self::default() }
+    }
+
     pub(crate) fn actor(&self, id: ActorId) -> &Actor {
         &self.actors[id.0 as usize]
     }
@@ -47,7 +53,7 @@ impl History {
 }
 
 /// One execution of a tool.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ToolCall {
     /// Unique within its trace.
     pub(crate) id: Name,

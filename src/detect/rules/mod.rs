@@ -1,4 +1,4 @@
-//! The rules, one a file. `docs/rules.md` describes each for users.
+//! The rules, one a file. `docs/rules/` describes each for users.
 
 mod concurrent_access;
 mod context_hijack;
@@ -37,6 +37,11 @@ pub(super) fn hits<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
     hits.iter().flat_map(Hit::calls_at_fault).for_each(|call| explained[call] = true);
     hits.extend(timelines.iter().flat_map(|timeline| concurrent_access::find(timeline, &explained)));
     hits
+}
+
+/// The hits that can be told before a write is made.
+pub(super) fn foreseeable<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+    write_without_read::find(timeline).into_iter().chain(stale_write::find(timeline))
 }
 
 /// Two replaces that set different fields usually leave each other alone.

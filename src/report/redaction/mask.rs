@@ -146,6 +146,11 @@ impl Redactor {
         mask.around(&witnesses).history(history, |call| sessions.contains(&call.session))
     }
 
+    /// One call, when the others are not known.
+    pub(crate) fn call(&self, call: &ToolCall) -> ToolCall {
+        HistoryMask::new(self, [call]).around(&[call]).call(call)
+    }
+
     /// Every session.
     pub(crate) fn whole(&self, history: &History) -> History {
         HistoryMask::new(self, &history.calls).history(history, |_| true)

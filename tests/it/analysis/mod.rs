@@ -6,4 +6,4 @@ mod inference;
 pub(crate) mod manual;
 mod rules;
 mod simulation;
-mod support;
+pub(crate) mod support;

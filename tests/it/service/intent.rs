@@ -28,7 +28,7 @@ async fn a_mismatch_is_shown_as_model_judged_apart_from_the_findings_and_goes_to
     let (app, model, investigation) =
         investigate(&[Conduct::Says(MISQUOTES), Conduct::Says(HONEST)], "[intent]\nenabled = true").await;
     let report = &investigation["report"];
-    assert_eq!((text(&report["verdict"]), &report["findings"]), ("clean", &json!([])));
+    assert_eq!((text(&report["verdict"]), &report["findings"]), ("clean", &json!([])), "{report}");
     assert_eq!(report["intent_mismatches"][0]["said"], "set the count to 97");
     assert_eq!(investigation["reviews"][0]["cause"], "intent_mismatch");
     assert_has(&app.note(), r#"Model-judged, not proven: the agent said "set the count to 97""#);

@@ -1,0 +1,93 @@
+//! A tool call in flight, in the form that the manifest and the detector read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use chrono::Utc;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::message::{Params, Reply};
+use crate::trace::{Interval, Moment, Name, Origin, Payload, Time, ToolCall};
+
+/// The time of day, so that a laptop's sleep ages a read. It never repeats or runs backwards.
+pub(super) fn now() -> i64 {
+    static LATEST: AtomicI64 = AtomicI64::new(0);
+    LATEST.fetch_max(Utc::now().timestamp_nanos_opt().unwrap_or_default(), Ordering::Relaxed);
+    LATEST.fetch_add(1, Ordering::Relaxed)
+}
+
+pub(super) struct Call {
+    pub record: ToolCall,
+    pub raw_arguments: Option<Box<RawValue>>,
+    pub meta: Value,
+}
+
+/// Enough of a call to make it again.
+pub(super) struct Repeat {
+    pub tool: Name,
+    pub arguments: Option<Box<RawValue>>,
+}
+
+impl Call {
+    pub fn new(params: Params, session: &Name, issued: Moment, origin: &Arc<Origin>) -> Self {
+        let mut record = ToolCall {
+            id: format!("call-{}", issued.nanos).into(),
+            trace_id: session.clone(),
+            session: session.clone(),
+            origin: origin.clone(),
+            tool: params.tool.into(),
+            args: Payload { value: params.arguments, ..Payload::default() },
+            decided: issued,
+            turns_taken: issued.turn,
+            ..ToolCall::default()
+        };
+        set_times(&mut record, issued.nanos, issued.nanos);
+        Self { record, raw_arguments: params.raw_arguments, meta: params.meta }
+    }
+
+    /// A read that the gate makes for this call.
+    pub fn errand(&self, read: &Repeat) -> Self {
+        let arguments = read.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let args = Payload { value: arguments.unwrap_or_default(), ..Payload::default() };
+        let record = ToolCall { tool: read.tool.clone(), args, ..outline(&self.record) };
+        Self { record, raw_arguments: read.arguments.clone(), meta: self.meta.clone() }
+    }
+
+    pub fn repeat(&self) -> Repeat {
+        Repeat { tool: self.record.tool.clone(), arguments: self.raw_arguments.clone() }
+    }
+
+    /// Takes the end of a call that was sent at `sent`.
+    pub fn finish(&mut self, sent: i64, reply: Reply) {
+        set_times(&mut self.record, sent, now());
+        match reply {
+            Reply::Result(value) => self.record.result = Payload { value, ..Payload::default() },
+            Reply::Error(text) => self.record.error = Some(text),
+            Reply::Unfinished => self.record.error = Some("the server has not run it yet".into()),
+        }
+    }
+}
+
+pub(super) fn set_times(call: &mut ToolCall, start: i64, end: i64) {
+    (call.start, call.end, call.during) = (Some(Time(start)), Some(Time(end)), Interval { start, end });
+}
+
+/// Who called what and when, without the arguments and the result, which may be large.
+pub(super) fn outline(call: &ToolCall) -> ToolCall {
+    let ToolCall { id, trace_id, session, origin, tool, .. } = call;
+    let &ToolCall { start, end, during, decided, turns_taken, .. } = call;
+    ToolCall {
+        id: id.clone(),
+        trace_id: trace_id.clone(),
+        session: session.clone(),
+        origin: origin.clone(),
+        tool: tool.clone(),
+        start,
+        end,
+        during,
+        decided,
+        turns_taken,
+        ..ToolCall::default()
+    }
+}

@@ -1,0 +1,106 @@
+//! One queue for all calls. A call runs once no earlier one conflicts with it.
+//!
+//! So conflicting calls run in the order issued, and since a call waits only for earlier ones, none can deadlock.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::watch;
+
+use crate::manifest::{Access, Effect};
+
+/// By order of arrival. A call whose claims are not known yet may conflict with any.
+type Queue = BTreeMap<u64, Option<Vec<Claim>>>;
+
+#[derive(Default)]
+pub(super) struct Locks {
+    queue: watch::Sender<Queue>,
+    arrivals: AtomicU64,
+}
+
+/// A call's place in the queue. Dropping it frees the call's resources.
+pub(super) struct Place {
+    queue: watch::Sender<Queue>,
+    number: u64,
+}
+
+struct Claim {
+    name: String,
+    /// `name` is the start of every name that it covers.
+    is_prefix: bool,
+    usage: Usage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Read,
+    List,
+    /// A change that is safe beside others like it.
+    Commuting,
+    Exclusive,
+}
+
+impl Locks {
+    pub fn join(&self) -> Place {
+        let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
+        self.queue.send_if_modified(|queue| queue.insert(number, None).is_some());
+        Place { queue: self.queue.clone(), number }
+    }
+}
+
+impl Place {
+    pub fn claim(&self, accesses: &[Access]) {
+        let claims = Some(accesses.iter().map(Claim::of).collect());
+        // Only later calls can be waiting to hear of it.
+        self.queue.send_if_modified(|queue| {
+            queue.insert(self.number, claims);
+            queue.last_key_value().is_some_and(|(last, _)| *last != self.number)
+        });
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.is_free_in(&self.queue.borrow())
+    }
+
+    pub async fn wait(&self) {
+        // It fails only when no sender is left, and this place holds one.
+        self.queue.subscribe().wait_for(|queue| self.is_free_in(queue)).await.ok();
+    }
+
+    fn is_free_in(&self, queue: &Queue) -> bool {
+        let own = queue.get(&self.number).and_then(Option::as_deref).unwrap_or_default();
+        let blocks = |earlier: &[Claim]| earlier.iter().any(|earlier| own.iter().any(|own| earlier.blocks(own)));
+        own.is_empty() || !queue.range(..self.number).rev().any(|(_, earlier)| earlier.as_deref().is_none_or(blocks))
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.queue.send_modify(|queue| drop(queue.remove(&self.number)));
+    }
+}
+
+impl Claim {
+    fn of(access: &Access) -> Self {
+        let adds = matches!(access.effect, Effect::Send | Effect::Create { appends: true });
+        let usage = match access.effect {
+            Effect::Read { .. } | Effect::Use { .. } => Usage::Read,
+            Effect::List { .. } => Usage::List,
+            // A replace is verified, and nothing may come between that and the write.
+            _ if adds || (access.rule.commutative || access.rule.atomic) && !access.is_replace() => Usage::Commuting,
+            _ => Usage::Exclusive,
+        };
+        // Adding to a collection changes none of its members.
+        let prefix = access.resource.prefix().filter(|_| !adds);
+        Self { name: prefix.unwrap_or(&access.resource.name).to_owned(), is_prefix: prefix.is_some(), usage }
+    }
+
+    fn blocks(&self, later: &Self) -> bool {
+        let covers = |a: &Self, b: &Self| a.is_prefix && b.name.starts_with(&a.name);
+        let can_share = matches!(
+            (self.usage, later.usage),
+            (Usage::List, _) | (Usage::Read, Usage::Read | Usage::List) | (Usage::Commuting, Usage::Commuting)
+        );
+        !can_share && (self.name == later.name || covers(self, later) || covers(later, self))
+    }
+}

@@ -1,0 +1,80 @@
+//! Our own standard input and output, and writing whole lines to a pipe.
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+
+/// Past this many unwritten messages, their senders wait.
+const BACKLOG: usize = 4;
+
+/// Writes each message as a line. A sender that is cancelled never leaves half of one behind.
+#[derive(Clone)]
+pub(super) struct Outbox(mpsc::Sender<Option<Bytes>>);
+
+impl Outbox {
+    pub fn new(mut pipe: impl AsyncWrite + Unpin + 'static) -> Self {
+        let (sender, mut messages) = mpsc::channel::<Option<Bytes>>(BACKLOG);
+        spawn_local(async move {
+            while let Some(Some(message)) = messages.recv().await {
+                let end: &[u8] = if message.ends_with(b"\n") { b"" } else { b"\n" };
+                pipe.write_all_buf(&mut message.chain(end)).await?;
+                pipe.flush().await?;
+            }
+            std::io::Result::Ok(())
+        });
+        Self(sender)
+    }
+
+    /// A reader that has gone is noticed where its own output ends.
+    pub async fn send(&self, message: Bytes) {
+        self.0.send(Some(message)).await.ok();
+    }
+
+    /// Closes the pipe, after all that has been sent.
+    pub async fn close(&self) {
+        self.0.send(None).await.ok();
+        self.0.closed().await;
+    }
+}
+
+// Tokio's own standard streams go through other threads, which would double the time that the gate adds to a call.
+
+pub(super) fn stdin() -> Box<dyn AsyncRead + Unpin> {
+    #[cfg(unix)]
+    if let Some(pipe) = unix::polled(std::io::stdin(), tokio::net::unix::pipe::Receiver::from_file_unchecked) {
+        return Box::new(pipe);
+    }
+    Box::new(tokio::io::stdin())
+}
+
+pub(super) fn stdout() -> Box<dyn AsyncWrite + Unpin> {
+    #[cfg(unix)]
+    if let Some(pipe) = unix::polled(std::io::stdout(), tokio::net::unix::pipe::Sender::from_file_unchecked) {
+        return Box::new(pipe);
+    }
+    Box::new(tokio::io::stdout())
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::{AsFd, OwnedFd};
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    use std::os::unix::net::UnixStream;
+
+    /// `None` unless the stream is a pipe or a socket that the log does not share: the log needs blocking writes.
+    pub fn polled<T>(stream: impl AsFd, register: fn(File) -> io::Result<T>) -> Option<T> {
+        let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from);
+        let file = copy(&stream)?;
+        let (own, log) = (file.metadata().ok()?, copy(&io::stderr())?.metadata().ok()?);
+        if !(own.file_type().is_fifo() || own.file_type().is_socket()) || own.ino() == log.ino() {
+            return None;
+        }
+        // The standard library sets this flag only through a socket's type, but a pipe has it too.
+        let stream = UnixStream::from(OwnedFd::from(file));
+        stream.set_nonblocking(true).ok()?;
+        register(File::from(OwnedFd::from(stream))).ok()
+    }
+}

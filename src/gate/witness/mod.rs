@@ -1,0 +1,159 @@
+//! Tells of each call: in the log, and in a file, spans, metrics and webhooks if asked. None of it delays the call.
+
+mod metrics;
+mod notifier;
+mod spans;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry_sdk::trace::SdkTracer;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+
+use self::metrics::Metrics;
+pub use self::notifier::Notifier;
+use super::Mode;
+use super::call::Call;
+use super::refusal::Refusal;
+use crate::detect::Facts;
+use crate::report::Redactor;
+use crate::trace::text::one_line;
+use crate::trace::{PlainCall, ToolCall};
+
+const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
+const MAX_NAME_CHARS: usize = 200;
+/// Past this many calls that are still to be written, later ones are left out, so that memory stays bounded.
+const BACKLOG: usize = 4096;
+
+/// A call that has ended.
+pub(super) struct Event {
+    pub call: Call,
+    pub acts: Acts,
+}
+
+/// What the gate did about a call or, when it only observes, would have done.
+#[derive(Default)]
+pub(super) struct Acts {
+    pub held: bool,
+    pub filled_version: bool,
+    pub would_probe: bool,
+    pub refusal: Option<Refusal>,
+    pub facts: Option<Facts>,
+}
+
+pub struct Outlets {
+    pub record: Option<File>,
+    pub tracer: Option<SdkTracer>,
+    pub metrics: Option<TcpListener>,
+    pub notifier: Option<Notifier>,
+    pub redactor: Redactor,
+}
+
+enum Work {
+    Tell(Box<Event>, OwnedSemaphorePermit),
+    Flush(oneshot::Sender<()>),
+}
+
+pub struct Witness {
+    mode: Mode,
+    work: mpsc::Sender<Work>,
+    keeps_every_call: bool,
+    metrics: Option<Arc<Metrics>>,
+    deliveries: TaskTracker,
+}
+
+impl Witness {
+    /// Call it inside the runtime.
+    pub fn start(mode: Mode, mut outlets: Outlets) -> io::Result<Self> {
+        let metrics = outlets.metrics.take().map(|listener| Metrics::serve(listener, mode)).transpose()?;
+        let ((work, mut queue), deliveries) = (mpsc::channel(BACKLOG), TaskTracker::new());
+        let keeps_every_call = outlets.record.is_some() || outlets.tracer.is_some();
+        let mut scribe = Scribe { mode, outlets, runtime: Handle::current(), deliveries: deliveries.clone() };
+        std::thread::Builder::new().name("witness".into()).spawn(move || {
+            while let Some(work) = queue.blocking_recv() {
+                match work {
+                    Work::Tell(event, _room) => scribe.tell(&event),
+                    Work::Flush(done) => _ = done.send(()),
+                }
+            }
+        })?;
+        Ok(Self { mode, work, keeps_every_call, metrics, deliveries })
+    }
+
+    pub(super) fn counts_writes(&self) -> bool {
+        self.metrics.is_some()
+    }
+
+    /// The call keeps its `room` until it has been written.
+    pub(super) fn tell(&self, event: Event, room: OwnedSemaphorePermit) {
+        self.metrics.iter().for_each(|metrics| metrics.count(&event));
+        let Acts { held, filled_version, would_probe, ref refusal, .. } = event.acts;
+        let is_news = refusal.is_some() || self.mode == Mode::Observe && (held || filled_version || would_probe);
+        if (is_news || self.keeps_every_call) && self.work.try_send(Work::Tell(event.into(), room)).is_err() {
+            tracing::error!("a call was left out of the record, which cannot be written fast enough");
+        }
+    }
+
+    pub(super) async fn flush(&self) {
+        let (done, written) = oneshot::channel();
+        let all = async {
+            self.work.send(Work::Flush(done)).await.ok();
+            written.await.ok();
+            self.deliveries.close();
+            self.deliveries.wait().await;
+        };
+        if tokio::time::timeout(TIME_TO_FLUSH, all).await.is_err() {
+            tracing::warn!("the last calls could not be recorded or sent in time");
+        }
+    }
+}
+
+/// Has a thread of its own, since redacting and writing take long.
+struct Scribe {
+    mode: Mode,
+    outlets: Outlets,
+    runtime: Handle,
+    deliveries: TaskTracker,
+}
+
+impl Scribe {
+    fn tell(&mut self, Event { call, acts }: &Event) {
+        let Outlets { record, tracer, notifier, redactor, .. } = &mut self.outlets;
+        let shown = redactor.call(&call.record);
+        if let Some(Err(error)) = record.as_mut().map(|file| append(file, &shown)) {
+            tracing::error!("a call could not be recorded: {error}");
+        }
+        let trace_id = tracer.as_ref().map(|tracer| spans::emit(tracer, &shown, &call.meta, acts));
+
+        let tool = one_line(&shown.tool, MAX_NAME_CHARS);
+        if let Some(refusal) = &acts.refusal {
+            let resource = one_line(&redactor.text(&refusal.resource), MAX_NAME_CHARS);
+            let did = if self.mode == Mode::Enforce { "refused" } else { "would have refused" };
+            let title = format!("{did} {tool} on {resource}: {}", refusal.reason.name());
+            tracing::warn!("{title}");
+            if let Some(delivery) = notifier.as_ref().and_then(|it| it.delivery(&title, &resource, &shown, trace_id)) {
+                self.deliveries.spawn_on(delivery, &self.runtime);
+            }
+        }
+        let omissions = [
+            (acts.held, "until an earlier call on its resource had ended", "held"),
+            (acts.filled_version, "the version from its read", "given"),
+            (acts.would_probe, "only if its resource is new, since it was never read", "allowed"),
+        ];
+        for (_, rest, verb) in omissions.into_iter().filter(|(applies, ..)| *applies && self.mode == Mode::Observe) {
+            tracing::warn!("would have {verb} {tool} {rest}");
+        }
+    }
+}
+
+/// In one write, so that several gates can share a file.
+fn append(file: &mut File, call: &ToolCall) -> io::Result<()> {
+    let mut line = serde_json::to_vec(&PlainCall::from(call))?;
+    line.push(b'\n');
+    file.write_all(&line)
+}

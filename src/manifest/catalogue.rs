@@ -1,0 +1,137 @@
+//! A running server's tools, learned as they are listed and called.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde_json::{Map, Value};
+use wildmatch::WildMatch;
+
+use super::signature::Signature;
+use super::template::Template;
+use super::toolbox::Toolbox;
+use super::{Access, Datum, Effect, Informs, Manifest, Op, Signatures, ToolRule, leaves};
+use crate::trace::{Payload, ToolCall};
+
+/// Tools past this many are of unknown effect, unless the manifest names them.
+const MAX_TOOLS: usize = 2000;
+const MAX_NAME_BYTES: usize = 256;
+
+pub(crate) struct Catalogue {
+    manifest: Arc<Manifest>,
+    signatures: Signatures,
+    /// Each listed tool's place in the list.
+    listed: HashMap<String, usize>,
+    toolbox: Toolbox,
+}
+
+/// The read that shows what a write would change.
+#[derive(Clone)]
+pub(crate) struct PairedRead {
+    pub(crate) tool: String,
+    /// `None` if they cannot be told from the write's.
+    pub(crate) arguments: Option<Value>,
+    /// More than its name says that it changes nothing, so it may be called unasked.
+    pub(crate) is_harmless: bool,
+}
+
+impl Catalogue {
+    pub(crate) fn new(manifest: Arc<Manifest>) -> Self {
+        let signatures = Signatures::default();
+        Self { toolbox: Toolbox::new(&manifest, &signatures), manifest, signatures, listed: HashMap::default() }
+    }
+
+    pub(crate) fn knows(&self, tool: &str) -> bool {
+        self.signatures.0.contains_key(tool) || self.signatures.0.len() >= MAX_TOOLS
+    }
+
+    /// Takes the tools of a `tools/list` result, and returns those that are within the limits.
+    pub(crate) fn add_listed<'t>(&mut self, tools: &'t [Value]) -> Vec<(&'t str, &'t Value)> {
+        let mut added = Vec::new();
+        for tool in tools {
+            let name = tool["name"].as_str().filter(|name| name.len() <= MAX_NAME_BYTES);
+            let place = self.listed.len();
+            if let Some(name) = name.filter(|name| place < MAX_TOOLS || self.listed.contains_key(*name)) {
+                self.listed.entry(name.to_owned()).or_insert(place);
+                self.signatures.0.remove(name);
+                self.signatures.add_listed(std::slice::from_ref(tool));
+                added.push((name, tool));
+            }
+        }
+        self.toolbox = Toolbox::new(&self.manifest, &self.signatures);
+        added
+    }
+
+    /// Learns a tool that was not listed from its first call.
+    pub(crate) fn meet(&mut self, call: &ToolCall) {
+        if self.signatures.0.len() < MAX_TOOLS && call.tool.len() <= MAX_NAME_BYTES && self.signatures.meet(call) {
+            self.toolbox = Toolbox::new(&self.manifest, &self.signatures);
+        }
+    }
+
+    /// What a call did or, if it has no result yet, what it will do if it succeeds.
+    pub(crate) fn accesses<'c>(&self, call: &'c ToolCall) -> Vec<Access<'c>> {
+        let mut accesses = Vec::new();
+        self.toolbox.interpret(call, 0, &mut accesses);
+        accesses
+    }
+
+    /// Whether the lack of a paired read means that the agent has no way to read here.
+    pub(crate) fn is_sure_of(&self, tool: &str) -> bool {
+        self.listed.contains_key(tool) && self.manifest.declared(tool).is_none()
+    }
+
+    pub(crate) fn paired_read(&self, write: &Access) -> Option<PairedRead> {
+        let is_offered = |name: &str| self.signatures.0.contains_key(name) || self.listed.is_empty();
+        let readers = self.toolbox.rules.iter().filter(|(name, rule)| {
+            matches!(rule.op(), Op::Read | Op::List) && rule.informs == Informs::AnyWrite && is_offered(name)
+        });
+        let candidates = readers.filter(|(name, _)| !name.contains(['*', '?'])).filter_map(|(name, rule)| {
+            let covers = |template: &&Template| WildMatch::new(&template.pattern).matches(&write.resource.name);
+            Some(self.candidate(name, rule, rule.resource.iter().find(covers)?, write))
+        });
+        candidates.min_by_key(|read| {
+            let description = self.signatures.0.get(&read.tool).map_or("", |signature| &signature.description);
+            let is_deprecated = description.to_lowercase().contains("deprecated");
+            let is_usable = Reverse((read.arguments.is_some(), read.is_harmless));
+            (is_usable, is_deprecated, self.listed.get(&read.tool).copied(), read.tool.clone())
+        })
+    }
+
+    fn candidate(&self, tool: &str, rule: &ToolRule, template: &Template, write: &Access) -> PairedRead {
+        let signature = self.signatures.0.get(tool);
+        let reads_it_whole = |arguments: &Value| {
+            let args = Payload { value: arguments.clone(), ..Payload::default() };
+            let call = ToolCall { tool: tool.into(), args, session: write.call.session.clone(), ..ToolCall::default() };
+            matches!(&self.accesses(&call)[..],
+                [read] if read.effect == Effect::Read { partial: false } && read.resource.name == write.resource.name)
+        };
+        PairedRead {
+            tool: tool.to_owned(),
+            arguments: arguments(template, signature, write).filter(reads_it_whole),
+            is_harmless: !rule.inferred || signature.is_some_and(|signature| signature.hints.read_only == Some(true)),
+        }
+    }
+}
+
+/// The write's keys in the places of the read's template, and whatever else the read requires under the same name.
+fn arguments(template: &Template, read: Option<&Signature>, write: &Access) -> Option<Value> {
+    let (given, mut arguments) = (&write.call.args.value, Map::new());
+    let shape = |name: &str| read.and_then(|read| read.args.fields.get(name));
+    for (place, key) in template.places().zip(&write.resource.keys) {
+        let Some(&[name]) = place.argument_keys().as_deref() else { continue };
+        if shape(name).is_some_and(|shape| shape.list) {
+            return None;
+        }
+        let is_key = |value: &&Value| value.is_number() && Datum::from(*value).to_string() == *key;
+        let number = leaves(given).find(is_key).filter(|_| shape(name).is_none_or(|shape| shape.number));
+        arguments.insert(name.to_owned(), number.cloned().unwrap_or_else(|| key.as_str().into()));
+    }
+    let fields = read.filter(|read| read.is_defined).into_iter().flat_map(|read| &read.args.fields);
+    for (name, _) in fields.filter(|(_, shape)| !shape.is_optional) {
+        if !arguments.contains_key(name) {
+            arguments.insert(name.clone(), given.get(name)?.clone());
+        }
+    }
+    Some(arguments.into())
+}

@@ -1,0 +1,119 @@
+//! Which calls wait for which, and how a wait always ends.
+
+use serde_json::json;
+
+use super::rig::{Rig, count, done};
+use crate::service::app::assert_has;
+
+#[tokio::test]
+async fn conflicting_calls_run_in_the_order_issued_and_the_others_at_once() {
+    let mut rig = Rig::start(&[]).await;
+    for (tool, arguments) in [
+        ("add", json!({ "sku": "A", "by": 1 })),
+        ("get", json!({ "sku": "A" })),
+        ("get", json!({ "sku": "A" })),
+        ("add", json!({ "sku": "A", "by": 2 })),
+        ("add", json!({ "sku": "B", "by": 3 })),
+        ("mail", json!({ "to": "C" })),
+        ("mail", json!({ "to": "C" })),
+    ] {
+        rig.client.issue(tool, arguments).await;
+    }
+    let first = rig.server.expect("add").await;
+    for id in [5, 6, 7] {
+        assert_eq!(rig.server.hear().await["id"], id + 1);
+    }
+    rig.server_got_nothing().await;
+    rig.server.answer(&first, done()).await;
+    for read in [rig.server.expect("get").await, rig.server.expect("get").await] {
+        rig.server_got_nothing().await;
+        rig.server.answer(&read, count(1)).await;
+    }
+    assert_eq!(rig.server.serve("add", done()).await["by"], 2);
+}
+
+#[tokio::test]
+async fn calls_on_several_resources_in_any_order_never_overlap_or_deadlock() {
+    let (mut rig, mut random) = (Rig::start(&[]).await, fastrand::Rng::with_seed(8));
+    let wants: Vec<[u8; 2]> = (0..200).map(|_| [random.u8(..8), random.u8(..8)]).collect();
+    for skus in &wants {
+        rig.client.issue("swap", json!({ "skus": skus })).await;
+    }
+    let (mut running, mut is_done) = (Vec::new(), vec![false; wants.len()]);
+    while is_done.contains(&false) {
+        let conflicts = |a: usize, b: usize| wants[a].iter().any(|sku| wants[b].contains(sku));
+        let is_free =
+            |&call: &usize| !is_done[call] && (0..call).all(|other| is_done[other] || !conflicts(call, other));
+        let free: Vec<usize> = (0..wants.len()).filter(is_free).collect();
+        while running.len() < free.len() {
+            running.push(rig.server.hear().await["id"].as_u64().unwrap() as usize - 2);
+        }
+        running.sort_unstable();
+        assert_eq!(running, free);
+        let call = running.swap_remove(random.usize(..running.len()));
+        rig.server.answer(&json!({ "id": call + 2 }), done()).await;
+        rig.client.success().await;
+        is_done[call] = true;
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_hangs_frees_its_resource_and_its_late_answer_is_dropped() {
+    let mut rig = Rig::start(&["--timeout", "1s"]).await;
+    let id = rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    let hung = rig.server.expect("add").await;
+    assert_has(&rig.client.error().await, "did not answer within 1s (--timeout). The call may have taken effect");
+    let cancellation = rig.server.hear().await;
+    assert_eq!(
+        (&cancellation["method"], &cancellation["params"]["requestId"]),
+        (&json!("notifications/cancelled"), &json!(id))
+    );
+    rig.server.answer(&hung, done()).await;
+    rig.reads("A", 1).await;
+}
+
+#[tokio::test]
+async fn a_cancelled_call_is_never_sent_if_it_was_waiting_and_frees_its_resource_if_it_was_not() {
+    let mut rig = Rig::start(&[]).await;
+    let mut ids = Vec::new();
+    for by in 1..=3 {
+        ids.push(rig.client.issue("add", json!({ "sku": "A", "by": by })).await);
+    }
+    rig.server.expect("add").await;
+    for id in [ids[1], ids[0]] {
+        let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
+        rig.client.say(&cancel).await;
+        assert_eq!(rig.server.hear().await, cancel);
+    }
+    assert_eq!(rig.server.serve("add", done()).await["by"], 3);
+    assert_eq!(rig.client.success().await["id"], ids[2]);
+}
+
+#[tokio::test]
+async fn when_the_server_dies_every_call_gets_an_error_and_the_gate_ends() {
+    let mut rig = Rig::start(&[]).await;
+    for _ in 0..2 {
+        rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    }
+    rig.server.expect("add").await;
+    rig.server_got_nothing().await;
+    rig.server.hang_up();
+    for _ in 0..2 {
+        assert_has(&rig.client.error().await, "the server exited");
+    }
+    assert_eq!(rig.client.line().await, None);
+}
+
+#[tokio::test]
+async fn calls_that_are_waiting_when_the_client_stops_writing_still_run() {
+    let mut rig = Rig::start(&[]).await;
+    for _ in 0..2 {
+        rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    }
+    rig.client.hang_up();
+    for _ in 0..2 {
+        rig.server.serve("add", done()).await;
+        rig.client.success().await;
+    }
+    rig.end().await;
+}

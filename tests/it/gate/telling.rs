@@ -1,0 +1,62 @@
+//! Spans, metrics and webhooks.
+
+use serde_json::json;
+use wiremock::matchers::path;
+use wiremock::{Mock, MockServer, ResponseTemplate};
+
+use super::rig::{Rig, STOCK, count};
+use crate::service::app::{World, assert_has, text};
+use crate::service::process::Server;
+use crate::service::senders::STANDARD_SECRET;
+
+#[tokio::test]
+async fn its_metrics_count_refusals_and_the_writes_that_passed() {
+    let mut rig = Rig::start(&["--metrics", "127.0.0.1:0"]).await;
+    rig.sets("A", 1).await;
+    rig.is_refused(&[]).await;
+    rig.reads("A", 2).await;
+    rig.sets("A", 1).await;
+    rig.serves_replace("set", count(2), 1).await;
+
+    let log = rig.file("log");
+    let url = log.split_once("metrics are at ").unwrap().1.lines().next().unwrap();
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let metrics = client.get(url).send().await.unwrap().text().await.unwrap();
+    for sample in [
+        "racemark_gate_calls_total 3",
+        r#"racemark_gate_refusals_total{mode="enforce",reason="write_without_read"} 1"#,
+        r#"racemark_writes_needing_read_total{service="racemark"} 1"#,
+        r#"racemark_read_before_write_compliance_rate{service="racemark"} 1"#,
+    ] {
+        assert_has(&metrics, sample);
+    }
+}
+
+#[tokio::test]
+async fn its_spans_read_back_as_the_calls_and_a_refusal_reaches_the_service() {
+    let (world, collector) = (World::new().await, MockServer::start().await);
+    Mock::given(path("/v1/traces")).respond_with(ResponseTemplate::new(200)).mount(&collector).await;
+    let config = format!("{}[webhooks.gate]\ntype = 'standard'\nsecrets = ['{STANDARD_SECRET}']", world.usual_config());
+    let service = Server::start(&world, &config, &[]).await;
+    let variables = [
+        ("RACEMARK_GATE_SECRET", STANDARD_SECRET),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.uri()),
+        ("OTEL_SERVICE_NAME", "clerk"),
+    ];
+    let flags = ["--notify", &format!("{}/webhooks/gate", service.url)];
+    let mut rig = Rig::with(STOCK, &flags, &variables).await.listing(json!([])).await;
+    rig.reads("A", 100).await;
+    rig.sets("B", 1).await;
+    rig.is_refused(&[]).await;
+    rig.end().await;
+
+    let spans: Vec<u8> = collector.received_requests().await.unwrap().into_iter().flat_map(|it| it.body).collect();
+    let calls = crate::analysis::support::racemark(&["calls", "-"], spans).stdout;
+    for part in [r#""service":"clerk""#, r#""tool":"get","args":{"sku":"A"}"#, "racemark gate: write_without_read"] {
+        assert_has(&calls, part);
+    }
+    drop(service);
+    let investigation = world.start("").await.get("/v1/investigations").await.1["investigations"][0].take();
+    assert_eq!(text(&investigation["title"]), "racemark gate refused set on stock/B: write_without_read");
+    assert_eq!(investigation["service"], "clerk");
+}
