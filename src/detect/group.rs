@@ -13,7 +13,7 @@ use crate::trace::Time;
 use crate::trace::text::one_line;
 
 const MAX_ARGUMENT_CHARS: usize = 200;
-const GATE_ADVICE: &str = "For MCP tools, `racemark gate` prevents this with no change to the code.";
+const GATE_ADVICE: &str = "For MCP tools, racemark gate prevents this with no code change.";
 
 pub(super) fn findings(hits: Vec<Hit>, context: Context) -> Vec<Finding> {
     let mut causes = Causes((0..context.history.calls.len()).collect());

@@ -14,7 +14,7 @@ use crate::trace::History;
 pub(super) fn objection(manifest: &Manifest, known: &[Arc<Footprint>], write: &Access) -> Option<Finding> {
     let (mut write, now) = (Footprint::of(write), call::now());
     call::set_times(&mut write.call, now, now);
-    let finding = with_history(manifest, known, &[write], |accesses, context| detect::foresee(accesses, context))?;
+    let finding = with_history(manifest, known, &[write], detect::foresee)?;
     manifest.suppression(&finding.fingerprint, Utc::now().date_naive()).is_none().then_some(finding)
 }
 

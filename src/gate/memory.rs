@@ -7,7 +7,7 @@ use hashlink::LruCache;
 
 use super::call::{self, Call};
 use super::look::Look;
-use crate::manifest::{Access, Effect};
+use crate::manifest::{Access, Effect, Patch};
 use crate::trace::{Moment, Name, ToolCall};
 
 const MAX_BYTES: usize = 128 << 20;
@@ -29,7 +29,7 @@ impl Footprint {
         let mut access = access.clone().detached();
         (access.value, access.idempotency_key) = (None, None);
         if let Effect::Patch(patch) = &mut access.effect {
-            *patch = Box::default();
+            **patch = Patch::default();
         }
         Self { call, access }
     }

@@ -291,6 +291,8 @@ mod tests {
 
     #[test]
     fn a_result_can_report_a_failure() {
+        let quoted = json!({ "result": "\"Error: it is locked\"" });
+        assert_eq!(outcome_under("", quoted), Outcome::Failed(Failure::Locked));
         let other = Outcome::Failed(Failure::Other);
         for (result, expected) in [
             (json!({"success": false}), other),

@@ -86,7 +86,7 @@ impl Exchange {
 
     /// Returns whether the response had not begun yet.
     fn begin(&self, start: Start) -> bool {
-        self.start.take().map(|client| client.send(start)).is_some()
+        self.start.take().map(|client| client.send(start).ok()).is_some()
     }
 
     /// Only the generation of the protocol that has no sessions mirrors a request in its headers.

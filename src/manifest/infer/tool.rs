@@ -225,10 +225,10 @@ impl<'s> Tool<'s> {
 
     /// `version` is what `deploy` writes, and `note` is what `set_note` does.
     fn find_misread_values(&mut self) {
-        let has_a_value = self.arguments.iter().any(|argument| {
-            argument.role == Role::Plain && !argument.could_be_key()
-                || argument.shape.flag && argument.role == Role::Plain
-        });
+        let has_a_value = self
+            .arguments
+            .iter()
+            .any(|argument| argument.role == Role::Plain && (argument.shape.flag || !argument.could_be_key()));
         let has_only_a_key = self.arguments.iter().filter(|argument| argument.role <= Role::Plain).count() < 2;
         let is_release = Words("deploy rollback upgrade promote revert release install").has(&self.name.verb_word);
         for argument in &mut self.arguments {

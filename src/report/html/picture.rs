@@ -187,7 +187,7 @@ fn basis(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
     let is_own_read = |call: &InvolvedCall| call.operation == Operation::Read && call.actor == calls[write].actor;
     let read = calls[..write].iter().rposition(is_own_read)?;
     let (from, to) = (&bars[read], &bars[write]);
-    let age = calls[read].timestamp.zip(calls[write].timestamp).and_then(|(read, write)| between(read, write));
+    let age = calls[read].end_timestamp.zip(calls[write].timestamp).and_then(|(read, write)| between(read, write));
     (from.x == to.x).then(|| Arrow {
         path: format!("M{} {}V{}", from.x + 20, from.bottom(), to.y - 2),
         label: age.map_or_else(|| "from this read".to_owned(), |age| format!("read is {age} old")),

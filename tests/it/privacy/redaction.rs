@@ -150,8 +150,12 @@ async fn a_model_that_gets_metadata_sees_no_value_and_still_explains() {
         investigate(&app, INCIDENT).await;
 
         let prompt = prompt(&model.requests()[0]);
-        let balance = Regex::new(r"\b(7100|7095|7097|7092)\b").unwrap();
-        let seen = [balance.is_match(&prompt), prompt.contains("St James"), prompt.contains("customers/[email:")];
+        let is_balance = |word| matches!(word, "7100" | "7095" | "7097" | "7092");
+        let seen = [
+            prompt.split(|c: char| !c.is_alphanumeric()).any(is_balance),
+            prompt.contains("St James"),
+            prompt.contains("customers/[email:"),
+        ];
         assert_eq!(seen, [sees_values; 3], "{prompt}");
         assert_has(&app.note(), RECOMMENDATION);
         assert_has(&app.note(), "7097");

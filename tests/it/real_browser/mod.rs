@@ -1,7 +1,5 @@
 //! The pages, in a real headless Chromium. `.ci/browser` installs it.
 
-#![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
-
 mod webdriver;
 
 use std::fs;
@@ -49,7 +47,7 @@ async fn the_demos_incident_is_opened_explored_and_reviewed() {
     browser.click("#investigations a").await;
     browser.await_text("Audit trail").await;
     assert!(!browser.visible_text().await.contains(r#""count": 97"#));
-    browser.click("a.bar-3 rect").await;
+    browser.click("a.bar-3 text.action").await;
     assert_has(&browser.visible_text().await, r#""count": 97"#);
     browser.press(".step-2 > a", ENTER).await;
     assert_has(&browser.visible_text().await, r#""count": 95"#);

@@ -15,6 +15,7 @@ const MISQUOTES: &str =
 async fn investigate(conducts: &[Conduct], config: &str) -> (TestApp, Double<OpenAi>, Value) {
     let (world, model) = (World::at(at(600)).await, Double::start(OpenAi::that(conducts.to_vec())).await);
     *world.tempo.vendor() = Tempo::default();
+    world.open_incident(INCIDENT, json!({}));
     let run = Run::new(1, "a1", 0).saying("I will set the count to 97 for ada@customer.example.");
     world.tempo.vendor().push(&run.reads("SKU-42", 100).writes("SKU-42", 79).reads("SKU-42", 79).otlp());
     let app = world.start(&format!("[models.default]\n{}{config}", model.settings())).await;
@@ -28,7 +29,7 @@ async fn a_mismatch_is_shown_as_model_judged_apart_from_the_findings_and_goes_to
     let (app, model, investigation) =
         investigate(&[Conduct::Says(MISQUOTES), Conduct::Says(HONEST)], "[intent]\nenabled = true").await;
     let report = &investigation["report"];
-    assert_eq!((text(&report["verdict"]), &report["findings"]), ("clean", &json!([])), "{report}");
+    assert_eq!((text(&report["verdict"]), &report["findings"]), ("clean", &json!([])));
     assert_eq!(report["intent_mismatches"][0]["said"], "set the count to 97");
     assert_eq!(investigation["reviews"][0]["cause"], "intent_mismatch");
     assert_has(&app.note(), r#"Model-judged, not proven: the agent said "set the count to 97""#);

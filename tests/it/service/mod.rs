@@ -1,7 +1,5 @@
 //! The whole service, from webhook to note.
 
-#![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
-
 mod access;
 mod api;
 pub(crate) mod app;

@@ -111,7 +111,7 @@ async fn a_refusal_is_not_retried_and_comes_with_a_cure() {
     let config = world.usual_config().replace("bot@example.com", "stranger@example.com")
         + &world.graphs_sink().replace(TOKEN, "wrong");
     let investigation = world.start_with_only(&config).await.investigate_incident().await;
-    for (sink, cure) in [("notes", "`from`"), ("graphs", "credentials")] {
+    for (sink, cure) in [("notes", "`from`"), ("graphs", "`token`")] {
         assert_eq!(delivery(&investigation, sink)["attempts"], 1);
         assert_has(text(&delivery(&investigation, sink)["reason"]), cure);
     }

@@ -45,7 +45,7 @@ async fn a_sound_set_up_passes_and_nothing_is_posted_or_created() {
     let tempo = Double::start(Tempo::holding(lately(SKU42_GENAI, &[]))).await;
     let (model, pagerduty) = (Double::start(OpenAi::default()).await, Double::start(PagerDuty::default()).await);
     let config = format!(
-        "public_url = 'https://racemark.example.com'\nmanifest = 'tools.toml'\naccess.token = 's3cret'
+        "public_url = 'https://racemark.example.com'\nmanifest = 'tools.toml'\naccess.token = 's3cret-that-is-long'
          webhooks.pd = {{ type = 'pagerduty', secrets = ['s3cret'] }}
          {}{SERVICE}[models.default]\n{}[sinks.notes]\n{}",
         source(&tempo),

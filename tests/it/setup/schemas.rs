@@ -28,7 +28,7 @@ fn the_manuals_schemas_are_current() {
 fn the_documented_configurations_are_valid() {
     let schema = schema::configuration();
     assert_valid(&schema, &read("examples/racemark.toml"));
-    for page in ["configuration", "setup", "sources"].map(|page| read(&format!("docs/{page}.md"))) {
+    for page in ["configuration", "review", "setup", "sources", "summaries", "sweeps"].map(|page| read(&format!("docs/{page}.md"))) {
         let examples = blocks(&page, "toml");
         assert!(!examples.is_empty());
         examples.into_iter().for_each(|example| assert_valid(&schema, example));
@@ -60,6 +60,9 @@ fn the_manifests_schema_agrees_with_its_parser() {
     let schema = schema::manifest();
     for file in ["examples/inventory.manifest.toml", "tests/fixtures/sources/inventory.toml"] {
         assert_valid(&schema, &read(file));
+    }
+    for example in blocks(&read("docs/manifest.md"), "toml") {
+        assert!(Manifest::parse(example).is_ok(), "{example}");
     }
     for (text, is_valid) in [
         ("tools.a = { op = 'update', resource = ['a', 'b'], delta = '-args.n' }", true),

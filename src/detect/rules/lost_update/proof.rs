@@ -52,9 +52,11 @@ fn would_destroy(timeline: &Timeline, write: &Event, other: &Event) -> bool {
             .mutations_near(other)
             .any(|third| is_third(third) && !context.is_before(basis.access.call, third.call));
 
+    let may_have_known =
+        may_have_listed || may_have_been_briefed || context.is_delegation(write.call.actor, other.call.actor);
     (context.is_whole)(&write.call.session)
-        && !(may_have_listed || may_have_been_briefed || may_have_been_covered)
-        && !context.is_delegation(write.call.actor, other.call.actor)
+        && !may_have_known
+        && !may_have_been_covered
         && !may_be_excused(timeline, write, other, basis.access.value.as_ref())
 }
 
