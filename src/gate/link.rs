@@ -13,6 +13,11 @@ pub(super) trait Link {
     /// Sends a request of the gate's own, whose response the client never sees.
     async fn ask(&self, request: &Outgoing) -> Result<Bytes, Lost>;
 
+    /// Delivers the response at once, if no later request can then overtake the caller. Returns whether it did.
+    async fn deliver_early(&self, _response: &Bytes) -> bool {
+        false
+    }
+
     /// Cancels a request, and drops its response if one still comes.
     fn give_up(&self, id: &Id);
 }
@@ -32,6 +37,6 @@ pub(super) enum Ending {
     Relay(Bytes),
     /// A response of the gate's own.
     Answer(Bytes),
-    /// Nothing, since it cancelled the request.
+    /// Nothing more: it has the response, or cancelled the request.
     Silence,
 }

@@ -165,14 +165,13 @@ pub(super) enum Reply {
 
 impl Reply {
     pub fn read(bytes: &[u8]) -> Self {
-        let response = fields(bytes).unwrap_or_default();
-        let Some(raw) = response.get("result") else {
-            let error = response.get("error").and_then(|raw| parsed(raw).ok()).unwrap_or_default();
-            let text = error["message"].as_str().map_or_else(|| String::from_utf8_lossy(bytes), Into::into);
+        // What is too deep to parse can still be compared.
+        let unparsed = || Some(json!({ "result": fields(bytes)?.get("result")?.get() }));
+        let mut response: Value = serde_json::from_slice(bytes).ok().or_else(unparsed).unwrap_or_default();
+        let Some(result) = response.get_mut("result").map(Value::take) else {
+            let text = response["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(bytes), Into::into);
             return if bytes.is_empty() { Self::Unfinished } else { Self::Error(text.into_owned()) };
         };
-        // What is too deep to parse can still be compared.
-        let result = parsed(raw).unwrap_or_else(|_| raw.get().into());
         let is_task = result["task"]["taskId"].is_string() && result.get("content").is_none();
         if is_task || result["resultType"].as_str().is_some_and(|sort| sort != "complete") {
             return Self::Unfinished;

@@ -68,7 +68,7 @@ impl<L: Link> Passage<'_, L> {
                 return Ending::Silence;
             }
         };
-        let (ending, succeeded) = self.send(cancelled).await;
+        let (ending, succeeded) = self.send(cancelled, rereads.is_empty()).await;
         for read in rereads.iter().filter(|_| succeeded) {
             // If it fails, the next write is compared with the older state, and so asks for a read.
             if let Ok(Some(errand)) =
@@ -114,7 +114,7 @@ impl<L: Link> Passage<'_, L> {
             }
         }
         self.acts = Acts { refusal, would_probe, filled_version, ..std::mem::take(&mut self.acts) };
-        self.send(cancelled).await.0
+        self.send(cancelled, true).await.0
     }
 
     /// Claims the call's resources, and notes what its agent knows of them. Returns whether it has any.
@@ -157,7 +157,9 @@ impl<L: Link> Passage<'_, L> {
     }
 
     /// Sends the call and learns from its end. Returns also whether it succeeded.
-    async fn send(&mut self, cancelled: &CancellationToken) -> (Ending, bool) {
+    ///
+    /// If it `is_last`, with no read to follow, the client need not wait while the response is parsed.
+    async fn send(&mut self, cancelled: &CancellationToken, is_last: bool) -> (Ending, bool) {
         let (Self { gate, link, request, .. }, sent) = (&*self, call::now());
         let limit = gate.settings.timeout;
         let withdrawn = async {
@@ -174,6 +176,9 @@ impl<L: Link> Passage<'_, L> {
             }
         };
         let (reply, ending) = match response {
+            Some(Ok(response)) if is_last && link.deliver_early(&response).await => {
+                (Reply::read(&response), Ending::Silence)
+            }
             Some(Ok(response)) => (Reply::read(&response), Ending::Relay(response)),
             Some(Err(lost)) => {
                 let text =

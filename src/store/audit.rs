@@ -110,8 +110,10 @@ impl Store {
     /// The next few hundred rows, oldest first.
     pub async fn audit_page(&self, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
         let mut query = sqlx::query_as(sqlx::AssertSqlSafe(format!(
-            "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256, body AS document
+            "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256,
+                    COALESCE(body, trigger_json) AS document
              FROM audit LEFT JOIN documents ON hash = audit.document
+             LEFT JOIN investigations ON event = 'triggered' AND id = investigation_id AND erased_at IS NULL
              WHERE sequence > $1 {} ORDER BY sequence LIMIT $2",
             if filter.investigation.is_some() { "AND investigation_id = $3" } else { "" },
         )));

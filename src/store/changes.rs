@@ -7,7 +7,6 @@ use sqlx::AssertSqlSafe;
 
 use super::audit::hash;
 use super::findings::name_digest;
-use super::intake::rows;
 use super::{Json, Result, Store, Timestamp};
 
 /// Twice as long as vendors keep the traces that a change could bear on.
@@ -89,4 +88,11 @@ impl Store {
             sqlx::query("DELETE FROM changes WHERE id IN (SELECT id FROM changes WHERE kept_at < $1 LIMIT 10000)");
         Ok(erase.bind(cutoff).execute(&self.pools.writer).await?.rows_affected())
     }
+}
+
+/// `count` copies of `row`, with each `?` numbered as both engines need.
+fn rows(row: &str, count: usize) -> String {
+    let all = vec![row; count].join(", ");
+    let numbered = |(number, text)| if number == 0 { String::from(text) } else { format!("${number}{text}") };
+    all.split('?').enumerate().map(numbered).collect()
 }

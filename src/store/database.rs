@@ -20,7 +20,9 @@ const POSTGRES_WRITERS: u32 = 8;
 
 /// FULL, because a 202 promises that the trigger will outlive a power cut.
 /// And `secure_delete`, because what is erased must not linger in the file's free pages.
-const SQLITE_SESSION: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+/// A longer log lets a page that is written often be copied back once.
+const SQLITE_SESSION: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000";
 
 /// A replica that freezes in a transaction must not keep its jobs' rows locked for longer than their leases.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '30s';
@@ -102,6 +104,11 @@ impl Pools {
     /// What ends a query that picks a row to change, so that replicas pass over each other's.
     pub fn skip_locked(&self) -> &'static str {
         if self.is_shared { "FOR UPDATE SKIP LOCKED" } else { "" }
+    }
+
+    /// A table of the elements of the JSON list in `$1`, as the column `value`.
+    pub fn json_rows(&self) -> &'static str {
+        if self.is_shared { "jsonb_array_elements(CAST($1 AS JSONB))" } else { "json_each($1)" }
     }
 
     /// Empties SQLite's write-ahead log, which still holds what has been deleted.

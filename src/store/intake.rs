@@ -1,21 +1,21 @@
 //! Stores triggers. Those that arrive while the disk is busy are committed together, and share one wait for it.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use serde_json::json;
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
+use sqlx::{AnyConnection, AssertSqlSafe};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 use super::audit::hash;
-use super::{Error, Json, Lane, Result, SUMMARY_PREFIX, Store, Timestamp};
+use super::database::Pools;
+use super::{Error, Json, Lane, Result, SUMMARY_PREFIX, Store};
 use crate::telemetry;
 
-/// Each size of group is a statement to prepare and keep, so there are few.
-const LARGEST_GROUP: usize = 64;
+const LARGEST_GROUP: usize = 256;
 /// As many as the server has connections.
 const MAX_WAITING: usize = 1024;
 /// Under PagerDuty's five seconds.
@@ -52,7 +52,7 @@ pub(super) struct Arrival {
     trigger_hash: String,
     audit_detail: Json,
     origin: Option<String>,
-    time: Timestamp,
+    millis: i64,
 }
 
 type Receipt = oneshot::Sender<Result<String>>;
@@ -111,17 +111,17 @@ impl Store {
             trigger_hash: hash(&trigger),
             trigger,
             origin: telemetry::trace_parent(),
-            time: self.now(),
+            millis: self.clock.now().timestamp_millis(),
         })
     }
 }
 
 impl Intake {
     /// Runs until the last clone is dropped.
-    pub fn start(writer: AnyPool) -> Self {
+    pub fn start(pools: Pools) -> Self {
         let (arrivals, mut waiting) = mpsc::channel(MAX_WAITING);
         let intake = Self { arrivals, capacity: Arc::new(usize::MAX.into()) };
-        let mut clerk = Clerk { writer, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
+        let mut clerk = Clerk { pools, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
         tokio::spawn(async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
@@ -133,7 +133,7 @@ impl Intake {
 }
 
 struct Clerk {
-    writer: AnyPool,
+    pools: Pools,
     capacity: Arc<AtomicUsize>,
     /// The queue's depth at the last count, and all that we have added since.
     depth: usize,
@@ -158,20 +158,24 @@ impl Clerk {
 
     /// Returns each one's investigation, or `None` if it is new and there is no room for it.
     async fn commit(&mut self, arrivals: &[Arrival]) -> sqlx::Result<Vec<Option<String>>> {
-        let mut transaction = self.writer.begin().await?;
+        let pools = self.pools.clone();
+        let mut transaction = pools.writer.begin().await?;
         let room = self.room(arrivals.len(), &mut transaction).await?;
-        let fresh = register(&mut transaction, &arrivals[..room]).await?;
-        enqueue_all(&mut transaction, &fresh).await?;
+        let all_are_fresh = insert(&pools, &mut transaction, &arrivals[..room]).await? == arrivals.len();
 
-        let mut ids = Vec::new();
-        for Arrival { id, sender, event_id, .. } in arrivals {
-            let earlier = sqlx::query_scalar("SELECT id FROM investigations WHERE sender = $1 AND event_id = $2");
-            ids.push(if fresh.iter().any(|arrival| arrival.id == *id) {
-                Some(id.clone())
+        let (mut ids, mut fresh) = (Vec::new(), Vec::new());
+        for arrival in arrivals {
+            let id = if all_are_fresh {
+                Some(arrival.id.clone())
             } else {
-                earlier.bind(sender).bind(event_id).fetch_optional(&mut *transaction).await?
-            });
+                let stored = sqlx::query_scalar("SELECT id FROM investigations WHERE sender = $1 AND event_id = $2");
+                stored.bind(&arrival.sender).bind(&arrival.event_id).fetch_optional(&mut *transaction).await?
+            };
+            fresh.extend((id.as_ref() == Some(&arrival.id)).then_some(arrival));
+            ids.push(id);
         }
+        log(&pools, &mut transaction, &fresh).await?;
+        enqueue(&pools, &mut transaction, &fresh).await?;
         transaction.commit().await?;
         self.depth += fresh.len();
         Ok(ids)
@@ -189,62 +193,42 @@ impl Clerk {
     }
 }
 
-/// Stores and logs those that are not repeats, and returns them.
-pub(super) async fn register<'a>(
+/// Stores those that are not repeats, and returns how many that was.
+pub(super) async fn insert(pools: &Pools, connection: &mut AnyConnection, arrivals: &[Arrival]) -> sqlx::Result<usize> {
+    let rows = arrivals
+        .iter()
+        .map(|it| (&it.id, &it.sender, &it.event_id, it.trigger.as_str(), &it.title, &it.service, it.millis));
+    let statement = "INSERT INTO investigations
+            (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
+        SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, 'queued',
+               CAST(value ->> 6 AS BIGINT), CAST(value ->> 6 AS BIGINT)
+        FROM {rows} WHERE TRUE ON CONFLICT (sender, event_id) DO NOTHING";
+    for_all(pools, connection, statement, rows).await
+}
+
+/// The row's document is the investigation's own copy of the trigger.
+pub(super) async fn log(pools: &Pools, connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<usize> {
+    let rows = fresh.iter().map(|it| (it.millis, &it.id, it.audit_detail.as_str(), &it.trigger_hash));
+    let statement = "INSERT INTO audit (time, investigation_id, event, detail, document)
+        SELECT CAST(value ->> 0 AS BIGINT), value ->> 1, 'triggered', value ->> 2, value ->> 3 FROM {rows}";
+    for_all(pools, connection, statement, rows).await
+}
+
+async fn enqueue(pools: &Pools, connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<usize> {
+    let rows = fresh.iter().map(|it| (&it.id, &it.lane, it.millis, &it.origin));
+    let statement = "INSERT INTO jobs (id, lane, due_at, origin)
+        SELECT value ->> 0, value ->> 1, CAST(value ->> 2 AS BIGINT), value ->> 3 FROM {rows}";
+    for_all(pools, connection, statement, rows).await
+}
+
+/// The rows go as one JSON parameter, so that groups of every size share a prepared statement.
+async fn for_all(
+    pools: &Pools,
     connection: &mut AnyConnection,
-    arrivals: &'a [Arrival],
-) -> sqlx::Result<Vec<&'a Arrival>> {
-    if arrivals.is_empty() {
-        return Ok(Vec::new());
-    }
-    let insert = sqlx::query_scalar(AssertSqlSafe(format!(
-        "INSERT INTO investigations (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
-         VALUES {} ON CONFLICT (sender, event_id) DO NOTHING RETURNING id",
-        rows("(?, ?, ?, ?, ?, ?, 'queued', ?, ?)", arrivals.len()),
-    )));
-    let insert = arrivals.iter().fold(insert, |insert, it| {
-        let insert = insert.bind(&it.id).bind(&it.sender).bind(&it.event_id).bind(&it.trigger);
-        insert.bind(&it.title).bind(&it.service).bind(it.time).bind(it.time)
-    });
-    let ids: HashSet<String> = HashSet::from_iter(insert.fetch_all(&mut *connection).await?);
-    let fresh: Vec<_> = arrivals.iter().filter(|arrival| ids.contains(&arrival.id)).collect();
-    if fresh.is_empty() {
-        return Ok(fresh);
-    }
-
-    let documents: BTreeMap<_, _> = fresh.iter().map(|arrival| (&arrival.trigger_hash, arrival)).collect();
-    let insert = sqlx::query(AssertSqlSafe(format!(
-        "INSERT INTO documents (hash, body, kept_at) VALUES {}
-         ON CONFLICT (hash) DO UPDATE SET kept_at = excluded.kept_at",
-        rows("(?, ?, ?)", documents.len()),
-    )));
-    let insert = documents.iter().fold(insert, |insert, (hash, it)| insert.bind(*hash).bind(&it.trigger).bind(it.time));
-    insert.execute(&mut *connection).await?;
-
-    let insert = sqlx::query(AssertSqlSafe(format!(
-        "INSERT INTO audit (time, investigation_id, event, detail, document) VALUES {}",
-        rows("(?, ?, 'triggered', ?, ?)", fresh.len()),
-    )));
-    let insert = (fresh.iter())
-        .fold(insert, |insert, it| insert.bind(it.time).bind(&it.id).bind(&it.audit_detail).bind(&it.trigger_hash));
-    insert.execute(connection).await?;
-    Ok(fresh)
-}
-
-async fn enqueue_all(connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<()> {
-    if !fresh.is_empty() {
-        let values = rows("(?, ?, ?, ?)", fresh.len());
-        let insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO jobs (id, lane, due_at, origin) VALUES {values}")));
-        let insert =
-            fresh.iter().fold(insert, |insert, it| insert.bind(&it.id).bind(&it.lane).bind(it.time).bind(&it.origin));
-        insert.execute(connection).await?;
-    }
-    Ok(())
-}
-
-/// `count` copies of `row`, with each `?` numbered as both engines need.
-pub(super) fn rows(row: &str, count: usize) -> String {
-    let all = vec![row; count].join(", ");
-    let numbered = |(number, text)| if number == 0 { String::from(text) } else { format!("${number}{text}") };
-    all.split('?').enumerate().map(numbered).collect()
+    statement: &'static str,
+    rows: impl Iterator<Item = impl Serialize>,
+) -> sqlx::Result<usize> {
+    let rows = serde_json::to_string(&Vec::from_iter(rows)).map_err(|error| sqlx::Error::Encode(error.into()))?;
+    let query = sqlx::query(AssertSqlSafe(statement.replace("{rows}", pools.json_rows())));
+    Ok(query.bind(rows).execute(connection).await?.rows_affected() as usize)
 }

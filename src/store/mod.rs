@@ -90,7 +90,7 @@ impl Store {
     /// Connects, creating the database and its tables if need be.
     pub async fn open(database: &Database, clock: Clock) -> Result<Self> {
         let pools = database.connect().await?;
-        let intake = Intake::start(pools.writer.clone());
+        let intake = Intake::start(pools.clone());
         Ok(Self { pools, intake, bells: Arc::default(), clock, redactor: None, raw_triggers: Arc::default() })
     }
 

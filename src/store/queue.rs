@@ -19,7 +19,7 @@ use crate::telemetry::{self, Queue};
 pub const LEASE_TERM: Duration = Duration::from_secs(15);
 
 /// A queue with workers of its own, which no other lane can hold up.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::Type)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct Lane(String);
 

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::intake::register;
+use super::intake;
 use super::queue::enqueue;
 use super::{Lane, NewInvestigation, Result, Step, Store, Timestamp};
 
@@ -36,7 +36,8 @@ impl Step<'_> {
     pub async fn open_investigation(&mut self, new: NewInvestigation<'_>) -> Result<()> {
         let arrival = self.store.arrival(&new, "")?;
         self.investigation.clone_from(&arrival.id);
-        register(&mut self.transaction, &[arrival]).await?;
+        intake::insert(&self.store.pools, &mut self.transaction, std::slice::from_ref(&arrival)).await?;
+        intake::log(&self.store.pools, &mut self.transaction, &[&arrival]).await?;
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use self::pipes::Outbox;
+use self::pipes::{Client, Outbox};
 use self::server::Server;
 use super::lines::next_line;
 use super::link::Ending;
@@ -37,7 +37,7 @@ pub fn start(command: &mut Command) -> io::Result<Child> {
 pub async fn run(gate: Rc<Gate>, session: Name, mut child: Child, stop: impl Future) -> io::Result<Option<ExitStatus>> {
     let pipes = child.stdin.take().zip(child.stdout.take());
     let (input, output) = pipes.ok_or_else(|| io::Error::other("the server has no pipes"))?;
-    let client = Outbox::new(pipes::stdout());
+    let client = Client::new();
     let server = Rc::new(Server::new(Outbox::new(input), client.clone()));
     let mut hearing = spawn_local(server.clone().listen(BufReader::with_capacity(BUFFER_BYTES, output)));
 
@@ -65,11 +65,7 @@ pub async fn run(gate: Rc<Gate>, session: Name, mut child: Child, stop: impl Fut
         timeout(GRACE, &mut hearing).await.ok();
     }
     server.hang_up("the server exited");
-    let last_words = async {
-        calls.wait().await;
-        client.close().await;
-    };
-    timeout(GRACE, last_words).await.ok();
+    timeout(GRACE, calls.wait()).await.ok();
     Ok(status)
 }
 
@@ -78,7 +74,7 @@ async fn relay(
     session: &Name,
     input: impl AsyncRead + Unpin,
     server: &Rc<Server>,
-    client: &Outbox,
+    client: &Client,
     calls: &TaskTracker,
 ) {
     let mut input = BufReader::with_capacity(BUFFER_BYTES, input);

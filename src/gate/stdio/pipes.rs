@@ -1,8 +1,11 @@
 //! Our own standard input and output, and writing whole lines to a pipe.
 
+use std::io;
+use std::rc::Rc;
+
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_local;
 
 /// Past this many unwritten messages, their senders wait.
@@ -17,11 +20,9 @@ impl Outbox {
         let (sender, mut messages) = mpsc::channel::<Option<Bytes>>(BACKLOG);
         spawn_local(async move {
             while let Some(Some(message)) = messages.recv().await {
-                let end: &[u8] = if message.ends_with(b"\n") { b"" } else { b"\n" };
-                pipe.write_all_buf(&mut message.chain(end)).await?;
-                pipe.flush().await?;
+                write_line(&mut pipe, message).await?;
             }
-            std::io::Result::Ok(())
+            io::Result::Ok(())
         });
         Self(sender)
     }
@@ -38,19 +39,39 @@ impl Outbox {
     }
 }
 
+/// Our standard output. A line is written by its sender, which goes on before any other task runs.
+#[derive(Clone)]
+pub(super) struct Client(Rc<Mutex<Box<dyn AsyncWrite + Unpin>>>);
+
+impl Client {
+    pub fn new() -> Self {
+        Self(Rc::new(stdout().into()))
+    }
+
+    pub async fn send(&self, message: Bytes) {
+        write_line(&mut *self.0.lock().await, message).await.ok();
+    }
+}
+
+async fn write_line(pipe: &mut (impl AsyncWrite + Unpin), message: Bytes) -> io::Result<()> {
+    let end: &[u8] = if message.ends_with(b"\n") { b"" } else { b"\n" };
+    pipe.write_all_buf(&mut message.chain(end)).await?;
+    pipe.flush().await
+}
+
 // Tokio's own standard streams go through other threads, which would double the time that the gate adds to a call.
 
 pub(super) fn stdin() -> Box<dyn AsyncRead + Unpin> {
     #[cfg(unix)]
-    if let Some(pipe) = unix::polled(std::io::stdin(), tokio::net::unix::pipe::Receiver::from_file_unchecked) {
+    if let Some(pipe) = unix::polled(io::stdin(), tokio::net::unix::pipe::Receiver::from_file_unchecked) {
         return Box::new(pipe);
     }
     Box::new(tokio::io::stdin())
 }
 
-pub(super) fn stdout() -> Box<dyn AsyncWrite + Unpin> {
+fn stdout() -> Box<dyn AsyncWrite + Unpin> {
     #[cfg(unix)]
-    if let Some(pipe) = unix::polled(std::io::stdout(), tokio::net::unix::pipe::Sender::from_file_unchecked) {
+    if let Some(pipe) = unix::polled(io::stdout(), tokio::net::unix::pipe::Sender::from_file_unchecked) {
         return Box::new(pipe);
     }
     Box::new(tokio::io::stdout())

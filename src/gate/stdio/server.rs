@@ -10,7 +10,7 @@ use tokio::io::AsyncBufRead;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
-use super::pipes::Outbox;
+use super::pipes::{Client, Outbox};
 use crate::gate::lines::next_line;
 use crate::gate::link::{Link, Lost};
 use crate::gate::message::{self, Id, Outgoing};
@@ -19,7 +19,7 @@ const MAX_GIVEN_UP: usize = 4096;
 
 pub(super) struct Server {
     input: Outbox,
-    client: Outbox,
+    client: Client,
     awaited: RefCell<HashMap<Id, oneshot::Sender<Bytes>>>,
     /// Requests that the gate has answered in the server's place.
     given_up: RefCell<LruCache<Id, ()>>,
@@ -28,7 +28,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn new(input: Outbox, client: Outbox) -> Self {
+    pub fn new(input: Outbox, client: Client) -> Self {
         let given_up = LruCache::new(MAX_GIVEN_UP).into();
         Self { input, client, awaited: RefCell::default(), given_up, gone: RefCell::default() }
     }
@@ -94,6 +94,11 @@ impl Link for Server {
 
     async fn ask(&self, request: &Outgoing) -> Result<Bytes, Lost> {
         self.forward(request).await
+    }
+
+    async fn deliver_early(&self, response: &Bytes) -> bool {
+        self.client.send(response.clone()).await;
+        true
     }
 
     fn give_up(&self, id: &Id) {

@@ -68,7 +68,8 @@ static SHAPES: LazyLock<[(Sort, Regex, Check); 10]> = LazyLock::new(|| {
 
 pub(super) fn find(text: &str) -> Vec<Span> {
     let mut spans = Vec::new();
-    for (sort, shape, check) in SHAPES.iter() {
+    // Most text has none, and asking for captures allocates.
+    for (sort, shape, check) in SHAPES.iter().filter(|(_, shape, _)| shape.is_match(text)) {
         let mut from = 0;
         while let Some(found) = shape.captures_at(text, from) {
             let whole = found.get_match();

@@ -22,7 +22,8 @@ async fn old_trace_data_leaves_the_file_and_the_audit_rows_keep_its_hash() {
     let config = format!("[retention]\nerase_after = '30d'\n[models.default]\n{}", model.settings());
     let app = billing::world().await.start(&config).await;
     let id = app.investigate(&open_incident(&app, INCIDENT, TITLE, json!({}))).await["id"].clone();
-    let kept = || [STREET, TITLE, RECOMMENDATION, "customers/[email"].map(|part| billing::database(&app).contains(part));
+    let kept =
+        || [STREET, TITLE, RECOMMENDATION, "customers/[email"].map(|part| billing::database(&app).contains(part));
     let rows = app.audit().await;
     assert_eq!(kept(), [true; 4]);
 

@@ -28,7 +28,9 @@ fn the_manuals_schemas_are_current() {
 fn the_documented_configurations_are_valid() {
     let schema = schema::configuration();
     assert_valid(&schema, &read("examples/racemark.toml"));
-    for page in ["configuration", "review", "setup", "sources", "summaries", "sweeps"].map(|page| read(&format!("docs/{page}.md"))) {
+    for page in ["configuration", "review", "setup", "sources", "summaries", "sweeps"]
+        .map(|page| read(&format!("docs/{page}.md")))
+    {
         let examples = blocks(&page, "toml");
         assert!(!examples.is_empty());
         examples.into_iter().for_each(|example| assert_valid(&schema, example));
