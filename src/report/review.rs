@@ -47,7 +47,7 @@ impl Decision {
 }
 
 impl Review {
-    /// Such as `Rejected by dana at 2026-03-02 10:31 UTC: The till was replaying a test.`
+    /// Such as `Rejected by on-call at 2026-03-02 10:31 UTC: The till was replaying a test.`
     pub(crate) fn sentence(&self) -> String {
         let verb = match self.decision {
             Decision::Accept => "Accepted",
