@@ -28,6 +28,8 @@ struct Claim {
     name: String,
     /// `name` is the start of every name that it covers.
     is_prefix: bool,
+    /// How a relative path's absolute form ends. Only the server knows what it is relative to.
+    ending: Option<String>,
     usage: Usage,
 }
 
@@ -92,11 +94,15 @@ impl Claim {
         };
         // Adding to a collection changes none of its members.
         let prefix = access.resource.prefix().filter(|_| !adds);
-        Self { name: prefix.unwrap_or(&access.resource.name).to_owned(), is_prefix: prefix.is_some(), usage }
+        let path = access.resource.keys.last().filter(|key| access.rule.local && !key.starts_with('/'));
+        let ending = path.map(|path| format!("/{}", path.trim_start_matches("~/").trim_start_matches("../")));
+        Self { name: prefix.unwrap_or(&access.resource.name).to_owned(), is_prefix: prefix.is_some(), ending, usage }
     }
 
     fn blocks(&self, later: &Self) -> bool {
-        let covers = |a: &Self, b: &Self| a.is_prefix && b.name.starts_with(&a.name);
+        let covers = |a: &Self, b: &Self| {
+            a.is_prefix && b.name.starts_with(&a.name) || a.ending.as_ref().is_some_and(|end| b.name.ends_with(end))
+        };
         let can_share = matches!(
             (self.usage, later.usage),
             (Usage::List, _) | (Usage::Read, Usage::Read | Usage::List) | (Usage::Commuting, Usage::Commuting)

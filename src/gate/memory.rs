@@ -7,7 +7,7 @@ use hashlink::LruCache;
 
 use super::call::{self, Call};
 use super::look::Look;
-use crate::manifest::{Access, Effect, Patch};
+use crate::manifest::{Access, Effect, Informs, Patch};
 use crate::trace::{Moment, Name, ToolCall};
 
 const MAX_BYTES: usize = 128 << 20;
@@ -99,14 +99,16 @@ impl Memory {
         self.turns.get_mut(session).into_iter().for_each(|turn| turn.is_over = true);
     }
 
-    /// What the access's session knows of its resource, with the footprints on wildcards above it.
+    /// What the access's session knows of its resource, also from the wildcards above it.
     pub fn recall(&mut self, access: &Access) -> Knowledge {
         let (session, name) = (&access.call.session, &access.resource.name);
         let mut knowledge = self.resources.get(&key(access)).cloned().unwrap_or_default();
         let longest = wildcard_key(session, &name[..name.floor_char_boundary(MAX_PREFIX_BYTES)]);
         let prefixes = (wildcard_key(session, "").len()..=longest.len()).filter_map(|length| longest.get(..length));
-        for prefix in prefixes {
-            knowledge.footprints.extend(self.resources.get(prefix).into_iter().flat_map(|it| &it.footprints).cloned());
+        for prefix in prefixes.rev() {
+            let Some(wider) = self.resources.get(prefix) else { continue };
+            knowledge.footprints.extend(wider.footprints.iter().cloned());
+            knowledge.look = knowledge.look.or_else(|| wider.look.clone());
         }
         knowledge
     }
@@ -119,7 +121,9 @@ impl Memory {
         for access in accesses.iter().filter(|access| access.saw_state() || access.is_mutation() && access.is_ok()) {
             let key = key(access);
             let mut knowledge = self.take(&key).unwrap_or_default();
-            knowledge.learn(access, look.clone().filter(|_| access.is_read()));
+            let shows_it =
+                access.is_read() && (!access.resource.is_wildcard || access.rule.informs == Informs::AnyWrite);
+            knowledge.learn(access, look.clone().filter(|_| shows_it));
             self.bytes += knowledge.bytes(&key);
             self.resources.insert(key, knowledge);
         }

@@ -117,3 +117,18 @@ async fn calls_that_are_waiting_when_the_client_stops_writing_still_run() {
     }
     rig.end().await;
 }
+
+#[tokio::test]
+async fn a_relative_path_waits_for_an_absolute_one_that_it_could_mean() {
+    let manifest =
+        r#"tools.touch = { op = "update", resource = "file:{args.path}", patch = true, blind = true, local = true }"#;
+    let mut rig = Rig::with(manifest, &[], &[]).await.listing(json!([{ "name": "touch" }])).await;
+    for path in ["/work/a.txt", "a.txt", "data.txt"] {
+        rig.client.issue("touch", json!({ "path": path })).await;
+    }
+    let first = rig.server.expect("touch").await;
+    assert_eq!(rig.server.serve("touch", done()).await["path"], "data.txt");
+    rig.server_got_nothing().await;
+    rig.server.answer(&first, done()).await;
+    assert_eq!(rig.server.serve("touch", done()).await["path"], "a.txt");
+}

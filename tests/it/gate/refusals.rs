@@ -25,6 +25,24 @@ async fn a_sale_behind_the_gates_back_ends_in_a_refusal_a_fresh_read_and_92() {
 }
 
 #[tokio::test]
+async fn a_write_of_a_part_is_verified_by_the_read_of_the_whole() {
+    let manifest = r#"
+        tools.get = { op = "read", resource = "stock/{args.sku}/*" }
+        tools.set = { op = "update", resource = "stock/{args.sku}/count", value = "args.count" }
+    "#;
+    let mut rig = Rig::with(manifest, &[], &[]).await.listing(json!([])).await;
+    rig.reads("A", 100).await;
+    rig.sets("A", 97).await;
+    for _ in 0..2 {
+        rig.server.serve("get", count(95)).await;
+    }
+    rig.is_refused(&["stock/A/count has changed", r#"Call get with {"sku":"A"}"#]).await;
+    rig.reads("A", 95).await;
+    rig.sets("A", 92).await;
+    rig.serves_replace("set", count(95), 92).await;
+}
+
+#[tokio::test]
 async fn a_write_with_no_read_is_told_which_read_to_make() {
     let mut rig = Rig::start(&[]).await;
     rig.reads("A", 1).await;
