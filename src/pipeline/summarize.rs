@@ -1,5 +1,7 @@
 //! Anomaly summaries: asked for, scheduled, or made from files.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,10 +20,10 @@ use crate::config::{LONGEST_PERIOD, SummarySettings};
 use crate::explain::{Attempt, Summarist};
 use crate::gather::{Gathered, off_thread};
 use crate::manifest::Manifest;
-use crate::report::Report;
+use crate::report::{Gap, GapKind, Report};
 use crate::sinks::Bulletin;
 use crate::store::{self, Json, Lease, NewInvestigation, ReviewCause, ReviewRequest, Store};
-use crate::trace::History;
+use crate::trace::{History, ToolCall};
 use crate::webhooks::{Clues, Window, check_id, is_plausible};
 
 const USUAL_PERIOD: Duration = Duration::from_hours(24);
@@ -130,7 +132,12 @@ impl Pipeline {
     pub(crate) async fn look_back(&self, request: &SummaryRequest) -> Option<Gathered> {
         let (from, to) = request.from.zip(request.to)?;
         let clues = Clues { services: vec![request.service.clone()], ..Clues::default() };
-        self.scopes.of(&clues.services).look(&clues, Window { from, anchor: to, to }, true).await
+        let scope = self.scopes.of(&clues.services);
+        // A race may have begun in the period before, whose summary could not yet see it.
+        let window = Window { from: from - scope.settings.lookback, anchor: to, to };
+        let mut gathered = scope.look(&clues, window, true).await?;
+        keep_to(from..=to, &mut gathered);
+        Some(gathered)
     }
 
     pub(crate) async fn summarize(
@@ -151,6 +158,23 @@ impl Pipeline {
     }
 }
 
+/// Leaves the findings whose last fault is in the period, and the traces that had not ended before it.
+fn keep_to(period: RangeInclusive<DateTime<Utc>>, Gathered { history, report, .. }: &mut Gathered) {
+    report.retain_findings(|finding| {
+        let faults = finding.tool_calls_involved.iter().filter(|call| call.at_fault);
+        faults.filter_map(|call| call.timestamp).max().is_none_or(|time| period.contains(&time))
+    });
+    let is_recent = |call: &&ToolCall| call.start.is_none_or(|start| start.to_utc() >= *period.start());
+    let traces: BTreeSet<_> = history.calls.iter().filter(is_recent).map(|call| call.trace_id.clone()).collect();
+    if traces.is_empty() && !history.calls.is_empty() {
+        let cure = "Check the period, and that the agents were running.";
+        report.coverage.gaps.push(Gap::new(GapKind::NoToolCalls, "There are no tool calls in the period.", cure));
+    }
+    history.calls.retain(|call| traces.contains(&call.trace_id));
+    report.coverage.from = Some(*period.start());
+    report.coverage.sessions = BTreeSet::from_iter(history.agent_calls().map(|call| &call.session)).len();
+}
+
 pub(super) struct Summarize {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
@@ -164,7 +188,7 @@ impl Job for Summarize {
     async fn run(&self, lease: &Lease) -> store::Result<()> {
         let Self { pipeline, store } = self;
         let request: SummaryRequest = store.redacted_json(&store.trigger(&lease.id).await?.0)?.parse()?;
-        let Some(gathered) = pipeline.look_back(&request).await else {
+        let Some(mut gathered) = pipeline.look_back(&request).await else {
             return self.abandon(lease, "there is no [sources.NAME] to look in").await;
         };
         if let Some((failure, wait)) = gathered.failure.as_ref().and_then(|it| Some((it, wait_for_source(it, lease)?)))
@@ -173,6 +197,11 @@ impl Job for Summarize {
             step.defer_investigation(&failure.message, due).await?;
             return step.retry_at(due).await;
         }
+        let mut rejected = BTreeSet::new();
+        for finding in &gathered.report.findings {
+            rejected.extend(store.is_rejected(finding).await?.then(|| finding.finding_id.clone()));
+        }
+        gathered.report.retain_findings(|finding| !rejected.contains(&finding.finding_id));
         let (earlier, tokens_today) = (store.earlier_summaries(&request.service).await?, store.tokens_today().await?);
         let Written { summary, sessions, attempts } =
             pipeline.summarize(request, gathered, earlier, tokens_today).await;

@@ -59,6 +59,11 @@ impl Store {
         Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
     }
 
+    pub async fn is_rejected(&self, finding: &Finding) -> Result<bool> {
+        let query = sqlx::query("SELECT id FROM findings WHERE id = $1 AND decision = 'reject'");
+        Ok(query.bind(&finding.finding_id).fetch_optional(&self.pools.readers).await?.is_some())
+    }
+
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
     pub async fn swept_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
         let query = sqlx::query_as(

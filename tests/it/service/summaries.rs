@@ -60,6 +60,26 @@ fn clusters(summary: &Value) -> Vec<(&str, u64)> {
 }
 
 #[tokio::test]
+async fn a_race_that_straddles_two_periods_is_in_the_later_one_only() {
+    let app = world().await.start("").await;
+    for (from, to, expected) in [(-350, -100, vec![]), (-100, 0, vec![("lost_update", 1)])] {
+        let made = summarize(&app, json!({ "from": at(from), "to": at(to) })).await;
+        assert_eq!((clusters(&made["summary"]), &made["summary"]["sessions_reviewed"]), (expected, &json!(1)));
+    }
+    let idle = summarize(&app, json!({ "from": at(100), "to": at(200) })).await;
+    assert_has(&idle["summary"]["gaps"].to_string(), "no tool calls in the period");
+}
+
+#[tokio::test]
+async fn a_finding_that_a_reviewer_rejected_is_left_out() {
+    let app = world().await.start("").await;
+    let found = app.investigate_anomaly(json!({ "service": "ops-agent", "from": at(-900), "to": at(0) })).await;
+    let finding = &found["report"]["findings"][0]["finding_id"];
+    assert_eq!(app.post("/v1/reviews", json!({ "finding_id": finding, "decision": "reject" })).await.0, 201);
+    assert_eq!(clusters(&summarize(&app, json!({})).await["summary"]), [("failed_update", 2)]);
+}
+
+#[tokio::test]
 async fn with_no_model_there_is_a_cluster_for_each_kind_and_slack_hears_of_it_and_nobody_is_paged() {
     let (world, slack) = (world().await, Double::start(Slack::default()).await);
     let more = format!("{}on = ['findings', 'review']\n[sinks.chat]\n{}", world.pager_sink(), slack.settings());
