@@ -8,7 +8,7 @@ pub(super) enum Order {
     Before,
     After,
     Overlap,
-    /// The gap or the overlap is too small to trust.
+    /// The gap or the overlap is too small to trust, or was not recorded.
     Unsure,
 }
 
@@ -22,6 +22,7 @@ impl Context<'_> {
         let same_instant = a_first == 0 && b_first == 0;
         let by = |a_is_first| if a_is_first { Order::Before } else { Order::After };
         match () {
+            () if are_untimed_siblings(a, b) => Order::Unsure,
             () if a.actor == b.actor && same_instant => by((a.turn(), a.position) < (b.turn(), b.position)),
             () if a.actor == b.actor && is_close && a.turn() != b.turn() => by(a.turn() < b.turn()),
             () if is_close || same_instant => Order::Unsure,
@@ -42,6 +43,11 @@ impl Context<'_> {
         };
         works_for(a, b) || works_for(b, a)
     }
+}
+
+/// Calls of one turn with no times. Only an error or a later read can say how they ran.
+pub(super) fn are_untimed_siblings(a: &ToolCall, b: &ToolCall) -> bool {
+    a.turn() == b.turn() && a.start.is_none() && b.start.is_none()
 }
 
 /// How long two overlapping calls ran together, in nanoseconds; `None` if neither ended.

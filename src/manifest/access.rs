@@ -164,6 +164,11 @@ impl<'h> Access<'h> {
         self.call.change.is_some()
     }
 
+    /// Whether it is known where its resource is. A local one needs a host for that.
+    pub(crate) fn is_placed(&self) -> bool {
+        !self.rule.local || self.call.origin.host.is_some()
+    }
+
     /// The field that `value` belongs to.
     pub(crate) fn field(&self) -> Option<&str> {
         self.field.as_deref()

@@ -130,6 +130,8 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         }
         // A call that failed touched nothing, whatever it lacked.
         reading.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
+        // A batch has a value for each of its resources, and together they are the value of none.
+        let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
         accesses.extend(resources.into_iter().map(|resource| Access {
             call,
             index,
@@ -137,7 +139,7 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
             resource,
             effect: effect.clone(),
             outcome,
-            value: value.clone(),
+            value: value.clone().filter(|_| !is_batch),
             field: field.clone(),
             version: token(&rule.version),
             idempotency_key: idempotency_key.clone(),

@@ -12,6 +12,7 @@ mod outcome;
 mod patch;
 mod path;
 mod preset;
+mod refusal;
 mod rule;
 mod shell;
 mod signature;

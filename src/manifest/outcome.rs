@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::ToolRule;
+use super::refusal::{MAX_REPORT_FIELDS, was_turned_down};
 use super::rule::Pattern;
 use super::view::{View, member, members};
-use super::words::{Words, stems, words};
-use super::{ToolRule, leaves};
+use super::words::stems;
 use crate::trace::ToolCall;
 
 /// An error says what went wrong at its start, or, in a traceback, at its end.
@@ -151,8 +152,6 @@ fn text_of(value: &Value) -> Option<String> {
 }
 
 fn reports_failure(result: &Value, args: &Value) -> bool {
-    /// A larger object with an `error` or a `status` is more likely a record of something than a report on the call.
-    const MAX_REPORT_FIELDS: usize = 4;
     let Some(fields) = result.as_object() else {
         return result.as_str().is_some_and(|text| STARTS_AS_ERROR.is_match(text));
     };
@@ -176,22 +175,6 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
         }
         _ => false,
     })
-}
-
-/// Whether a mutation's result has a status such as "declined" that the call did not ask for.
-/// In a read's result, that would be the state of what was read.
-fn was_turned_down(view: &View) -> bool {
-    const STATUSES: Words = Words("failed failure rejected declined denied refused invalid conflict not_found timeout");
-    let statuses = ["status", "result", "outcome"].into_iter().filter_map(|key| view.result()[key].as_str());
-    statuses.filter(|status| status.len() < 16).map(str::to_lowercase).filter(|status| STATUSES.has(status)).any(
-        |status| {
-            let arguments = leaves(&view.call.args.value).filter_map(Value::as_str).filter(|text| text.len() < 32);
-            !arguments
-                .chain([&*view.call.tool])
-                .flat_map(words)
-                .any(|word| word.len() > 3 && status.starts_with(word.trim_end_matches('y')))
-        },
-    )
 }
 
 /// What the call said went wrong. Its own arguments and any source code are left out, since an edit of
@@ -314,6 +297,28 @@ mod tests {
         assert_eq!(outcome_under("op = 'update'", call("allow")), Outcome::Failed(Failure::Other));
         assert_eq!(outcome_under("op = 'update'", call("deny")), Outcome::Ok);
         assert_eq!(outcome_under("op = 'read'", call("allow")), Outcome::Ok);
+    }
+
+    #[test]
+    fn a_mutation_can_say_no_without_an_error() {
+        let other = Outcome::Failed(Failure::Other);
+        for (result, expected) in [
+            (json!(false), other),
+            (json!("❌ Error: no"), other),
+            (json!("Unable to save"), other),
+            (json!({"updated": false, "reason": "taken"}), other),
+            (json!({"matchedCount": 0, "modifiedCount": 0}), other),
+            (json!({"code": 409, "message": "version conflict"}), Outcome::Refused),
+            (json!("Sorry for the wait"), Outcome::Ok),
+            (json!({"created": false}), Outcome::Ok),
+            (json!({"created": true, "updated": false}), Outcome::Ok),
+            (json!({"matchedCount": 0, "upsertedId": "a"}), Outcome::Ok),
+            (json!({"code": 412, "message": "Room booked"}), Outcome::Ok),
+        ] {
+            let call = json!({"args": {"text": "Sorry for the wait"}, "result": result});
+            assert_eq!(outcome_under("op = 'update'", call.clone()), expected, "{result}");
+            assert_eq!(outcome_under("op = 'read'", call), Outcome::Ok, "{result}");
+        }
     }
 
     #[test]

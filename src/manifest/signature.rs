@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::view::mcp_content;
+use super::view::{mcp_content, members};
 use super::words::squashed;
 use super::{Manifest, infer, preset};
 use crate::trace::{History, ToolCall};
@@ -63,17 +63,17 @@ pub(super) struct Shape {
 impl Signatures {
     /// If the manifest declares every tool, nothing is left to guess and only their names are kept.
     pub(crate) fn of(history: &History, manifest: &Manifest) -> Self {
-        let mut tools = HashMap::<&str, bool>::default();
-        for call in history.agent_calls() {
-            tools.entry(&call.tool).or_insert_with(|| has_actions(&call.tool));
-        }
-        if !tools.is_empty() && tools.keys().all(|tool| manifest.declared(tool).is_some()) {
-            return Self(tools.into_keys().map(|tool| (tool.to_owned(), Signature::default())).collect());
+        let tools: HashSet<&str> = history.agent_calls().map(|call| &*call.tool).collect();
+        if !tools.is_empty() && tools.iter().all(|tool| manifest.declared(tool).is_some()) {
+            return Self(tools.into_iter().map(|tool| (tool.to_owned(), Signature::default())).collect());
         }
 
         let mut called = HashMap::<(&str, Option<&str>), Signature>::default();
+        let mut picks = HashMap::<(&str, &str), bool>::default();
         for call in history.agent_calls() {
-            let action = tools[&*call.tool].then(|| action(call)).flatten().filter(|action| infer::is_verb(action));
+            let action = action(call).filter(|action| {
+                *picks.entry((&call.tool, action)).or_insert_with(|| is_picked_by(&call.tool, action))
+            });
             called.entry((&call.tool, action)).or_default().learn(call);
         }
         let named = called.into_iter().map(|((tool, action), signature)| match action {
@@ -97,7 +97,7 @@ impl Signatures {
 
     /// Learns from a call if it is the first of its tool, or of its action. Returns whether it was.
     pub(super) fn meet(&mut self, call: &ToolCall) -> bool {
-        let action = action(call).filter(|action| has_actions(&call.tool) && infer::is_verb(action));
+        let action = action(call).filter(|action| is_picked_by(&call.tool, action));
         let name = action.map_or_else(|| call.tool.to_string(), |action| format!("{}:{action}", call.tool));
         let Entry::Vacant(entry) = self.0.entry(name) else { return false };
         entry.insert(Signature { action: action.map(str::to_owned), ..Signature::default() }).learn(call);
@@ -183,13 +183,14 @@ fn is_numeral(text: &str) -> bool {
     text.len() <= 20 && text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
 }
 
-fn has_actions(tool: &str) -> bool {
-    preset::has_actions(tool) || infer::leaves_the_verb_open(tool)
+fn is_picked_by(tool: &str, action: &str) -> bool {
+    infer::is_picked_by(tool, action) || preset::has_actions(tool) && infer::is_verb(action)
 }
 
 /// The word by which a call picks one of the things that its tool does.
 pub(super) fn action(call: &ToolCall) -> Option<&str> {
     let is_word = |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-    let args = call.args.value.as_object()?;
-    ["action", "operation", "op", "method", "command"].iter().find_map(|key| args.get(*key)?.as_str().filter(is_word))
+    members(&call.args.value, &["action", "operation", "op", "method", "command"])
+        .filter_map(Value::as_str)
+        .find(is_word)
 }

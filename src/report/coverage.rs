@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Coverage, Gap, GapKind, Options, Scope};
 use crate::detect::count;
-use crate::manifest::{Interpretation, Knowledge, Op, Reading, identifying_values};
+use crate::manifest::{Access, Datum, Interpretation, Knowledge, Op, Reading, identifying_values};
 use crate::trace::text::one_line;
 use crate::trace::{History, Time, ToolCall};
 
@@ -23,7 +23,7 @@ pub(super) fn of(history: &History, interpretation: &Interpretation, options: &O
         .filter(|(call, _)| !call.container && call.change.is_none())
         .collect();
     let mut gaps = scope.gaps.clone();
-    gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls)).flatten());
+    gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls, &interpretation.accesses)).flatten());
     gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
 
     let times = history.agent_calls().flat_map(|call| [call.start, call.end]).flatten();
@@ -97,7 +97,8 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
             "span",
             |spans| format!("{spans} could not be read."),
             "Mend or export again what the examples point to.",
-        ),
+        )
+        .map(|gap| Gap { inconclusive: history.has_broken_records(), ..gap }),
         gap(
             GapKind::PartialTrace,
             history.partial_traces.iter().map(AsRef::as_ref),
@@ -115,7 +116,7 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
     ]
 }
 
-fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 6] {
+fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap>; 6] {
     let tools = |holds: fn(&ToolCall, &Reading) -> bool| {
         calls.iter().filter(move |(call, reading)| holds(call, reading)).map(|(call, _)| &*call.tool)
     };
@@ -142,7 +143,10 @@ fn call_gaps(calls: &[(&ToolCall, Reading)]) -> [Option<Gap>; 6] {
             inconclusive: calls.iter().any(|(_, reading)| reading.untied && reading.op.mutates()),
             ..gap
         }),
-        unknown.map(|gap| Gap { inconclusive: unknown_tool_meets_another(calls), ..gap }),
+        unknown.map(|gap| Gap {
+            inconclusive: unknown_tool_meets_another(calls) || unknown_tool_takes_a_key(calls, accesses),
+            ..gap
+        }),
         gap(
             GapKind::NoArguments,
             tools(|call, reading| {
@@ -187,4 +191,18 @@ fn unknown_tool_meets_another(calls: &[(&ToolCall, Reading)]) -> bool {
         identifying_values(&call.args.value).any(|value| unknown_use.get(&value).is_some_and(|other| *other != place))
     };
     !unknown_use.is_empty() && calls.iter().enumerate().any(is_shared)
+}
+
+/// Whether it has an argument, whatever its name, by which a known tool names a resource.
+fn unknown_tool_takes_a_key(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> bool {
+    fn arguments(call: &ToolCall) -> impl Iterator<Item = (&String, String)> {
+        let fields = call.args.value.as_object().into_iter().flatten();
+        let scalars = fields.filter(|(_, value)| value.is_string() || value.is_number());
+        scalars.map(|(name, value)| (name, Datum::from(value).to_string()))
+    }
+    let unknown = calls.iter().filter(|(_, reading)| reading.knowledge == Knowledge::Unknown);
+    let taken: HashSet<_> = unknown.flat_map(|(call, _)| arguments(call)).collect();
+    accesses.iter().any(|access| {
+        arguments(access.call).any(|argument| access.resource.keys.contains(&argument.1) && taken.contains(&argument))
+    })
 }

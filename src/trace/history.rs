@@ -29,6 +29,14 @@ impl History {
     /// How the trace of a change made outside any agent begins.
     pub(crate) const OUTSIDE: &str = "outside:";
 
+    /// How the reason begins for skipping a record that was damaged or cut short.
+    pub(super) const BROKEN: &str = "not valid JSON";
+
+    /// Whether something that may have been a call was lost. Stray lines of text do not count.
+    pub(crate) fn has_broken_records(&self) -> bool {
+        self.unreadable.iter().any(|reason| reason.contains(Self::BROKEN))
+    }
+
     /// `calls` must be in order of their start.
     pub(crate) fn of_one_actor(calls: Vec<ToolCall>) -> Self {
         let actor = Actor { parent: None, delegated: false, since: Moment::default() };

@@ -40,7 +40,9 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
             undoings.entry(undone).or_default().push(event);
         }
         let Some(request) = request(event).filter(|_| is_repeatable(event)) else { continue };
-        let key = (call.timeline.realm, &event.call.tool, request);
+        // What is named for its session is that session's own, whatever the arguments.
+        let owner = event.resource.keys.iter().find(|key| **key == *event.call.session);
+        let key = (call.timeline.realm, &event.call.tool, owner, request);
         let earlier = match event.outcome {
             Outcome::Ok | Outcome::Unknown => latest.insert(key, call),
             Outcome::Failed(Failure::AlreadyExists) => latest.get(&key).copied(),
@@ -153,9 +155,10 @@ impl<'a> Repeat<'a> {
             && (first.call.actor == second.call.actor || context.is_delegation(first.call.actor, second.call.actor));
         // An undoing in a call that was not fetched would make it harmless.
         let is_whole = !saw_ok || [first, second].iter().all(|event| (context.is_whole)(&event.call.session));
+        let surely_met = first.call.session == second.call.session || first.is_placed() && second.is_placed();
         let grade = match () {
             () if !second.took_effect() || ids.is_some() && !has_two_ids => Grade::Low,
-            () => Grade::proven_if((has_two_ids || look.is_some()) && !is_deliberate && is_whole),
+            () => Grade::proven_if((has_two_ids || look.is_some()) && !is_deliberate && is_whole && surely_met),
         };
         let timeline =
             if self.first.timeline.resource.is_wildcard { self.second.timeline } else { self.first.timeline };

@@ -1,7 +1,7 @@
 //! Patches overlapped, and the next read lacks one of them. It is reported as a lost update.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
-use crate::detect::order::Order;
+use crate::detect::order::{Order, are_untimed_siblings};
 use crate::detect::serial::partial_sums;
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
 use crate::detect::voice::{Voice, count};
@@ -18,16 +18,17 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
     })
 }
 
-/// Each run of two or more mutations in which every one overlaps an earlier one.
+/// Each run of two or more mutations in which every one overlaps an earlier one, or may have.
 fn tangles<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Vec<&'a Event<'a>>> {
     let mut mutations = timeline.mutations().peekable();
+    let meet = |a: &Event, b: &Event| {
+        timeline.context.order(a.call, b.call) == Order::Overlap || are_untimed_siblings(a.call, b.call)
+    };
     std::iter::from_fn(move || {
         loop {
             let first = mutations.next()?;
             let (mut tangle, mut longest) = (Vec::new(), first);
-            while let Some(next) =
-                mutations.next_if(|next| timeline.context.order(longest.call, next.call) == Order::Overlap)
-            {
+            while let Some(next) = mutations.next_if(|next| meet(longest, next)) {
                 longest = if next.call.during.end > longest.call.during.end { next } else { longest };
                 tangle.push(next);
             }
@@ -86,7 +87,8 @@ fn lost_edit<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'a
     let is_edited_again =
         |edit: &Event, patch| edits.iter().any(|(other, own)| other.index != edit.index && own.could_undo(patch));
     let &(lost, patch) = missing.find(|(edit, patch)| !is_edited_again(edit, patch))?;
-    let rival = timeline.overlapping(lost).next()?;
+    let sibling = || tangle.iter().copied().find(|other| other.index != lost.index && lost.call.start.is_none());
+    let rival = timeline.overlapping(lost).next().or_else(sibling)?;
 
     let steps = [Step::culprit(lost.access).remark("lost"), Step::culprit(rival.access), Step::evidence(read.access)];
     Some(hit(timeline, tangle, steps, move |voice| {
@@ -118,11 +120,10 @@ fn hit<'a>(
     steps: impl IntoIterator<Item = Step<'a>>,
     wording: impl Fn(&Voice) -> Wording + 'a,
 ) -> Hit<'a> {
-    // If the tool is declared safe, a change from outside the traces explains the read better.
-    let is_doubtful = |event: &&Event| event.rule.commutative || event.rule.atomic || !event.is_ok();
-    let is_placed = |event: &&Event| {
-        !event.rule.local || event.call.origin.host.is_some() || event.call.session == tangle[0].call.session
-    };
+    // If the tool is declared safe, or no overlap was seen, a change from outside may explain the read better.
+    let is_doubtful =
+        |event: &&Event| event.rule.commutative || event.rule.atomic || !event.is_ok() || event.call.start.is_none();
+    let is_placed = |event: &&Event| event.is_placed() || event.call.session == tangle[0].call.session;
     let grade = Grade::proven_if(!tangle.iter().any(is_doubtful) && tangle.iter().all(is_placed));
     let hit = Hit::new((Kind::LostUpdate, RaceType::WriteAfterWrite), grade, timeline, steps, wording);
     Hit { also: tangle.iter().map(|event| event.index).collect(), ..hit }

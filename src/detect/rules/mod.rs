@@ -21,6 +21,7 @@ use crate::manifest::Access;
 
 pub(super) fn hits<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> Vec<Hit<'a>> {
     let mut hits = duplicate_effect::find(timelines, context);
+    hits.extend(order_inversion::find_across(timelines));
     for timeline in timelines {
         hits.extend(order_inversion::find(timeline));
         hits.extend(lost_update::find(timeline));

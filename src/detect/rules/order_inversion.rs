@@ -1,5 +1,8 @@
 //! Dependent calls of one turn took effect in the other order.
 
+use foldhash::HashMap;
+use serde_json::Value;
+
 use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
 use crate::detect::voice::Voice;
@@ -31,6 +34,37 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     hits
 }
 
+/// A call failed for want of what holds its resource, such as a folder, which its own turn was still making.
+pub(super) fn find_across<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
+    let own_mutations = || {
+        let of = |timeline: &'a Timeline<'a>| timeline.events.iter().map(move |event| (timeline, event));
+        timelines.iter().flat_map(of).filter(|(_, event)| event.is_own && event.is_mutation())
+    };
+    let failures: Vec<_> =
+        own_mutations().filter(|(_, event)| event.outcome == Outcome::Failed(Failure::NotFound)).collect();
+    if failures.is_empty() {
+        return Vec::new();
+    }
+    let mut made = HashMap::default();
+    for (_, event) in own_mutations().filter(|(_, event)| event.is_ok() && makes(event)) {
+        let key = event.resource.keys.last().filter(|_| event.effect != Effect::Create { appends: true });
+        made.extend(key.map(|key| ((event.call.turn(), key.as_str()), event)));
+    }
+    let inversion = |(timeline, second): (&'a Timeline<'a>, &'a Event<'a>)| {
+        let folders = second.resource.keys.iter().filter_map(|key| Some(key.rsplit_once('/')?.0));
+        let names = leaves(&second.call.args.value).filter_map(Value::as_str).chain(folders);
+        let first = names.filter_map(|name| made.get(&(second.call.turn(), name)).copied()).find(|first| {
+            first.call.position < second.call.position && !timeline.context.is_before(first.call, second.call)
+        })?;
+        Some(Inversion { timeline, first, second, sign: Sign::SecondFailed }.into_hit())
+    };
+    failures.into_iter().filter_map(inversion).collect()
+}
+
+fn makes(event: &Event) -> bool {
+    matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect != Effect::Delete
+}
+
 #[derive(Clone, Copy)]
 struct Inversion<'a> {
     timeline: &'a Timeline<'a>,
@@ -51,9 +85,6 @@ enum Sign<'a> {
 
 impl<'a> Inversion<'a> {
     fn new(timeline: &'a Timeline<'a>, first: &'a Event<'a>, second: &'a Event<'a>) -> Option<Self> {
-        let makes = |event: &Event| {
-            matches!(event.effect, Effect::Create { .. }) || event.rule.upsert && event.effect != Effect::Delete
-        };
         let writes =
             |event: &Event| !matches!(event.effect, Effect::Delete | Effect::Send | Effect::Create { appends: true });
         let (deletes_first, deletes_second) = (first.effect == Effect::Delete, second.effect == Effect::Delete);
@@ -90,7 +121,10 @@ impl<'a> Inversion<'a> {
     fn into_hit(self) -> Hit<'a> {
         let is_mended = self.is_mended();
         let did_harm = !is_mended && !matches!(self.sign, Sign::FirstFailed);
-        let grade = Grade::proven_if(did_harm && (self.timeline.context.is_whole)(&self.second.call.session));
+        // With no times they may have run in order, and with two resources something else may have been missing.
+        let is_sure = self.first.call.start.is_some() && self.first.resource.name == self.second.resource.name;
+        let grade =
+            Grade::proven_if(did_harm && is_sure && (self.timeline.context.is_whole)(&self.second.call.session));
         let look = if let Sign::LaterLook(look) = self.sign { Some(Step::evidence(look.access)) } else { None };
         let steps = [
             Step::culprit(self.first.access).remark("issued first"),

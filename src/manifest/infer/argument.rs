@@ -28,7 +28,7 @@ const OPTIONS: Words = Words(
      timezone tz actor requestedby updatedby notify explanation justification rationale thought",
 );
 /// Said about a change, unless they are all that it has.
-const REMARKS: Words = Words("reason note comment memo message");
+pub(super) const REMARKS: Words = Words("reason note comment memo message");
 const QUERIES: Words = Words("query q filter search term keyword pattern prompt question where field fields");
 pub(super) const AMOUNTS: Words =
     Words("amount quantity qty count unit point credit cent value n step sum total token day hour minute seat number");
@@ -114,7 +114,9 @@ fn collect<'s>(object: &'s Shape, path: &str, calls: usize, found: &mut Vec<Argu
     fields.sort_by_key(|(key, shape)| (shape.position, *key));
     for (key, shape) in fields {
         let Some(path) = child(path, key) else { continue };
-        let is_wrapper = WRAPPERS.has_last(&stems(key)) || object.fields.len() == 1;
+        // An object that has no field in every call holds only the fields to change.
+        let is_sparse = shape.fields.values().all(|field| field.seen < shape.seen);
+        let is_wrapper = WRAPPERS.has_last(&stems(key)) || object.fields.len() == 1 || is_sparse;
         if is_wrapper && !shape.fields.is_empty() && !shape.list {
             collect(shape, &path, calls, found);
         } else {
@@ -159,6 +161,15 @@ impl<'s> Argument<'s> {
             || shape.flag
             || shape.list;
         argument
+    }
+
+    /// The fields of its items, if it is a list of objects.
+    pub(super) fn items(&self) -> Vec<Self> {
+        let mut found = Vec::new();
+        if self.shape.list {
+            collect(self.shape, &format!("{}[*]", self.path), self.shape.seen, &mut found);
+        }
+        found
     }
 
     pub(super) fn is_identifier(&self) -> bool {

@@ -22,7 +22,7 @@ use self::value::field_like;
 use self::verb::Verb;
 use super::signature::Signature;
 use super::toolbox::{Proposal, Source};
-use super::words::{plural, words};
+use super::words::{Words, plural, words};
 
 /// Each tool is compared with every other. Those past this many, by name, stay unknown.
 const MAX_TOOLS: usize = 1000;
@@ -32,6 +32,7 @@ pub(super) fn proposals<'s>(signatures: &[(&'s str, &'s Signature)]) -> Vec<(&'s
     let mut tools: Vec<Tool> =
         signatures.iter().filter_map(|(name, signature)| Tool::new(name, signature)).take(MAX_TOOLS).collect();
     key_by_title(&mut tools);
+    find_owners(&mut tools);
     find_quantities(&mut tools);
     part_families(&mut tools);
     let places = places(&tools);
@@ -51,6 +52,24 @@ fn key_by_title(tools: &mut [Tool]) {
         for title in tool.arguments.iter_mut().filter(|argument| argument.key == "title") {
             (title.role, title.thing) = (Role::Label, thing.clone());
         }
+    }
+}
+
+/// In `set_replicas(name, replicas)` the name is that of whatever a read shows the replicas of.
+fn find_owners(tools: &mut [Tool]) {
+    let owner = |write: &Tool| {
+        let field = write.head().filter(|_| write.verb.replaces())?;
+        let id = write.own_id().filter(|id| id.is_identifier() && id.words.len() == 1)?;
+        let reads = || tools.iter().filter(|read| read.verb == Verb::Read && read.family == write.family);
+        let is_set =
+            write.arguments.iter().any(|value| value.path != id.path && value.words.iter().any(|word| word == field));
+        let mut owners = reads().filter(|read| read.returns(field)).filter_map(|read| read.own_id());
+        let owner = owners.next().filter(|owner| is_set && owner.key == id.key && owners.next().is_none())?;
+        reads().all(|read| read.head() != Some(field)).then(|| (id.path.clone(), owner.thing.clone()))
+    };
+    let owners: Vec<_> = tools.iter().map(owner).collect();
+    for (tool, (path, thing)) in tools.iter_mut().zip(owners).filter_map(|(tool, owner)| Some((tool, owner?))) {
+        tool.arguments.iter_mut().filter(|id| id.path == path).for_each(|id| id.thing.clone_from(&thing));
     }
 }
 
@@ -98,11 +117,21 @@ fn collection_of(place: &Place) -> String {
     Place { kind: plural(&place.kind), ..place.clone() }.root()
 }
 
-/// Whether it takes an argument to say what this tool does, as with `manage_user(action)`.
-pub(super) fn leaves_the_verb_open(name: &str) -> bool {
-    matches!(ToolName::parse(name).verb, None | Some(Verb::Manage | Verb::Adjust))
+/// Whether `action` says what this tool does, as in `manage_user(action)`, and is not something that it writes.
+pub(super) fn is_picked_by(name: &str, action: &str) -> bool {
+    let Some(verb) = verb_of(action) else { return false };
+    match ToolName::parse(name).verb {
+        _ if Words("GET HEAD POST PUT PATCH DELETE").has(action) => true,
+        None | Some(Verb::Manage | Verb::Adjust) => true,
+        Some(Verb::Set) => verb.shifts() || Words("set replace add remove append").has(action),
+        Some(_) => false,
+    }
 }
 
 pub(super) fn is_verb(action: &str) -> bool {
-    words(action).first().is_some_and(|word| Verb::of(word).is_some())
+    verb_of(action).is_some()
+}
+
+fn verb_of(action: &str) -> Option<Verb> {
+    Some(Verb::of(words(action).first()?)?.0)
 }

@@ -252,6 +252,7 @@ fn members(write: &Tool, place: &Place) -> Vec<String> {
         Verb::Delete | Verb::Remove => is_about_a_part || key.is_identifier() && !key.is_person(),
         _ if SELECTORS.has_last(&key.words) || key.role == Role::Id && write.is_named_for(key) => true,
         _ if !key.is_required || MEANS.has_any(&key.words) => false,
+        _ if Words("locale language lang").has(key.key) => !write.is_named_for(key),
         verb if verb.shifts() => key.side.is_none() && CONTAINERS.has(key.noun()),
         Verb::Set | Verb::Put if is_about_a_part => key.is_identifier() || !write.is_named_for(key),
         _ => key.role == Role::Id && !key.is_person(),

@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use super::argument::{Argument, CONTENTS, Role, SELECTORS, Side};
+use super::argument::{Argument, CONTENTS, REMARKS, Role, SELECTORS, Side};
 use super::place::Place;
 use super::tool::Tool;
 use super::value::{field_like, id_field, number_field, returns_a_receipt, shows_content, version_field};
@@ -30,6 +30,12 @@ impl Keys {
         keys.iter().for_each(|key| self.set(key, true));
     }
 
+    fn prefix_resources(&mut self, prefix: &str) {
+        let Some(resource) = self.0.remove("resource") else { return };
+        let templates = resource.as_array().map_or(std::slice::from_ref(&resource), Vec::as_slice);
+        self.set_all("resource", templates.iter().filter_map(Value::as_str).map(|own| format!("{prefix}{own}")));
+    }
+
     /// Sets nothing for no texts, and a plain string for one.
     fn set_all(&mut self, key: &str, texts: impl IntoIterator<Item = String>) {
         let mut distinct = Vec::new();
@@ -52,8 +58,12 @@ fn paths<'a>(arguments: impl IntoIterator<Item = &'a Argument<'a>>) -> impl Iter
 
 /// It says how to change something, as `add_labels` does, and not what it should become.
 fn is_incremental(argument: &Argument) -> bool {
-    Words("add remove append instruction").has_any(&argument.words)
-        || argument.shape.list && Words("edit operation op request change patch").has_last(&argument.words)
+    let is_under_an_operator = argument.path.contains("['$") && !argument.path.contains("['$set']");
+    let lists_steps = Words("edit operation op ops request change patch").has_last(&argument.words)
+        || argument.shape.fields.contains_key("op");
+    Words("add remove append instruction relative").has_any(&argument.words)
+        || is_under_an_operator
+        || argument.shape.list && lists_steps
 }
 
 impl<'a> Guess<'a> {
@@ -70,10 +80,22 @@ impl<'a> Guess<'a> {
             keys.set_all("undoes", self.undone(all));
         }
         // With nothing to identify it, it may well be each user's own.
-        if self.place.all_keys().is_empty() && all.iter().any(|other| other.changes(self.place)) {
+        let is_unnamed = self.place.all_keys().is_empty() && all.iter().any(|other| other.changes(self.place));
+        if is_unnamed || self.tool.verb.makes() && !self.tool.says_whose() {
             keys.turn_on(&["local"]);
         }
+        if self.is_personal(all) {
+            keys.prefix_resources("session/{session}/");
+        }
         keys.0
+    }
+
+    /// Each user has a cart, so where no tool says whose, it is the session's.
+    fn is_personal(self, all: &[Self]) -> bool {
+        const BELONGINGS: Words = Words("cart basket wishlist");
+        let is_of_one = |guess: &Self| BELONGINGS.has_any(&guess.tool.name.nouns);
+        let names_one = |key: &Argument| key.is_person() || BELONGINGS.has(key.noun()) || key.noun() == "session";
+        is_of_one(&self) && !all.iter().any(|other| is_of_one(other) && other.tool.keys().any(names_one))
     }
 
     fn changes(self, place: &Place) -> bool {
@@ -240,7 +262,9 @@ impl<'a> Guess<'a> {
         let is_readable = all.iter().any(is_read);
         let resource = match place.template(tool) {
             // It cannot be filled, so the calls count as not checked.
-            own if !tool.has_known_arguments() => format!("{own}/{{args.id}}"),
+            own if !tool.has_known_arguments() || place.all_keys().is_empty() && tool.batch().is_some() => {
+                format!("{own}/{{args.id}}")
+            }
             own if place.all_keys().is_empty() && !is_readable => format!("{own}/{{session}}"),
             own => own,
         };
@@ -262,6 +286,7 @@ impl<'a> Guess<'a> {
             _ if self.edits() || self.payload().into_iter().any(is_incremental) => keys.turn_on(&["patch"]),
             // The same words to two verbs, as to approve and to reject, are not the same value.
             Verb::Transition => {}
+            _ if self.may_add_a_remark(all) => {}
             _ => keys.set_all("value", paths(self.payload())),
         }
         let is_key_value = tool.verb == Verb::Set && tool.keys().any(|key| SELECTORS.has(key.key));
@@ -273,6 +298,17 @@ impl<'a> Guess<'a> {
         if !is_readable || tool.verb == Verb::Remove && place.part.is_some() {
             keys.turn_on(&["blind"]);
         }
+    }
+
+    /// `update_case(work_notes)` may add to a journal, unless a read shows such a field.
+    fn may_add_a_remark(self, all: &[Self]) -> bool {
+        let is_shown = |word: &String| all.iter().any(|other| other.tool.verb.observes() && other.tool.returns(word));
+        let is_unseen_remark = |field: &Argument| {
+            REMARKS.has_last(&field.words)
+                && !self.tool.is_named_for(field)
+                && !field.words.last().is_some_and(is_shown)
+        };
+        matches!(self.payload()[..], [only] if is_unseen_remark(only))
     }
 
     fn shift(self, keys: &mut Keys) {

@@ -1,6 +1,6 @@
 //! One tool, as far as it can be understood without the others.
 
-use super::argument::{Argument, FIELDS, FOR_ONE, Role, Side, arguments};
+use super::argument::{Argument, FIELDS, FOR_ONE, MEANS, Role, Side, arguments};
 use super::name::ToolName;
 use super::value::returns_a_receipt;
 use super::verb::Verb;
@@ -66,6 +66,7 @@ impl<'s> Tool<'s> {
             name.nouns.remove(0);
             name.leading = 0;
         }
+        unpack_batch(&name, &mut arguments);
         arguments.retain(|argument| action.is_none() || !Words("action operation op method command").has(argument.key));
         let head = head(&name, &arguments);
         name_bare_ids(name.nouns.get(head).map_or("item", String::as_str), &mut arguments);
@@ -115,6 +116,8 @@ impl<'s> Tool<'s> {
             Verb::Manage if is_payment && returns_a_receipt(self) => Verb::Send,
             Verb::Manage if self.is_named_for_its_answer() => Verb::Read,
             Verb::Run if is_program => Verb::Run,
+            // Whatever it is called, it may be sent an UPDATE.
+            verb if verb.observes() && any(|argument| Words("sql statement cypher").has(argument.key)) => Verb::Run,
             Verb::Run if Words("query search report check analysis lookup test").has_any(nouns) => Verb::List,
             Verb::Run if Words("transfer payment trade order refund").has_any(nouns) => Verb::Send,
             Verb::Run if !nouns.is_empty() => Verb::Act,
@@ -254,6 +257,19 @@ impl<'s> Tool<'s> {
         }
     }
 
+    /// Whether anything tells one user's call from another's: an address, an id or a title.
+    pub(super) fn says_whose(&self) -> bool {
+        self.arguments.iter().any(|argument| {
+            let is_address = argument.could_be_key() && argument.role != Role::Unit && !MEANS.has(argument.noun());
+            is_address || argument.shape.list || Words("title subject summary name").has_last(&argument.words)
+        })
+    }
+
+    /// The list of things that it changes at once.
+    pub(super) fn batch(&self) -> Option<&Argument<'s>> {
+        batch(&self.name, &self.arguments).map(|place| &self.arguments[place])
+    }
+
     pub(super) fn has_known_arguments(&self) -> bool {
         self.signature.is_defined || self.signature.args.seen > 0
     }
@@ -318,6 +334,26 @@ fn is_in(keys: &[String], noun: &str) -> bool {
     keys.iter().any(|key| key.split('_').any(|word| word == noun))
 }
 
+/// The place of the list in `update_prices(items)`, where only the items say what is changed.
+fn batch(name: &ToolName, arguments: &[Argument]) -> Option<usize> {
+    let changes = name.verb.is_some_and(|verb| verb.replaces() || verb.shifts() || verb == Verb::Delete);
+    let is_batch = |list: &Argument| {
+        let is_of_many = name.is_plural || Words("update change adjustment").has_last(&list.words);
+        is_of_many && list.items().iter().any(Argument::is_identifier)
+    };
+    let is_open = changes && !PRIVATE.has_any(&name.nouns) && !arguments.iter().any(Argument::is_identifier);
+    arguments.iter().position(|list| is_open && is_batch(list))
+}
+
+/// Takes a batch's items for the arguments. A template cannot pair two keys of one item, so such a batch stays whole.
+fn unpack_batch(name: &ToolName, arguments: &mut Vec<Argument>) {
+    let Some(place) = batch(name, arguments) else { return };
+    let items = arguments[place].items();
+    if items.iter().filter(|field| field.is_identifier()).count() == 1 {
+        arguments.splice(place..=place, items);
+    }
+}
+
 fn head(name: &ToolName, arguments: &[Argument]) -> usize {
     let nouns = &name.nouns;
     let is_identified =
@@ -330,7 +366,6 @@ fn head(name: &ToolName, arguments: &[Argument]) -> usize {
         FIELDS.has(&nouns[place]) || WHOLES.has(&nouns[place]) || arguments.iter().any(is_given)
     };
     // In `get_user_orders(id)` the id is the user's.
-
     let ends_in_parts = name.is_plural && has_bare_id && nouns.len() > name.leading + 1;
     let has_typed_id = arguments.iter().any(|argument| argument.role == Role::Id) && !has_bare_id;
     // With its own id, `jira_get_status(issue_id)` is about the status and not about Jira.

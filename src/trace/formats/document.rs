@@ -8,10 +8,10 @@ use super::format::{Format, Read, read_each};
 use super::layout::{self, first_entry, first_line, is_filler, opens_a_block};
 use super::parallel;
 use super::record::Record;
-use crate::trace::Recording;
 use crate::trace::conventions::Collector;
 use crate::trace::json::{Cursor, Raw, Walked};
 use crate::trace::text::one_line;
+use crate::trace::{History, Recording};
 
 /// Lists and envelopes around a record. Real documents have up to four.
 const MAX_ENVELOPES: usize = 12;
@@ -193,13 +193,13 @@ impl<'a> Reader<'a> {
     }
 
     fn not_json(&mut self, source: &str, error: &JiterError) {
-        let cause = error.error_type.to_string();
+        let (broken, cause) = (History::BROKEN, error.error_type.to_string());
         let reason = match error.error_type {
             JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {
                 format!("nested more than {MAX_NESTING} deep, which no trace is")
             }
-            _ if cause.starts_with("EOF") => format!("not valid JSON ({cause}); it is cut short, so export it again"),
-            _ => format!("not valid JSON ({cause}); mend it, or export it again"),
+            _ if cause.starts_with("EOF") => format!("{broken} ({cause}); it is cut short, so export it again"),
+            _ => format!("{broken} ({cause}); mend it, or export it again"),
         };
         let last = source.trim_end().len().saturating_sub(1);
         self.collector.skip_at(&source[source.floor_char_boundary(error.index.min(last))..], reason);

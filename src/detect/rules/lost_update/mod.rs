@@ -6,7 +6,7 @@ mod wording;
 use super::set_different_fields;
 use crate::detect::basis::Basis;
 use crate::detect::hit::{Grade, Hit, Step};
-use crate::detect::order::Order;
+use crate::detect::order::{Order, are_untimed_siblings};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Access, Decimal, Effect};
@@ -18,7 +18,7 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
         let order = |other: &Event| timeline.context.order(other.call, write.call);
         let is_rival = |other: &&Event| match order(other) {
             Order::Overlap => other.call.actor != write.call.actor || other.call.turn() == write.call.turn(),
-            Order::Unsure => other.call.actor != write.call.actor,
+            Order::Unsure => other.call.actor != write.call.actor || are_untimed_siblings(other.call, write.call),
             Order::Before | Order::After => false,
         };
         let rivals = finished.last_by_another(write).into_iter().chain(timeline.mutations_near(write).filter(is_rival));
@@ -74,6 +74,9 @@ impl<'a> Overwrite<'a> {
         let in_sequence = timeline.context.is_before(lost.call, write.call);
         let later_read = timeline.later_read(&[lost, write]);
         let case = Self { timeline, write, basis, lost, in_sequence, later_read };
+        if are_untimed_siblings(lost.call, write.call) {
+            return case.first_issued_won().then_some(case);
+        }
         // Of two overlapping writes, the one that evidently landed last is the one that overwrote.
         let ends_later = (lost.call.during.end, lost.index) > (write.call.during.end, write.index);
         let is_reversed = match (case.shows(write), case.shows(lost)) {
@@ -87,6 +90,10 @@ impl<'a> Overwrite<'a> {
     /// Whether the later read found this write's value.
     fn shows(&self, write: &Event) -> bool {
         write.is_replace() && write.value.is_some() && self.later_read.is_some_and(|read| read.value == write.value)
+    }
+
+    fn first_issued_won(&self) -> bool {
+        self.shows(self.write) && !self.shows(self.lost) && self.write.call.position < self.lost.call.position
     }
 
     fn is_one_turn(&self) -> bool {

@@ -8,11 +8,8 @@ use crate::manifest::{Access, Datum, Effect};
 impl Overwrite<'_> {
     pub(super) fn is_proven(&self) -> bool {
         let Self { timeline, write, lost, .. } = *self;
-        let landed_last = if self.is_one_turn() {
-            self.shows(write) && write.call.position < lost.call.position
-        } else {
-            self.in_sequence || self.shows(write)
-        };
+        let landed_last =
+            if self.is_one_turn() { self.first_issued_won() } else { self.in_sequence || self.shows(write) };
         // If either would have destroyed the other, it does not matter which landed last.
         let either_way = || !self.is_one_turn() && self.is_mutual() && would_destroy(timeline, lost, write);
         !timeline.has_unknown
@@ -31,8 +28,7 @@ impl Overwrite<'_> {
     /// Calls of two sessions meet only if they are known to share a clock and, for a local resource, a host.
     fn surely_met(&self) -> bool {
         let Self { write, lost, basis, .. } = *self;
-        let is_placed =
-            |access: &Access| access.call.start.is_some() && (!access.rule.local || access.call.origin.host.is_some());
+        let is_placed = |access: &Access| access.call.start.is_some() && access.is_placed();
         write.call.session == lost.call.session || [write.access, lost.access, basis.access].into_iter().all(is_placed)
     }
 }

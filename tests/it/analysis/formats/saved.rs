@@ -108,3 +108,16 @@ fn the_command_names_the_file_the_place_and_the_cure() {
                    it is cut short, so export it again\n";
     assert_eq!((run.code, run.stdout.as_str(), run.stderr.as_str()), (2, "", message));
 }
+
+#[test]
+fn the_order_of_keys_does_not_change_a_calls_id() {
+    let id = |args: &str| calls(format!(r#"{{"tool": "set_stock", "args": {args}}}"#))[0]["id"].clone();
+    assert_eq!(id(r#"{"sku": "A", "count": 1}"#), id(r#"{"count": 1, "sku": "A"}"#));
+}
+
+#[test]
+fn a_damaged_record_is_not_called_clean_but_a_stray_line_is_harmless() {
+    let verdict = |last_line: &str| report(format!("{{\"tool\": \"get_stock\"}}\n{last_line}"), "").verdict;
+    assert_eq!(verdict(r#"{"tool": "set_st"#), racemark::report::Verdict::Inconclusive);
+    assert_eq!(verdict("# exported on Monday"), racemark::report::Verdict::Clean);
+}

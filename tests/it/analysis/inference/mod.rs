@@ -76,3 +76,13 @@ fn a_write_with_no_arguments_recorded_is_not_called_clean() {
         report(r#"[{"tool": "update_order", "start": 1, "end": 3}, {"tool": "update_order", "start": 2}]"#, "");
     assert_eq!(report.verdict, Verdict::Inconclusive);
 }
+
+#[test]
+fn what_could_not_be_tied_to_the_thing_that_was_read_is_not_called_clean() {
+    for write in
+        [r#"titrate {"patient": "P", "mg": 6}"#, r#"update_doses {"doses": [{"ward_id": "W", "bed_id": "B"}]}"#]
+    {
+        let calls = story::calls(&format!("A 1 get_dose {{\"patient\": \"P\"}}\nA 2 {write}"));
+        assert_eq!(report(calls, "").verdict, Verdict::Inconclusive, "{write}");
+    }
+}
