@@ -76,7 +76,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, _) => (report::analyze(&history, &manifest, &options), None),
     };
 
-    match print(&report, excerpt.as_ref().unwrap_or(&history), args.format) {
+    let printed = print(&report, excerpt.as_ref().unwrap_or(&history), args.format);
+    // The process is about to end, and freeing each call would only delay that.
+    std::mem::forget(history);
+    match printed {
         // A reader that stops early must not turn a failing check into a passing one.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(exit_code(&report, args.fail_on)),

@@ -95,11 +95,12 @@ pub(super) fn describe_an_edit<'n>(names: impl IntoIterator<Item = &'n str>) -> 
 
 fn side(key: &str) -> Option<Side> {
     const TEXTS: Words = Words("text string str content code source block snippet line lines passage fragment with");
-    const OPENINGS: Words = Words("old original find search before match target new replace after diff patch");
+    const OPENINGS: [&str; 12] =
+        ["old", "original", "find", "search", "before", "match", "target", "new", "replace", "after", "diff", "patch"];
     // Every argument of every update comes here, and few are worth splitting into words.
     let start = key.trim_start_matches(|c: char| !c.is_alphanumeric());
     let starts_with = |word: &str| start.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    if !OPENINGS.0.split(' ').any(starts_with) {
+    if !OPENINGS.into_iter().any(starts_with) {
         return None;
     }
     let words = words(key);

@@ -61,6 +61,26 @@ impl Payload {
     }
 }
 
+/// A payload as text, which takes a fifth of the room, for one that may never be looked at.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PackedPayload {
+    json: Box<str>,
+    text: Option<Box<str>>,
+    cut: bool,
+}
+
+impl From<Payload> for PackedPayload {
+    fn from(Payload { value, text, cut }: Payload) -> Self {
+        Self { json: value.to_string().into(), text, cut }
+    }
+}
+
+impl PackedPayload {
+    pub(super) fn unpack(&self) -> Payload {
+        Payload { value: json::parse(&self.json).unwrap_or_default().0, text: self.text.clone(), cut: self.cut }
+    }
+}
+
 fn drop_half_string(value: &mut Value) {
     let is_half = |last: &Value| {
         last.as_str().is_some_and(|text| text.starts_with(['{', '[']) && parse_text(text).is_none_or(|(_, cut)| cut))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::json::{LazyJson, Raw};
+use super::payload::PackedPayload;
 use super::text::cut_whole;
 use super::{Change, Name, Origin, Payload, Time, is_placeholder};
 
@@ -160,7 +161,7 @@ pub(super) struct Span {
 #[derive(Clone, Debug)]
 pub(super) enum Role {
     Tool(Box<Execution>),
-    Model(Answer),
+    Model(Box<Answer>),
     Agent,
     Other,
 }
@@ -217,7 +218,7 @@ pub(super) fn plan(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Option<
 pub(super) struct Request {
     pub(super) id: Option<Name>,
     pub(super) tool: Name,
-    pub(super) args: Payload,
+    pub(super) args: PackedPayload,
 }
 
 impl Span {

@@ -31,7 +31,8 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
     for index in order {
         let trace = spans[index].trace_id.clone();
         match &spans[index].role {
-            Role::Model(Answer { requests, cut, .. }) => {
+            Role::Model(answer) => {
+                let Answer { requests, cut, .. } = &**answer;
                 let agent = (trace.clone(), scopes[index]);
                 match cut {
                     true => after_cut.insert(agent, (index, requests.len() as u32)),
@@ -76,7 +77,7 @@ pub(super) fn attach_plans(spans: &mut [Span]) {
     for span in spans.iter_mut().filter(|span| !span.is_logged()) {
         let speaker = || (span.session.as_ref().unwrap_or(&span.trace_id).clone(), span.agent.clone());
         match &mut span.role {
-            Role::Model(Answer { words: Some(words), .. }) => drop(latest.insert(speaker(), words.clone())),
+            Role::Model(answer) => latest.extend(answer.words.clone().map(|words| (speaker(), words))),
             Role::Tool(execution) if !latest.is_empty() => execution.plan = latest.get(&speaker()).cloned(),
             _ => {}
         }
@@ -93,9 +94,10 @@ fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {
 /// Whether the span's arguments could be the request's. A tool may add defaults, and a lone one may lose its name.
 fn asks_for(request: &Request, execution: &Execution) -> bool {
     let same = |a: &Value, b: &Value| a == b || scalar_text(a).is_some_and(|text| Some(text) == scalar_text(b));
-    match (&request.args.value, &execution.args.value) {
+    let requested = request.args.unpack();
+    match (&requested.value, &execution.args.value) {
         (_, Value::Null) => true,
-        (Value::Object(asked), Value::Object(_)) if is_unnamed(&execution.args, &request.args) => {
+        (Value::Object(asked), Value::Object(_)) if is_unnamed(&execution.args, &requested) => {
             let given = execution.args.value.as_object().into_iter().flat_map(|given| given.values());
             asked.values().zip(given).all(|(asked, given)| same(asked, given))
         }
@@ -118,9 +120,9 @@ fn is_unnamed(given: &Payload, asked: &Payload) -> bool {
 fn complete(span: &mut Span, asked: Request) {
     let Role::Tool(execution) = &mut span.role else { return };
     execution.call_id = execution.call_id.take().or(asked.id);
-    let is_better =
-        execution.args.is_absent() || is_unnamed(&execution.args, &asked.args) || execution.args.cut && !asked.args.cut;
-    if is_better && !asked.args.is_absent() {
-        execution.args = asked.args;
+    let args = asked.args.unpack();
+    let is_better = execution.args.is_absent() || is_unnamed(&execution.args, &args) || execution.args.cut && !args.cut;
+    if is_better && !args.is_absent() {
+        execution.args = args;
     }
 }

@@ -31,7 +31,8 @@ impl Collector {
                 return self.skip(format!("tool span {} has no start time", raw.id));
             }
             Some(Kind::Tool) => {
-                let execution = execution(&raw);
+                let mut execution = execution(&raw);
+                execution.tool = self.shared(&execution.tool);
                 self.learn_own_definition(&execution.tool, attributes);
                 // The provider ran it, and the span was made afterwards, so it shows no overlap.
                 if attributes.text("gen_ai.tool.type").is_some_and(|kind| kind == "extension") {
@@ -39,7 +40,11 @@ impl Collector {
                 }
                 Role::Tool(Box::new(execution))
             }
-            Some(Kind::Model) => Role::Model(answer(attributes)),
+            Some(Kind::Model) => {
+                let mut answer = answer(attributes);
+                answer.requests.shrink_to_fit();
+                Role::Model(Box::new(answer))
+            }
             Some(Kind::Agent) => {
                 agent = agent.or_else(|| Some(agent_in_span_name(&raw.name).into()));
                 Role::Agent
@@ -51,6 +56,13 @@ impl Collector {
         }
         let session = first_name(attributes, |convention| convention.session);
         let RawSpan { trace_id, id, parent, start, origin, .. } = raw;
+        // A trace's spans mostly come together, and can share its names.
+        let previous = self.recording.spans.last();
+        let reuse = |name: Name, known: Option<&Name>| known.filter(|known| **known == name).cloned().unwrap_or(name);
+        let trace_id = reuse(trace_id, previous.map(|span| &span.trace_id));
+        let parent = parent.map(|parent| reuse(parent, previous.and_then(|span| span.parent.as_ref())));
+        let session = session.map(|session| reuse(session, previous.and_then(|span| span.session.as_ref())));
+        let agent = agent.map(|agent| self.shared(&agent));
         self.recording.spans.push(Span { trace_id, id: Some(id), parent, start, end, session, agent, origin, role });
     }
 
@@ -66,11 +78,11 @@ impl Collector {
 
     /// Adds what others collected from later parts of the document.
     pub(in crate::trace) fn append_all(&mut self, others: Vec<Self>) {
-        if others.len() > 1 {
-            self.recording.spans.reserve(others.iter().map(|other| other.recording.spans.len()).sum());
-        }
+        let total = others.iter().chain([&*self]).map(|each| each.recording.spans.len()).sum::<usize>();
         for other in others {
+            // The first may be taken over whole, so room for the rest is made after it.
             self.recording.merge(other.recording);
+            self.recording.spans.reserve(total - self.recording.spans.len());
             self.skipped.extend(other.skipped);
         }
     }

@@ -16,7 +16,7 @@ pub(super) fn answer_in(output: Payload) -> Answer {
     if requests.len() > 1 {
         let mut seen = foldhash::HashSet::default();
         requests
-            .retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.value.clone())));
+            .retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.unpack().value)));
     }
     Answer { requests, cut: output.cut, words: plan(words) }
 }
@@ -50,7 +50,7 @@ fn take_request(call: &mut Value, cut: bool) -> Option<Request> {
     let function = if call.get("function").is_some() { call.get_mut("function")? } else { call };
     let mut args = Payload::new(function.get_mut(key)?.take());
     args.cut |= cut;
-    Some(Request { id, tool, args: args.without_half_value() })
+    Some(Request { id, tool, args: args.without_half_value().into() })
 }
 
 /// The tools that a definition, or a list of them, describes. Any level may be encoded as a string.

@@ -178,7 +178,7 @@ fn short_attributes(attributes: &Attributes) -> Option<LazyJson> {
             Attribute::Decoded(value) => json.push_str(&value.to_string()),
         }
     }
-    (!json.is_empty()).then(|| LazyJson::new(json + "}"))
+    (!json.is_empty()).then(|| LazyJson::new(&(json + "}")))
 }
 
 fn answer(attributes: &Attributes) -> Answer {

@@ -20,7 +20,7 @@ impl NumberedRequests {
             Some(Request {
                 id: id.and_then(Attribute::text).map(Name::from),
                 tool: name?.text()?.into(),
-                args: args.map(|args| Payload::arguments(args.value())).unwrap_or_default(),
+                args: args.map(|args| Payload::arguments(args.value())).unwrap_or_default().into(),
             })
         };
         calls.filter(|(stem, _)| stem.contains(".tool_calls.")).filter_map(|(_, parts)| request(parts)).collect()

@@ -1,7 +1,7 @@
 //! Reading the parts of a document on every core.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use rayon::Scope;
 use rayon::prelude::*;
@@ -31,14 +31,14 @@ pub(super) fn collect<'a, R>(find: impl FnOnce(&mut Handover<'a, '_, '_>) -> R) 
     let (finished, collected) = mpsc::channel();
     let waiting = AtomicUsize::new(0);
     let (found, own) = rayon::in_place_scope(|scope| {
-        let mut handover =
-            Handover { own: Collector::default(), batch: Vec::new(), waiting: &waiting, finished, scope };
+        let (own, batch) = (Collector::default(), Vec::new());
+        let mut handover = Handover { own, batch, waiting: &waiting, finished, collected: &collected, scope };
         let found = find(&mut handover);
         let Handover { mut own, batch, .. } = handover;
         batch.into_iter().for_each(|span| own.add(span));
         (found, own)
     });
-    (found, collected.into_iter().chain([own]).collect())
+    (found, [own].into_iter().chain(collected).collect())
 }
 
 /// Spans on their way to other threads. Their order is lost, which for spans means nothing.
@@ -48,6 +48,7 @@ pub(super) struct Handover<'a: 'scope, 'r, 'scope> {
     batch: Vec<RawSpan<'a>>,
     waiting: &'scope AtomicUsize,
     finished: Sender<Collector>,
+    collected: &'r Receiver<Collector>,
     scope: &'r Scope<'scope>,
 }
 
@@ -57,19 +58,22 @@ impl<'a> Handover<'a, '_, '_> {
         if self.batch.len() < BATCH_SPANS {
             return;
         }
-        // When the others fall behind this thread helps, which also bounds the memory that batches take.
-        if self.waiting.load(Ordering::Relaxed) >= rayon::current_num_threads() {
-            return self.batch.drain(..).for_each(|span| self.own.add(span));
-        }
+        // Joining them now lets later spans reuse their room, which at the end would be needed twice.
+        self.own.append_all(self.collected.try_iter().collect());
         let batch = std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH_SPANS));
         let (waiting, finished) = (self.waiting, self.finished.clone());
-        waiting.fetch_add(1, Ordering::Relaxed);
-        self.scope.spawn(move |_| {
+        let collect = move || {
             let mut collector = Collector::default();
             batch.into_iter().for_each(|span| collector.add(span));
             waiting.fetch_sub(1, Ordering::Relaxed);
             // The receiver outlives the scope.
             finished.send(collector).ok();
-        });
+        };
+        // When the others fall behind this thread helps, which also bounds the memory that batches take.
+        if waiting.fetch_add(1, Ordering::Relaxed) >= rayon::current_num_threads() {
+            collect();
+        } else {
+            self.scope.spawn(move |_| collect());
+        }
     }
 }

@@ -43,7 +43,7 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         result: payload("result", Payload::new)?,
         error,
         never_ended,
-        attributes: record.record("attributes").map(|attributes| LazyJson::new(attributes.source.to_owned())),
+        attributes: record.record("attributes").map(|attributes| LazyJson::new(attributes.source)),
         logged: Some(Logged { turn: record.name("turn"), span_id: record.name("span_id"), ..Logged::default() }),
     };
     let mut shared = |key| record.text(key).map(|name| collector.shared(&name));

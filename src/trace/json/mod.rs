@@ -59,7 +59,7 @@ pub(crate) struct LazyJson {
 }
 
 impl LazyJson {
-    pub(super) fn new(text: String) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         Self { text: text.into(), value: OnceLock::new() }
     }
 }
