@@ -29,7 +29,8 @@ SECRET = "whsec_" + base64.b64encode(KEY).decode()
 RECORDING = json.loads((ROOT / "examples/sku-42.trace.json").read_text())
 SPANS = [span for batch in RECORDING["resourceSpans"] for scope in batch["scopeSpans"] for span in scope["spans"]]
 ROUNDS = 5
-CONNECTIONS = 32
+# Groups are larger, and so cheaper, when more senders wait at once.
+CONNECTIONS = [32, 256]
 # It sends each request once, and ends when all are answered.
 WRK_SCRIPT = """
 local ffi = require("ffi")
@@ -62,13 +63,13 @@ class Server:
     def resident_megabytes(self) -> float:
         return int(Path(f"/proc/{self.pid}/status").read_text().split("VmRSS:")[1].split()[0]) * 1024 / 1e6
 
-    def flood(self, requests: Iterable[bytes]) -> tuple[float, float]:
+    def flood(self, requests: Iterable[bytes], connections: int = CONNECTIONS[0]) -> tuple[float, float]:
         """Returns the requests a second, and the 99th percentile of their milliseconds."""
         script, data = self.folder / "wrk.lua", self.folder / "requests"
         script.write_text(WRK_SCRIPT)
         data.write_bytes(b"".join(request + b"\0" for request in requests))
         url = f"http://127.0.0.1:{self.port}"
-        command = ["wrk", "-t1", f"-c{CONNECTIONS}", "-d300s", "-s", str(script), url, "--", str(data)]
+        command = ["wrk", "-t1", f"-c{connections}", "-d300s", "-s", str(script), url, "--", str(data)]
         rate, p99 = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-2:]
         return float(rate), float(p99)
 
@@ -146,15 +147,21 @@ def stalled(binary: Path) -> Iterator[Server]:
 
 
 def intake(binary: Path) -> None:
-    count, rounds = 100_000, []
+    for connections in CONNECTIONS:
+        print(f"{connections} connections")
+        compare_intake(binary, connections)
+
+
+def compare_intake(binary: Path, connections: int) -> None:
+    count, rounds = 50_000, []
     for _ in range(ROUNDS):
         with stalled(binary) as ours:
-            figures = [ours.resident_megabytes(), *ours.flood(map(webhook, range(count)))]
+            figures = [ours.resident_megabytes(), *ours.flood(map(webhook, range(count)), connections)]
             (stored,) = sqlite3.connect(ours.folder / "racemark.db").execute("SELECT COUNT(*) FROM jobs").fetchone()
-            if stored < count - CONNECTIONS:
+            if stored < count - connections:
                 raise SystemExit(f"only {stored} were stored")
         with running(alertmanager) as theirs:
-            rounds.append([*figures, theirs.resident_megabytes(), *theirs.flood(map(alert, range(count)))])
+            rounds.append([*figures, theirs.resident_megabytes(), *theirs.flood(map(alert, range(count)), connections)])
     medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
     for place, label in enumerate(["idle MB", "requests/s", "p99 ms"]):
         own, other = medians[place], medians[place + 3]

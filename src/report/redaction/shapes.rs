@@ -67,7 +67,12 @@ static SHAPES: LazyLock<[(Sort, Regex, Check); 10]> = LazyLock::new(|| {
 });
 
 pub(super) fn find(text: &str) -> Vec<Span> {
+    /// No shape is a lone word shorter than this, and nearly every key of an object is.
+    const SHORTEST_TOKEN: usize = 22;
     let mut spans = Vec::new();
+    if text.len() < SHORTEST_TOKEN && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+        return spans;
+    }
     // Most text has none, and asking for captures allocates.
     for (sort, shape, check) in SHAPES.iter().filter(|(_, shape, _)| shape.is_match(text)) {
         let mut from = 0;
