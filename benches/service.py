@@ -17,7 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -180,6 +180,11 @@ class Vendors(BaseHTTPRequestHandler):
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
     arrivals: queue.Queue[tuple[float, bytes]] = queue.Queue()
+
+    def handle(self) -> None:
+        # The service is killed with its connections open.
+        with suppress(ConnectionResetError):
+            super().handle()
 
     def do_GET(self) -> None:
         wanted = self.path.split("?")[0].removeprefix("/api/v2/traces/")
