@@ -158,7 +158,7 @@ impl Pipeline {
     }
 }
 
-/// Leaves the findings whose last fault is in the period, and the traces that had not ended before it.
+/// Leaves the findings whose last fault is in the period, and the traces with a call since it began.
 fn keep_to(period: RangeInclusive<DateTime<Utc>>, Gathered { history, report, .. }: &mut Gathered) {
     report.retain_findings(|finding| {
         let faults = finding.tool_calls_involved.iter().filter(|call| call.at_fault);

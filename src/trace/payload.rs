@@ -61,8 +61,8 @@ impl Payload {
     }
 }
 
-/// A payload as text, which takes a fifth of the room, for one that may never be looked at.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A payload as text, which takes less room than its value, for one that is seldom looked at.
+#[derive(Clone, Debug)]
 pub(super) struct PackedPayload {
     json: Box<str>,
     text: Option<Box<str>>,

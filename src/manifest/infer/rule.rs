@@ -262,7 +262,7 @@ impl<'a> Guess<'a> {
         let is_readable = all.iter().any(is_read);
         let resource = match place.template(tool) {
             // It cannot be filled, so the calls count as not checked.
-            own if !tool.has_known_arguments() || place.all_keys().is_empty() && tool.batch().is_some() => {
+            own if !tool.has_known_arguments() || place.all_keys().is_empty() && tool.takes_a_whole_batch() => {
                 format!("{own}/{{args.id}}")
             }
             own if place.all_keys().is_empty() && !is_readable => format!("{own}/{{session}}"),

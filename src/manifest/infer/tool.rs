@@ -265,9 +265,9 @@ impl<'s> Tool<'s> {
         })
     }
 
-    /// The list of things that it changes at once.
-    pub(super) fn batch(&self) -> Option<&Argument<'s>> {
-        batch(&self.name, &self.arguments).map(|place| &self.arguments[place])
+    /// Whether it changes a list of things that could not be taken apart.
+    pub(super) fn takes_a_whole_batch(&self) -> bool {
+        batch(&self.name, &self.arguments).is_some()
     }
 
     pub(super) fn has_known_arguments(&self) -> bool {
