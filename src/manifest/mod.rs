@@ -42,6 +42,7 @@ pub(crate) use self::patch::Patch;
 pub(crate) use self::rule::{Op, ToolRule};
 pub(crate) use self::shell::may_be_one_repository;
 pub(crate) use self::signature::Signatures;
+pub(crate) use self::words::words;
 use crate::trace::text;
 
 /// A manifest for a thousand tools is about 150 KB.

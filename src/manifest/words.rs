@@ -19,7 +19,7 @@ impl Words {
 }
 
 /// The words of a name in any style: `getUserID`, `get_user_id` and `get.user-id` are all get, user, id.
-pub(super) fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words = Vec::<String>::new();
     let mut characters = name.chars().peekable();
     let mut previous = ' ';
