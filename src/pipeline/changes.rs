@@ -47,17 +47,19 @@ pub async fn record_changes(store: &Store, changes: &History) -> store::Result<(
 
 fn stored(call: &ToolCall, store: &Store) -> store::Result<Option<NewChange>> {
     let Some((change, time)) = call.change.as_ref().zip(call.start) else { return Ok(None) };
+    // By shape alone, as the names by which changes are looked up are.
+    let resource = store.redactor().map_or(change.resource.clone(), |redactor| redactor.text(&change.resource).into());
+    let call = store.redactor().map_or_else(|| call.clone(), |redactor| redactor.call(call));
     let mut body = json!({
-        "resource": change.resource,
+        "resource": resource,
         "time": time.to_rfc3339(),
         "actor": call.agent,
         "environment": call.origin.environment,
     });
-    if let Some(value) = &change.value {
-        body["value"] = value.clone();
+    if let Some(value) = call.change.and_then(|change| change.value) {
+        body["value"] = value;
     }
-    let resource = store.redactor().map_or(change.resource.clone(), |redactor| redactor.text(&change.resource).into());
-    Ok(Some(NewChange { resource, time: time.to_utc(), body: store.redacted_json(&Json::of(&body)?)? }))
+    Ok(Some(NewChange { resource, time: time.to_utc(), body: Json::of(&body)? }))
 }
 
 /// The store, as a look consults it.

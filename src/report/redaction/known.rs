@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::shapes::stands_alone;
 use super::{FieldPath, Sort, Span, has_pseudonym, names};
 use crate::manifest::{Datum, descendants, leaves};
-use crate::trace::{ToolCall, is_placeholder, parse_text};
+use crate::trace::{Change, ToolCall, is_placeholder, parse_text};
 
 /// How many times over JSON is looked for inside a string.
 const MAX_ENCODINGS: usize = 3;
@@ -24,21 +24,31 @@ pub(super) struct Known(BTreeMap<String, Sort>);
 impl Known {
     /// Adds the private values of a call, as far as they are `wanted`.
     pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath], wanted: fn(&str) -> bool) {
-        let mut add = |value: &Value, sort: Sort| {
-            let spellings = leaves(value).flat_map(|leaf| spellings(leaf, sort));
-            for text in spellings.filter(|text| wanted(text) && is_a_value(text)) {
-                self.0.entry(text).and_modify(|known| *known = sort.min(*known)).or_insert(sort);
-            }
-        };
-        for payload in [&call.args.value, &call.result.value] {
-            each_document(payload, MAX_ENCODINGS, &mut |document| {
-                descendants(document).flat_map(private_fields).for_each(|(value, sort)| add(value, sort));
-            });
+        self.learn_fields(&call.args.value, wanted);
+        self.learn_fields(&call.result.value, wanted);
+        if let Some(Change { resource, value: Some(value) }) = call.change.as_deref() {
+            // A change to `users/7/password` has that field's value.
+            let field = resource.rsplit(['/', '.', '#']).next().unwrap_or_default();
+            self.learn_fields(&json!({ field: value }), wanted);
         }
         for path in paths {
             each_document(path.root(call), MAX_ENCODINGS, &mut |document| {
-                path.within.query(document).into_iter().for_each(|value| add(value, Sort::Personal));
+                path.within.query(document).into_iter().for_each(|value| self.add(value, Sort::Personal, wanted));
             });
+        }
+    }
+
+    /// Adds the values of the fields with private names, at any depth.
+    pub(super) fn learn_fields(&mut self, value: &Value, wanted: fn(&str) -> bool) {
+        each_document(value, MAX_ENCODINGS, &mut |document| {
+            descendants(document).flat_map(private_fields).for_each(|(value, sort)| self.add(value, sort, wanted));
+        });
+    }
+
+    fn add(&mut self, value: &Value, sort: Sort, wanted: fn(&str) -> bool) {
+        let spellings = leaves(value).flat_map(|leaf| spellings(leaf, sort));
+        for text in spellings.filter(|text| wanted(text) && is_a_value(text)) {
+            self.0.entry(text).and_modify(|known| *known = sort.min(*known)).or_insert(sort);
         }
     }
 
@@ -83,12 +93,14 @@ fn private_fields(object: &Value) -> impl Iterator<Item = (&Value, Sort)> {
     let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
     // As in a list of headers or of variables.
     let pair = object.get("value").and_then(|value| Some((object.get("name").or(object.get("key"))?.as_str()?, value)));
-    let named = fields.chain(pair).filter_map(|(name, value)| Some((value, names::sort_of(name)?)));
-    // A `phone` may be a product, and a `mobile` a setting.
-    named.filter(|(value, sort)| match value {
-        _ if *sort == Sort::Secret => true,
-        Value::String(text) => text.bytes().filter(u8::is_ascii_digit).count() >= 4,
-        other => !other.is_object(),
+    fields.chain(pair).filter_map(|(name, value)| {
+        let sort = names::sort_of(name)?;
+        let fits = match value {
+            Value::String(text) => names::fits(name, sort, text),
+            Value::Object(_) => sort == Sort::Secret,
+            _ => true,
+        };
+        fits.then_some((value, sort))
     })
 }
 

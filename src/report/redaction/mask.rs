@@ -32,6 +32,13 @@ impl HistoryMask {
         Self { redactor: redactor.clone(), everywhere: everywhere.into(), nearby: Known::default() }
     }
 
+    /// The mask for one value that belongs to no call.
+    pub fn of_document(redactor: &Redactor, document: &Value) -> Self {
+        let mut nearby = Known::default();
+        nearby.learn_fields(document, |_| true);
+        Self { redactor: redactor.clone(), everywhere: Arc::default(), nearby }
+    }
+
     /// The mask for text about these calls.
     pub fn around(&self, calls: &[&ToolCall]) -> Self {
         let mut mask = self.clone();

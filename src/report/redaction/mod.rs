@@ -3,9 +3,11 @@
 //! A value is private by its shape, or by the name or path under which some call had it. Either way it is replaced
 //! wherever it appears, and always before any text is cut: half a card number has no shape.
 
+mod assignments;
 mod known;
 mod mask;
 mod names;
+mod numbers;
 mod rules;
 mod shapes;
 #[cfg(test)]
@@ -71,12 +73,19 @@ pub struct Redactor {
     hasher: Hmac<Sha256>,
     patterns: Arc<[Pattern]>,
     paths: Arc<[FieldPath]>,
+    keeps_contacts: bool,
 }
 
 impl Redactor {
     pub(crate) fn new(key: &str, patterns: &[Pattern], paths: &[FieldPath]) -> Self {
         let hasher = Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
-        Self { hasher, patterns: patterns.into(), paths: paths.into() }
+        Self { hasher, patterns: patterns.into(), paths: paths.into(), keeps_contacts: false }
+    }
+
+    /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
+    #[must_use]
+    pub(crate) fn keeping_contacts(self) -> Self {
+        Self { keeps_contacts: true, ..self }
     }
 
     /// Redacts, by shape alone, text that is not from a tool call. Doing so twice changes nothing more.
@@ -84,9 +93,9 @@ impl Redactor {
         self.replace(text, |_| Vec::new())
     }
 
-    /// Like [`Self::text`], for every key and value.
+    /// Like [`Self::text`] for every key and value, and it also replaces the values of fields with private names.
     pub(crate) fn json(&self, value: &Value) -> Value {
-        HistoryMask::new(self, []).json(value)
+        HistoryMask::of_document(self, value).json(value)
     }
 
     /// Replaces what has a private shape, and what `find_more` finds.
@@ -98,6 +107,7 @@ impl Redactor {
             let mut spans = shapes::find(part);
             spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
             spans.extend(find_more(part));
+            spans.retain(|(_, sort)| !(self.keeps_contacts && matches!(sort, Sort::Email | Sort::Phone)));
             for (range, sort) in merged(spans) {
                 redacted.push_str(&text[copied..start + range.start]);
                 copied = start + range.end;

@@ -1,54 +1,69 @@
-//! Fields that are private by their name, in any spelling: `apiKey`, `api_key` and `X-Api-Key` are one.
+//! Names that say a value is private, in any spelling: `apiKey`, `api_key` and `X-Api-Key` are one.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::Sort;
+use crate::manifest::words;
 
-/// Too short, or too common, to trust at the end of a longer name: `shipping_pin`, `page_token`.
-const SECRET_NAMES: [&str; 7] = ["token", "pin", "otp", "cvv", "cvc", "cvv2", "auth"];
-const SECRET_ENDINGS: [&str; 24] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "passcode",
-    "secret",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "apikey",
-    "accesskey",
-    "secretkey",
-    "privatekey",
-    "signingkey",
-    "securitycode",
-    "accesstoken",
-    "refreshtoken",
-    "authtoken",
-    "apitoken",
-    "bearertoken",
-    "sessiontoken",
-    "securitytoken",
-    "csrftoken",
-    "bottoken",
+/// Every private name has one of these in it. Most names have none, and need not be split into words.
+pub(super) const STEMS: &str = "pass|pwd|secret|token|key|auth|cookie|credential|pin|otp|cv[vc]|code|card|phone|mobile\
+                                |msisdn|iban|bank|ssn|social|national|tax|licen[cs]e|birth";
+
+/// Patterns for the end of a name in snake case, each of which starts at a word unless it starts with `.*`.
+const ENDINGS: [(Sort, &str); 6] = [
+    (
+        Sort::Secret,
+        ".*(pass_?word|passwd|pass_?phrase|passcode|secret|authorization|cookie|credential|token)s?
+         | pwd | db_pass | cvv | cvc | security_?code | ^(pin|otp|auth) | (pin|otp)_code
+         | .*(api|access|secret|private|signing|encryption|master|subscription)_?keys?",
+    ),
+    (Sort::Card, ".*card_?(number|num|no)s? | credit_?card"),
+    (Sort::Phone, "(.*phone|mobile)(_?(number|num|no))?s? | msisdn"),
+    (Sort::Iban, ".*ibans?"),
+    (Sort::Ssn, ".*ssns? | social_?security_?(number|no)"),
+    (
+        Sort::Personal,
+        "(passport|bank_?account|drivers?_?licen[cs]e|national_?insurance)(_?(number|no))?
+         | (national|tax)_?id(_?number)? | date_?of_?birth | birth_?date",
+    ),
 ];
-const PERSONAL_ENDINGS: [(&str, Sort); 12] = [
-    ("cardnumber", Sort::Card),
-    ("phone", Sort::Phone),
-    ("phonenumber", Sort::Phone),
-    ("mobile", Sort::Phone),
-    ("iban", Sort::Iban),
-    ("ssn", Sort::Ssn),
-    ("socialsecuritynumber", Sort::Ssn),
-    ("passportnumber", Sort::Personal),
-    ("nationalid", Sort::Personal),
-    ("taxid", Sort::Personal),
-    ("dateofbirth", Sort::Personal),
-    ("birthdate", Sort::Personal),
-];
+
+/// What may follow those endings and leave the meaning as it is: `password_confirmation`, `secret_b64`, `cvv2`.
+const SUFFIXES: &str =
+    "(_?[0-9]|_?(confirm|confirmation|again|repeat|new|old|value|string|hash|raw|plain|b64|base64|hex))*";
+
+/// Tokens that mark a place or count words, and open nothing.
+const PUBLIC_TOKENS: &str = "(^|_)(page|next|prev|previous|start|continuation|pagination|paging|cursor|sync|resume|delta\
+                             |idempotency|client|request|version|change|concurrency|fencing|lock|lease|task\
+                             |max|min|num|per|total|input|output|prompt|completion|cached|reasoning|stop|eos|bos)\
+                             _?tokens?$|^tokens$";
 
 pub(super) fn sort_of(name: &str) -> Option<Sort> {
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
-    if SECRET_NAMES.contains(&name.as_str()) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
-        return Some(Sort::Secret);
+    static HAS_STEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i){STEMS}")));
+    static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_TOKENS));
+    static PRIVATE: LazyLock<[(Sort, Regex); 6]> =
+        LazyLock::new(|| ENDINGS.map(|(sort, ending)| (sort, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
+
+    if !HAS_STEM.is_match(name) {
+        return None;
     }
-    PERSONAL_ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, sort)| *sort)
+    let name = words(name).join("_");
+    let (sort, _) = PRIVATE.iter().find(|(_, ending)| ending.is_match(&name))?;
+    (!IS_PUBLIC.is_match(&name)).then_some(*sort)
+}
+
+/// Whether this text, under a name of that sort, is what the name suggests.
+pub(super) fn fits(name: &str, sort: Sort, text: &str) -> bool {
+    if sort == Sort::Secret {
+        let is_working_directory = name.eq_ignore_ascii_case("pwd") && text.starts_with('/');
+        return !is_working_directory;
+    }
+    // A `phone` may be a product, and a `mobile` a setting.
+    text.bytes().filter(u8::is_ascii_digit).count() >= 4
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?x){source}")).expect("a built-in pattern is valid")
 }

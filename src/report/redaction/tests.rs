@@ -42,6 +42,82 @@ fn private_shapes_are_replaced() {
 }
 
 #[test]
+fn a_value_after_a_private_name_is_replaced_in_any_syntax() {
+    for text in [
+        "password = tulip",
+        "aws_secret_access_key = tulip",
+        "db:\n  password: tulip\n  port: 5432",
+        "ALTER ROLE app WITH PASSWORD 'tulip''s tulip';",
+        "CREATE USER app IDENTIFIED BY 'tulip'",
+        "alter user app identified with caching_sha2_password by \"tulip\"",
+        "Server=db;Uid=app;Pwd=tulip;",
+        "GITHUB_TOKEN=tulip make release",
+        "curl -sS -u app:tulip http://127.0.0.1/",
+        "mysql -h db -uapp -ptulip shop",
+        "redis-cli -h cache -a tulip ping",
+        "deploy --api-key tulip --force",
+        "Authorization: Token tulip",
+        "curl -H 'Cookie: theme=dark; session=tulip' http://127.0.0.1/",
+        "<clientSecret>tulip</clientSecret>",
+        "['password' => 'tulip']",
+        r#"{\"id_token\": \"tulip\"}"#,
+        r#"{"password": "oak \" tulip"}"#,
+        "/callback?state=1&access_token=tulip&x=2",
+    ] {
+        let redacted = outline(text);
+        assert!(!redacted.contains("tulip") && redacted.contains("[secret]"), "{redacted}");
+    }
+    assert_eq!(outline("Uid=app;Pwd=tulip;Port=1"), "Uid=app;Pwd=[secret];Port=1");
+}
+
+#[test]
+fn numbers_are_replaced_as_people_write_them() {
+    for (text, redacted) in [
+        ("1-415-555-0135, (415) 555 0134 or 415.555.0133", "[phone], [phone] or [phone]"),
+        ("+33.1.23.45.67.89", "[phone]"),
+        ("+1 415 555 0135 2026", "[phone] 2026"),
+        ("call 020 7946 0958 or 01 23 45 67 89", "call [phone] or [phone]"),
+        ("BE68 5390 0754 7034 GKCC BEBB", "[iban] GKCC BEBB"),
+        ("DE89370400440532013000 COBADEFFXXX", "[iban] COBADEFFXXX"),
+        ("MT84 MALT 0110 0001 2345 MTLC AST0 01S", "[iban]"),
+        ("ssn=078051120", "ssn=[ssn]"),
+    ] {
+        assert_eq!(outline(text), redacted);
+    }
+}
+
+#[test]
+fn an_issuers_key_is_replaced_with_no_name_before_it() {
+    let hex = "3f9a1c7e5b2d8046".repeat(4);
+    for key in [format!("{}_v1_{hex}", "dop"), format!("{}_{}", "shpat", &hex[..32]), format!("dapi{}", &hex[..32])] {
+        assert_eq!(outline(&format!("refused {key} today")), "refused [secret] today");
+    }
+}
+
+#[test]
+fn a_field_is_private_by_its_name_in_any_document() {
+    for name in ["id_token", "githubToken", "pwd", "password_confirmation", "X-API-Keys", "mobile_number", "CVV2"] {
+        let redacted = redactor().json(&json!({ "user": { name: ["5550134x"] }, "echo": "got 5550134x" }));
+        assert!(!redacted.to_string().contains("5550134x"), "{redacted}");
+    }
+    let public = json!({
+        "next_page_token": "p2", "max_tokens": 4096, "sort_key": "name", "secret_id": "db", "password_policy": "strict",
+        "PWD": "/srv/app", "mobile": "responsive", "shipping_pin": "560001", "author": "ada", "passengers": 2
+    });
+    assert_eq!(redactor().json(&public), public);
+}
+
+#[test]
+fn a_change_to_a_private_field_hides_its_value() {
+    let changes = r#"{"resource": "users/7/password", "time": 1, "value": "tulip"}
+                     {"resource": "users/7", "time": 2, "value": {"password": "tulip"}}"#;
+    let history = Recording::read_changes(changes.as_bytes()).unwrap().into_history();
+    let values = history.calls.iter().map(|call| redactor().call(call).change.unwrap().value);
+    let values = json!(values.collect::<Vec<_>>()).to_string();
+    assert!(values.matches("[secret:").count() == 2 && !values.contains("tulip"), "{values}");
+}
+
+#[test]
 fn ordinary_values_survive() {
     for text in [
         "inventory/SKU-42 PO-415-555-0132 112-4837261-9920113 4006381333931",
@@ -50,6 +126,8 @@ fn ordinary_values_survive() {
         "1772445600 1772445600310 1772445600310000 1772445600310000000 20260302101000",
         "2026-03-02T10:10:00.310+01:00 +1250000.50 -3 1,250.00 10.0.113.2040",
         "git@github.com:acme/shop.git logo@2x.png left-pad@1.3.0 task-reconcile-inventory-counts-2",
+        "UPDATE users SET password = $1, token = ? WHERE id = 7; API_KEY=${API_KEY} PWD=/srv/app page_token=p2",
+        "+1250000000.50 01 02 2026 10 sorted by key: name, identified by email",
         "Invalid password: too short. Basic internationalisation is on. sk-learn-compatible-estimator",
     ] {
         assert_eq!(redactor().text(text), text);

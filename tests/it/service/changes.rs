@@ -64,6 +64,19 @@ async fn a_change_to_a_private_name_is_stored_redacted_and_still_meets_its_resou
 }
 
 #[tokio::test]
+async fn a_password_in_a_change_is_not_stored() {
+    let app = TestApp::start("").await;
+    let change =
+        json!({ "resource": "users/7", "time": at(0), "value": { "password": "tulip-oak", "plan": "gold-7" } });
+    assert_eq!(app.post("/v1/changes", change).await.1["stored"], 1);
+    let files = ["racemark.db", "racemark.db-wal"].map(|name| fs::read(app.path(name)).unwrap_or_default()).concat();
+    let files = String::from_utf8_lossy(&files);
+    assert!(
+        !files.contains("tulip") && files.contains("gold-7") == std::env::var_os("RACEMARK_TEST_POSTGRES").is_none()
+    );
+}
+
+#[tokio::test]
 async fn a_batch_is_stored_whole_or_not_at_all() {
     let app = TestApp::start("").await;
     let post = async |body: String| {
