@@ -20,7 +20,7 @@ use super::input;
 use super::serve::stop_signal;
 use crate::clock::Clock;
 use crate::gate::http::{self, Upstream};
-use crate::gate::{Gate, Mode, Notifier, Outlets, Settings, Witness, stdio};
+use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, stdio};
 use crate::http::{BaseUrl, Client, Secret};
 use crate::report::Redactor;
 use crate::sinks::signing::StandardKey;
@@ -64,17 +64,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let telemetry = Telemetry::start(Level::INFO)?;
     // One thread: a call then crosses the gate without waking another.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = LocalSet::new().block_on(&runtime, stand(args, &telemetry));
+    let outcome = LocalSet::new().block_on(&runtime, serve(args, &telemetry));
     // A read of a terminal cannot be interrupted.
     runtime.shutdown_background();
     outcome
 }
 
-async fn stand(args: Args, telemetry: &Telemetry) -> anyhow::Result<ExitCode> {
+async fn serve(args: Args, telemetry: &Telemetry) -> anyhow::Result<ExitCode> {
     let stop = stop_signal()?;
     let gate = open(&args, telemetry)?;
     let (Some(address), Some(upstream)) = (&args.listen, &args.upstream) else {
-        return stand_on_stdio(gate, &args.command, stop).await;
+        return serve_stdio(gate, &args.command, stop).await;
     };
     let upstream = Upstream::new(&Client::new(Clock::system())?, &upstream.parse().context("--upstream")?);
     let (gate, listener) = (Data::new(gate), bind(address)?);
@@ -84,7 +84,7 @@ async fn stand(args: Args, telemetry: &Telemetry) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn stand_on_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> anyhow::Result<ExitCode> {
+async fn serve_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("name the server's command after --")?;
     let mut command = Command::new(program);
     command.args(arguments).env_remove(SECRET_VARIABLE).env_remove(REDACTION_VARIABLE);
@@ -101,19 +101,19 @@ async fn stand_on_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> 
 fn open(args: &Args, telemetry: &Telemetry) -> anyhow::Result<Gate> {
     let manifest = args.manifest.as_deref().map(input::manifest).transpose()?.unwrap_or_default();
     let key = variable(REDACTION_VARIABLE).unwrap_or_else(|| Uuid::new_v4().to_string());
-    let outlets = Outlets {
+    let outputs = Outputs {
         notifier: args.notify.as_deref().map(notifier).transpose()?,
         record: args.record.as_deref().map(record).transpose()?,
         metrics: args.metrics.as_deref().map(bind).transpose()?,
         tracer: telemetry.tracer(),
         redactor: Redactor::new(&key, &[], &[]),
     };
-    if let Some(listener) = &outlets.metrics {
+    if let Some(listener) = &outputs.metrics {
         tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
     }
     let service = variable("OTEL_SERVICE_NAME").as_deref().unwrap_or(env!("CARGO_PKG_NAME")).into();
     let settings = Settings { manifest: manifest.into(), mode: args.mode, timeout: args.timeout, service };
-    Ok(Gate::new(settings, Witness::start(args.mode, outlets)?))
+    Ok(Gate::new(settings, Recorder::start(args.mode, outputs)?))
 }
 
 fn notifier(url: &str) -> anyhow::Result<Notifier> {

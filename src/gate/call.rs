@@ -24,7 +24,7 @@ pub(super) struct Call {
 }
 
 /// Enough of a call to make it again.
-pub(super) struct Repeat {
+pub(super) struct ReadRequest {
     pub tool: Name,
     pub arguments: Option<Box<RawValue>>,
 }
@@ -47,15 +47,15 @@ impl Call {
     }
 
     /// A read that the gate makes for this call.
-    pub fn errand(&self, read: &Repeat) -> Self {
+    pub fn probe(&self, read: &ReadRequest) -> Self {
         let arguments = read.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
         let args = Payload { value: arguments.unwrap_or_default(), ..Payload::default() };
         let record = ToolCall { tool: read.tool.clone(), args, ..outline(&self.record) };
         Self { record, raw_arguments: read.arguments.clone(), meta: self.meta.clone() }
     }
 
-    pub fn repeat(&self) -> Repeat {
-        Repeat { tool: self.record.tool.clone(), arguments: self.raw_arguments.clone() }
+    pub fn read_request(&self) -> ReadRequest {
+        ReadRequest { tool: self.record.tool.clone(), arguments: self.raw_arguments.clone() }
     }
 
     /// Takes the end of a call that was sent at `sent`.

@@ -19,7 +19,7 @@ pub(super) struct Locks {
 }
 
 /// A call's place in the queue. Dropping it frees the call's resources.
-pub(super) struct Place {
+pub(super) struct LockGuard {
     queue: watch::Sender<Queue>,
     number: u64,
 }
@@ -43,14 +43,14 @@ enum Usage {
 }
 
 impl Locks {
-    pub fn join(&self) -> Place {
+    pub fn join(&self) -> LockGuard {
         let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
         self.queue.send_if_modified(|queue| queue.insert(number, None).is_some());
-        Place { queue: self.queue.clone(), number }
+        LockGuard { queue: self.queue.clone(), number }
     }
 }
 
-impl Place {
+impl LockGuard {
     pub fn claim(&self, accesses: &[Access]) {
         let claims = Some(accesses.iter().map(Claim::of).collect());
         // Only later calls can be waiting to hear of it.
@@ -76,7 +76,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for LockGuard {
     fn drop(&mut self) {
         self.queue.send_modify(|queue| drop(queue.remove(&self.number)));
     }

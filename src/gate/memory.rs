@@ -6,24 +6,24 @@ use std::sync::Arc;
 use hashlink::LruCache;
 
 use super::call::{self, Call};
-use super::look::Look;
+use super::snapshot::Snapshot;
 use crate::manifest::{Access, Effect, Informs, Patch};
 use crate::trace::{Moment, Name, ToolCall};
 
 const MAX_BYTES: usize = 128 << 20;
 const MAX_SESSIONS: usize = 10_000;
-/// A generous guess at a footprint's size, besides its names.
-const FOOTPRINT_BYTES: usize = 1024;
+/// A generous guess at a record's size, besides its names.
+const RECORD_BYTES: usize = 1024;
 /// A wildcard with a longer start is not looked for.
 const MAX_PREFIX_BYTES: usize = 512;
 
 /// An access, with no more than the detector's rules need of it.
-pub(super) struct Footprint {
+pub(super) struct AccessRecord {
     pub call: ToolCall,
     pub access: Access<'static>,
 }
 
-impl Footprint {
+impl AccessRecord {
     pub fn of(access: &Access) -> Self {
         let call = call::outline(access.call);
         let mut access = access.clone().detached();
@@ -43,24 +43,24 @@ impl Footprint {
 
 /// What one session knows of one resource.
 #[derive(Clone, Default)]
-pub(super) struct Knowledge {
+pub(super) struct KnownState {
     /// The latest of each sort.
-    pub footprints: Vec<Arc<Footprint>>,
+    pub records: Vec<Arc<AccessRecord>>,
     /// The latest whole read or, failing that, the latest partial one.
-    pub look: Option<Look>,
+    pub snapshot: Option<Snapshot>,
 }
 
-impl Knowledge {
+impl KnownState {
     fn bytes(&self, key: &str) -> usize {
-        (self.footprints.len() + 1) * (FOOTPRINT_BYTES + 2 * key.len()) + self.look.as_ref().map_or(0, Look::bytes)
+        (self.records.len() + 1) * (RECORD_BYTES + 2 * key.len()) + self.snapshot.as_ref().map_or(0, Snapshot::bytes)
     }
 
-    fn learn(&mut self, access: &Access, look: Option<Look>) {
-        self.footprints.retain(|footprint| !footprint.is_superseded_by(access));
-        self.footprints.push(Arc::new(Footprint::of(access)));
-        match (&mut self.look, look) {
-            (Some(known), Some(look)) if look.is_partial && !known.is_partial => {}
-            (known, Some(look)) => *known = Some(look),
+    fn learn(&mut self, access: &Access, snapshot: Option<Snapshot>) {
+        self.records.retain(|record| !record.is_superseded_by(access));
+        self.records.push(Arc::new(AccessRecord::of(access)));
+        match (&mut self.snapshot, snapshot) {
+            (Some(known), Some(snapshot)) if snapshot.is_partial && !known.is_partial => {}
+            (known, Some(snapshot)) => *known = Some(snapshot),
             (Some(known), None) => known.state = known.state.after(&access.effect).unwrap_or(known.state.clone()),
             (None, None) => {}
         }
@@ -75,7 +75,7 @@ struct Turn {
 }
 
 pub(super) struct Memory {
-    resources: LruCache<String, Knowledge>,
+    resources: LruCache<String, KnownState>,
     bytes: usize,
     turns: LruCache<Name, Turn>,
 }
@@ -100,15 +100,15 @@ impl Memory {
     }
 
     /// What the access's session knows of its resource, also from the wildcards above it.
-    pub fn recall(&mut self, access: &Access) -> Knowledge {
+    pub fn recall(&mut self, access: &Access) -> KnownState {
         let (session, name) = (&access.call.session, &access.resource.name);
         let mut knowledge = self.resources.get(&key(access)).cloned().unwrap_or_default();
         let longest = wildcard_key(session, &name[..name.floor_char_boundary(MAX_PREFIX_BYTES)]);
         let prefixes = (wildcard_key(session, "").len()..=longest.len()).filter_map(|length| longest.get(..length));
         for prefix in prefixes.rev() {
             let Some(wider) = self.resources.get(prefix) else { continue };
-            knowledge.footprints.extend(wider.footprints.iter().cloned());
-            knowledge.look = knowledge.look.or_else(|| wider.look.clone());
+            knowledge.records.extend(wider.records.iter().cloned());
+            knowledge.snapshot = knowledge.snapshot.or_else(|| wider.snapshot.clone());
         }
         knowledge
     }
@@ -116,14 +116,14 @@ impl Memory {
     /// Takes the accesses of a call that has ended.
     pub fn remember(&mut self, call: &Call, accesses: &[Access]) {
         // A call has one result, however many resources it names.
-        let look = accesses.iter().find(|access| access.is_read());
-        let look = look.and_then(|read| Look::of(read, &Arc::new(call.repeat())));
+        let snapshot = accesses.iter().find(|access| access.is_read());
+        let snapshot = snapshot.and_then(|read| Snapshot::of(read, &Arc::new(call.read_request())));
         for access in accesses.iter().filter(|access| access.saw_state() || access.is_mutation() && access.is_ok()) {
             let key = key(access);
             let mut knowledge = self.take(&key).unwrap_or_default();
             let shows_it =
                 access.is_read() && (!access.resource.is_wildcard || access.rule.informs == Informs::AnyWrite);
-            knowledge.learn(access, look.clone().filter(|_| shows_it));
+            knowledge.learn(access, snapshot.clone().filter(|_| shows_it));
             self.bytes += knowledge.bytes(&key);
             self.resources.insert(key, knowledge);
         }
@@ -134,7 +134,7 @@ impl Memory {
         }
     }
 
-    fn take(&mut self, key: &str) -> Option<Knowledge> {
+    fn take(&mut self, key: &str) -> Option<KnownState> {
         self.resources.remove(key).inspect(|knowledge| self.bytes -= knowledge.bytes(key))
     }
 }
@@ -171,7 +171,7 @@ mod tests {
             memory.remember(&call, &catalogue.accesses(&call.record));
         }
         assert_eq!(memory.resources.len(), 127);
-        let mut is_known = |id| memory.recall(&catalogue.accesses(&read(id).record)[0]).look.is_some();
+        let mut is_known = |id| memory.recall(&catalogue.accesses(&read(id).record)[0]).snapshot.is_some();
         assert_eq!([is_known(0), is_known(199)], [false, true]);
     }
 }

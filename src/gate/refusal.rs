@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::call::Repeat;
+use super::call::ReadRequest;
 use crate::manifest::PairedRead;
 use crate::trace::text::one_line;
 
@@ -64,7 +64,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-pub(super) fn name_repeat(read: &Repeat) -> String {
+pub(super) fn name_read(read: &ReadRequest) -> String {
     name_call(&read.tool, read.arguments.as_deref().map(RawValue::get))
 }
 

@@ -14,8 +14,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::upstream::{Body, Event, Upstream, header, is_event_stream, problem, relayed};
-use crate::gate::link::{Ending, Link, Lost};
 use crate::gate::message::{self, Id, Outgoing};
+use crate::gate::transport::{Delivery, Transport, TransportError};
 
 const TIME_TO_CANCEL: Duration = Duration::from_secs(5);
 
@@ -64,23 +64,23 @@ impl Exchange {
         (Self { upstream, headers, start: Some(start).into(), events, held: RefCell::default(), hung_up }, response)
     }
 
-    pub async fn end(self, ending: Ending) {
-        match (ending, self.held.take()) {
-            (Ending::Relay(body), Some(Held::Head(mut head))) => drop(self.begin(Start::Whole(head.body(body)))),
-            (Ending::Relay(_), Some(Held::Event(event, mut rest))) => {
+    pub async fn end(self, delivery: Delivery) {
+        match (delivery, self.held.take()) {
+            (Delivery::Relay(body), Some(Held::Head(mut head))) => drop(self.begin(Start::Whole(head.body(body)))),
+            (Delivery::Relay(_), Some(Held::Event(event, mut rest))) => {
                 let mut next = Some(event);
                 while let Some(Event(event)) = next {
                     self.events.send(event).await.ok();
                     next = self.hung_up.run_until_cancelled(rest.next_event()).await.and_then(Result::ok).flatten();
                 }
             }
-            (Ending::Answer(answer), _) => {
+            (Delivery::Answer(answer), _) => {
                 let whole = HttpResponse::Ok().content_type("application/json").body(answer.clone());
                 if !self.begin(Start::Whole(whole)) {
                     self.events.send(Event::with(&answer).0).await.ok();
                 }
             }
-            (Ending::Relay(_), None) | (Ending::Silence, _) => {}
+            (Delivery::Relay(_), None) | (Delivery::Nothing, _) => {}
         }
     }
 
@@ -90,24 +90,24 @@ impl Exchange {
     }
 
     /// Only the generation of the protocol that has no sessions mirrors a request in its headers.
-    fn is_mirrored(&self) -> bool {
+    fn is_sessionless(&self) -> bool {
         self.headers.contains_key("mcp-method")
     }
 
-    async fn post(&self, request: &Outgoing) -> Result<Response, Lost> {
+    async fn post(&self, request: &Outgoing) -> Result<Response, TransportError> {
         let is_outdated = |name: &str| request.id.is_own() && (name == "mcp-name" || name.starts_with("mcp-param-"));
         let kept = self.headers.iter().filter(|(name, _)| !is_outdated(name.as_str()));
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        let mirrored = request.headers.iter().filter(|_| self.is_mirrored());
-        for (name, value) in mirrored.filter_map(|(name, value)| header(name, value.as_bytes())) {
+        let derived = request.headers.iter().filter(|_| self.is_sessionless());
+        for (name, value) in derived.filter_map(|(name, value)| header(name, value.as_bytes())) {
             headers.insert(name, value);
         }
         self.upstream.send("POST", headers, request.bytes.clone()).await
     }
 }
 
-impl Link for Exchange {
-    async fn forward(&self, request: &Outgoing) -> Result<Bytes, Lost> {
+impl Transport for Exchange {
+    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         let response = self.post(request).await?;
         let (head, is_stream, mut body) = (relayed(&response), is_event_stream(&response), Body::of(response));
         if !is_stream {
@@ -127,7 +127,7 @@ impl Link for Exchange {
         if can_resume { Ok(Bytes::new()) } else { Err(ended_early()) }
     }
 
-    async fn ask(&self, request: &Outgoing) -> Result<Bytes, Lost> {
+    async fn request(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         let response = self.post(request).await?;
         let (is_stream, mut body) = (is_event_stream(&response), Body::of(response));
         if !is_stream {
@@ -140,9 +140,9 @@ impl Link for Exchange {
         }
     }
 
-    fn give_up(&self, id: &Id) {
+    fn cancel(&self, id: &Id) {
         // In the other generation, hanging up has said it.
-        if !self.is_mirrored() {
+        if !self.is_sessionless() {
             let (upstream, headers, body) = (self.upstream.clone(), self.headers.clone(), message::cancellation(id));
             let cancel = async move { upstream.send("POST", headers, body).await.ok() };
             actix_web::rt::spawn(tokio::time::timeout(TIME_TO_CANCEL, cancel));
@@ -150,6 +150,6 @@ impl Link for Exchange {
     }
 }
 
-fn ended_early() -> Lost {
-    Lost::Broken("the server ended its stream without a response".into())
+fn ended_early() -> TransportError {
+    TransportError::Broken("the server ended its stream without a response".into())
 }

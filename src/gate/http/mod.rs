@@ -65,14 +65,14 @@ async fn relay(proxy: Data<Proxy>, request: HttpRequest, payload: Payload) -> Ht
         Admission::Answer(answer) => HttpResponse::Ok().content_type("application/json").body(answer),
         Admission::Pass => match proxy.upstream.send(request.method().as_str(), headers, body).await {
             Ok(response) => relayed(&response).streaming(response.bytes_stream()),
-            Err(lost) => problem(StatusCode::BAD_GATEWAY, &lost.to_string()),
+            Err(error) => problem(StatusCode::BAD_GATEWAY, &error.to_string()),
         },
-        Admission::Watch(ticket) => {
-            let (exchange, response) = Exchange::new(proxy.upstream.clone(), headers, ticket.cancelled.clone());
+        Admission::Watch(tracked) => {
+            let (exchange, response) = Exchange::new(proxy.upstream.clone(), headers, tracked.cancelled.clone());
             // In a task of its own, so that a client that hangs up cannot free resources that are still in use.
             actix_web::rt::spawn(async move {
-                let ending = proxy.gate.conduct(*ticket, &exchange).await;
-                exchange.end(ending).await;
+                let delivery = proxy.gate.handle(*tracked, &exchange).await;
+                exchange.end(delivery).await;
             });
             response.await
         }

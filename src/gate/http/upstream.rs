@@ -13,8 +13,8 @@ use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::gate::lines::{MAX_MESSAGE_BYTES, append_line, too_large};
-use crate::gate::link::Lost;
 use crate::gate::message::{self, Id};
+use crate::gate::transport::TransportError;
 use crate::http::{BaseUrl, Client, root_cause};
 
 /// These are about one connection, or one encoding of the body.
@@ -44,20 +44,20 @@ impl Upstream {
         Self { pool: client.pool(address).clone(), url: address.expose().clone() }
     }
 
-    pub(super) async fn send(&self, method: &str, headers: HeaderMap, body: Bytes) -> Result<Response, Lost> {
+    pub(super) async fn send(&self, method: &str, headers: HeaderMap, body: Bytes) -> Result<Response, TransportError> {
         let method = Method::from_bytes(method.as_bytes()).unwrap_or_default();
         let response = self.pool.request(method, self.url.clone()).headers(headers).body(body).send().await;
         let response = response.map_err(|error| broken(&error.without_url()))?;
         // A client that followed it would leave the gate behind.
         if response.status().is_redirection() {
-            return Err(Lost::Broken("the server redirects; give its final address as --upstream".into()));
+            return Err(TransportError::Broken("the server redirects; give its final address as --upstream".into()));
         }
         Ok(response)
     }
 }
 
-pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> Lost {
-    Lost::Broken(format!("the connection to the server failed ({})", root_cause(error)))
+pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> TransportError {
+    TransportError::Broken(format!("the connection to the server failed ({})", root_cause(error)))
 }
 
 pub(super) fn headers_of(request: &HttpRequest) -> HeaderMap {
@@ -98,13 +98,13 @@ impl Body {
         Self(Box::new(StreamReader::new(Box::pin(chunks))))
     }
 
-    pub async fn whole(self) -> Result<Bytes, Lost> {
+    pub async fn whole(self) -> Result<Bytes, TransportError> {
         let mut body = Vec::new();
         self.0.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut body).await.map_err(|error| broken(&error))?;
         if body.len() > MAX_MESSAGE_BYTES { Err(broken(&too_large())) } else { Ok(body.into()) }
     }
 
-    pub async fn next_event(&mut self) -> Result<Option<Event>, Lost> {
+    pub async fn next_event(&mut self) -> Result<Option<Event>, TransportError> {
         let mut event = Vec::new();
         loop {
             let length = append_line(&mut self.0, &mut event).await.map_err(|error| broken(&error))?;

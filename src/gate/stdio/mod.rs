@@ -18,8 +18,8 @@ use tokio_util::task::TaskTracker;
 use self::pipes::{Client, Outbox};
 use self::server::Server;
 use super::lines::next_line;
-use super::link::Ending;
 use super::message::{self, Id};
+use super::transport::Delivery;
 use super::{Admission, Gate};
 use crate::trace::Name;
 
@@ -39,7 +39,7 @@ pub async fn run(gate: Rc<Gate>, session: Name, mut child: Child, stop: impl Fut
     let (input, output) = pipes.ok_or_else(|| io::Error::other("the server has no pipes"))?;
     let client = Client::new();
     let server = Rc::new(Server::new(Outbox::new(input), client.clone()));
-    let mut hearing = spawn_local(server.clone().listen(BufReader::with_capacity(BUFFER_BYTES, output)));
+    let mut listening = spawn_local(server.clone().listen(BufReader::with_capacity(BUFFER_BYTES, output)));
 
     let calls = TaskTracker::new();
     calls.close();
@@ -51,7 +51,7 @@ pub async fn run(gate: Rc<Gate>, session: Name, mut child: Child, stop: impl Fut
     tokio::select! {
         () = relay => {}
         _ = stop => {}
-        _ = &mut hearing => {}
+        _ = &mut listening => {}
         // A child of the server's may keep its output open.
         _ = child.wait() => {}
     }
@@ -61,8 +61,8 @@ pub async fn run(gate: Rc<Gate>, session: Name, mut child: Child, stop: impl Fut
     if status.is_none() {
         child.kill().await?;
     }
-    if !hearing.is_finished() {
-        timeout(GRACE, &mut hearing).await.ok();
+    if !listening.is_finished() {
+        timeout(GRACE, &mut listening).await.ok();
     }
     server.hang_up("the server exited");
     timeout(GRACE, calls.wait()).await.ok();
@@ -90,10 +90,12 @@ async fn relay(
         match gate.admit(session, &line) {
             Admission::Pass => server.send(line).await,
             Admission::Answer(answer) => client.send(answer).await,
-            Admission::Watch(ticket) => {
+            Admission::Watch(tracked) => {
                 let (gate, server, client) = (gate.clone(), server.clone(), client.clone());
                 let mut call = Box::pin(async move {
-                    if let Ending::Relay(response) | Ending::Answer(response) = gate.conduct(*ticket, &*server).await {
+                    if let Delivery::Relay(response) | Delivery::Answer(response) =
+                        gate.handle(*tracked, &*server).await
+                    {
                         client.send(response).await;
                     }
                 });

@@ -12,25 +12,25 @@ use tokio::task::spawn_local;
 
 use super::pipes::{Client, Outbox};
 use crate::gate::lines::next_line;
-use crate::gate::link::{Link, Lost};
 use crate::gate::message::{self, Id, Outgoing};
+use crate::gate::transport::{Transport, TransportError};
 
-const MAX_GIVEN_UP: usize = 4096;
+const MAX_CANCELLED: usize = 4096;
 
 pub(super) struct Server {
     input: Outbox,
     client: Client,
     awaited: RefCell<HashMap<Id, oneshot::Sender<Bytes>>>,
     /// Requests that the gate has answered in the server's place.
-    given_up: RefCell<LruCache<Id, ()>>,
+    cancelled: RefCell<LruCache<Id, ()>>,
     /// Why no more responses will come.
     gone: RefCell<Option<String>>,
 }
 
 impl Server {
     pub fn new(input: Outbox, client: Client) -> Self {
-        let given_up = LruCache::new(MAX_GIVEN_UP).into();
-        Self { input, client, awaited: RefCell::default(), given_up, gone: RefCell::default() }
+        let cancelled = LruCache::new(MAX_CANCELLED).into();
+        Self { input, client, awaited: RefCell::default(), cancelled, gone: RefCell::default() }
     }
 
     pub async fn send(&self, message: Bytes) {
@@ -45,7 +45,7 @@ impl Server {
     pub async fn listen(self: Rc<Self>, mut output: impl AsyncBufRead + Unpin) {
         loop {
             match next_line(&mut output).await {
-                Ok(Some(line)) => self.hear(line.into()).await,
+                Ok(Some(line)) => self.dispatch(line.into()).await,
                 Ok(None) => return self.hang_up("the server exited"),
                 Err(error) => {
                     tracing::error!("the server's output cannot be read: {error}");
@@ -55,7 +55,7 @@ impl Server {
         }
     }
 
-    async fn hear(&self, message: Bytes) {
+    async fn dispatch(&self, message: Bytes) {
         if let Some(id) = Id::answered_by(&message) {
             let awaited = self.awaited.borrow_mut().remove(&id);
             if let Some(waiter) = awaited {
@@ -63,7 +63,7 @@ impl Server {
                 // The response must reach the client before what the server says next.
                 return tokio::task::yield_now().await;
             }
-            if self.given_up.borrow_mut().remove(&id).is_some() || id.is_own() {
+            if self.cancelled.borrow_mut().remove(&id).is_some() || id.is_own() {
                 return;
             }
         }
@@ -77,8 +77,8 @@ impl Server {
     }
 }
 
-impl Link for Server {
-    async fn forward(&self, request: &Outgoing) -> Result<Bytes, Lost> {
+impl Transport for Server {
+    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         let (waiter, response) = oneshot::channel();
         if self.gone.borrow().is_none() {
             // Those that were cancelled are waited for no longer.
@@ -89,10 +89,10 @@ impl Link for Server {
             drop(waiter);
         }
         let why = || self.gone.borrow().clone().unwrap_or_else(|| "a later request has the same id".into());
-        response.await.map_err(|_| Lost::Broken(why()))
+        response.await.map_err(|_| TransportError::Broken(why()))
     }
 
-    async fn ask(&self, request: &Outgoing) -> Result<Bytes, Lost> {
+    async fn request(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         self.forward(request).await
     }
 
@@ -101,9 +101,9 @@ impl Link for Server {
         true
     }
 
-    fn give_up(&self, id: &Id) {
+    fn cancel(&self, id: &Id) {
         self.awaited.borrow_mut().remove(id);
-        self.given_up.borrow_mut().insert(id.clone(), ());
+        self.cancelled.borrow_mut().insert(id.clone(), ());
         let (input, cancellation) = (self.input.clone(), message::cancellation(id));
         spawn_local(tokio::time::timeout(super::GRACE, async move { input.send(cancellation).await }));
     }

@@ -2,8 +2,8 @@
 
 mod http;
 mod ordering;
+mod outputs;
 mod real_mcp;
 mod refusals;
 mod relaying;
 mod rig;
-mod telling;

@@ -7,7 +7,7 @@ use opentelemetry::trace::{Span, SpanKind, Status, Tracer};
 use opentelemetry_sdk::trace::SdkTracer;
 use serde_json::Value;
 
-use super::Acts;
+use super::Actions;
 use crate::telemetry::context_of;
 use crate::trace::{Time, ToolCall};
 
@@ -15,7 +15,7 @@ use crate::trace::{Time, ToolCall};
 const MAX_PAYLOAD_BYTES: usize = 32 << 10;
 
 /// Returns the id of the span's trace, which is the client's if `meta` names one.
-pub(super) fn emit(tracer: &SdkTracer, call: &ToolCall, meta: &Value, acts: &Acts) -> String {
+pub(super) fn emit(tracer: &SdkTracer, call: &ToolCall, meta: &Value, actions: &Actions) -> String {
     let payload = |value: &Value| {
         let mut json = value.to_string();
         json.truncate(json.floor_char_boundary(MAX_PAYLOAD_BYTES));
@@ -31,7 +31,7 @@ pub(super) fn emit(tracer: &SdkTracer, call: &ToolCall, meta: &Value, acts: &Act
     attributes.extend(
         (!call.result.is_absent()).then(|| KeyValue::new("gen_ai.tool.call.result", payload(&call.result.value))),
     );
-    attributes.extend(acts.refusal.as_ref().map(|it| KeyValue::new("racemark.gate.refusal", it.reason.name())));
+    attributes.extend(actions.refusal.as_ref().map(|it| KeyValue::new("racemark.gate.refusal", it.reason.name())));
 
     let time = |nanos| SystemTime::from(Time(nanos).to_utc());
     let mut span = tracer

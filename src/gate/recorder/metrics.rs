@@ -11,7 +11,7 @@ use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
-use super::Event;
+use super::FinishedCall;
 use crate::detect::{Fact, Facts};
 use crate::gate::refusal::Reason;
 use crate::gate::{Mode, lock};
@@ -38,13 +38,13 @@ impl Metrics {
         Ok(metrics.into_inner())
     }
 
-    pub fn count(&self, Event { call, acts }: &Event) {
+    pub fn count(&self, FinishedCall { call, actions }: &FinishedCall) {
         self.calls.inc();
-        self.held.inc_by(acts.held.into());
-        let reason = acts.refusal.as_ref().map(|refusal| refusal.reason);
+        self.held.inc_by(actions.held.into());
+        let reason = actions.refusal.as_ref().map(|refusal| refusal.reason);
         reason.into_iter().for_each(|reason| self.count_refusals(reason, 1));
 
-        let mut facts = acts.facts.unwrap_or_default();
+        let mut facts = actions.facts.unwrap_or_default();
         facts.add_if(Fact::Rejected, self.mode == Mode::Enforce && reason == Some(Reason::VersionMismatch));
         if facts != Facts::default() {
             lock(&self.sequencing).count(call.record.origin.service.as_deref(), facts, Utc::now());

@@ -18,12 +18,12 @@ const SECONDS_BEFORE_RETRIES: [u64; 4] = [1, 4, 15, 60];
 pub struct Notifier {
     api: Api,
     keys: Keys<StandardKey>,
-    room: Arc<Semaphore>,
+    capacity: Arc<Semaphore>,
 }
 
 impl Notifier {
     pub fn new(api: Api, keys: Keys<StandardKey>) -> Self {
-        Self { api, keys, room: Arc::new(Semaphore::new(MAX_UNDELIVERED)) }
+        Self { api, keys, capacity: Arc::new(Semaphore::new(MAX_UNDELIVERED)) }
     }
 
     /// All that it is given must be redacted.
@@ -34,9 +34,9 @@ impl Notifier {
         call: &ToolCall,
         trace_id: Option<String>,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let room = self.room.clone().try_acquire_owned();
-        let room =
-            room.inspect_err(|_| tracing::error!("a refusal was not sent: {MAX_UNDELIVERED} are waiting")).ok()?;
+        let capacity = self.capacity.clone().try_acquire_owned();
+        let capacity =
+            capacity.inspect_err(|_| tracing::error!("a refusal was not sent: {MAX_UNDELIVERED} are waiting")).ok()?;
         let (id, time) = (format!("gate-{}", uuid::Uuid::now_v7().simple()), Time(call.during.start).to_utc());
         let data = json!({
             "id": id,
@@ -51,7 +51,7 @@ impl Notifier {
         let body = json!({ "type": "anomaly.detected", "timestamp": time, "data": data });
         let Self { api, keys, .. } = self.clone();
         Some(async move {
-            let (_room, mut waits) = (room, SECONDS_BEFORE_RETRIES.into_iter().map(Duration::from_secs));
+            let (_capacity, mut waits) = (capacity, SECONDS_BEFORE_RETRIES.into_iter().map(Duration::from_secs));
             while let Err(failure) = keys.seal(api.post(&[]), &id, Utc::now(), &body).send().await {
                 let Some(wait) = waits.next().filter(|_| failure.retryable) else {
                     return tracing::error!("a refusal was not sent: {failure}");

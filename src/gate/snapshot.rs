@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::call::Repeat;
+use super::call::ReadRequest;
 use crate::manifest::{Access, Datum, Effect};
 use crate::trace::text::one_line;
 
@@ -15,8 +15,8 @@ const MAX_LINE_CHARS: usize = 200;
 const LONGEST_DIFF: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
-pub(super) struct Look {
-    pub read: Arc<Repeat>,
+pub(super) struct Snapshot {
+    pub read: Arc<ReadRequest>,
     pub is_partial: bool,
     pub state: State,
     pub version: Option<Value>,
@@ -26,9 +26,9 @@ pub(super) struct Look {
 #[derive(Clone, PartialEq)]
 pub(super) struct State(Option<Arc<str>>);
 
-impl Look {
+impl Snapshot {
     /// `None` unless the access is a read that showed how things stand.
-    pub fn of(access: &Access, read: &Arc<Repeat>) -> Option<Self> {
+    pub fn of(access: &Access, read: &Arc<ReadRequest>) -> Option<Self> {
         (access.is_read() && access.saw_state()).then(|| Self {
             read: read.clone(),
             is_partial: access.effect == Effect::Read { partial: true },

@@ -1,4 +1,4 @@
-//! Tells of each call: in the log, and in a file, spans, metrics and webhooks if asked. None of it delays the call.
+//! Records each call: in the log, and in a file, spans, metrics and webhooks if asked. None of it delays the call.
 
 mod metrics;
 mod notifier;
@@ -31,14 +31,14 @@ const MAX_NAME_CHARS: usize = 200;
 const BACKLOG: usize = 4096;
 
 /// A call that has ended.
-pub(super) struct Event {
+pub(super) struct FinishedCall {
     pub call: Call,
-    pub acts: Acts,
+    pub actions: Actions,
 }
 
 /// What the gate did about a call or, when it only observes, would have done.
 #[derive(Default)]
-pub(super) struct Acts {
+pub(super) struct Actions {
     pub held: bool,
     pub filled_version: bool,
     pub would_probe: bool,
@@ -46,7 +46,7 @@ pub(super) struct Acts {
     pub facts: Option<Facts>,
 }
 
-pub struct Outlets {
+pub struct Outputs {
     pub record: Option<File>,
     pub tracer: Option<SdkTracer>,
     pub metrics: Option<TcpListener>,
@@ -55,11 +55,11 @@ pub struct Outlets {
 }
 
 enum Work {
-    Tell(Box<Event>, OwnedSemaphorePermit),
+    Record(Box<FinishedCall>, OwnedSemaphorePermit),
     Flush(oneshot::Sender<()>),
 }
 
-pub struct Witness {
+pub struct Recorder {
     mode: Mode,
     work: mpsc::Sender<Work>,
     keeps_every_call: bool,
@@ -67,17 +67,17 @@ pub struct Witness {
     deliveries: TaskTracker,
 }
 
-impl Witness {
+impl Recorder {
     /// Call it inside the runtime.
-    pub fn start(mode: Mode, mut outlets: Outlets) -> io::Result<Self> {
-        let metrics = outlets.metrics.take().map(|listener| Metrics::serve(listener, mode)).transpose()?;
+    pub fn start(mode: Mode, mut outputs: Outputs) -> io::Result<Self> {
+        let metrics = outputs.metrics.take().map(|listener| Metrics::serve(listener, mode)).transpose()?;
         let ((work, mut queue), deliveries) = (mpsc::channel(BACKLOG), TaskTracker::new());
-        let keeps_every_call = outlets.record.is_some() || outlets.tracer.is_some();
-        let mut scribe = Scribe { mode, outlets, runtime: Handle::current(), deliveries: deliveries.clone() };
-        std::thread::Builder::new().name("witness".into()).spawn(move || {
+        let keeps_every_call = outputs.record.is_some() || outputs.tracer.is_some();
+        let mut thread = RecorderThread { mode, outputs, runtime: Handle::current(), deliveries: deliveries.clone() };
+        std::thread::Builder::new().name("recorder".into()).spawn(move || {
             while let Some(work) = queue.blocking_recv() {
                 match work {
-                    Work::Tell(event, _room) => scribe.tell(&event),
+                    Work::Record(event, _capacity) => thread.record(&event),
                     Work::Flush(done) => _ = done.send(()),
                 }
             }
@@ -89,12 +89,12 @@ impl Witness {
         self.metrics.is_some()
     }
 
-    /// The call keeps its `room` until it has been written.
-    pub(super) fn tell(&self, event: Event, room: OwnedSemaphorePermit) {
+    /// The call keeps its share of the gate's capacity until it has been written.
+    pub(super) fn record(&self, event: FinishedCall, capacity: OwnedSemaphorePermit) {
         self.metrics.iter().for_each(|metrics| metrics.count(&event));
-        let Acts { held, filled_version, would_probe, ref refusal, .. } = event.acts;
-        let is_news = refusal.is_some() || self.mode == Mode::Observe && (held || filled_version || would_probe);
-        if (is_news || self.keeps_every_call) && self.work.try_send(Work::Tell(event.into(), room)).is_err() {
+        let Actions { held, filled_version, would_probe, ref refusal, .. } = event.actions;
+        let is_notable = refusal.is_some() || self.mode == Mode::Observe && (held || filled_version || would_probe);
+        if (is_notable || self.keeps_every_call) && self.work.try_send(Work::Record(event.into(), capacity)).is_err() {
             tracing::error!("a call was left out of the record, which cannot be written fast enough");
         }
     }
@@ -114,24 +114,24 @@ impl Witness {
 }
 
 /// Has a thread of its own, since redacting and writing take long.
-struct Scribe {
+struct RecorderThread {
     mode: Mode,
-    outlets: Outlets,
+    outputs: Outputs,
     runtime: Handle,
     deliveries: TaskTracker,
 }
 
-impl Scribe {
-    fn tell(&mut self, Event { call, acts }: &Event) {
-        let Outlets { record, tracer, notifier, redactor, .. } = &mut self.outlets;
+impl RecorderThread {
+    fn record(&mut self, FinishedCall { call, actions }: &FinishedCall) {
+        let Outputs { record, tracer, notifier, redactor, .. } = &mut self.outputs;
         let shown = redactor.call(&call.record);
         if let Some(Err(error)) = record.as_mut().map(|file| append(file, &shown)) {
             tracing::error!("a call could not be recorded: {error}");
         }
-        let trace_id = tracer.as_ref().map(|tracer| spans::emit(tracer, &shown, &call.meta, acts));
+        let trace_id = tracer.as_ref().map(|tracer| spans::emit(tracer, &shown, &call.meta, actions));
 
         let tool = one_line(&shown.tool, MAX_NAME_CHARS);
-        if let Some(refusal) = &acts.refusal {
+        if let Some(refusal) = &actions.refusal {
             let resource = one_line(&redactor.text(&refusal.resource), MAX_NAME_CHARS);
             let did = if self.mode == Mode::Enforce { "refused" } else { "would have refused" };
             let title = format!("{did} {tool} on {resource}: {}", refusal.reason.name());
@@ -141,9 +141,9 @@ impl Scribe {
             }
         }
         let omissions = [
-            (acts.held, "until an earlier call on its resource had ended", "held"),
-            (acts.filled_version, "the version from its read", "given"),
-            (acts.would_probe, "only if its resource is new, since it was never read", "allowed"),
+            (actions.held, "until an earlier call on its resource had ended", "held"),
+            (actions.filled_version, "the version from its read", "given"),
+            (actions.would_probe, "only if its resource is new, since it was never read", "allowed"),
         ];
         for (_, rest, verb) in omissions.into_iter().filter(|(applies, ..)| *applies && self.mode == Mode::Observe) {
             tracing::warn!("would have {verb} {tool} {rest}");

@@ -7,9 +7,9 @@ const MAX_DEPTH: usize = 8;
 
 /// The arguments that a tool's schema marks with `x-mcp-header`: the keys that lead to each, and its header.
 #[derive(Default)]
-pub(super) struct Mirror(Vec<(Vec<String>, String)>);
+pub(super) struct HeaderParams(Vec<(Vec<String>, String)>);
 
-impl Mirror {
+impl HeaderParams {
     pub fn of(schema: &Value) -> Self {
         let (mut marked, mut pending) = (Vec::new(), vec![(Vec::new(), schema)]);
         while let Some((keys, schema)) = pending.pop() {

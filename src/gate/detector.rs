@@ -1,46 +1,46 @@
-//! Puts a write, and what its session knew, before the detector.
+//! Runs the detector's rules on a write and what its session knew.
 
 use std::sync::Arc;
 
 use chrono::Utc;
 
 use super::call;
-use super::memory::Footprint;
+use super::memory::AccessRecord;
 use crate::detect::{self, Context, Facts, Finding, Unmasked};
 use crate::manifest::{Access, Manifest};
 use crate::trace::History;
 
 /// What the detector would say of `write` if it were made now, unless the manifest suppresses that.
-pub(super) fn objection(manifest: &Manifest, known: &[Arc<Footprint>], write: &Access) -> Option<Finding> {
-    let (mut write, now) = (Footprint::of(write), call::now());
+pub(super) fn check_pending_write(manifest: &Manifest, known: &[Arc<AccessRecord>], write: &Access) -> Option<Finding> {
+    let (mut write, now) = (AccessRecord::of(write), call::now());
     call::set_times(&mut write.call, now, now);
     let finding = with_history(manifest, known, &[write], detect::foresee)?;
     manifest.suppression(&finding.fingerprint, Utc::now().date_naive()).is_none().then_some(finding)
 }
 
 /// What the metrics count of a call that has ended; `None` if it is no write.
-pub(super) fn facts(manifest: &Manifest, known: &[Arc<Footprint>], accesses: &[Access]) -> Option<Facts> {
+pub(super) fn facts(manifest: &Manifest, known: &[Arc<AccessRecord>], accesses: &[Access]) -> Option<Facts> {
     accesses.iter().find(|access| access.is_mutation() && (access.is_ok() || access.was_refused()))?;
-    let own: Vec<_> = accesses.iter().map(Footprint::of).collect();
+    let own: Vec<_> = accesses.iter().map(AccessRecord::of).collect();
     with_history(manifest, known, &own, |accesses, context| {
         Some(detect::detect(accesses, context, true).1.pop()?.facts)
     })
 }
 
-/// `last` are the footprints of one call, which comes after all that is `known`.
+/// `last` are the records of one call, which comes after all that is `known`.
 fn with_history<T>(
     manifest: &Manifest,
-    known: &[Arc<Footprint>],
-    last: &[Footprint],
-    judge: impl for<'a> FnOnce(&'a [Access<'a>], Context<'a>) -> T,
+    known: &[Arc<AccessRecord>],
+    last: &[AccessRecord],
+    run: impl for<'a> FnOnce(&'a [Access<'a>], Context<'a>) -> T,
 ) -> T {
-    let mut earlier: Vec<&Footprint> = known.iter().map(|footprint| &**footprint).collect();
-    earlier.sort_by_key(|footprint| (footprint.call.during, std::ptr::from_ref(*footprint)));
+    let mut earlier: Vec<&AccessRecord> = known.iter().map(|record| &**record).collect();
+    earlier.sort_by_key(|record| (record.call.during, std::ptr::from_ref(*record)));
     earlier.dedup_by(|a, b| std::ptr::eq(*a, *b));
-    let calls = earlier.iter().copied().chain(last.first()).map(|footprint| footprint.call.clone());
+    let calls = earlier.iter().copied().chain(last.first()).map(|record| record.call.clone());
     let history = History::of_one_actor(calls.collect());
 
-    let indexed = earlier.iter().copied().enumerate().chain(last.iter().map(|footprint| (earlier.len(), footprint)));
+    let indexed = earlier.iter().copied().enumerate().chain(last.iter().map(|record| (earlier.len(), record)));
     let accesses: Vec<_> = indexed.map(|(index, it)| it.access.clone().by(&history.calls[index], index)).collect();
     let context = Context {
         history: &history,
@@ -49,5 +49,5 @@ fn with_history<T>(
         is_named: &|_| true,
         mask_for: &|_| Box::new(Unmasked),
     };
-    judge(&accesses, context)
+    run(&accesses, context)
 }
