@@ -73,7 +73,7 @@ pub fn check_config(path: &Path, environment: Environment<'_>) -> anyhow::Result
 pub async fn check_sink(keys: &str) -> anyhow::Result<String> {
     let client = Client::with_settings(Clock::system(), &http::Settings::default())?;
     Ok(match toml::from_str::<sinks::Settings>(keys)?.connect("subject", &client, Path::new("")).check().await {
-        Check::Passed => "passed".into(),
+        Check::Passed | Check::PassedExcept(_) => "passed".into(),
         Check::Untried(why) => format!("untried: {why}"),
         Check::Failed { failure, cure } => format!("failed: {failure}. {cure}"),
     })

@@ -38,7 +38,7 @@ pub async fn examine(config: &Config, reach: Reach, clock: Clock) -> Vec<Check> 
                 model::check(config, &client, reach, &clock),
                 join_all(config.sinks.iter().map(|(name, it)| sink(it.connect(name, &client, &config.folder), reach))),
             );
-            checks.extend(traces.into_iter().chain(model).chain(sinks));
+            checks.extend(traces.into_iter().chain(model).chain(sinks.into_iter().flatten()));
         }
     }
     checks
@@ -69,14 +69,18 @@ async fn traces(config: &Config, client: &Client, reach: Reach, clock: &Clock) -
     checks
 }
 
-async fn sink(sink: Sink, reach: Reach) -> Check {
+async fn sink(sink: Sink, reach: Reach) -> Vec<Check> {
     let subject = format!("sinks.{}", sink.name);
     if reach == Reach::Offline {
-        return Check::offline(subject);
+        return vec![Check::offline(subject)];
     }
     match sink.check().await {
-        sinks::Check::Passed => Check::passed(subject, "is ready; nothing was posted"),
-        sinks::Check::Untried(why) => Check::untried(subject, why),
-        sinks::Check::Failed { failure, cure } => Check::failed(subject, failure.message).cure(cure),
+        sinks::Check::Passed => vec![Check::passed(subject, "is ready; nothing was posted")],
+        sinks::Check::PassedExcept(untried) => vec![
+            Check::passed(&subject, "accepts the credentials; nothing was posted"),
+            Check::untried(subject, format!("not tried: {untried}")),
+        ],
+        sinks::Check::Untried(why) => vec![Check::untried(subject, why)],
+        sinks::Check::Failed { failure, cure } => vec![Check::failed(subject, failure.message).cure(cure)],
     }
 }

@@ -10,6 +10,7 @@ use super::backoff::Backoff;
 use super::conclude::Case;
 use super::locate::{Alerts, Located, Whereabouts, locate};
 use super::scope::Scope;
+use super::visibility::{NotPublic, require_public};
 use super::workers::Job;
 use crate::gather::Gathered;
 use crate::http::Failure;
@@ -59,7 +60,13 @@ impl Job for Investigate {
         let (trigger, received_at) = self.store.trigger(&lease.id).await?;
         let located = match self.whereabouts.take(&lease.id) {
             Some(located) => located,
-            None => locate(trigger.parse()?, &self.pipeline.sinks).await,
+            None => {
+                let trigger = trigger.parse()?;
+                if let Err(why) = require_public(&trigger, &self.pipeline.sinks).await {
+                    return self.hold_back(why, lease).await;
+                }
+                locate(trigger, &self.pipeline.sinks).await
+            }
         };
         match self.look(&located, received_at, lease).await {
             Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
@@ -116,11 +123,27 @@ impl Investigate {
         Ok(Case::new(located.clone(), scope, window, gathered))
     }
 
+    /// An incident that could not be asked about ends as failed, so that it can be retried.
+    async fn hold_back(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
+        let (failure, cure) = match why {
+            NotPublic::Private(reason) => return self.halt(Halt::Skip(SkipReason::Private, reason), lease).await,
+            NotPublic::Unknown { failure, cure } => (failure, cure),
+        };
+        let reason = format!("it is not known whether the incident is private: {failure}");
+        match wait_for_source(&failure, lease).filter(|_| self.is_patient) {
+            Some(wait) => self.halt(Halt::Retry(wait, reason), lease).await,
+            None => self.abandon(lease, &format!("{}. {cure}", reason.trim_end_matches('.'))).await,
+        }
+    }
+
     async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {
         let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
         match halt {
             Halt::Skip(kind, reason) => {
                 tracing::info!(reason, "skipped");
+                if matches!(kind, SkipReason::Private) {
+                    step.erase_trigger().await?;
+                }
                 step.skip_investigation(&reason).await?;
                 step.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
             }
@@ -130,7 +153,7 @@ impl Investigate {
                 step.resume_at(now + wait).await
             }
             Halt::Retry(wait, reason) => {
-                tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the traces could not be fetched");
+                tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the investigation has to wait");
                 step.defer_investigation(&reason, now + wait).await?;
                 step.retry_at(now + wait).await
             }

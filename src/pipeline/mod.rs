@@ -15,6 +15,7 @@ mod once;
 mod scope;
 mod summarize;
 mod sweep;
+mod visibility;
 mod workers;
 
 use std::collections::BTreeMap;

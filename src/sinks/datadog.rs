@@ -16,7 +16,7 @@ use super::paging::{self, Page};
 use super::routing::Audience;
 use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
-    Telling, Topic, Tracker,
+    Telling, Topic, Tracker, Visibility,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 use crate::trace::text::one_line;
@@ -112,6 +112,10 @@ impl Adapter for Datadog {
             if let Some(incident) = &payload.incident {
                 match self.write_on_timeline(incident, &payload, parcel.may_have_arrived).await {
                     Err(failure) if is_refusal(&failure) => {
+                        // An incident that has been made private refuses us too, and everybody can read an event.
+                        if self.visibility(incident).await? != Visibility::Public {
+                            return Err(self.api.fail(Reason::Rejected, "has made the incident private"));
+                        }
                         tracing::warn!(reason = failure.message, "the timeline is refused; posting an event instead");
                     }
                     outcome => return outcome,
@@ -134,13 +138,18 @@ impl Adapter for Datadog {
         Box::pin(async move {
             // This route takes the API key alone, so that a later refusal is the application key's.
             self.api.get(&["api", "v1", "validate"]).send().await?.json::<Value>()?;
-            match self.find_event("check", Utc::now()).await {
-                Err(failure) if failure.reason == Reason::Unauthorized => Ok(Check::Failed {
-                    failure,
-                    cure: "The site and `api_key` are right. Check `application_key`, and that it has `events_read`.",
-                }),
-                outcome => outcome.map(|_| Check::Passed),
+            let refused = |failure: Failure, cure| match failure.reason {
+                Reason::Unauthorized => Ok(Check::Failed { failure, cure }),
+                _ => Err(failure),
+            };
+            if let Err(failure) = self.find_event("check", Utc::now()).await {
+                let cure = "The site and `api_key` are right. Check `application_key`, and that it has `events_read`.";
+                return refused(failure, cure);
             }
+            if let Err(failure) = self.api.get(&["api", "v2", "incidents"]).query("page[size]", 1).send().await {
+                return refused(failure, "Give `application_key` the scopes `incident_read` and `incident_write`.");
+            }
+            Ok(Check::PassedExcept("writing on a timeline, which needs `incident_write`"))
         })
     }
 
@@ -168,10 +177,16 @@ impl Tracker for Datadog {
         Incident::DATADOG
     }
 
+    fn visibility<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<Visibility, Failure>> {
+        Box::pin(async move {
+            let incident = self.incident(incident_id).await?;
+            Ok(Visibility::of(&incident.attributes["visibility"], "organization"))
+        })
+    }
+
     fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
         Box::pin(async move {
-            let reply = self.api.get(&["api", "v2", "incidents", incident_id]).send().await?;
-            let Resource { id, attributes } = reply.json::<Document<_>>()?.data;
+            let Resource { id, attributes } = self.incident(incident_id).await?;
             let times = ["customer_impact_start", "detected", "created"];
             let created_at = times.iter().filter_map(|name| attributes[name].as_str()?.parse().ok()).min();
             let fields = attributes["fields"].as_object().into_iter().flatten();
@@ -183,6 +198,10 @@ impl Tracker for Datadog {
 }
 
 impl Datadog {
+    async fn incident(&self, id: &str) -> Result<Resource, Failure> {
+        Ok(self.api.get(&["api", "v2", "incidents", id]).send().await?.json::<Document<_>>()?.data)
+    }
+
     async fn write_on_timeline(&self, incident: &str, payload: &Payload, look_first: bool) -> Sent {
         let path = &["api", "v2", "incidents", incident, "timeline"];
         let page = |offset: Option<String>| async move {

@@ -63,6 +63,8 @@ struct Outcome {
     status: u16,
     #[serde(default)]
     error: Value,
+    /// `used` if a data stream set the document aside, which it reports as a success.
+    failure_store: Option<String>,
 }
 
 impl Adapter for Cluster {
@@ -82,7 +84,11 @@ impl Adapter for Cluster {
             let action = json!({ "create": { "_index": self.index, "_id": parcel.key } });
             let lines = format!("{action}\n{}\n", parcel.payload);
             let reply = self.api.post(&["_bulk"]).body("application/x-ndjson", lines).send().await?;
-            let BulkReply { items: [Item { create: Outcome { status, error } }] } = reply.json()?;
+            let BulkReply { items: [Item { create: Outcome { status, error, failure_store } }] } = reply.json()?;
+            if failure_store.as_deref() == Some("used") {
+                let cause = format!("could not index the document, and put it in {}::failures", self.index);
+                return Err(self.api.fail(Reason::Rejected, &cause));
+            }
             let reason = match status {
                 200..=299 | 409 => return Ok(Some(parcel.key.to_owned())),
                 401 | 403 => Reason::Unauthorized,
@@ -98,13 +104,12 @@ impl Adapter for Cluster {
 
     fn check(&self) -> BoxFuture<'_, Checked> {
         Box::pin(async move {
+            let passed = Check::PassedExcept("adding a document, which needs `create_doc` and a mapping that fits");
             match self.api.get(&[]).send().await {
-                Ok(reply) if reply.json::<Value>()?["version"].is_object() => Ok(Check::Passed),
+                Ok(reply) if reply.json::<Value>()?["version"].is_object() => Ok(passed),
                 Ok(_) => Err(self.api.fail(Reason::BadReply, "did not give its version")),
                 // It knows who we are. Credentials that may only write cannot ask for more.
-                Err(failure) if failure.status == Some(403) && failure.has_code(&["security_exception"]) => {
-                    Ok(Check::Passed)
-                }
+                Err(failure) if failure.status == Some(403) && failure.has_code(&["security_exception"]) => Ok(passed),
                 Err(failure) => Err(failure),
             }
         })

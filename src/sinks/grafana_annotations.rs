@@ -8,7 +8,7 @@ use serde_json::json;
 use super::markup::entities;
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
-use crate::http::{Api, Auth, BaseUrl, Failure, Method, Secret};
+use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 
 /// It is shown in a tooltip.
 const MAX_NOTE_BYTES: usize = 2000;
@@ -74,6 +74,10 @@ impl Adapter for Grafana {
                 self.api.request(Method::PATCH, &["api", "annotations", &id]).json(parcel.payload).send().await?;
                 return Ok(Some(id));
             }
+            // Grafana takes a post for a dashboard that it does not have, and shows it to the whole organisation.
+            if let Some(uid) = parcel.payload["dashboardUID"].as_str() {
+                self.try_listing(Some(uid)).await?;
+            }
             let reply = self.api.post(&["api", "annotations"]).json(parcel.payload).send().await?;
             Ok(Some(reply.json::<Annotation>()?.id.to_string()))
         })
@@ -81,13 +85,32 @@ impl Adapter for Grafana {
 
     fn check(&self) -> BoxFuture<'_, Checked> {
         Box::pin(async move {
-            self.api.get(&["api", "annotations"]).query("limit", 1).send().await?.json::<Vec<Annotation>>()?;
-            Ok(Check::Passed)
+            self.try_listing(self.dashboard_uid.as_deref()).await?;
+            Ok(Check::PassedExcept("adding an annotation, which needs `annotations:create` and `annotations:write`"))
         })
+    }
+
+    fn cure(&self, failure: &Failure) -> &'static str {
+        match failure.reason {
+            Reason::Rejected if self.dashboard_uid.is_some() => {
+                "Check that `dashboard_uid` is what follows /d/ in the address of one of this Grafana's dashboards."
+            }
+            reason => reason.cure(),
+        }
     }
 }
 
 impl Grafana {
+    /// Fails for a dashboard that does not exist, and needs no right to read dashboards.
+    async fn try_listing(&self, dashboard_uid: Option<&str>) -> Result<(), Failure> {
+        // Without the type it lists alerts' history too, which may have no ids.
+        let mut request = self.api.get(&["api", "annotations"]).query("type", "annotation").query("limit", 1);
+        if let Some(uid) = dashboard_uid {
+            request = request.query("dashboardUID", uid);
+        }
+        request.send().await?.json::<Vec<Annotation>>().map(drop)
+    }
+
     async fn find(&self, key: &str) -> Result<Option<Annotation>, Failure> {
         let request = self.api.get(&["api", "annotations"]).query("type", "annotation").query("tags", id_tag(key));
         Ok(request.send().await?.json::<Vec<Annotation>>()?.pop())

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::message::{NotePayload, is_marked};
 use super::paging::{self, Page};
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Incident, Message, Outlet, Parcel, Sent, Telling, Tracker};
+use super::{
+    Adapter, Check, Checked, Destination, Incident, Message, Outlet, Parcel, Sent, Telling, Tracker, Visibility,
+};
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
 // Grafana states neither limit.
@@ -78,7 +80,8 @@ impl Adapter for Irm {
     fn check(&self) -> BoxFuture<'_, Checked> {
         Box::pin(async move {
             let query = json!({ "query": { "limit": 1, "orderDirection": "DESC", "orderField": "createdTime" } });
-            self.call::<IgnoredAny>("IncidentsService.QueryIncidentPreviews", query).await.map(|_| Check::Passed)
+            self.call::<IgnoredAny>("IncidentsService.QueryIncidentPreviews", query).await?;
+            Ok(Check::PassedExcept("adding a note, which needs the Editor role"))
         })
     }
 
@@ -98,6 +101,13 @@ impl Adapter for Irm {
 impl Tracker for Irm {
     fn system(&self) -> &'static str {
         Incident::GRAFANA_IRM
+    }
+
+    fn visibility<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<Visibility, Failure>> {
+        Box::pin(async move {
+            let reply: Value = self.call("IncidentsService.GetIncident", json!({ "incidentID": incident_id })).await?;
+            Ok(Visibility::of(&reply["incident"]["incidentType"], "internal"))
+        })
     }
 }
 

@@ -44,6 +44,11 @@ pub trait Tracker: Send + Sync {
     /// The [`Incident::system`] of its incidents.
     fn system(&self) -> &'static str;
 
+    /// Who may see an incident. A system that has no private incidents need not be asked.
+    fn visibility<'a>(&'a self, _incident_id: &'a str) -> BoxFuture<'a, Result<Visibility, Failure>> {
+        Box::pin(async { Ok(Visibility::Public) })
+    }
+
     /// What it knows about an incident, if that is more than its webhooks say.
     fn details<'a>(&'a self, _incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
         Box::pin(async { Ok(None) })
@@ -52,6 +57,27 @@ pub trait Tracker: Send + Sync {
     /// Searches for the id of the open incident that has an alert with this key, if it can be searched.
     fn find<'a>(&'a self, _alert_key: &'a str) -> Option<Lookup<'a, String>> {
         None
+    }
+}
+
+/// Who may see an incident.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    /// The whole organisation.
+    Public,
+    Private,
+    /// The tracker's answer does not say.
+    Unstated,
+}
+
+impl Visibility {
+    /// Reads a tracker's field. Only its word for "public" counts as that, whatever others it may add.
+    pub(super) fn of(field: &Value, public: &str) -> Self {
+        match field.as_str() {
+            Some(word) if word == public => Self::Public,
+            Some(_) => Self::Private,
+            None => Self::Unstated,
+        }
     }
 }
 

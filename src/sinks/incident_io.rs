@@ -12,7 +12,7 @@ use super::message::ALERT_KEY_PREFIX;
 use super::routing::Audience;
 use super::{
     Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
-    Telling, Tracker, markup,
+    Telling, Tracker, Visibility, markup,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 
@@ -24,6 +24,8 @@ const REQUESTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(600).expect("it is not z
 
 /// One full page.
 const MAX_ALERTS: usize = 50;
+
+const NEEDED_ROLES: [&str; 2] = ["viewer", "incident_editor"];
 
 /// Items on the timelines of incident.io's incidents.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -94,7 +96,24 @@ impl Adapter for IncidentIo {
     }
 
     fn check(&self) -> BoxFuture<'_, Checked> {
-        Box::pin(async move { self.api.get(&["v1", "identity"]).send().await?.json::<Value>().map(|_| Check::Passed) })
+        #[derive(Deserialize)]
+        struct Shown {
+            identity: Identity,
+        }
+        #[derive(Deserialize)]
+        struct Identity {
+            roles: Vec<String>,
+            #[serde(default)]
+            team_roles: Vec<String>,
+        }
+        Box::pin(async move {
+            let Shown { identity } = self.api.get(&["v1", "identity"]).send().await?.json()?;
+            let roles = [identity.roles, identity.team_roles].concat();
+            match NEEDED_ROLES.into_iter().find(|needed| !roles.iter().any(|role| role == needed)) {
+                Some(role) => Err(self.api.fail(Reason::Unauthorized, &format!("says the key lacks the role {role}"))),
+                None => Ok(Check::PassedExcept("adding an item to a timeline")),
+            }
+        })
     }
 
     fn cure(&self, failure: &Failure) -> &'static str {
@@ -120,6 +139,13 @@ async fn write(request: Request<'_>, body: &Value) -> Result<Item, Failure> {
 impl Tracker for IncidentIo {
     fn system(&self) -> &'static str {
         Incident::INCIDENT_IO
+    }
+
+    fn visibility<'a>(&'a self, incident_id: &'a str) -> BoxFuture<'a, Result<Visibility, Failure>> {
+        Box::pin(async move {
+            let reply: Value = self.api.get(&["v2", "incidents", incident_id]).send().await?.json()?;
+            Ok(Visibility::of(&reply["incident"]["visibility"], "public"))
+        })
     }
 
     fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {

@@ -33,7 +33,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::incident::Lookup;
-pub use self::incident::{Alert, Incident, IncidentDetails, Tracker};
+pub use self::incident::{Alert, Incident, IncidentDetails, Tracker, Visibility};
 pub use self::message::{Message, Parcel, digest, is_our_own, quotes_us};
 use self::news::Telling;
 pub use self::news::{Bulletin, News};
@@ -139,6 +139,8 @@ type Sent = Result<Option<String>, Failure>;
 #[derive(Debug)]
 pub enum Check {
     Passed,
+    /// All that could be tried passed. It names what could not be.
+    PassedExcept(&'static str),
     /// It cannot be tried without posting something, and why.
     Untried(&'static str),
     Failed {

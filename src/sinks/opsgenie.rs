@@ -111,9 +111,12 @@ impl Adapter for Opsgenie {
     fn check(&self) -> BoxFuture<'_, Checked> {
         Box::pin(async move {
             if !self.can_be_read() {
-                return Ok(Check::Untried("JSM's integration API can only be written to"));
+                return Ok(Check::Untried(
+                    "JSM's integration API can only be written to, so it cannot find Alertmanager's or Grafana's alerts",
+                ));
             }
-            self.alerts(Method::GET, &[]).query("limit", 1).send().await?.json::<Value>().map(|_| Check::Passed)
+            self.alerts(Method::GET, &[]).query("limit", 1).send().await?.json::<Value>()?;
+            Ok(Check::PassedExcept("adding a note, which needs the right to update alerts"))
         })
     }
 
@@ -143,16 +146,7 @@ impl Tracker for Opsgenie {
     }
 
     fn find<'a>(&'a self, alert_key: &'a str) -> Option<Lookup<'a, String>> {
-        let by_alias = async move {
-            let alert: Value =
-                match self.alerts(Method::GET, &[alert_key]).query("identifierType", "alias").send().await {
-                    Err(failure) if failure.status == Some(404) => return Ok(None),
-                    reply => reply?.json()?,
-                };
-            // The alias comes back with every recurrence, so a closed alert is an earlier one.
-            Ok(alert["data"]["id"].as_str().filter(|_| alert["data"]["status"] != "closed").map(str::to_owned))
-        };
-        (self.product == Product::Opsgenie).then(|| Box::pin(by_alias) as Lookup<'a, String>)
+        Some(Box::pin(self.open_alert(alert_key)))
     }
 }
 
@@ -164,6 +158,24 @@ impl Opsgenie {
     fn alerts(&self, method: Method, path: &[&str]) -> Request<'_> {
         let version = if self.product == Product::JsmRest { "v1" } else { "v2" };
         self.api.request(method, &[&[version, "alerts"], path].concat())
+    }
+
+    async fn open_alert(&self, alias: &str) -> Result<Option<String>, Failure> {
+        let request = match self.product {
+            Product::Opsgenie => self.alerts(Method::GET, &[alias]).query("identifierType", "alias"),
+            Product::JsmRest => self.alerts(Method::GET, &["alias"]).query("alias", alias),
+            Product::JsmIntegration => {
+                let cause = "cannot find an alert by its alias through the integration API; set `url` to the REST API";
+                return Err(self.api.fail(Reason::BadRequest, cause));
+            }
+        };
+        let reply: Value = match request.send().await {
+            Err(failure) if failure.status == Some(404) => return Ok(None),
+            reply => reply?.json()?,
+        };
+        let alert = if self.product == Product::Opsgenie { &reply["data"] } else { &reply };
+        // The alias comes back with every recurrence, so a closed alert is an earlier one.
+        Ok(alert["id"].as_str().filter(|_| alert["status"] != "closed").map(str::to_owned))
     }
 
     /// A 202 only means that the note was queued. Its fate may not be known yet, and then we do not wait for it.

@@ -65,12 +65,13 @@ impl Destination for Settings {
             .header("accept", "application/vnd.pagerduty+json;version=2")
             .header("from", &self.from.0)
             .budget(outlet.budget(REQUESTS_PER_MINUTE));
-        Box::new(PagerDuty { api })
+        Box::new(PagerDuty { api, from: self.from.0.clone() })
     }
 }
 
 struct PagerDuty {
     api: Api,
+    from: String,
 }
 
 #[derive(Deserialize)]
@@ -103,7 +104,17 @@ impl Adapter for PagerDuty {
     }
 
     fn check(&self) -> BoxFuture<'_, Checked> {
-        Box::pin(async move { self.first_incident(&[]).await.map(|_| Check::Passed) })
+        Box::pin(async move {
+            self.first_incident(&[]).await?;
+            match self.has_user(&self.from).await {
+                Ok(true) => Ok(Check::PassedExcept("adding a note, which a read-only key cannot")),
+                Ok(false) => Err(self.api.fail(Reason::Rejected, &format!("has no user {}", self.from))),
+                Err(failure) if failure.status == Some(403) => {
+                    Ok(Check::PassedExcept("adding a note, which a read-only key cannot; and whether `from` is a user"))
+                }
+                Err(failure) => Err(failure),
+            }
+        })
     }
 
     fn cure(&self, failure: &Failure) -> &'static str {
@@ -166,6 +177,20 @@ impl PagerDuty {
         let request = filter.iter().fold(request, |request, (name, value)| request.query(name, value));
         let Listed { incidents } = request.send().await?.json()?;
         Ok(incidents.into_iter().next().map(|incident| incident.id))
+    }
+
+    async fn has_user(&self, email: &str) -> Result<bool, Failure> {
+        #[derive(Deserialize)]
+        struct Listed {
+            users: Vec<User>,
+        }
+        #[derive(Deserialize)]
+        struct User {
+            email: String,
+        }
+        let Listed { users } =
+            self.api.get(&["users"]).query("query", email).query("limit", 100).send().await?.json()?;
+        Ok(users.iter().any(|user| user.email.eq_ignore_ascii_case(email)))
     }
 
     async fn find_note(&self, incident: &str, key: &str) -> Result<Option<Note>, Failure> {

@@ -92,9 +92,10 @@ impl Adapter for Collector {
     /// Only this route checks the token, which it does before it finds that the request holds no event.
     fn check(&self) -> BoxFuture<'_, Checked> {
         Box::pin(async move {
+            let passed = Check::PassedExcept("adding an event, and whether the token may use the index");
             match self.api.post(&PATH).body("application/json", "").send().await {
-                Err(failure) if failure.has_code(&[NO_DATA]) => Ok(Check::Passed),
-                outcome => outcome?.json::<Receipt>().map(|_| Check::Passed),
+                Err(failure) if failure.has_code(&[NO_DATA]) => Ok(passed),
+                outcome => outcome?.json::<Receipt>().map(|_| passed),
             }
         })
     }

@@ -101,6 +101,13 @@ impl Store {
 }
 
 impl Step<'_> {
+    /// Takes all that the incident's sender said of it out of the list and the pages.
+    pub async fn erase_trigger(&mut self) -> Result<()> {
+        let erase = sqlx::query("UPDATE investigations SET trigger_json = 'null', title = NULL WHERE id = $1");
+        erase.bind(&self.investigation).execute(&mut *self.transaction).await?;
+        Ok(())
+    }
+
     pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
         let tags: BTreeSet<String> =
             report.active_findings().flat_map(tags_of).chain([report.verdict.to_string()]).collect();

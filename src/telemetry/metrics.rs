@@ -53,6 +53,7 @@ label_values! {
         NoSource = "no_source",
         OwnPage = "own_page",
         Test = "test",
+        Private = "private",
     }
 }
 

@@ -17,6 +17,9 @@ use crate::sinks::{self, Incident, digest};
 pub struct Datadog {
     /// Tokens, of which the webhook's custom headers send one.
     secrets: Keys<Secret>,
+    /// Says that it is never sent a private incident. Without it, an incident needs a `datadog` sink to ask.
+    #[serde(default)]
+    assume_public: bool,
 }
 
 /// A variable that does not apply may be empty, `null`, or left as it was written.
@@ -66,7 +69,7 @@ impl Sender for Datadog {
         }
         match body.kind.as_deref() {
             Some("monitor") => body.monitor_alert(),
-            Some("incident") => body.incident(),
+            Some("incident") => body.incident(self.assume_public),
             _ => Err("`kind` must be \"monitor\" or \"incident\": Datadog's default payload says too little; \
                       paste a template from racemark's docs/vendors/datadog.md"
                 .into()),
@@ -86,14 +89,16 @@ impl Body {
         Ok(self.into_occurrence(Incident::new("datadog_monitor", id)).into())
     }
 
-    fn incident(mut self) -> Result<Event, String> {
+    fn incident(mut self, is_assumed_public: bool) -> Result<Event, String> {
         let status = self.status.take().unwrap_or_default().to_ascii_lowercase();
         if matches!(status.as_str(), "resolved" | "completed") {
             return Ok(Event::Ignored("the incident is resolved"));
         }
         let id = self.incident_uuid.take().unwrap_or_default();
         check_id("incident_uuid", &id)?;
-        Ok(self.into_occurrence(Incident::new(Incident::DATADOG, id)).into())
+        let mut occurrence = self.into_occurrence(Incident::new(Incident::DATADOG, id));
+        occurrence.trigger.is_assumed_public = is_assumed_public;
+        Ok(occurrence.into())
     }
 
     fn into_occurrence(self, incident: Incident) -> Occurrence {

@@ -38,6 +38,7 @@ struct IrmIncident {
     summary: Option<String>,
     status: Option<String>,
     is_drill: Option<bool>,
+    incident_type: Option<String>,
     labels: Option<Vec<Label>>,
     #[serde(default, deserialize_with = "loose::time")]
     created_time: Option<DateTime<Utc>>,
@@ -76,6 +77,9 @@ impl Sender for GrafanaIrm {
         };
         if incident.is_drill == Some(true) || incident.status.as_deref() == Some("resolved") {
             return Ok(Event::Ignored("the incident is a drill, or is resolved"));
+        }
+        if incident.incident_type.as_deref() == Some("private") {
+            return Ok(Event::Ignored("the incident is private"));
         }
         check_id("incident.incidentID", &incident.id)?;
 

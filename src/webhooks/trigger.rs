@@ -28,6 +28,9 @@ pub struct Trigger {
     /// The key under which the sender may also have reported it to a tracker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alert_key: Option<String>,
+    /// The configuration vouches that the incident is not private, in case no sink can ask.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_assumed_public: bool,
     pub title: Option<String>,
     /// When the sender raised it, which may be long before we heard.
     pub raised_at: Option<DateTime<Utc>>,
@@ -61,6 +64,7 @@ impl Trigger {
             incident,
             incident_by_sink: BTreeMap::new(),
             alert_key: None,
+            is_assumed_public: false,
             title,
             raised_at,
             from: None,

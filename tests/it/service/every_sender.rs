@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, text};
+use super::doubles::opsgenie::{Opsgenie, Product};
 use super::doubles::pagerduty::alert;
 use super::senders::{RAISED_AT, STANDARD_SECRET, Webhook, hmac};
+use crate::outbound::doubles::Double;
 
 const SECRET: &str = "racemark-test-secret";
 const GROUP_KEY: &str = r#"{}:{alertname="Oversold"}"#;
@@ -51,9 +53,15 @@ fn senders() -> Vec<Sender> {
             "grafana_irm",
             json!({ "event": "grafana.incident.created", "incident": {
                 "incidentID": "7", "title": "Oversold", "status": "active", "isDrill": false, "createdTime": RAISED_AT,
+                "incidentType": "internal",
                 "labels": [{ "key": "service", "label": "ops-agent" }],
             }}),
-            &[("/incident/isDrill", json!(true)), ("/incident/status", json!("resolved")), ("/incident", Value::Null)],
+            &[
+                ("/incident/isDrill", json!(true)),
+                ("/incident/status", json!("resolved")),
+                ("/incident/incidentType", json!("private")),
+                ("/incident", Value::Null),
+            ],
         ),
         sender(
             "datadog",
@@ -136,7 +144,7 @@ async fn start(world: World, kind: &str, more_keys: &str) -> TestApp {
 #[tokio::test]
 async fn an_incident_is_investigated_once_however_often_it_is_sent() {
     for Sender { kind, body, .. } in senders() {
-        let app = start(World::new().await, kind, "").await;
+        let app = start(World::new().await, kind, if kind == "datadog" { ", assume_public = true" } else { "" }).await;
         let first = app.investigate(&signed(kind, &body, app.now())).await;
         assert_has(text(&first["report"]["explanation"]), HEADLINE);
         assert_eq!(app.fire(&signed(kind, format!("{body:#}"), app.now())).await, first["id"], "{kind}");
@@ -206,6 +214,26 @@ async fn an_alert_finds_its_pagerduty_incident_by_dedup_key_even_if_that_opens_l
         app.investigate_incident().await;
         assert_eq!((app.notes_on(INCIDENT).len(), app.siem().len()), (1, 1));
     }
+}
+
+#[tokio::test]
+async fn an_alert_finds_its_open_alert_in_opsgenie_and_jsm_by_alias_or_says_that_it_cannot() {
+    let investigate = async |product, is_closed| {
+        let alias = hex::encode(Sha256::digest(GROUP_KEY));
+        let genie = Double::start(Opsgenie { alias, is_closed, ..Opsgenie::new(product) }).await;
+        let world = World::new().await;
+        let webhook = format!("webhooks.subject = {{ type = 'alertmanager', secrets = ['{SECRET}'] }}\n");
+        let config = webhook + &world.usual_config().replace(&world.pagerduty.settings(), &genie.settings());
+        let app = world.start_with_only(&config).await;
+        let investigation = app.investigate(&signed("alertmanager", alert_group(), app.now())).await;
+        let notes = genie.vendor().timeline.ours.clone();
+        (notes, investigation["report"]["coverage"]["gaps"].to_string())
+    };
+    for product in [Product::Opsgenie, Product::JsmRest] {
+        assert_has(&investigate(product, false).await.0.concat(), HEADLINE);
+        assert_eq!(investigate(product, true).await.0, [""; 0]);
+    }
+    assert_has(&investigate(Product::JsmIntegration, false).await.1, "set `url` to the REST API");
 }
 
 #[tokio::test]

@@ -11,6 +11,8 @@ use crate::outbound::doubles::phoenix::Phoenix;
 use crate::outbound::doubles::recorded::{MANIFEST, SKU42_DATADOG, SKU42_GENAI, SKU42_OPENINFERENCE, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double, TOKEN, Vendor};
+use crate::service::doubles::grafana::{DASHBOARD, Grafana};
+use crate::service::doubles::incident_io::IncidentIo;
 use crate::service::doubles::pagerduty::PagerDuty;
 
 const SERVICE: &str = "[services.Checkout]\nnames = ['ops-agent']\n";
@@ -64,7 +66,8 @@ async fn a_sound_set_up_passes_and_nothing_is_posted_or_created() {
     assert_says(&run, "ok", r#""ops-agent": 4 tool calls in 2 recent traces, 4 with arguments"#, "");
     assert_says(&run, "ok", "test-model explained a made-up race", "");
     assert_says(&run, "skip", "https://racemark.example.com/webhooks/pd", "");
-    assert!(run.stdout.ends_with("Nothing failed: 6 passed, 0 warnings, 1 not tried.\n"), "{}", run.stdout);
+    assert_says(&run, "skip", "not tried: adding a note", "");
+    assert!(run.stdout.ends_with("Nothing failed: 6 passed, 0 warnings, 2 not tried.\n"), "{}", run.stdout);
     assert!(pagerduty.requests().iter().all(|request| request.method == "GET") && proxy.requests().is_empty());
     assert_eq!(folder.files().len(), 2);
 }
@@ -160,4 +163,24 @@ fn faults_in_files() {
 
     let run = doctor("lisen = ':80'");
     assert!(run.code == 2 && run.stderr.contains("unknown key `lisen`"), "{}", run.stderr);
+}
+
+#[tokio::test]
+async fn a_key_that_reads_is_not_enough() {
+    use crate::service::doubles::datadog::Datadog;
+
+    let sink = |settings: String| doctor(&format!("[sinks.notes]\n{settings}"));
+    let incident_io = Double::start(IncidentIo { is_read_only: true, ..IncidentIo::default() }).await;
+    assert_says(&sink(incident_io.settings()), "FAIL", "lacks the role incident_editor", "edit incidents");
+
+    let datadog = Double::start(Datadog { cannot_read_incidents: true, ..Datadog::default() }).await;
+    assert_says(&sink(datadog.settings()), "FAIL", "answered 403", "`incident_read`");
+
+    let pagerduty = Double::start(PagerDuty::default()).await;
+    assert_says(&sink(pagerduty.settings().replace("bot@", "ot@")), "FAIL", "has no user ot@", "`from`");
+
+    let grafana = Double::start(Grafana::default()).await;
+    let on_dashboard = |uid| sink(format!("{}dashboard_uid = '{uid}'", grafana.settings()));
+    assert_says(&on_dashboard("deleted"), "FAIL", "Invalid dashboard UID", "`dashboard_uid`");
+    assert_says(&on_dashboard(DASHBOARD), "ok", "accepts the credentials", "not tried: adding an annotation");
 }

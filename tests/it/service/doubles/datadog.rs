@@ -21,12 +21,18 @@ pub struct Datadog {
     pub calls_text_message: bool,
     /// Added to the incident's attributes.
     pub attributes: serde_json::Map<String, Value>,
+    /// The application key lacks `incident_read`.
+    pub cannot_read_incidents: bool,
     pub timeline: Timeline,
     pub attachments: Vec<Value>,
     pub events: Vec<Value>,
 }
 
 impl Datadog {
+    pub fn with_visibility(visibility: Value) -> Self {
+        Self { attributes: [("visibility".to_owned(), visibility)].into_iter().collect(), ..Self::default() }
+    }
+
     pub fn without_timeline(status: u16) -> Self {
         Self { timeline_refusal: Some(status), ..Self::default() }
     }
@@ -45,6 +51,8 @@ impl Vendor for Datadog {
             ("POST", ["api", "v1", "events"]) => self.add_event(json_body(request)),
             _ if !has_application_key => error(403, "Forbidden"),
             ("GET", ["api", "v1", "events"]) => self.list_events(request),
+            (_, ["api", "v2", "incidents", ..]) if self.cannot_read_incidents => error(403, "Forbidden"),
+            ("GET", ["api", "v2", "incidents"]) => Answer::json(200, json!({ "data": [] })),
             (_, ["api", "v2", "incidents", INCIDENT, rest @ ..]) => self.incident(request, rest),
             _ => error(404, "Not found"),
         }
@@ -72,6 +80,7 @@ impl Datadog {
         match (request.method.as_str(), path, self.timeline_refusal) {
             ("GET", [], _) => {
                 let mut attributes = self.attributes.clone();
+                attributes.entry("visibility").or_insert("organization".into());
                 attributes.extend([("title".into(), "Oversold".into()), ("created".into(), RAISED_AT.into())]);
                 Answer::json(200, json!({ "data": { "id": INCIDENT, "type": "incidents", "attributes": attributes } }))
             }

@@ -10,7 +10,9 @@ use crate::outbound::doubles::{Answer, TOKEN, Vendor, header};
 
 #[derive(Default)]
 pub struct Elasticsearch {
-    documents: BTreeMap<String, Value>,
+    /// Its mapping fits none of our documents, and it has a failure store.
+    pub sets_documents_aside: bool,
+    pub documents: BTreeMap<String, Value>,
 }
 
 impl Vendor for Elasticsearch {
@@ -49,6 +51,8 @@ impl Elasticsearch {
         let id = string(&action["_id"]);
         if action["_index"] != "racemark-findings" {
             error(404, "index_not_found_exception", "no such index")
+        } else if self.sets_documents_aside {
+            json!({ "_id": "lEu8jZYB", "status": 201, "result": "created", "failure_store": "used" })
         } else if !document["@timestamp"].is_string() {
             error(400, "document_parsing_exception", "data stream timestamp field [@timestamp] is missing")
         } else if self.documents.contains_key(id) {

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use wiremock::Request;
 
 use super::{Inbox, json_body, path, reply_or_lose, string};
-use crate::outbound::doubles::{Answer, TOKEN, Vendor, header};
+use crate::outbound::doubles::{Answer, TOKEN, Vendor, header, parameter};
+
+pub const DASHBOARD: &str = "inventory";
 
 #[derive(Default)]
 pub struct Grafana {
@@ -36,7 +38,7 @@ impl Grafana {
             return (401, json!({ "message": "Invalid API key" }));
         }
         let id = match (request.method.as_str(), path) {
-            ("GET", ["api", "annotations"]) => return (200, self.tagged(request)),
+            ("GET", ["api", "annotations"]) => return self.list(request),
             ("POST", ["api", "annotations"]) => self.annotations.len() + 1,
             ("PATCH", ["api", "annotations", id]) => id.parse().unwrap(),
             _ => return (404, json!({ "message": "Not found" })),
@@ -51,12 +53,18 @@ impl Grafana {
         (200, json!({ "message": "Annotation saved", "id": id }))
     }
 
-    fn tagged(&self, request: &Request) -> Value {
+    fn list(&self, request: &Request) -> (u16, Value) {
+        if parameter(request, "dashboardUID").is_some_and(|uid| uid != DASHBOARD) {
+            return (400, json!({ "message": "Invalid dashboard UID in annotation request" }));
+        }
         let wanted: Vec<_> =
             request.url.query_pairs().filter(|(name, _)| name == "tags").map(|(_, tag)| json!(tag)).collect();
         let has_all =
             |annotation: &&Value| wanted.iter().all(|tag| annotation["tags"].as_array().unwrap().contains(tag));
-        self.annotations.iter().filter(has_all).cloned().collect()
+        // Alerts' history is listed too, and has no ids where it is kept in Loki.
+        let history = json!({ "alertId": 4, "newState": "Alerting", "prevState": "Normal", "tags": [] });
+        let history = Some(history).filter(|_| parameter(request, "type").as_deref() != Some("annotation"));
+        (200, history.iter().chain(&self.annotations).filter(has_all).cloned().collect())
     }
 }
 
@@ -70,5 +78,9 @@ fn as_stored(mut annotation: Value, id: usize) -> Option<Value> {
         && tags.iter().flatten().all(|part| part.chars().count() <= 100);
     annotation["tags"] = tags.iter().map(|parts| parts.join(":")).collect();
     annotation["id"] = id.into();
+    // One for an unknown dashboard becomes the whole organisation's.
+    if annotation["dashboardUID"] != DASHBOARD {
+        annotation.as_object_mut()?.remove("dashboardUID");
+    }
     is_valid.then_some(annotation)
 }

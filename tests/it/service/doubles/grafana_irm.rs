@@ -10,7 +10,8 @@ use crate::service::app::INCIDENT;
 
 #[derive(Default)]
 pub struct GrafanaIrm {
-    timeline: Timeline,
+    pub is_private: bool,
+    pub timeline: Timeline,
 }
 
 impl Vendor for GrafanaIrm {
@@ -57,6 +58,10 @@ impl GrafanaIrm {
                 Some(json!({ "activityItems": items, "query": query, "cursor": cursor }))
             }
             _ if request["incidentID"] != INCIDENT => None,
+            "IncidentsService.GetIncident" => {
+                let kind = if self.is_private { "private" } else { "internal" };
+                Some(json!({ "incident": { "incidentID": INCIDENT, "incidentType": kind } }))
+            }
             "ActivityService.AddActivity" if request["activityKind"] == "userNote" => {
                 Some(json!({ "activityItem": item((self.timeline.add(body?), body?.into())) }))
             }

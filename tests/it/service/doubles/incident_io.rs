@@ -11,6 +11,9 @@ use crate::service::senders::RAISED_AT;
 
 #[derive(Default)]
 pub struct IncidentIo {
+    pub is_private: bool,
+    /// The key has the role `viewer` alone.
+    pub is_read_only: bool,
     /// The description of the incident's one alert, if it has one.
     pub alert: Option<String>,
     /// Each with its idempotency key. An item's id is its place in the list.
@@ -27,7 +30,9 @@ impl Vendor for IncidentIo {
             return error(401, "authentication_error", "Access token not found");
         }
         let answer = match (request.method.as_str(), path(request).as_slice()) {
-            ("GET", ["v1", "identity"]) => Some(Answer::json(200, json!({ "identity": { "name": "racemark" } }))),
+            ("GET", ["v1", "identity"]) => Some(self.identity()),
+            ("GET", ["v2", "incidents", INCIDENT]) => Some(self.incident()),
+            ("POST" | "PATCH", _) if self.is_read_only => return error(403, "forbidden", "Missing a required scope"),
             ("GET", ["v2", "incident_alerts"]) => self.list_alerts(request),
             ("POST", ["v2", "incident_timeline_items"]) => self.add(&json_body(request)),
             ("PATCH", ["v2", "incident_timeline_items", id]) => self.edit(id, &json_body(request)),
@@ -45,6 +50,25 @@ impl Inbox for IncidentIo {
 }
 
 impl IncidentIo {
+    fn identity(&self) -> Answer {
+        let roles = if self.is_read_only { json!(["viewer"]) } else { json!(["viewer", "incident_editor"]) };
+        Answer::json(200, json!({ "identity": { "name": "racemark", "roles": roles } }))
+    }
+
+    fn incident(&self) -> Answer {
+        let status = json!({
+            "id": "S1", "name": "Triage", "description": "", "rank": 1, "category": "triage",
+            "created_at": RAISED_AT, "updated_at": RAISED_AT,
+        });
+        let incident = json!({
+            "id": INCIDENT, "reference": "INC-312", "name": "Oversold", "mode": "standard", "incident_status": status,
+            "visibility": if self.is_private { "private" } else { "public" },
+            "creator": {}, "incident_role_assignments": [], "custom_field_entries": [],
+            "slack_team_id": "T1", "slack_channel_id": "C1", "created_at": RAISED_AT, "updated_at": RAISED_AT,
+        });
+        Answer::json(200, json!({ "incident": incident }))
+    }
+
     fn list_alerts(&self, request: &Request) -> Option<Answer> {
         let page_size = parameter(request, "page_size")?.parse::<u8>().ok().filter(|size| (1..=50).contains(size))?;
         let alerts = self.alert.iter().map(|description| {

@@ -51,6 +51,7 @@ impl Vendor for Opsgenie {
         let path = path(request);
         let Some(["alerts", path @ ..]) = path.strip_prefix(self.base()) else { return error(404, "No handler found") };
         let is_by_alias = parameter(request, "identifierType").as_deref() == Some("alias");
+        let alert = json!({ "id": INCIDENT, "status": if self.is_closed { "closed" } else { "open" } });
         match (request.method.as_str(), path) {
             ("POST", [alert, "notes"]) => self.add_note(alert, &json_body(request)),
             ("GET", ["requests", id]) => {
@@ -60,9 +61,12 @@ impl Vendor for Opsgenie {
             _ if self.product == Product::JsmIntegration => error(404, "No handler found"),
             ("GET", []) => Answer::json(200, json!({ self.list_name(): [] })),
             ("GET", [INCIDENT, "notes"]) => self.list_notes(request),
-            ("GET", [alias]) if is_by_alias && *alias == self.alias => {
-                let status = if self.is_closed { "closed" } else { "open" };
-                Answer::json(200, json!({ "data": { "id": INCIDENT, "status": status } }))
+            ("GET", ["alias"]) if self.product == Product::JsmRest => match parameter(request, "alias") {
+                Some(alias) if alias == self.alias => Answer::json(200, alert),
+                _ => error(404, "Alert does not exist"),
+            },
+            ("GET", [alias]) if self.product == Product::Opsgenie && is_by_alias && *alias == self.alias => {
+                Answer::json(200, json!({ "data": alert }))
             }
             _ => error(404, "Alert does not exist"),
         }

@@ -94,6 +94,10 @@ impl PagerDuty {
             return error(400, 2001, "Unsupported API version");
         }
         match path {
+            ["users"] => {
+                let is_found = USER.contains(&parameter(request, "query").unwrap_or_default());
+                (200, json!({ "users": Vec::from_iter(is_found.then(|| json!({ "id": "PUSER1", "email": USER }))) }))
+            }
             ["incidents"] => (200, self.list(parameter(request, "incident_key"))),
             ["incidents", id, rest @ ..] if self.incidents.contains_key(*id) => {
                 self.incidents.get_mut(*id).unwrap().answer(id, request, rest)

@@ -2,6 +2,7 @@
 
 mod content;
 mod faults;
+mod private_incidents;
 mod rig;
 mod vendors;
 

@@ -7,6 +7,8 @@ use crate::outbound::contract::Contract;
 use crate::outbound::doubles::{Answer, Double};
 use crate::service::app::{HEADLINE, INCIDENT, STORY, TestApp, assert_has, delivery, text};
 use crate::service::doubles::datadog::Datadog;
+use crate::service::doubles::elasticsearch::Elasticsearch;
+use crate::service::doubles::grafana::{DASHBOARD, Grafana};
 use crate::service::doubles::incident_io::IncidentIo;
 use crate::service::doubles::opsgenie::Opsgenie;
 
@@ -56,6 +58,25 @@ async fn a_note_that_opsgenie_queues_and_then_drops_has_failed() {
 }
 
 #[tokio::test]
+async fn a_document_in_the_failure_store_was_not_delivered() {
+    let rig = Rig::start(Box::new(Elasticsearch { sets_documents_aside: true, ..Elasticsearch::default() }), "").await;
+    let delivery = rig.deliver().await;
+    assert_eq!(delivery["state"], "failed");
+    assert_has(text(&delivery["reason"]), "racemark-findings::failures");
+}
+
+#[tokio::test]
+async fn an_annotation_goes_on_its_dashboard_or_nowhere() {
+    let rig = Rig::start(Box::new(Grafana::default()), &format!("dashboard_uid = '{DASHBOARD}'")).await;
+    rig.deliver().await;
+    assert_has(&rig.message(), HEADLINE);
+
+    let rig = Rig::start(Box::new(Grafana::default()), "dashboard_uid = 'deleted'").await;
+    assert_has(text(&rig.deliver().await["reason"]), "Check that `dashboard_uid`");
+    assert_eq!(rig.messages(), [""; 0]);
+}
+
+#[tokio::test]
 #[ignore = "needs the vendors' schemas: run by .ci/run"]
 async fn incident_io_contract() {
     let rig = Rig::start(Box::new(IncidentIo { alert: Some("Oversold".into()), ..IncidentIo::default() }), "").await;
@@ -81,7 +102,7 @@ async fn datadog_contract() {
 
     let (contract, mut exchanges) = (Contract::load("datadog-incidents.json"), rig.sink.exchanges());
     exchanges.retain(|(request, _)| [INCIDENT, "attachments"].iter().any(|end| request.url.path().ends_with(end)));
-    assert_eq!(exchanges.len(), 3);
+    assert_eq!(exchanges.len(), 6);
     for (request, answer) in exchanges {
         contract.assert_exchange(&request, answer.status, &answer.body);
     }
