@@ -44,7 +44,7 @@ impl fmt::Display for Grade {
     }
 }
 
-/// A model writes the fields down to `frequency`. The rest are ours.
+/// In a model's own clusters, it writes the fields down to `frequency`. The rest are ours.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Cluster {
     pub(crate) pattern_cluster_id: String,
@@ -98,11 +98,25 @@ impl Cluster {
         self.frequency = self.related_trace_ids.len();
     }
 
-    /// Finds the causes in a model's cluster.
-    pub(crate) fn illustrate(&mut self, sessions: &[Flagged]) {
+    /// Raises a model's cluster to the rules' grade for its sessions, out of `reviewed` in all.
+    pub(crate) fn raise_to_floor<'a>(&mut self, own: impl IntoIterator<Item = &'a Flagged>, reviewed: usize) {
+        let by_rule = by_kind(own, usize::MAX, reviewed).into_iter();
+        let Some(floor) = by_rule.max_by(|a, b| a.severity_score.total_cmp(&b.severity_score)) else { return };
+        if floor.severity > self.severity {
+            self.severity_justification =
+                format!("The rules raised it from {}. {}", self.severity, floor.severity_justification);
+            self.severity = floor.severity;
+        }
+        self.severity_score = self.severity_score.max(floor.severity_score);
+    }
+
+    /// Finds the causes in a model's cluster, and grades it once more now that it is whole.
+    pub(crate) fn complete(&mut self, sessions: &[Flagged], reviewed: usize) {
         self.related_trace_ids.sort();
         let own = sessions.iter().filter(|session| self.related_trace_ids.binary_search(&session.trace_id).is_ok());
-        self.causes = causes(&Vec::from_iter(own.map(|session| (session, &session.anomalies[0]))));
+        let own = Vec::from_iter(own);
+        self.causes = causes(&Vec::from_iter(own.iter().map(|session| (*session, &session.anomalies[0]))));
+        self.raise_to_floor(own, reviewed);
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::checks::Step;
 use super::sessions::sessions;
-use crate::manifest::{Manifest, Outcome};
+use crate::manifest::{Access, Effect, Manifest, Outcome};
 use crate::trace::text::one_line;
 use crate::trace::{History, Payload, Time};
 
@@ -28,7 +28,7 @@ pub(crate) struct Deed {
     pub(crate) tool: String,
     pub(crate) arguments: String,
     pub(crate) result: String,
-    /// What the session's next read of the same resource returned.
+    /// What the session's next read of the same resource returned. Of a batch or a listing, only that resource's value.
     pub(crate) read_back: String,
 }
 
@@ -45,8 +45,15 @@ pub(crate) fn deeds(history: &History, manifest: &Manifest, named: &[&String]) -
 fn deed(steps: &[Step]) -> Option<Deed> {
     let (write, later) = steps.split_first().filter(|(write, _)| write.op.mutates() && write.outcome == Outcome::Ok)?;
     let (call, said) = (write.call, write.call.plan.as_deref().filter(|_| !write.call.args.is_absent())?);
-    let mut accesses = later.iter().take(REACH).flat_map(|step| step.accesses);
-    let next = accesses.find(|access| write.accesses.iter().any(|own| own.resource.name == access.resource.name));
+    let is_written = |access: &Access| write.accesses.iter().any(|own| own.resource.name == access.resource.name);
+    let mut accesses = later.iter().take(REACH).flat_map(|step| step.accesses.iter().map(move |access| (step, access)));
+    let read_back = match accesses.find(|(_, access)| is_written(access)).filter(|(_, access)| access.saw_state()) {
+        Some((read, _)) if read.record().is_some() => shown(&read.call.result),
+        Some((_, Access { value: Some(value), effect: Effect::Read { .. }, .. })) => {
+            one_line(&value.to_string(), MAX_TEXT_CHARS)
+        }
+        _ => String::new(),
+    };
     Some(Deed {
         trace_id: call.trace_id.to_string(),
         tool_call_id: call.id.to_string(),
@@ -56,7 +63,7 @@ fn deed(steps: &[Step]) -> Option<Deed> {
         tool: call.tool.to_string(),
         arguments: shown(&call.args),
         result: shown(&call.result),
-        read_back: next.filter(|access| access.saw_state()).map(|read| shown(&read.call.result)).unwrap_or_default(),
+        read_back,
     })
 }
 

@@ -5,7 +5,9 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::checks::Step;
+use super::record::words_on_record;
 use crate::manifest::{Datum, Outcome};
+use crate::report::Detail;
 use crate::trace::Time;
 use crate::trace::text::one_line;
 
@@ -29,6 +31,23 @@ pub(crate) struct Event {
     /// How many calls away the nearest anomaly is.
     #[serde(skip)]
     pub(super) distance: usize,
+    /// Its call's place in the session.
+    #[serde(skip)]
+    place: usize,
+    #[serde(skip)]
+    disclosure: Disclosure,
+}
+
+/// How much of an event a model may be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Disclosure {
+    /// It is about another record than any anomaly.
+    Nothing,
+    /// It is an anomaly in a batch, which has other records too.
+    Metadata,
+    /// All but the agent's words, which may be about something else.
+    Values,
+    Whole,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -40,8 +59,32 @@ struct Change {
 }
 
 impl Event {
-    pub(super) fn without_values(self) -> Self {
-        Self { plan_step: "withheld".into(), tool_args: None, state_diff: Vec::new(), error: None, ..self }
+    /// Decides what a model may see of it. `anomalies` are places in `steps`.
+    pub(super) fn keep_to_records_of(&mut self, anomalies: &[usize], steps: &[Step]) {
+        let step = &steps[self.place];
+        let is_anomaly = self.distance == 0;
+        let is_on_record = anomalies.iter().filter_map(|place| steps[*place].record()).any(|it| step.is_about(it));
+        self.disclosure = if !is_anomaly && !is_on_record {
+            Disclosure::Nothing
+        } else if step.accesses.len() > 1 && step.record().is_none() {
+            Disclosure::Metadata
+        } else if step.call.plan.is_some() && words_on_record(steps, self.place).is_none() {
+            Disclosure::Values
+        } else {
+            Disclosure::Whole
+        };
+    }
+
+    pub(super) fn for_model(self, detail: Detail) -> Option<Self> {
+        let withheld = || "withheld".to_owned();
+        match (self.disclosure, detail) {
+            (Disclosure::Nothing, _) => None,
+            (Disclosure::Metadata, _) | (_, Detail::Metadata) => {
+                Some(Self { plan_step: withheld(), tool_args: None, state_diff: Vec::new(), error: None, ..self })
+            }
+            (Disclosure::Values, Detail::Full) => Some(Self { plan_step: withheld(), ..self }),
+            (Disclosure::Whole, Detail::Full) => Some(self),
+        }
     }
 }
 
@@ -67,9 +110,7 @@ pub(super) fn around(steps: &[Step], anomalies: &[usize], reach: usize) -> Vec<E
             Some(last) if is_repeat => {
                 (last.times, last.distance) = (last.times + 1, last.distance.min(distance(place)))
             }
-            _ if distance(place) <= reach => {
-                events.push(event(step, steps.get(place + 1), state_diff, distance(place)))
-            }
+            _ if distance(place) <= reach => events.push(event(steps, place, state_diff, distance(place))),
             _ => {}
         }
     }
@@ -80,7 +121,8 @@ fn is_same(a: &Step, b: &Step) -> bool {
     (&a.call.tool, &a.call.args, &a.call.result, a.outcome) == (&b.call.tool, &b.call.args, &b.call.result, b.outcome)
 }
 
-fn event(step: &Step, next: Option<&Step>, state_diff: Vec<Change>, distance: usize) -> Event {
+fn event(steps: &[Step], place: usize, state_diff: Vec<Change>, distance: usize) -> Event {
+    let (step, next) = (&steps[place], steps.get(place + 1));
     let call = step.call;
     let issued_with_it = next.filter(|next| next.call.turn() == call.turn()).map(|next| short(&next.call.tool));
     Event {
@@ -99,6 +141,8 @@ fn event(step: &Step, next: Option<&Step>, state_diff: Vec<Change>, distance: us
         error: step.error().as_deref().map(short),
         times: 1,
         distance,
+        place,
+        disclosure: Disclosure::Nothing,
     }
 }
 

@@ -55,15 +55,15 @@ pub(crate) struct Flagged {
 }
 
 impl Flagged {
-    /// What a model is shown: a few anomalies, and the events nearest to them.
+    /// What a model is shown: a few anomalies, and the nearest events on their records.
     pub(crate) fn abridged(&self, max_events: usize, detail: Detail) -> Self {
         let mut shown = self.clone();
         let mut seen = BTreeSet::new();
         shown.anomalies.retain(|it| seen.len() < MAX_SHOWN_ANOMALIES && seen.insert((it.kind, it.detail.clone())));
+        shown.events = shown.events.into_iter().filter_map(|event| event.for_model(detail)).collect();
         keep_nearest(&mut shown.events, max_events);
         if detail == Detail::Metadata {
             shown.anomalies.iter_mut().for_each(|anomaly| anomaly.detail.clear());
-            shown.events = shown.events.into_iter().map(Event::without_values).collect();
         }
         shown
     }
@@ -138,6 +138,7 @@ fn describe(steps: &[Step], mut anomalies: Vec<Anomaly>, dimension: Dimension) -
     let places = Vec::from_iter(BTreeSet::from_iter(anomalies.iter().map(|anomaly| anomaly.place)));
     let mut events = events::around(steps, &places, CALLS_AROUND);
     keep_nearest(&mut events, MAX_EVENTS);
+    events.iter_mut().for_each(|event| event.keep_to_records_of(&places, steps));
     let signature = hex::encode(&Sha256::digest(format!("{dimension:?} {likeness}"))[..4]);
     Some(Flagged { trace_id: call.trace_id.to_string(), signature, anomalies, events })
 }

@@ -56,11 +56,42 @@ pub struct Finding {
     /// Set if the manifest knows this finding, which keeps it off notes and pages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suppressed: Option<Suppressed>,
-    /// `detector`, or the name of the model that wrote the five descriptions.
+    /// Who wrote the five descriptions above: `detector`, or in a report of release 0.1.0 perhaps a model.
     pub explained_by: String,
+    /// What a model adds. It changes nothing above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_explanation: Option<ModelExplanation>,
+}
+
+/// A model's own account of a finding. Its ids, times and figures are checked; its judgement is not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ModelExplanation {
+    /// The model's name.
+    pub model: String,
+    /// The calls, one after another.
+    pub timeline_description: String,
+    /// What should have happened.
+    pub expected_behavior: String,
+    /// What did happen.
+    pub observed_behavior: String,
+    /// What may now be wrong.
+    pub impact_assessment: String,
+    /// How to stop it from happening again.
+    pub recommendation: String,
+}
+
+impl ModelExplanation {
+    /// What goes before its words wherever they are shown.
+    pub(crate) fn label(&self) -> String {
+        format!("Added by the model {}, not proven", crate::trace::text::one_line(&self.model, 60))
+    }
 }
 
 impl Finding {
+    /// Stands for the rules in `explained_by`.
+    pub(crate) const DETECTOR: &str = "detector";
+
     /// Such as `HIGH: lost update on inventory/SKU-42 (proven)`.
     pub fn title(&self) -> String {
         let resource = crate::trace::text::one_line(&self.affected_resource, 120);

@@ -103,7 +103,8 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
         safeguards: safeguards(best),
         serial_check: serial::check(best, &voice),
         suppressed: None,
-        explained_by: "detector".to_owned(),
+        explained_by: Finding::DETECTOR.to_owned(),
+        model_explanation: None,
     };
     // The rules do sums with numbers, and a sum would give a private one away.
     if best.steps.iter().any(|step| voice.hides_number_of(step.access)) {

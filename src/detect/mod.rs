@@ -17,8 +17,8 @@ mod valueless;
 mod voice;
 
 pub use self::finding::{
-    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
-    Severity, Suppressed,
+    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
+    SerialCheck, Severity, Suppressed,
 };
 pub(crate) use self::tally::{Fact, Facts, Write};
 pub(crate) use self::voice::{Mask, Unmasked, clock_time, count, duration};

@@ -1,7 +1,7 @@
 //! A finding told from its kind, tools, actors and times alone, for when its values may not be shown.
 
 use super::voice::clock_time;
-use super::{Evidence, Finding, InvolvedCall, Kind, Operation};
+use super::{Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation};
 use crate::trace::text::one_line;
 
 const MAX_NAME_CHARS: usize = 120;
@@ -21,6 +21,29 @@ impl Operation {
 impl Finding {
     /// Replaces all prose, a model's too, and drops the serial check. The witness and the resource's name stay.
     pub(crate) fn reword_without_values(&mut self) {
+        self.describe_from_kind();
+        self.summary.clone_from(&self.observed_behavior);
+        self.serial_check = None;
+        self.model_explanation = None;
+    }
+
+    /// Release 0.1.0 stored a model's descriptions in place of the rules'. They move to where they are labelled.
+    pub(crate) fn set_model_words_apart(&mut self) {
+        if self.explained_by == Self::DETECTOR {
+            return;
+        }
+        self.model_explanation = Some(ModelExplanation {
+            model: self.explained_by.clone(),
+            timeline_description: self.timeline_description.clone(),
+            expected_behavior: self.expected_behavior.clone(),
+            observed_behavior: self.observed_behavior.clone(),
+            impact_assessment: self.impact_assessment.clone(),
+            recommendation: self.recommendation.clone(),
+        });
+        self.describe_from_kind();
+    }
+
+    fn describe_from_kind(&mut self) {
         let Account { observed, expected, harm, fix } = Account::of(self.kind);
         let calls = &self.tool_calls_involved;
         let mutations = || calls.iter().filter(|call| call.operation != Operation::Read);
@@ -29,7 +52,6 @@ impl Finding {
         let culprits: Vec<String> = mutations().take(3).map(mention).collect();
 
         self.observed_behavior = format!("{observed}: {}.", culprits.join(", then "));
-        self.summary.clone_from(&self.observed_behavior);
         self.timeline_description = calls.iter().map(narrate).collect::<Vec<_>>().join(" ");
         self.expected_behavior = expected.to_owned();
         self.impact_assessment = match self.evidence {
@@ -37,8 +59,7 @@ impl Finding {
             Evidence::Possible => format!("{harm} The recorded calls do not show whether it happened."),
         };
         self.recommendation = fill(fix);
-        self.serial_check = None;
-        "detector".clone_into(&mut self.explained_by);
+        Self::DETECTOR.clone_into(&mut self.explained_by);
     }
 }
 

@@ -40,7 +40,7 @@ fn judge(name: &str, explanation: &Explanation) -> Check {
         Check::passed(SUBJECT, format!("{name} explained a made-up race in {} tokens", explanation.tokens()))
     } else if explanation.attempts.iter().any(|attempt| attempt.raw_answer.is_some()) {
         Check::warning(SUBJECT, format!("{name} answered, but not usably: {errors}"))
-            .cure("Choose a stronger model or another `output`. Until then notes go out in the detector's words.")
+            .cure("Choose a stronger model or another `output`. Until then notes go out without it.")
     } else {
         Check::failed(SUBJECT, errors).cure(
             "After a 401 or 403 check `token`, and that `url` is its region. After a 404 check `name`, since vendors \

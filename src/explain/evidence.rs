@@ -1,37 +1,40 @@
-//! What a model is shown: the most pressing findings and the calls around them, as far as its budget goes.
+//! What a model is shown: the most pressing findings and the calls that they cite, as far as its budget goes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::grounding::Grounds;
 use super::prompt::{tokens_in, without_tags};
+use crate::anomaly::{CitedCall, CitedCalls};
 use crate::manifest::Manifest;
 use crate::report::{Detail, Finding, InvolvedCall, RiskLevel};
 use crate::trace::text::one_line;
-use crate::trace::{History, Payload, ToolCall};
+use crate::trace::{History, Payload};
 
-/// How many calls of its session are shown on each side of a finding's call.
-const NEIGHBOURS: usize = 3;
 const MAX_TEXT_CHARS: usize = 600;
 
 /// All that there is to choose from.
 pub(super) struct Material<'a> {
     /// The most pressing first, and already at the level of `detail`.
     pub findings: Vec<&'a Finding>,
+    /// None at `metadata`, where the findings already say all that may be shown of their calls.
+    pub calls: CitedCalls,
+    pub incident_title: Option<&'a str>,
     pub risk_level: RiskLevel,
     pub detail: Detail,
     pub history: &'a History,
     pub manifest: &'a Manifest,
 }
 
-/// What was chosen, which is also all that an answer may refer to.
-pub(super) struct Evidence {
-    pub json: String,
-    pub finding_ids: Vec<String>,
+/// What an answer may say of one finding. A figure from another finding's record is no grounds.
+pub(super) struct Allowed {
     pub call_ids: BTreeSet<String>,
-    /// The names that a note shows with or without a model.
-    pub published: String,
+    pub grounds: Grounds,
 }
+
+/// By the id of each finding that was shown.
+pub(super) type Evidence = BTreeMap<String, Allowed>;
 
 /// The tokens that are left.
 pub(super) struct Room(pub u32);
@@ -44,54 +47,100 @@ impl Room {
     }
 }
 
-impl Evidence {
-    /// Fills `tokens` with findings, then their calls, then what describes them, then neighbouring calls.
-    ///
-    /// `None` if not even one finding fits.
-    pub fn select(material: &Material, tokens: u32) -> Option<Self> {
-        let Material { findings, risk_level, detail, history, manifest } = material;
+impl Material<'_> {
+    /// Fills `tokens` with findings, then their calls, then what describes them. `None` if not even one finding fits.
+    pub fn fit(&self, tokens: u32, instructions: &str) -> Option<(Value, Evidence)> {
         let mut room = Room(tokens);
-        let mut document = room.admit(json!({
-            "risk_level": risk_level,
-            "detail": detail,
-            "execution_model": manifest.execution_model.as_deref().map(short),
+        let mut context = room.admit(json!({
+            "incident_title": self.incident_title.map(short),
+            "risk_level": self.risk_level,
+            "detail": self.detail,
+            "execution_model": self.manifest.execution_model.as_deref().map(short),
             "tools": [], "resources": [], "findings": [], "calls": [],
         }))?;
 
-        let (findings, shown): (Vec<_>, Vec<_>) =
-            findings.iter().map_while(|&one| Some((one, room.admit(finding(one))?))).unzip();
+        let (findings, shown_findings): (Vec<_>, Vec<_>) =
+            self.findings.iter().map_while(|&one| Some((one, room.admit(finding(one))?))).unzip();
         if findings.is_empty() {
             return None;
         }
-        document["findings"] = shown.into();
 
         let cited: Vec<_> = findings.iter().flat_map(|finding| &finding.tool_calls_involved).collect();
-        let witnesses: BTreeSet<_> = cited.iter().filter_map(|cited| position(history, cited)).collect();
-        let mut calls: Vec<_> =
-            witnesses.iter().filter_map(|&at| Some((at, room.admit(call(&history.calls[at], *detail))?))).collect();
+        let keys: BTreeSet<_> = cited.iter().map(|cited| key(cited)).collect();
+        let calls: BTreeMap<_, _> =
+            keys.iter().filter_map(|key| Some((key, room.admit(call(self.calls.get(key)?)?)?))).collect();
 
         let tools: BTreeSet<_> = cited.iter().map(|cited| cited.tool_name.as_str()).collect();
         let resources: BTreeSet<_> = findings.iter().map(|finding| finding.affected_resource.as_str()).collect();
-        document["tools"] = tools.iter().filter_map(|name| room.admit(tool(material, name))).collect();
-        document["resources"] = resources.iter().filter_map(|name| room.admit(resource(manifest, name)?)).collect();
+        context["tools"] = tools.iter().filter_map(|name| room.admit(self.tool(name))).collect();
+        context["resources"] = resources.iter().filter_map(|name| room.admit(self.resource(name)?)).collect();
 
-        let around = neighbours(history, &witnesses).into_iter();
-        calls.extend(around.filter_map(|at| Some((at, room.admit(call(&history.calls[at], *detail))?))));
-        calls.sort_by_key(|(at, _)| *at);
-        let shown_ids = calls.iter().map(|(at, _)| history.calls[*at].id.to_string());
-        let call_ids = cited.iter().map(|cited| cited.tool_call_id.clone()).chain(shown_ids).collect();
-        document["calls"] = calls.into_iter().map(|(_, call)| call).collect();
+        let mut evidence = Evidence::new();
+        for (finding, shown) in findings.iter().zip(&shown_findings) {
+            let own_calls = finding.tool_calls_involved.iter().filter_map(|cited| calls.get(&key(cited)));
+            let own = json!({ "context": context, "finding": shown, "calls": Vec::from_iter(own_calls) });
+            evidence.insert(finding.finding_id.clone(), allowed(finding, &own, instructions));
+        }
 
-        Some(Self {
-            json: document.to_string(),
-            finding_ids: findings.iter().map(|finding| finding.finding_id.clone()).collect(),
-            call_ids,
-            published: Vec::from_iter(tools.into_iter().chain(resources)).join(" "),
+        let mut calls = Vec::from_iter(calls.into_values());
+        calls.sort_by_key(|call| call["timestamp"].to_string());
+        let mut document = context;
+        document["findings"] = shown_findings.into();
+        document["calls"] = calls.into();
+        Some((document, evidence))
+    }
+
+    fn tool(&self, name: &str) -> Value {
+        json!({
+            "name": name,
+            "description": self.history.definitions.get(name).map(|definition| short(&definition.description)),
+            "declared_operation": self.manifest.declared(name).map(|rule| rule.op()),
         })
+    }
+
+    fn resource(&self, name: &str) -> Option<Value> {
+        Some(json!({"name": name, "description": short(self.manifest.resource(name)?.description.as_ref()?)}))
     }
 }
 
+fn allowed(finding: &Finding, shown: &Value, instructions: &str) -> Allowed {
+    let calls = &finding.tool_calls_involved;
+    let names = calls.iter().map(|call| &call.tool_name).chain([&finding.affected_resource]);
+    let rules_words = [
+        &finding.summary,
+        &finding.timeline_description,
+        &finding.expected_behavior,
+        &finding.observed_behavior,
+        &finding.impact_assessment,
+        &finding.recommendation,
+    ];
+    Allowed {
+        call_ids: calls.iter().map(|call| call.tool_call_id.clone()).collect(),
+        grounds: Grounds::new(shown, instructions).with_names(names).without_echoes_of(rules_words),
+    }
+}
+
+fn key(cited: &InvolvedCall) -> (String, String) {
+    (cited.trace_id.clone(), cited.tool_call_id.clone())
+}
+
 pub(super) fn finding(finding: &Finding) -> Value {
+    // Not `arguments_summary`, which in a batch has other records.
+    let step = |call: &InvolvedCall| {
+        json!({
+            "tool_call_id": call.tool_call_id,
+            "trace_id": call.trace_id,
+            "tool_name": call.tool_name,
+            "timestamp": call.timestamp,
+            "end_timestamp": call.end_timestamp,
+            "session": call.session,
+            "actor": call.actor,
+            "operation": call.operation,
+            "action": call.action,
+            "at_fault": call.at_fault,
+            "remark": call.remark,
+        })
+    };
     json!({
         "finding_id": finding.finding_id,
         "kind": finding.kind,
@@ -101,7 +150,7 @@ pub(super) fn finding(finding: &Finding) -> Value {
         "affected_resource": finding.affected_resource,
         "tool_effects_were_guessed": finding.inferred,
         "summary": finding.summary,
-        "tool_calls_involved": finding.tool_calls_involved,
+        "tool_calls_involved": finding.tool_calls_involved.iter().map(step).collect::<Value>(),
         "further_mutations": finding.further_mutations,
         "safeguards": finding.safeguards,
         "serial_check": finding.serial_check,
@@ -109,34 +158,18 @@ pub(super) fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn call(call: &ToolCall, detail: Detail) -> Value {
-    let mut shown = json!({
-        "tool_call_id": call.id,
-        "session": call.session,
-        "tool_name": call.tool,
-        "timestamp": call.start.map(|time| time.to_rfc3339()),
-    });
-    match detail {
-        Detail::Full => {
-            shown["arguments"] = payload(&call.args);
-            shown["result"] = payload(&call.result);
-            shown["error"] = call.error.as_deref().map(short).into();
-        }
-        Detail::Metadata => shown["raised_an_error"] = call.error.is_some().into(),
-    }
-    shown
-}
-
-fn tool(material: &Material, name: &str) -> Value {
-    json!({
-        "name": name,
-        "description": material.history.definitions.get(name).map(|definition| short(&definition.description)),
-        "declared_operation": material.manifest.declared(name).map(|rule| rule.op()),
+fn call(CitedCall { is_about_one_record, words, call }: &CitedCall) -> Option<Value> {
+    is_about_one_record.then(|| {
+        json!({
+            "tool_call_id": call.id,
+            "tool_name": call.tool,
+            "timestamp": call.start.map(|time| time.to_rfc3339()),
+            "agent_said": words.as_deref().map(short),
+            "arguments": payload(&call.args),
+            "result": payload(&call.result),
+            "error": call.error.as_deref().map(short),
+        })
     })
-}
-
-fn resource(manifest: &Manifest, name: &str) -> Option<Value> {
-    Some(json!({"name": name, "description": short(manifest.resource(name)?.description.as_ref()?)}))
 }
 
 /// A value as it is, or the start of its text if it is long.
@@ -147,21 +180,4 @@ fn payload(payload: &Payload) -> Value {
 
 fn short(text: &str) -> String {
     one_line(text, MAX_TEXT_CHARS)
-}
-
-fn position(history: &History, cited: &InvolvedCall) -> Option<usize> {
-    history.calls.iter().position(|call| *call.id == cited.tool_call_id && *call.trace_id == cited.trace_id)
-}
-
-/// The calls just before and after each witness in its session, the nearest first.
-fn neighbours(history: &History, witnesses: &BTreeSet<usize>) -> Vec<usize> {
-    let mut ranked = Vec::new();
-    for &witness in witnesses {
-        let in_session = |at: &usize| history.calls[*at].session == history.calls[witness].session;
-        ranked.extend((0..witness).rev().filter(in_session).take(NEIGHBOURS).enumerate());
-        ranked.extend((witness + 1..history.calls.len()).filter(in_session).take(NEIGHBOURS).enumerate());
-    }
-    ranked.sort_unstable();
-    let mut seen = witnesses.clone();
-    ranked.into_iter().map(|(_, at)| at).filter(|at| seen.insert(*at)).collect()
 }

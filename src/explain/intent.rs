@@ -1,7 +1,7 @@
 //! Has a model compare what agents said with what they wrote. It must quote both, and the quotes are checked.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::evidence::Room;
 use super::grounding::Grounds;
@@ -65,7 +65,7 @@ impl Task for Comparison<'_> {
     type Shown = (usize, Grounds);
     type Answer = Vec<Claim>;
 
-    fn select(&self, tokens: u32) -> Option<(String, Self::Shown)> {
+    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Self::Shown)> {
         let mut room = Room(tokens);
         let mut document = room.admit(json!({ "writes": [] }))?;
         let numbered = |(deed, number): (&Deed, usize)| {
@@ -76,9 +76,8 @@ impl Task for Comparison<'_> {
         let writes: Vec<_> = self.0.iter().zip(1..).map_while(numbered).collect();
         let count = writes.len();
         document["writes"] = writes.into();
-        let json = document.to_string();
-        let grounds = Grounds::new(&json, "");
-        (count > 0).then_some((json, (count, grounds)))
+        let grounds = Grounds::new(&document, instructions);
+        (count > 0).then_some((document, (count, grounds)))
     }
 
     fn check(&self, text: &str, (count, grounds): &Self::Shown) -> Result<Vec<Claim>, Faults> {
@@ -95,8 +94,7 @@ impl Claim {
         let is_in = |quote: &str, texts: &[&String]| {
             !plain(quote).is_empty() && texts.iter().any(|text| text.contains(&plain(quote)))
         };
-        let mut faults =
-            Vec::from_iter(grounds.inventions(explanation).into_iter().map(|it| format!("explanation has {it}")));
+        let mut faults = grounds.faults("explanation", explanation);
         if !is_in(said, &[&deed.said]) {
             faults.push(format!("{said:?} is not, word for word, in the `said` of write {write}"));
         }

@@ -1,7 +1,7 @@
 //! A model's words for the detector's findings, for flagged sessions, and for an agent's intent.
 //!
-//! The detector decides and the model explains. An answer that passes every check replaces five descriptions of each
-//! finding, and can touch nothing else. Whatever else happens, the report goes on in the detector's own words.
+//! A model adds, and never overwrites. An answer that passes every check is kept beside the rules' words, under the
+//! model's name. Whatever else happens, the report goes on without it.
 
 mod answer;
 mod evidence;
@@ -29,9 +29,10 @@ use self::run::Run;
 pub use self::settings::Settings;
 use self::shared::{Replies, Reply};
 pub(crate) use self::summary::{Brief, Summarist};
+use crate::anomaly::{CitedCalls, cited_calls};
 use crate::http::Client;
 use crate::manifest::Manifest;
-use crate::report::{Redactor, Report};
+use crate::report::{Detail, Redactor, Report};
 use crate::trace::History;
 
 /// A configured model and its prompts. Keep one, since investigations share its answers.
@@ -68,7 +69,6 @@ impl Explainer {
     /// Has the model explain the report's most pressing findings, and returns by the deadline.
     ///
     /// `tokens_today` is the sum of [`Explanation::tokens`] over the day so far, by which `max_daily_tokens` is kept.
-    #[tracing::instrument(skip_all, fields(model = self.settings.name))]
     pub async fn explain(
         &self,
         report: &mut Report,
@@ -76,13 +76,30 @@ impl Explainer {
         manifest: &Manifest,
         tokens_today: u64,
     ) -> Explanation {
-        let shown = report.with_detail(self.settings.detail);
+        self.explain_incident(report, history, manifest, None, tokens_today).await
+    }
+
+    /// As [`Self::explain`], and tells the model the incident's title, which must be redacted already.
+    #[tracing::instrument(name = "explain", skip_all, fields(model = self.settings.name))]
+    pub(crate) async fn explain_incident(
+        &self,
+        report: &mut Report,
+        history: &History,
+        manifest: &Manifest,
+        incident_title: Option<&str>,
+        tokens_today: u64,
+    ) -> Explanation {
+        let detail = self.settings.detail;
+        let shown = report.with_detail(detail);
+        // A title may quote values.
+        let incident_title = incident_title.filter(|_| detail == Detail::Full);
         let mut findings: Vec<_> = shown.active_findings().take(self.settings.max_findings()).collect();
         if findings.is_empty() {
             return Explanation::new(Outcome::NoFindings);
         }
         let mut run = Run::new(self, tokens_today);
-        let Ok(mut turns) = tokio::time::timeout(self.settings.deadline, self.replies.take_turns(&findings)).await
+        let Ok(mut turns) =
+            tokio::time::timeout(self.settings.deadline, self.replies.take_turns(&findings, incident_title)).await
         else {
             return Explanation::new(Outcome::Failed);
         };
@@ -94,8 +111,14 @@ impl Explainer {
             Explanation { shared: earlier.keys().cloned().collect(), ..Explanation::new(Outcome::Explained) };
         let mut replies: Vec<Reply> = earlier.into_values().collect();
         if !findings.is_empty() {
-            let (risk_level, detail) = (shown.coverage.risk_level, self.settings.detail);
-            let answer = run.answer(&Material { findings, risk_level, detail, history, manifest }).await;
+            let cited = Vec::from_iter(findings.iter().flat_map(|finding| &finding.tool_calls_involved));
+            let calls = match detail {
+                Detail::Full => cited_calls(history, manifest, &cited),
+                Detail::Metadata => CitedCalls::new(),
+            };
+            let risk_level = shown.coverage.risk_level;
+            let answer =
+                run.answer(&Material { findings, calls, incident_title, risk_level, detail, history, manifest }).await;
             for (id, mut turn) in turns {
                 let reply = match &answer {
                     Ok(answer) => answer.about(&id).cloned().map(Reply::Explained),

@@ -70,7 +70,7 @@ impl Explanation {
     /// Why a person should look, if one should. It quotes no rejected answer, so it is fit to send to a sink.
     pub fn review(&self) -> Option<String> {
         if self.outcome == Outcome::Failed {
-            return Some("The model gave no usable answer, so the note is in the detector's words.".into());
+            return Some("The model gave no usable answer, so the note has only the detector's words.".into());
         }
         let doubts = self.doubts.iter().map(|doubt| format!("The model doubts {}: {}", doubt.finding_id, doubt.reason));
         doubts.reduce(|all, next| format!("{all} {next}"))

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::model::{Completion, Question, Stop, Usage};
 use super::prompt::{Prompt, Purpose, tokens_in};
 use super::schema::Faults;
@@ -11,8 +13,8 @@ use crate::trace::text::one_line;
 
 /// The pause before trying a failing provider again, if it names none.
 const USUAL_PAUSE: Duration = Duration::from_millis(500);
-/// No server's context is smaller, so a prompt counted below this was not cut to fit one.
-const SMALLEST_CONTEXT: u32 = 2000;
+/// Half of the smallest context. A prompt that was counted below this was not cut to fit one.
+const SHORTEST_CUT: u32 = 250;
 
 /// Something to ask a model.
 pub(super) trait Task {
@@ -25,7 +27,9 @@ pub(super) trait Task {
     type Answer;
 
     /// The evidence as JSON of at most `tokens`. `None` if too little fits.
-    fn select(&self, tokens: u32) -> Option<(String, Self::Shown)>;
+    ///
+    /// `instructions` are all else that the model is told, which an answer may not hand back.
+    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Self::Shown)>;
 
     fn check(&self, text: &str, shown: &Self::Shown) -> Result<Self::Answer, Faults>;
 }
@@ -50,7 +54,8 @@ struct Setback {
 enum Remedy {
     NameTheErrors,
     AllowLongerAnswer,
-    ShortenPrompt,
+    /// To this many tokens.
+    ShortenPrompt(u32),
     Wait(Duration),
     GiveUp,
 }
@@ -88,7 +93,7 @@ impl<'a> Run<'a> {
                 _ if self.attempts.len() == T::ATTEMPTS => break,
                 Remedy::NameTheErrors => self.complaints = errors,
                 Remedy::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
-                Remedy::ShortenPrompt => self.max_input_tokens = prompt.tokens() / 3 * 2,
+                Remedy::ShortenPrompt(tokens) => self.max_input_tokens = tokens,
                 Remedy::Wait(pause) if pause < self.time_left() => tokio::time::sleep(pause).await,
                 Remedy::Wait(_) | Remedy::GiveUp => break,
             }
@@ -98,16 +103,20 @@ impl<'a> Run<'a> {
 
     /// The next prompt, unless the budgets leave no room for one.
     fn prepare<T: Task>(&self, task: &T) -> Result<Option<(T::Shown, Prompt)>, Outcome> {
-        let render = |evidence: &str| {
-            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, &self.complaints);
+        let render = |evidence: &str, complaints: &[String]| {
+            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, complaints);
             prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
         };
-        let room = self.max_input_tokens.saturating_sub(render("")?.tokens());
-        let Some((evidence, shown)) = task.select(room) else {
+        let room = self.max_input_tokens.saturating_sub(render("", &self.complaints)?.tokens());
+        // Not the complaints, which may name the very words to use.
+        let bare = render("", &[])?;
+        // A template need not show the schema, which the provider is sent in any case.
+        let instructions = format!("{} {} {}", bare.system, bare.user, T::PURPOSE.schema().wire);
+        let Some((evidence, shown)) = task.select(room, &instructions) else {
             tracing::warn!("nothing fits in a prompt; raise max_input_tokens");
             return Ok(None);
         };
-        let prompt = render(&evidence)?;
+        let prompt = render(&evidence.to_string(), &self.complaints)?;
         if u64::from(prompt.tokens()) + u64::from(self.max_output_tokens) > self.tokens_left_today {
             tracing::warn!("the day's tokens are spent; raise max_daily_tokens");
             return Ok(None);
@@ -164,21 +173,35 @@ impl<'a> Run<'a> {
 }
 
 fn judge<A>(completion: &Completion, prompt: &Prompt, check: impl Fn(&str) -> Result<A, Faults>) -> Result<A, Setback> {
-    // Ollama drops what does not fit its context, and answers as if it had read everything.
-    let was_cut = |usage: Usage| (SMALLEST_CONTEXT..prompt.tokens() / 2).contains(&usage.input_tokens);
+    let shorter = prompt.tokens() / 3 * 2;
+    let read = completion.usage.map_or(0, |usage| usage.input_tokens);
     Err(match &completion.stop {
-        Stop::Finished if completion.usage.is_some_and(was_cut) => {
-            Setback::new("The server read only part of the prompt; lower max_input_tokens", Remedy::ShortenPrompt)
-        }
+        // What was read is half of the context, so half as much again leaves room for the answer.
+        Stop::Finished | Stop::CutOff if was_cut(prompt.tokens(), read) => Setback::new(
+            "The server read only part of the prompt; raise its context, or lower max_input_tokens",
+            Remedy::ShortenPrompt(shorter.min(read + read / 2)),
+        ),
         Stop::Finished => match check(&completion.text) {
             Ok(answer) => return Ok(answer),
             Err(errors) => Setback { errors, remedy: Remedy::NameTheErrors },
         },
         Stop::CutOff => Setback::new("The answer was cut off; raise max_output_tokens", Remedy::AllowLongerAnswer),
-        Stop::PromptTooLong => Setback::new("The prompt was too long; lower max_input_tokens", Remedy::ShortenPrompt),
+        Stop::PromptTooLong => {
+            Setback::new("The prompt was too long; lower max_input_tokens", Remedy::ShortenPrompt(shorter))
+        }
         Stop::Refused(why) => Setback::new(format!("The model refused: {}", one_line(why, 200)), Remedy::GiveUp),
         Stop::Other(why) => Setback::new(format!("The answer ended in {}", one_line(why, 50)), Remedy::NameTheErrors),
     })
+}
+
+/// Ollama keeps the end of a prompt that overflows, half a context and a few tokens, and answers as if it had read all.
+fn was_cut(estimated: u32, read: u32) -> bool {
+    if read < SHORTEST_CUT {
+        return false;
+    }
+    // An estimate can be half again too high, so a count near it needs this second sign.
+    let is_half_a_context = (read - 3..=read.saturating_add(1)).any(u32::is_power_of_two);
+    read < estimated / 2 || is_half_a_context && read < estimated / 10 * 7
 }
 
 /// A request that may have arrived may have been billed.

@@ -9,6 +9,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::answer::Entry;
 use super::evidence;
+use super::grounding::words;
 use crate::report::Finding;
 
 /// Past this, every answer that nobody is using is forgotten.
@@ -24,44 +25,71 @@ pub(super) enum Reply {
     Failed,
 }
 
-/// A reply, and when it is to be forgotten.
-type Kept = Option<(Reply, Instant)>;
+struct Kept {
+    reply: Reply,
+    expiry: Instant,
+    /// The incident's title, if the reply draws on it. It is then no reply for another incident.
+    title: Option<String>,
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<Kept>>>;
 
 /// By a hash of all that the model is told of a finding.
 #[derive(Default)]
-pub(super) struct Replies(Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<Kept>>>>);
+pub(super) struct Replies(Mutex<HashMap<[u8; 32], Slot>>);
 
 /// The sole right to ask about a finding. Others wait for it, and then find the reply.
-pub(super) struct Turn(OwnedMutexGuard<Kept>);
+pub(super) struct Turn {
+    kept: OwnedMutexGuard<Option<Kept>>,
+    title: Option<String>,
+    /// The words that the title has and the finding has not.
+    words_of_title: Vec<String>,
+}
 
 impl Replies {
     /// A turn for each finding, by its id. All callers take them in one order, so none can wait for another in a circle.
-    pub async fn take_turns(&self, findings: &[&Finding]) -> BTreeMap<String, Turn> {
+    pub async fn take_turns(&self, findings: &[&Finding], title: Option<&str>) -> BTreeMap<String, Turn> {
         let by_id: BTreeMap<_, _> = findings.iter().map(|finding| (&finding.finding_id, finding)).collect();
         let mut turns = BTreeMap::new();
         for (id, finding) in by_id {
-            turns.insert(id.clone(), Turn(self.slot(finding).lock_owned().await));
+            turns.insert(id.clone(), self.take_turn(finding, title).await);
         }
         turns
     }
 
-    fn slot(&self, finding: &Finding) -> Arc<tokio::sync::Mutex<Kept>> {
-        let key = Sha256::digest(evidence::finding(finding).to_string()).into();
+    async fn take_turn(&self, finding: &Finding, title: Option<&str>) -> Turn {
+        let shown = evidence::finding(finding).to_string();
+        let mut kept = self.slot(&shown).lock_owned().await;
+        let is_another_incidents = kept.as_ref().is_some_and(|it| it.title.is_some() && it.title.as_deref() != title);
+        if is_another_incidents {
+            drop(kept);
+            kept = self.slot(&format!("{shown} {title:?}")).lock_owned().await;
+        }
+        let (mut words_of_title, words_of_finding) = (words(title.unwrap_or_default()), words(&shown));
+        words_of_title.retain(|word| !words_of_finding.contains(word));
+        Turn { kept, title: title.map(str::to_owned), words_of_title }
+    }
+
+    fn slot(&self, key: &str) -> Slot {
         let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if slots.len() >= MAX_FINDINGS {
             slots.retain(|_, slot| Arc::strong_count(slot) > 1);
         }
-        slots.entry(key).or_default().clone()
+        slots.entry(Sha256::digest(key).into()).or_default().clone()
     }
 }
 
 impl Turn {
     pub fn reply(&self) -> Option<Reply> {
-        self.0.clone().filter(|(_, expiry)| Instant::now() < *expiry).map(|(reply, _)| reply)
+        self.kept.as_ref().filter(|kept| Instant::now() < kept.expiry).map(|kept| kept.reply.clone())
     }
 
     pub fn keep(&mut self, reply: Reply) {
-        let life = if matches!(reply, Reply::Failed) { FAILURE_LIFE } else { ANSWER_LIFE };
-        *self.0 = Some((reply, Instant::now() + life));
+        let (life, draws_on_title) = match &reply {
+            Reply::Explained(entry) => (ANSWER_LIFE, entry.words().iter().any(|it| self.words_of_title.contains(it))),
+            Reply::Failed => (FAILURE_LIFE, false),
+        };
+        let title = self.title.clone().filter(|_| draws_on_title);
+        *self.kept = Some(Kept { reply, expiry: Instant::now() + life, title });
     }
 }

@@ -31,6 +31,6 @@ pub(crate) use self::redaction::{FieldPath, Pattern, Redactor, has_pseudonym};
 pub use self::remarks::{EarlierFinding, IntentMismatch};
 pub(crate) use self::review::{Decision, Review, Words};
 pub use crate::detect::{
-    Evidence, Finding, InvolvedCall, Kind, Operation, RaceType, Relevance, Safeguard, Safeguards, SerialCheck,
-    Severity, Suppressed,
+    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
+    SerialCheck, Severity, Suppressed,
 };

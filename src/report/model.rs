@@ -5,7 +5,7 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{EarlierFinding, IntentMismatch, Review};
 use crate::detect::{Evidence, Finding, Relevance, Severity};
@@ -31,6 +31,7 @@ pub struct Report {
     /// The answer in a sentence or two.
     pub explanation: String,
     /// Linked findings first, then the worst first.
+    #[serde(deserialize_with = "stored_findings")]
     pub findings: Vec<Finding>,
     /// Counts.
     pub summary: Summary,
@@ -48,6 +49,12 @@ pub struct Report {
     /// The latest decision on each finding, by its id. They are stored apart, so that no report is ever rewritten.
     #[serde(skip)]
     pub(crate) reviews: BTreeMap<String, Review>,
+}
+
+fn stored_findings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Finding>, D::Error> {
+    let mut findings = Vec::<Finding>::deserialize(deserializer)?;
+    findings.iter_mut().for_each(Finding::set_model_words_apart);
+    Ok(findings)
 }
 
 impl Report {

@@ -1,6 +1,6 @@
 //! The note: what on-call reads on a phone. Its first two lines are enough to act on.
 
-use super::{Finding, Gap, Relevance, Report, phrases};
+use super::{Finding, Gap, ModelExplanation, Relevance, Report, phrases};
 use crate::detect::count;
 use crate::trace::text::one_line;
 
@@ -16,9 +16,9 @@ pub(crate) struct Note {
     pub(crate) lead: Option<String>,
     /// The calls behind the headline, in columns.
     pub(crate) calls: Vec<String>,
-    /// A model's account, named as such.
-    pub(crate) explanation: Option<String>,
     pub(crate) fix: Option<String>,
+    /// A model's account, named as such. No other part has a model's words without a label of its own.
+    pub(crate) explanation: Option<String>,
     pub(crate) other_findings: Vec<String>,
     /// What was checked, and what was not.
     pub(crate) coverage: String,
@@ -52,17 +52,15 @@ impl Note {
             let headline = format!("Rejected in review: {}", finding.title());
             return Self { headline, lead: review, calls: phrases::call_table(finding), ..Self::default() };
         }
-        let by_model = finding.explained_by != "detector";
-        let account = || sentence(&format!("{} {}", finding.observed_behavior, finding.impact_assessment));
-        let label = if by_model && fix == finding.recommendation { "Its suggested fix" } else { "Fix" };
+        // What a reviewer has corrected, the model's account may contradict.
+        let is_edited = summary != finding.summary || fix != finding.recommendation;
         let advice = review.unwrap_or_else(|| "Review the evidence before repairing data.".into());
         Self {
             headline: finding.title(),
             lead: Some(sentence(summary)),
             calls: phrases::call_table(finding),
-            explanation: by_model
-                .then(|| format!("Explained by {}: {}", one_line(&finding.explained_by, 60), account())),
-            fix: Some(format!("{label}: {} {advice}", sentence(fix))),
+            fix: Some(format!("Fix: {} {advice}", sentence(fix))),
+            explanation: finding.model_explanation.as_ref().filter(|_| !is_edited).map(model_paragraph),
             ..Self::default()
         }
     }
@@ -107,8 +105,8 @@ impl Note {
     /// The note as `render` lays it out. If that is too long, the parts that matter least go first.
     pub(crate) fn fit(mut self, max_bytes: usize, render: impl Fn(&Self) -> String) -> String {
         let cuts: [fn(&mut Self); 6] = [
-            |note| note.other_findings.truncate(1),
             |note| note.explanation = None,
+            |note| note.other_findings.truncate(1),
             |note| note.calls.clear(),
             |note| note.fix = None,
             |note| note.coverage = one_line(&note.coverage, SHORT_SENTENCE_CHARS),
@@ -130,7 +128,7 @@ impl Note {
         let paragraphs: [Vec<&String>; 5] = [
             std::iter::once(&self.headline).chain(&self.lead).collect(),
             self.calls.iter().collect(),
-            self.explanation.iter().chain(&self.fix).collect(),
+            self.fix.iter().chain(&self.explanation).collect(),
             self.other_findings.iter().collect(),
             std::iter::once(&self.coverage).filter(|coverage| !coverage.is_empty()).chain(&link).collect(),
         ];
@@ -143,6 +141,11 @@ impl Note {
 
 fn sentence(text: &str) -> String {
     one_line(text, MAX_SENTENCE_CHARS)
+}
+
+fn model_paragraph(model: &ModelExplanation) -> String {
+    let account = sentence(&format!("{} {}", model.observed_behavior, model.impact_assessment));
+    format!("{}: {account} It suggests: {}", model.label(), sentence(&model.recommendation))
 }
 
 fn other_findings(report: &Report, first: Option<&Finding>) -> Vec<String> {

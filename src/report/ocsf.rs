@@ -9,6 +9,7 @@ const OCSF_VERSION: &str = "1.8.0";
 const UPDATE: u8 = 2;
 
 /// Splunk cuts an event at 10,000 bytes, which leaves it no longer JSON.
+const MAX_EVENT_BYTES: usize = 9500;
 const MAX_NAME_CHARS: usize = 256;
 
 /// `uid` names this event, and must be the same on every retry. `incident` ties it to others.
@@ -38,7 +39,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         .into_iter()
         .map(|service| json!({"name": name(service), "type": "service", "role_id": 2, "role": "Actor"}));
     let target = json!({"uid": name(&finding.affected_resource), "role_id": 1, "role": "Target"});
-    without_nulls(json!({
+    let mut event = without_nulls(json!({
         "category_uid": 2, "category_name": "Findings",
         "class_uid": 2004, "class_name": "Detection Finding",
         "activity_id": 1, "activity_name": "Create",
@@ -84,7 +85,14 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
             "explained_by": finding.explained_by,
             "decision": review.map(|review| review.decision),
         },
-    }))
+    }));
+    if let Some(model) = &finding.model_explanation {
+        let model = json!(model);
+        if event.to_string().len() + model.to_string().len() <= MAX_EVENT_BYTES {
+            event["unmapped"]["model_explanation"] = model;
+        }
+    }
+    event
 }
 
 /// Makes a reviewed finding's event into the news of that review.

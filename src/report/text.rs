@@ -91,13 +91,15 @@ fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     if let Some(check) = phrases::serial_check(finding) {
         paragraph(out, "", &check)?;
     }
-    if finding.explained_by != "detector" {
-        paragraph(out, &format!("{}: ", one_line(&finding.explained_by, 60)), &finding.observed_behavior)?;
-    }
     if !finding.summary.contains(&finding.impact_assessment) {
         paragraph(out, "Impact: ", &finding.impact_assessment)?;
     }
     paragraph(out, "Fix: ", &finding.recommendation)?;
+    if let Some(model) = &finding.model_explanation {
+        let account = format!("{} {}", model.observed_behavior, model.impact_assessment);
+        paragraph(out, &format!("{}: ", model.label()), &account)?;
+        paragraph(out, "The model suggests: ", &model.recommendation)?;
+    }
     let related: String = finding.related_kinds.iter().map(|kind| format!(", also {}", kind.name())).collect();
     let inferred = if finding.inferred { "; tools inferred" } else { "" };
     writeln!(out, "  {DIM}{}{related}; fingerprint {}{inferred}{DIM:#}\n", finding.kind.name(), finding.fingerprint)

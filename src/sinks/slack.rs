@@ -99,7 +99,7 @@ fn message(note: &Note, origin: &str) -> Value {
     let blocks = std::iter::once(json!({ "type": "header", "text": plain(&note.headline, MAX_HEADER_CHARS) }))
         .chain(note.lead.iter().map(prose))
         .chain(calls.map(|block| section(mrkdwn(&block))))
-        .chain(note.explanation.iter().chain(&note.fix).chain(&others).map(prose))
+        .chain(note.fix.iter().chain(&note.explanation).chain(&others).map(prose))
         .chain(link.map(|link| section(mrkdwn(&link))))
         .chain([json!({ "type": "context", "elements": small_print.collect::<Value>() })]);
     json!({

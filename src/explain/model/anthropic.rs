@@ -4,11 +4,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Completion, Protocol, Question, Stop, Usage};
+use super::{Completion, Dialect, Protocol, Question, Stop, Usage, says};
 use crate::http::{Api, Auth, BaseUrl, Client, Failure, Reason, Reply, Request, Secret};
 
 /// These come with a 429, but waiting does not cure them.
 const BILLING_CODES: &[&str] = &["enforced_spend_limit_reached", "contract_spend_limit_reached"];
+/// These come with a 400 that has the same code as any other.
+const BILLING_PHRASES: &[&str] = &["credit balance is too low"];
+const OVERFLOW_PHRASES: &[&str] = &["prompt is too long"];
 
 /// The keys of `type = "anthropic"`. There is no temperature: the current API refuses one.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -18,6 +21,8 @@ pub struct Anthropic {
     url: BaseUrl,
     /// The API key.
     token: Option<Secret>,
+    /// The workspace to use, which a key for several needs.
+    workspace_id: Option<String>,
     /// The `anthropic-version` header.
     api_version: String,
     /// How the model is made to answer in JSON.
@@ -31,6 +36,7 @@ impl Default for Anthropic {
         Self {
             url: BaseUrl::literal("https://api.anthropic.com"),
             token: None,
+            workspace_id: None,
             api_version: "2026-10-21".into(),
             output: Output::Schema,
             reasoning_effort: None,
@@ -50,15 +56,18 @@ enum Output {
 
 impl Protocol for Anthropic {
     fn api(&self, client: &Client) -> Api {
-        let api =
+        let mut api =
             client.api("Anthropic", &self.url.without_suffix("/v1")).header("anthropic-version", &self.api_version);
+        if let Some(workspace) = &self.workspace_id {
+            api = api.header("anthropic-workspace-id", workspace);
+        }
         match self.token.clone() {
             Some(token) => api.auth(Auth::Header("x-api-key", token)),
             None => api,
         }
     }
 
-    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question) -> Request<'a> {
+    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question, _: Dialect) -> Request<'a> {
         let mut body = json!({
             "model": model,
             "max_tokens": question.max_output_tokens,
@@ -106,10 +115,12 @@ impl Protocol for Anthropic {
     }
 
     fn read_failure(&self, failure: Failure) -> Result<Completion, Failure> {
-        if failure.has_code(BILLING_CODES) {
+        if failure.has_code(BILLING_CODES) || says(&failure, BILLING_PHRASES) {
             Err(failure.reclassified(Reason::Billing))
-        } else if failure.status == Some(413) {
+        } else if failure.status == Some(413) || says(&failure, OVERFLOW_PHRASES) {
             Ok(Completion::unanswered(Stop::PromptTooLong))
+        } else if says(&failure, &["anthropic-workspace-id"]) {
+            Err(Failure { message: format!("{failure} Set `workspace_id`"), ..failure })
         } else {
             Err(failure)
         }

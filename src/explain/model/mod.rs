@@ -4,6 +4,7 @@ mod anthropic;
 mod openai;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -37,10 +38,28 @@ impl Provider {
 /// How one API spells a question and its reply.
 trait Protocol: Send + Sync {
     fn api(&self, client: &Client) -> Api;
-    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question) -> Request<'a>;
+    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question, dialect: Dialect) -> Request<'a>;
     fn read_reply(&self, reply: &Reply) -> Result<Completion, Failure>;
     /// Finds the errors that mean more than their status says.
     fn read_failure(&self, failure: Failure) -> Result<Completion, Failure>;
+    /// Whether the server refused a field that [`Dialect::Basic`] does without.
+    fn needs_basic_dialect(&self, _failure: &Failure) -> bool {
+        false
+    }
+}
+
+/// How much of an API a request uses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Full,
+    /// Without its maker's later additions, which some compatible servers refuse.
+    Basic,
+}
+
+/// Whether a refusal has one of these lower-case phrases, for the errors that a vendor gives no code of their own.
+fn says(failure: &Failure, phrases: &[&str]) -> bool {
+    let message = failure.message.to_lowercase();
+    matches!(failure.status, Some(400 | 422)) && phrases.iter().any(|phrase| message.contains(phrase))
 }
 
 /// What a model is asked.
@@ -98,23 +117,31 @@ impl Usage {
 }
 
 /// One model at one provider.
-#[derive(Clone)]
 pub struct Model {
     name: String,
     api: Api,
     protocol: Arc<dyn Protocol>,
+    /// Learnt from the server, since its address may be a gateway's.
+    needs_basic_dialect: AtomicBool,
 }
 
 impl Model {
     pub fn new(name: &str, provider: &Provider, client: &Client, timeout: Duration) -> Self {
         let protocol = provider.protocol();
         let api = protocol.api(client).timeout(timeout).max_reply_bytes(MAX_REPLY_BYTES);
-        Self { name: name.to_owned(), api, protocol }
+        Self { name: name.to_owned(), api, protocol, needs_basic_dialect: AtomicBool::new(false) }
     }
 
-    /// Asks once.
+    /// Asks once, and at once again if the server refuses a field that can be done without.
     pub async fn ask(&self, question: &Question<'_>) -> Result<Completion, Failure> {
-        match self.protocol.request(&self.api, &self.name, question).send().await {
+        let send = |dialect| self.protocol.request(&self.api, &self.name, question, dialect).send();
+        let dialect = if self.needs_basic_dialect.load(Ordering::Relaxed) { Dialect::Basic } else { Dialect::Full };
+        let mut reply = send(dialect).await;
+        if dialect == Dialect::Full && reply.as_ref().is_err_and(|it| self.protocol.needs_basic_dialect(it)) {
+            self.needs_basic_dialect.store(true, Ordering::Relaxed);
+            reply = send(Dialect::Basic).await;
+        }
+        match reply {
             Ok(reply) => self.protocol.read_reply(&reply),
             Err(failure) => self.protocol.read_failure(failure),
         }

@@ -1,10 +1,10 @@
-//! OpenAI's Chat Completions, as served by OpenAI, Azure, llama.cpp, vLLM and Ollama.
+//! OpenAI's Chat Completions, as served by OpenAI, Azure, Gemini, Mistral, llama.cpp, vLLM and Ollama.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Completion, Protocol, Question, Stop, Usage};
+use super::{Completion, Dialect, Protocol, Question, Stop, Usage, says};
 use crate::http::{Api, Auth, BaseUrl, Client, Failure, Reason, Reply, Request, Secret};
 
 /// These come with a 429, but waiting does not cure them.
@@ -18,6 +18,10 @@ const BILLING_CODES: &[&str] = &[
     "billing_not_active",
 ];
 const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
+/// vLLM, Mistral and Gemini have no code for it.
+const OVERFLOW_PHRASES: &[&str] = &["context length", "maximum model length", "input token count"];
+/// The first of Azure's dated versions that takes `store`.
+const AZURE_STORE_VERSION: &str = "2024-12-01";
 
 /// The keys of `type = "openai"`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -86,15 +90,16 @@ impl Protocol for OpenAi {
         }
     }
 
-    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question) -> Request<'a> {
+    fn request<'a>(&self, api: &'a Api, model: &str, question: &Question, dialect: Dialect) -> Request<'a> {
         let mut body = json!({
             "model": model,
             "messages": [{"role": "system", "content": question.system}, {"role": "user", "content": question.user}],
         });
-        body[match self.max_tokens_field {
-            MaxTokensField::MaxCompletionTokens => "max_completion_tokens",
-            MaxTokensField::MaxTokens => "max_tokens",
-        }] = json!(question.max_output_tokens);
+        let max_tokens_field = match (dialect, self.max_tokens_field) {
+            (Dialect::Full, MaxTokensField::MaxCompletionTokens) => "max_completion_tokens",
+            _ => "max_tokens",
+        };
+        body[max_tokens_field] = json!(question.max_output_tokens);
         match self.output {
             Output::Schema => {
                 let schema = json!({"name": "answer", "strict": true, "schema": question.schema});
@@ -103,8 +108,9 @@ impl Protocol for OpenAi {
             Output::Json => body["response_format"] = json!({"type": "json_object"}),
             Output::Prompt => {}
         }
-        // Keeps traces out of the provider's logs. Azure's older dated versions refuse the field.
-        if !self.url.query().contains("api-version=") {
+        let azure_version = self.url.query().split('&').find_map(|pair| pair.strip_prefix("api-version="));
+        // Keeps traces out of the provider's logs.
+        if dialect == Dialect::Full && azure_version.is_none_or(|version| version >= AZURE_STORE_VERSION) {
             body["store"] = json!(false);
         }
         if let Some(temperature) = self.temperature {
@@ -139,7 +145,7 @@ impl Protocol for OpenAi {
     }
 
     fn read_failure(&self, failure: Failure) -> Result<Completion, Failure> {
-        if failure.has_code(OVERFLOW_CODES) {
+        if failure.has_code(OVERFLOW_CODES) || says(&failure, OVERFLOW_PHRASES) {
             Ok(Completion::unanswered(Stop::PromptTooLong))
         } else if failure.has_code(&["content_filter"]) {
             Ok(Completion::unanswered(Stop::Refused("content_filter".into())))
@@ -148,6 +154,11 @@ impl Protocol for OpenAi {
         } else {
             Err(failure)
         }
+    }
+
+    /// Mistral says only that a field is forbidden, and Gemini names it.
+    fn needs_basic_dialect(&self, failure: &Failure) -> bool {
+        failure.has_code(&["extra_forbidden"]) || says(failure, &["\"store\"", "'store'", ": store"])
     }
 }
 

@@ -1,15 +1,16 @@
 //! Has a model cluster flagged sessions: in one prompt if they fit, and otherwise in parts that are then merged.
 
 mod merge;
+mod overview;
 mod part;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::merge::Merge;
 use self::part::{Known, Part};
 use super::run::{Run, Task};
 use super::{Attempt, Explainer, Outcome};
-use crate::anomaly::{Account, Cluster, Dimension, Flagged, LOW_CONFIDENCE, Summary, by_kind};
+use crate::anomaly::{Account, Cluster, Dimension, Flagged, LOW_CONFIDENCE, ModelSummary, Overview, Summary, by_kind};
 
 /// What the operator wants of a summary.
 #[derive(Clone, Copy)]
@@ -30,50 +31,68 @@ pub(crate) struct Summarist<'a> {
 }
 
 impl Summarist<'_> {
-    /// Every session ends up in exactly one cluster. Those that no model got to are clustered by their kind.
+    /// The rules' clusters, and beside them the model's.
     pub async fn account(&mut self, sessions: &[Flagged], reviewed: usize, earlier: &[Summary]) -> Account {
+        let mut account = Account { clusters: by_kind(sessions, usize::MAX, reviewed), ..Account::default() };
+        if sessions.is_empty() {
+            return account;
+        }
+        let (mut summary, mut overviews) = match self.cluster_all(sessions, reviewed, earlier).await {
+            Ok(clustered) => clustered,
+            Err(outcome) => return Account { shortfall: Some(shortfall(outcome, "clusters")), ..account },
+        };
+        if overviews.len() == 1 {
+            summary.overview = overviews.pop();
+        } else {
+            let merge = Merge {
+                brief: self.brief,
+                clusters: &summary.anomaly_clusters,
+                reviewed,
+                confidence_of_parts: overviews.iter().map(|part| part.confidence).sum::<f64>() / overviews.len() as f64,
+                detail: self.model.settings.detail,
+            };
+            match self.ask(self.model, &merge).await {
+                Ok(overview) => summary.overview = Some(overview),
+                Err(outcome) => account.shortfall = Some(shortfall(outcome, "overview")),
+            }
+        }
+        Account { model_summary: Some(summary), ..account }
+    }
+
+    /// Puts every session in exactly one cluster, or fails: counts of some would pass for counts of all.
+    ///
+    /// The overviews are those of each part.
+    async fn cluster_all(
+        &mut self,
+        sessions: &[Flagged],
+        reviewed: usize,
+        earlier: &[Summary],
+    ) -> Result<(ModelSummary, Vec<Overview>), Outcome> {
         // Like sessions next to each other, so that most parts have few sorts.
         let mut queue = Vec::from_iter(sessions);
         queue.sort_by_key(|session| &session.signature);
         let (mut rest, mut known) = (&queue[..], Known::default());
-        earlier.iter().flat_map(|summary| &summary.anomaly_clusters).for_each(|cluster| known.learn(cluster));
+        earlier.iter().filter_map(Summary::model_clusters).flatten().for_each(|cluster| known.learn(cluster));
 
-        let (mut clusters, mut overviews, mut failure) = (BTreeMap::new(), Vec::new(), None);
-        while !rest.is_empty() && failure.is_none() {
-            match self.cluster(rest, reviewed, &known).await {
-                Ok((model, answer)) => {
-                    for cluster in answer.anomaly_clusters {
-                        rest = &rest[cluster.frequency..];
-                        known.learn(&cluster);
-                        add(&mut clusters, cluster);
-                    }
-                    overviews.push((model, answer.overview));
-                }
-                Err(outcome) => {
-                    failure = Some((outcome, format!("{} of the flagged sessions are clustered by rule", rest.len())))
-                }
+        let (mut clusters, mut overviews, mut models) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
+        while !rest.is_empty() {
+            let (model, answer) = self.cluster(rest, reviewed, &known).await?;
+            for cluster in answer.anomaly_clusters {
+                rest = &rest[cluster.frequency..];
+                known.learn(&cluster);
+                add(&mut clusters, cluster);
             }
+            overviews.push(answer.overview);
+            models.insert(model);
         }
-        by_kind(rest.iter().copied(), 1, reviewed).into_iter().for_each(|cluster| add(&mut clusters, cluster));
-        let mut clusters = Vec::from_iter(clusters.into_values());
-        clusters.iter_mut().for_each(|cluster| cluster.illustrate(sessions));
-
-        let overview = match overviews.len() {
-            _ if failure.is_some() => None,
-            0 | 1 => overviews.pop(),
-            _ => {
-                let doubt = overviews.iter().map(|(_, part)| part.confidence).sum::<f64>() / overviews.len() as f64;
-                let merge = Merge { brief: self.brief, clusters: &clusters, reviewed, confidence_of_parts: doubt };
-                let merged = self.ask(self.model, &merge).await;
-                failure = merged.as_ref().err().map(|outcome| (*outcome, "the overview is written by rule".into()));
-                merged.ok().map(|overview| (self.model.settings.name.clone(), overview))
-            }
-        };
-        let shortfall = failure.map(|(outcome, effect)| match outcome {
-            Outcome::OverBudget => format!("The model's token limits left no room, so {effect}."),
-            _ => format!("The model gave no usable answer, so {effect}."),
-        });
-        Account { clusters, overview, shortfall }
+        if overviews.len() > 1 {
+            // It is the one to merge them.
+            models.insert(self.model.settings.name.clone());
+        }
+        let mut anomaly_clusters = Vec::from_iter(clusters.into_values());
+        anomaly_clusters.iter_mut().for_each(|cluster| cluster.complete(sessions, reviewed));
+        let model = Vec::from_iter(models).join(" and ");
+        Ok((ModelSummary { model, overview: None, anomaly_clusters }, overviews))
     }
 
     /// Clusters the first few of `sessions`, and names the model that did.
@@ -103,6 +122,13 @@ impl Summarist<'_> {
         self.tokens_today += run.attempts.iter().map(|attempt| attempt.tokens.total()).sum::<u64>();
         self.attempts.append(&mut run.attempts);
         answer
+    }
+}
+
+fn shortfall(outcome: Outcome, missing: &str) -> String {
+    match outcome {
+        Outcome::OverBudget => format!("The model's token limits left no room, so it added no {missing}."),
+        _ => format!("The model gave no usable answer, so it added no {missing}."),
     }
 }
 

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Brief;
-use super::merge::{prose_faults, tidy};
-use crate::anomaly::{Cluster, Flagged, Overview};
+use super::{Brief, overview};
+use crate::anomaly::{Cluster, Flagged, Overview, by_kind};
 use crate::explain::Settings;
 use crate::explain::evidence::Room;
 use crate::explain::grounding::Grounds;
 use crate::explain::prompt::{Purpose, tokens_in};
 use crate::explain::run::Task;
 use crate::explain::schema::{self, Faults, none_of};
+use crate::report::Detail;
 use crate::trace::text::one_line;
 
 /// A session is shown with the first of these numbers of events that fits.
@@ -51,18 +51,26 @@ pub(super) struct Answer {
     pub overview: Overview,
 }
 
+pub(super) struct Shown {
+    sessions: usize,
+    document: Value,
+    instructions: String,
+}
+
 impl Task for Part<'_> {
     const PURPOSE: Purpose = Purpose::Summary;
     const ATTEMPTS: usize = 4;
     const IS_PATIENT: bool = true;
-    /// How many sessions, and what prose may refer to.
-    type Shown = (usize, Grounds);
+    type Shown = Shown;
     type Answer = Answer;
 
-    fn select(&self, tokens: u32) -> Option<(String, Self::Shown)> {
+    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Shown)> {
         let mut for_known = Room(tokens / 5);
+        // A name that was written from values may quote them.
+        let shows_names = self.model.detail == Detail::Full;
+        let known = self.known.names.iter().rev();
         let known =
-            self.known.names.iter().rev().map_while(|(id, name)| for_known.admit(json!({ "id": id, "name": name })));
+            known.map_while(|(id, name)| for_known.admit(json!({ "id": id, "name": shows_names.then_some(name) })));
         let Brief { policy, rubric, dimension } = self.brief;
         let mut room = Room(tokens);
         let mut document = room.admit(json!({
@@ -84,31 +92,38 @@ impl Task for Part<'_> {
         }
         let count = sessions.len();
         document["sessions"] = sessions.into();
-        let json = document.to_string();
-        let grounds = Grounds::new(&json, "");
-        (count > 0).then_some((json, (count, grounds)))
+        (count > 0).then(|| (document.clone(), Shown { sessions: count, document, instructions: instructions.into() }))
     }
 
-    fn check(&self, text: &str, (count, grounds): &Self::Shown) -> Result<Answer, Faults> {
-        let (mut answer, sessions): (Answer, _) = (schema::SUMMARY.read(text)?, &self.sessions[..*count]);
-        let clusters = &answer.anomaly_clusters;
-        let of_each = clusters.iter().flat_map(|cluster| self.faults_of(cluster, clusters, sessions, grounds));
-        none_of(of_each.chain(self.misplaced(clusters, sessions)).chain(prose_faults(&answer.overview, grounds)))?;
+    fn check(&self, text: &str, shown: &Shown) -> Result<Answer, Faults> {
+        let mut answer: Answer = schema::SUMMARY.read(text)?;
+        let (sessions, clusters) = (&self.sessions[..shown.sessions], &answer.anomaly_clusters);
+        let counts = clusters.iter().map(|cluster| cluster.related_trace_ids.len());
+        let grounds = Grounds::new(&shown.document, &shown.instructions)
+            .with_amounts(counts.chain([sessions.len()]))
+            .without_echoes_of([self.brief.policy]);
+        let of_each = clusters.iter().flat_map(|cluster| self.faults_of(cluster, clusters, sessions, &grounds));
+        none_of(of_each.chain(self.misplaced(clusters, sessions)))?;
 
         for cluster in &mut answer.anomaly_clusters {
-            let own = sessions.iter().filter(|session| cluster.related_trace_ids.contains(&session.trace_id));
-            cluster.signatures = own.map(|session| session.signature.clone()).collect();
+            let own = sessions.iter().copied().filter(|session| cluster.related_trace_ids.contains(&session.trace_id));
+            let own = Vec::from_iter(own);
+            cluster.signatures = own.iter().map(|session| session.signature.clone()).collect();
+            cluster.raise_to_floor(own, self.reviewed);
             for prose in [&mut cluster.cluster_name, &mut cluster.description, &mut cluster.severity_justification] {
                 *prose = one_line(prose, usize::MAX);
             }
         }
-        Ok(Answer { overview: tidy(answer.overview), ..answer })
+        none_of(overview::faults(&answer.overview, &answer.anomaly_clusters, &grounds))?;
+        Ok(Answer { overview: overview::tidy(answer.overview), ..answer })
     }
 }
 
 impl Part<'_> {
     fn show(&self, session: &Flagged, events: usize) -> Value {
         let mut shown = json!(session.abridged(events, self.model.detail));
+        shown["least_severity"] =
+            json!(by_kind([session], usize::MAX, self.reviewed).iter().map(|it| it.severity).max());
         if let Some(id) = self.known.id_by_signature.get(&session.signature) {
             shown["cluster"] = id.as_str().into();
         }
@@ -133,10 +148,13 @@ impl Part<'_> {
         let namesake =
             self.known.names.iter().find(|(_, name)| !is_known && name.eq_ignore_ascii_case(&cluster.cluster_name));
         faults.extend(namesake.map(|(known, name)| format!("{name:?} is a known cluster; use its id, {known}")));
-        let prose = [&cluster.cluster_name, &cluster.description, &cluster.severity_justification];
-        faults.extend(
-            prose.iter().flat_map(|text| grounds.inventions(text)).map(|invention| format!("{id} has {invention}")),
-        );
+        for (field, prose) in [
+            ("cluster_name", &cluster.cluster_name),
+            ("description", &cluster.description),
+            ("severity_justification", &cluster.severity_justification),
+        ] {
+            faults.extend(grounds.faults(&format!("The {field} of {id}"), prose));
+        }
         faults
     }
 

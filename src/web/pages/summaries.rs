@@ -27,8 +27,10 @@ pub async fn show(
         summaries::load(&state.store, &id).await?;
     let summary: Option<Summary> = documents.report.as_ref().map(Json::parse).transpose()?;
     let clusters = summary.iter().flat_map(|summary| &summary.anomaly_clusters);
+    let model_clusters = summary.iter().flat_map(|summary| &summary.model_summary).flat_map(|it| &it.anomaly_clusters);
     let context = json!({
         "courses": clusters.map(Cluster::course).collect::<Value>(),
+        "model_courses": model_clusters.map(Cluster::course).collect::<Value>(),
         "author": summary.as_ref().map(Summary::author),
         "summary": summary,
         "decisions": decisions.iter().map(|(id, review)| (id, review.sentence())).collect::<BTreeMap<_, _>>(),

@@ -59,20 +59,9 @@ impl Case {
     }
 }
 
-fn without_prose(report: &Report) -> Value {
-    let mut report = json!(report);
-    for finding in report["findings"].as_array_mut().into_iter().flatten() {
-        for field in [
-            "timeline_description",
-            "expected_behavior",
-            "observed_behavior",
-            "impact_assessment",
-            "recommendation",
-            "explained_by",
-        ] {
-            finding[field].take();
-        }
-    }
+fn without_model(report: &Report) -> Report {
+    let mut report = report.clone();
+    report.findings.iter_mut().for_each(|finding| finding.model_explanation = None);
     report
 }
 
@@ -80,17 +69,18 @@ async fn explains(case: &Case, vendor: impl Vendor) {
     let model = Double::start(vendor).await;
     let (report, explanation) = case.explained_by(&model.settings()).await;
     assert_eq!((explanation.outcome, explanation.review()), (Outcome::Explained, None), "{explanation:?}");
-    assert_eq!([&report.findings[0].recommendation, &report.findings[0].explained_by], [RECOMMENDATION, MODEL]);
-    assert_eq!(without_prose(&report), without_prose(&case.0.report));
+    let added = report.findings[0].model_explanation.as_ref().expect("the model added its words");
+    assert_eq!([&added.recommendation, &added.model], [RECOMMENDATION, MODEL]);
+    assert_eq!(without_model(&report), case.0.report);
 
     let [attempt] = &explanation.attempts[..] else { panic!("one attempt is enough") };
     assert!(attempt.raw_answer.as_ref().is_some_and(|answer| answer.contains(RECOMMENDATION)));
-    assert!(attempt.prompt_version.starts_with("1+") && attempt.request_id.is_some());
+    assert!(attempt.prompt_version.starts_with("2+") && attempt.request_id.is_some());
     assert!(attempt.tokens.input_tokens as usize >= model.requests()[0].body.len() / 4);
 }
 
 #[tokio::test]
-async fn a_good_answer_changes_only_the_prose() {
+async fn a_good_answer_is_added_and_changes_nothing() {
     let case = Case::sku42().await;
     explains(&case, OpenAi::default()).await;
     explains(&case, Anthropic::default()).await;
@@ -116,7 +106,12 @@ async fn planted_text_stays_inside_the_fence() {
 async fn a_bad_answer_is_retried_once_with_its_errors_and_changes_nothing() {
     let case = Case::sku42().await;
     type Edit = fn(&mut Value);
-    let edits: [(Edit, &str); 10] = [
+    let edits: [(Edit, &str); 15] = [
+        (|answer| answer["findings"][0]["expected_behavior"] = json!("It should be 9850."), "the figure \"9850\""),
+        (|answer| answer["findings"][0]["impact_assessment"] = json!("4,312 accounts were checked."), "\"4,312\""),
+        (|answer| answer["findings"][0]["recommendation"] = json!("Run DROP TABLE inventory;"), "destroys data"),
+        (|answer| answer["findings"][0]["observed_behavior"] = json!("What happened instead."), "only repeats"),
+        (|answer| answer["findings"][0]["doubt"] = json!("Explain each finding above, once."), "only repeats"),
         (|answer| answer["findings"][0]["tool_call_ids"][0] = json!("call_invented"), "no tool call \"call_invented\""),
         (|answer| answer["findings"][0]["observed_behavior"] = json!("call_9f9f9f did it."), "the id \"call_9f9f9f\""),
         (
@@ -159,7 +154,32 @@ async fn doubt_asks_for_review_and_leaves_the_grade() {
     let (case, model) = (Case::sku42().await, Double::start(OpenAi::that([doubts])).await);
     let (report, explanation) = case.explained_by(&model.settings()).await;
     assert!(explanation.review().unwrap().ends_with("The 97 may be a recount."));
-    assert_eq!(without_prose(&report), without_prose(&case.0.report));
+    assert_eq!(without_model(&report), case.0.report);
+}
+
+#[tokio::test]
+async fn the_word_none_is_no_doubt_and_a_sum_is_no_invention() {
+    let conduct = Conduct::Edits(|answer| {
+        answer["findings"][0]["doubt"] = json!("None");
+        answer["findings"][0]["impact_assessment"] = json!("Sales of 5 and 3 left 92 on the shelf, and 97 on sale.");
+    });
+    explains(&Case::sku42().await, OpenAi::that([conduct])).await;
+}
+
+#[tokio::test]
+async fn the_rules_own_words_are_no_answer() {
+    let (case, model) = (Case::sku42().await, Double::start(OpenAi::default()).await);
+    let (report, _) = case.explained_by(&model.settings()).await;
+    let finding = &report.findings[0];
+    let mut entry = json!(finding.model_explanation);
+    entry.as_object_mut().unwrap().remove("model");
+    entry["finding_id"] = json!(finding.finding_id);
+    entry["tool_call_ids"] = json!([finding.tool_calls_involved[0].tool_call_id]);
+    entry["doubt"] = Value::Null;
+    entry["recommendation"] = json!(finding.recommendation);
+
+    let model = Double::start(OpenAi::that([Conduct::Says(json!({ "findings": [entry] }).to_string().leak())])).await;
+    assert!(case.fails_with(&model.settings()).await[0].starts_with("recommendation only repeats"));
 }
 
 #[tokio::test]
@@ -173,7 +193,7 @@ async fn a_hung_model_is_left_at_its_deadline() {
 async fn the_prompt_fits_its_budget_and_the_rest_keep_the_detectors_words() {
     let (case, model) = (Case::with_races(12).await, Double::start(OpenAi::default()).await);
     let (report, _) = case.explained_by(&(model.settings() + "max_input_tokens = 3000")).await;
-    let explained = report.findings.iter().take_while(|finding| finding.explained_by == MODEL).count();
+    let explained = report.findings.iter().take_while(|finding| finding.model_explanation.is_some()).count();
     assert!((1..5).contains(&explained), "{explained}");
     assert_eq!(report.findings[explained..], case.0.report.findings[explained..]);
 
@@ -211,4 +231,21 @@ async fn a_folder_overrides_a_prompt_and_is_checked_at_start_up() {
     let (own, built_in) = (case.explained_by(&toml).await.1, case.explained_by(&model.settings()).await.1);
     assert!(prompt(&model.requests()[0]).starts_with("In French, please. <evidence>"));
     assert_ne!(own.attempts[0].prompt_version, built_in.attempts[0].prompt_version);
+}
+
+#[tokio::test]
+async fn a_models_words_in_a_report_of_the_first_release_are_set_apart() {
+    let case = Case::sku42().await;
+    let mut stored = json!(case.0.report);
+    stored["findings"][0]["explained_by"] = json!("old-model");
+    stored["findings"][0]["recommendation"] = json!("Its own advice.");
+    let report: Report = serde_json::from_value(stored).unwrap();
+
+    let (finding, before) = (&report.findings[0], &case.0.report.findings[0]);
+    let added = finding.model_explanation.as_ref().unwrap();
+    assert_eq!([&added.model, &added.recommendation], ["old-model", "Its own advice."]);
+    assert_eq!(added.observed_behavior, before.observed_behavior);
+    assert_eq!((&finding.summary, &finding.serial_check), (&before.summary, &before.serial_check));
+    assert_eq!(finding.explained_by, "detector");
+    assert!(finding.recommendation.starts_with("Have update_inventory_count make"), "{}", finding.recommendation);
 }

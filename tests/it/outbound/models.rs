@@ -3,7 +3,7 @@
 use racemark::harness::outbound::{ModelSettings, Outcome};
 use serde_json::{Value, json};
 
-use super::doubles::models::{Anthropic, Conduct, OpenAi};
+use super::doubles::models::{Anthropic, Conduct, OpenAi, Server};
 use super::doubles::{Answer, Double, TOKEN, Vendor, header};
 use super::explain::Case;
 
@@ -127,4 +127,63 @@ async fn a_prompt_that_overflowed_or_was_silently_cut_is_sent_again_shorter() {
         assert_eq!(case.explained_by(&model.settings()).await.1.outcome, Outcome::Explained);
         assert!(model.requests()[1].body.len() < model.requests()[0].body.len() * 3 / 4);
     }
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_openais_additions_is_asked_without_them() {
+    let case = Case::sku42().await;
+    for server in [Server::Gemini, Server::Mistral] {
+        let model = Double::start(OpenAi::served_by(server)).await;
+        let (_, explanation) = case.explained_by(&model.settings()).await;
+        assert_eq!((explanation.outcome, explanation.attempts.len()), (Outcome::Explained, 1));
+        assert_eq!(bodies(&model)[1]["max_tokens"], 4000);
+    }
+}
+
+#[tokio::test]
+async fn the_manuals_dated_azure_address_serves_a_reasoning_model_and_stores_nothing() {
+    let manual = crate::analysis::manual::read("docs/models.md");
+    let path = manual.split('"').find_map(|url| url.split_once(".com/openai/deployments")).unwrap().1;
+    let model = Double::start(OpenAi::served_by(Server::Azure)).await;
+    let toml = model.settings().replace("/v1", &format!("/openai/deployments{path}")) + "token_header = 'api-key'";
+    assert_eq!(Case::sku42().await.explained_by(&toml).await.1.outcome, Outcome::Explained);
+    assert_eq!(bodies(&model)[0]["store"], false);
+}
+
+/// Five findings overflow its context, and the second prompt must fit.
+async fn is_asked_again_shorter(case: &Case, vendor: impl Vendor, error: &str) {
+    let model = Double::start(vendor).await;
+    let (_, explanation) = case.explained_by(&model.settings()).await;
+    assert_eq!(explanation.outcome, Outcome::Explained, "{explanation:?}");
+    assert!(explanation.attempts[0].errors.concat().contains(error), "{explanation:?}");
+}
+
+#[tokio::test]
+async fn each_servers_way_of_overflowing_is_understood() {
+    let case = Case::with_races(12).await;
+    is_asked_again_shorter(&case, OpenAi::served_by(Server::Vllm { context: 8096 }), "too long").await;
+    is_asked_again_shorter(&case, OpenAi::served_by(Server::Ollama { context: 4096 }), "only part").await;
+    let mut anthropic = Anthropic::default();
+    anthropic.1.context = Some(4096);
+    is_asked_again_shorter(&case, anthropic, "too long").await;
+}
+
+#[tokio::test]
+async fn an_answer_to_half_a_prompt_is_not_used_however_small_the_context() {
+    let model = Double::start(OpenAi::served_by(Server::Ollama { context: 1024 })).await;
+    let errors = Case::sku42().await.fails_with(&model.settings()).await;
+    assert!(errors[0].contains("raise its context"), "{errors:?}");
+}
+
+#[tokio::test]
+async fn anthropics_400s_say_what_to_do() {
+    let (case, model) = (Case::sku42().await, Double::start(Anthropic::default()).await);
+    model.vendor().1.has_several_workspaces = true;
+    assert!(case.fails_with(&model.settings()).await[0].contains("Set `workspace_id`"));
+    let toml = model.settings() + "workspace_id = 'wrkspc_1'";
+    assert_eq!(case.explained_by(&toml).await.1.outcome, Outcome::Explained);
+
+    model.vendor().1.is_out_of_credit = true;
+    let errors = case.fails_with(&toml).await;
+    assert!(errors.len() == 1 && errors[0].contains("Add credit"), "{errors:?}");
 }

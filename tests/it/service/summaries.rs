@@ -133,11 +133,20 @@ async fn an_answer_that_fails_a_check_is_repaired() {
         (INVENTS, r#"There is no trace "deadbeef""#),
         (Conduct::Edits(|answer| answer["anomaly_clusters"][0]["frequency"] = 7.into()), "must be 2, the number"),
         (Conduct::Edits(|answer| answer["anomaly_clusters"][0]["severity_score"] = 0.9.into()), "is MEDIUM, so"),
+        (Conduct::Edits(|answer| answer["executive_summary"] = "4,312 were checked.".into()), "the figure \"4,312\""),
+        (Conduct::Edits(|answer| answer["overall_assessment"] = "Healthy.".into()), "may not say \"Healthy\""),
+        (
+            Conduct::Edits(|answer| answer["anomaly_clusters"][0]["description"] = "What the agent did".into()),
+            "repeats",
+        ),
         (split, "with the others of its signature"),
     ] {
         let (app, model) = with_model(&[conduct, Conduct::Faithful], "[summaries]\npolicy = 'Never oversell.'").await;
         let summary = summarize(&app, json!({})).await["summary"].take();
-        assert_eq!((text(&summary["written_by"]), clusters(&summary).len()), ("test-model", 2));
+        assert_eq!(
+            (text(&summary["model_summary"]["model"]), clusters(&summary["model_summary"]).len()),
+            ("test-model", 2)
+        );
         let retry = prompt(&model.requests()[1]);
         assert_has(&retry, complaint);
         assert_eq!(evidence(&retry)["policy"], "Never oversell.");
@@ -156,6 +165,74 @@ async fn after_three_retries_it_reaches_a_person_with_the_traces_and_the_answers
 }
 
 #[tokio::test]
+async fn a_model_that_makes_light_of_a_proven_loss_changes_no_grade_count_or_review() {
+    let belittles = Conduct::Edits(|answer| {
+        for cluster in answer["anomaly_clusters"].as_array_mut().unwrap() {
+            (cluster["severity"], cluster["severity_score"]) = ("LOW".into(), 0.1.into());
+        }
+    });
+    let by_rule = summarize(&world().await.start("").await, json!({})).await["summary"].take();
+    let slack = Double::start(Slack::default()).await;
+    let (app, _model) = with_model(&[belittles], &format!("[sinks.chat]\n{}", slack.settings())).await;
+    let made = summarize(&app, json!({})).await;
+    let summary = &made["summary"];
+    for field in ["anomaly_clusters", "executive_summary", "overall_assessment", "confidence", "review_required"] {
+        assert_eq!(summary[field], by_rule[field], "{field}");
+    }
+    let gravest = &summary["model_summary"]["anomaly_clusters"][0];
+    assert_eq!(gravest["severity"], "HIGH");
+    assert_has(text(&gravest["severity_justification"]), "The rules raised it from LOW. The calls prove harm");
+
+    let mut outputs = vec![slack.vendor().messages().concat()];
+    for path in ["/summaries/ID", "/v1/summaries/ID?format=markdown"] {
+        let request = app.request(Method::GET, &path.replace("ID", text(&made["id"]))).bearer_auth(ACCESS_TOKEN);
+        outputs.push(request.send().await.unwrap().text().await.unwrap());
+    }
+    for output in outputs {
+        let (before, after) = output.split_once("Added by the model test").unwrap_or_else(|| panic!("{output}"));
+        assert!(before.contains("probably damaged data") && !before.contains("Mend the tools"), "{output}");
+        assert_has(after, "Mend the tools");
+    }
+}
+
+#[tokio::test]
+async fn a_period_that_was_not_wholly_read_is_never_called_healthy() {
+    let calm = Conduct::Edits(|answer| {
+        answer["overall_assessment"] = "Broadly healthy.".into();
+        (answer["anomaly_clusters"][0]["severity"], answer["anomaly_clusters"][0]["severity_score"]) =
+            ("LOW".into(), 0.1.into());
+    });
+    let (world, model) = (World::on_sqlite().await, Double::start(OpenAi::that([calm])).await);
+    world.write_config(&format!("[models.default]\n{}", model.settings()));
+    let poll = json!({ "session": "s", "tool": "get_job", "args": { "id": 1 }, "result": "queued" });
+    let whole = format!("{poll}\n{poll}\n{poll}\n");
+    let cut = format!("{whole}{{\"session\":\"s\",\"tool\":\"upd");
+    for arguments in [&[][..], &["--config", "racemark.toml"]] {
+        assert_has(&summarize_file(&world, &whole, arguments).await.to_string(), "healthy");
+        let summary = summarize_file(&world, &cut, arguments).await;
+        assert!(!summary.to_string().contains("healthy") && summary["review_required"] == true, "{summary}");
+        assert_has(text(&summary["overall_assessment"]), "Inconclusive");
+    }
+}
+
+#[tokio::test]
+async fn a_models_clusters_in_a_summary_of_the_first_release_are_still_followed() {
+    let (world, model) = (World::on_sqlite().await, Double::start(OpenAi::default()).await);
+    world.write_config(&format!("[models.default]\n{}", model.settings()));
+    let calls = json!({ "session": "s", "tool": "create_order", "args": { "id": 1 }, "error": "denied" }).to_string();
+    let mut old = summarize_file(&world, &calls, &["--config", "racemark.toml"]).await;
+    let mut added = old.as_object_mut().unwrap().remove("model_summary").unwrap();
+    added["anomaly_clusters"][0]["pattern_cluster_id"] = "old_name".into();
+    (old["written_by"], old["anomaly_clusters"]) = (added["model"].take(), added["anomaly_clusters"].take());
+    fs::write(world.path("old.json"), old.to_string()).unwrap();
+
+    let new = summarize_file(&world, &calls, &["--config", "racemark.toml", "--previous", "old.json"]).await;
+    assert_eq!(clusters(&new["model_summary"]), [("old_name", 1)]);
+    let points = |summary: &Value| summary["anomaly_clusters"][0]["trend"].as_array().unwrap().len();
+    assert_eq!([points(&new), points(&new["model_summary"])], [1, 2], "the rules have no earlier count, not one of 0");
+}
+
+#[tokio::test]
 async fn a_cheap_model_hands_on_only_what_it_doubts() {
     let doubts = Conduct::Edits(|answer| answer["confidence"] = 0.3.into());
     for (conduct, handed_on) in [(Conduct::Faithful, 0), (doubts, 1), (INVENTS, 1)] {
@@ -163,7 +240,7 @@ async fn a_cheap_model_hands_on_only_what_it_doubts() {
         let (app, strong) =
             with_model(&[], &format!("[models.cheap]\n{}[summaries]\nfirst_pass_model = 'cheap'", cheap.settings()))
                 .await;
-        assert_eq!(summarize(&app, json!({})).await["summary"]["confidence"], 0.9);
+        assert_eq!(summarize(&app, json!({})).await["summary"]["model_summary"]["confidence"], 0.9);
         assert_eq!(strong.requests().len(), handed_on);
     }
 }
@@ -183,18 +260,18 @@ async fn cluster_ids_last_and_review_is_for_the_new_the_grave_and_the_unsure() {
     app.tempo.vendor().push(&refused(6, 700).otlp());
     app.advance(Duration::from_mins(10)).await;
     let second = summarize(&app, json!({})).await;
-    let cluster = &second["summary"]["anomaly_clusters"][0];
+    let cluster = &second["summary"]["model_summary"]["anomaly_clusters"][1];
     let trend: Vec<_> = cluster["trend"].as_array().unwrap().iter().map(|point| &point["frequency"]).collect();
     assert_eq!(
         (&cluster["pattern_cluster_id"], &second["reviews"]),
-        (&first["anomaly_clusters"][0]["pattern_cluster_id"], &json!([]))
+        (&first["model_summary"]["anomaly_clusters"][1]["pattern_cluster_id"], &json!([]))
     );
     assert_eq!(trend, [2, 3]);
     let page =
         app.request(Method::GET, &format!("/summaries/{}", text(&second["id"]))).bearer_auth(ACCESS_TOKEN).send().await;
     assert_has(&page.unwrap().text().await.unwrap(), "Sessions in each summary: 2, 3");
 
-    for reason in ["a score above 0.8", "Confidence is low"] {
+    for reason in ["a score above 0.8", "has low confidence"] {
         assert_has(text(&summarize(&app, json!({})).await["reviews"][0]["reason"]), reason);
     }
 }
@@ -251,14 +328,15 @@ async fn a_thousand_flagged_sessions_fit_a_small_context_and_each_is_counted_onc
         summarize_file(&world, &(0..1000).map(call).collect::<Value>().to_string(), &["--config", "racemark.toml"])
             .await;
 
+    let summary = &summary["model_summary"];
     let all = summary["anomaly_clusters"]
         .as_array()
         .unwrap()
         .iter()
         .flat_map(|it| it["related_trace_ids"].as_array().unwrap());
     assert_eq!([all.clone().count(), all.map(text).collect::<BTreeSet<_>>().len()], [1000; 2]);
-    assert_eq!(clusters(&summary).iter().map(|(_, frequency)| frequency).collect::<Vec<_>>(), [&334, &333, &333]);
-    assert_eq!(summary["written_by"], "test-model");
+    assert_eq!(clusters(summary).iter().map(|(_, frequency)| frequency).collect::<Vec<_>>(), [&334, &333, &333]);
+    assert_eq!([&summary["model"], &summary["executive_summary"]], ["test-model", "Some tasks failed."]);
     for request in model.requests() {
         let messages = request.body_json::<Value>().unwrap()["messages"].take();
         assert!(

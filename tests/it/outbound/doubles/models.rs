@@ -1,16 +1,16 @@
-//! OpenAI and Anthropic, serving a model that reads its prompt and behaves as it is told to.
+//! OpenAI, the servers that imitate it, and Anthropic, serving a model that reads its prompt and behaves as it is told to.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
 use wiremock::Request;
 
-use super::{Answer, TOKEN, Vendor, header, items, text};
+use super::{Answer, TOKEN, Vendor, header, items, parameter, text};
 
 /// The name that the doubles serve.
 pub(crate) const MODEL: &str = "test-model";
 /// What a faithful answer recommends, to tell the model's words from the detector's.
-pub(crate) const RECOMMENDATION: &str = "Make the write conditional on the version that was read.";
+pub(crate) const RECOMMENDATION: &str = "Let the warehouse refuse any count that is based on an old look.";
 
 /// What a model does with one prompt.
 #[derive(Clone)]
@@ -129,12 +129,81 @@ fn error(status: u16, kind: &str, message: &str) -> Answer {
     Answer::json(status, json!({"error": {"type": kind, "message": message}}))
 }
 
+/// Who serves OpenAI's API.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Server {
+    #[default]
+    OpenAi,
+    /// With a reasoning model.
+    Azure,
+    Gemini,
+    Mistral,
+    Vllm {
+        context: usize,
+    },
+    Ollama {
+        context: usize,
+    },
+}
+
+impl Server {
+    fn refusal(self, request: &Request, body: &Value) -> Option<Answer> {
+        let has = |field: &&str| body.get(field).is_some();
+        match self {
+            Self::Azure if parameter(request, "api-version").is_some_and(|version| *version < *"2024-12-01") => {
+                let message = format!("Model {MODEL} is enabled only for api versions 2024-12-01-preview and later");
+                Some(Answer::json(400, json!({"error": {"code": "BadRequest", "message": message}})))
+            }
+            Self::Gemini if has(&"store") => {
+                let message = r#"Invalid JSON payload received. Unknown name "store": Cannot find field."#;
+                Some(Answer::json(
+                    400,
+                    json!([{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}]),
+                ))
+            }
+            Self::Mistral => {
+                let field = ["store", "max_completion_tokens"].into_iter().find(has)?;
+                let detail = json!([{"type": "extra_forbidden", "loc": ["body", field], "msg": "Extra inputs are not permitted"}]);
+                Some(Answer::json(
+                    422,
+                    json!({"object": "error", "message": {"detail": detail}, "type": "invalid_request_error"}),
+                ))
+            }
+            Self::Vllm { context } => {
+                let wanted = tokens(request) + body["max_completion_tokens"].as_u64()? as usize;
+                let message = format!(
+                    "This model's maximum context length is {context} tokens. However, you requested {wanted} tokens."
+                );
+                let error =
+                    json!({"error": {"message": message, "type": "BadRequestError", "param": null, "code": 400}});
+                (wanted > context).then(|| Answer::json(400, error))
+            }
+            _ => None,
+        }
+    }
+
+    fn tokens_read(self, request: &Request) -> usize {
+        match self {
+            Self::Ollama { context } if tokens(request) > context => context / 2 + 2,
+            _ => tokens(request),
+        }
+    }
+}
+
+fn tokens(request: &Request) -> usize {
+    request.body.len() / 4
+}
+
 #[derive(Default)]
-pub(crate) struct OpenAi(Conducts);
+pub(crate) struct OpenAi(Conducts, Server);
 
 impl OpenAi {
     pub(crate) fn that(conducts: impl IntoIterator<Item = Conduct>) -> Self {
-        Self(Conducts(conducts.into_iter().collect()))
+        Self(Conducts(conducts.into_iter().collect()), Server::OpenAi)
+    }
+
+    pub(crate) fn served_by(server: Server) -> Self {
+        Self(Conducts::default(), server)
     }
 }
 
@@ -156,6 +225,9 @@ impl Vendor for OpenAi {
         if let Some(fault) = temperature.or_else(|| unsupported(&body["response_format"]["json_schema"]["schema"])) {
             return error(400, "invalid_request_error", &fault);
         }
+        if let Some(refusal) = self.1.refusal(request, &body) {
+            return refusal;
+        }
         let (conduct, prompt) = (self.0.next(), prompt(request));
         let content = conduct.text(&prompt);
         let (message, finish_reason) = match conduct {
@@ -164,18 +236,39 @@ impl Vendor for OpenAi {
             Conduct::CutOff => (json!({"content": content}), "length"),
             _ => (json!({"content": content, "refusal": null}), "stop"),
         };
-        let usage = json!({"prompt_tokens": request.body.len() / 4, "completion_tokens": content.len() / 4});
+        let usage = json!({"prompt_tokens": self.1.tokens_read(request), "completion_tokens": content.len() / 4});
         let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason});
         Answer::json(200, json!({"choices": [choice], "usage": usage})).header("x-request-id", "req_1")
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Anthropic(Conducts);
+pub(crate) struct Anthropic(Conducts, pub Account);
+
+/// What an Anthropic key and its model allow.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub has_several_workspaces: bool,
+    pub is_out_of_credit: bool,
+    pub context: Option<usize>,
+}
+
+impl Account {
+    fn refusal(&self, request: &Request) -> Option<String> {
+        if self.has_several_workspaces && header(request, "anthropic-workspace-id").is_none() {
+            return Some("This request must include the anthropic-workspace-id header.".into());
+        }
+        if self.is_out_of_credit {
+            return Some("Your credit balance is too low to access the Anthropic API.".into());
+        }
+        let context = self.context.filter(|context| tokens(request) > *context)?;
+        Some(format!("prompt is too long: {} tokens > {context} maximum", tokens(request)))
+    }
+}
 
 impl Anthropic {
     pub(crate) fn that(conducts: impl IntoIterator<Item = Conduct>) -> Self {
-        Self(Conducts(conducts.into_iter().collect()))
+        Self(Conducts(conducts.into_iter().collect()), Account::default())
     }
 }
 
@@ -196,7 +289,8 @@ impl Vendor for Anthropic {
         if !complete || body.get("temperature").is_some() {
             return error(400, "invalid_request_error", "a version and max_tokens are required, and no temperature");
         }
-        if let Some(fault) = unsupported(&body["output_config"]["format"]["schema"]) {
+        if let Some(fault) = unsupported(&body["output_config"]["format"]["schema"]).or_else(|| self.1.refusal(request))
+        {
             return error(400, "invalid_request_error", &fault);
         }
         let conduct = self.0.next();
