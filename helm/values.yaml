@@ -11,6 +11,7 @@ replicas: 1
 
 # racemark.toml, without `listen`, `database`, `public_url` and `manifest`, which the chart sets.
 # Write each secret as ${NAME}, and give it through existingSecrets.
+# With PostgreSQL it must set `key` under [redaction], as `racemark init` does.
 config: ""
 
 # Where on-call reaches racemark. Notes link there.
@@ -33,7 +34,7 @@ postgresql:
   existingSecret: ""
   key: url
 
-# The volume for SQLite. It is kept when the release is uninstalled.
+# The volume for SQLite, and for its redaction key if `config` sets none. It is kept when the release is uninstalled.
 persistence:
   existingClaim: ""
   storageClass: ""

@@ -13,8 +13,11 @@ config: |
   url = "http://127.0.0.1:3200"
 
   [sinks.siem]
-  type = "file"
-  path = "findings.jsonl"
+  type = "elasticsearch"
+  url = "http://127.0.0.1:9200"
+
+  [redaction]
+  key = "${RACEMARK_REDACTION_KEY}"
 manifest: |
   [tools.get_order]
   op = "read"

@@ -2,6 +2,12 @@
 {{- if and $sqlite (gt (int .Values.replicas) 1) }}
 {{- fail "replicas: SQLite is one file for one process, and a second replica could corrupt it or post every note twice. Set postgresql.existingSecret, or keep replicas at 1" }}
 {{- end }}
+{{- if and (not $sqlite) (not (regexMatch "(?m)^\\s*\\[?\\s*redaction\\b" .Values.config)) }}
+{{- fail "config: with PostgreSQL, add [redaction] with key = \"${RACEMARK_REDACTION_KEY}\", and give that variable through existingSecrets. \"The key\" in docs/privacy.md says how to keep the key of an existing database" }}
+{{- end }}
+{{- if and (not $sqlite) (regexMatch "(?m)^[^#\\n]*\\btype\\s*=\\s*[\"']file[\"']" .Values.config) }}
+{{- fail "config: with PostgreSQL the pods have no volume, so a sink of type file would lose its findings with each pod. Use another SIEM sink" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

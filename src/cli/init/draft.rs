@@ -39,8 +39,18 @@ impl Draft {
         ];
         let about = "Opens the API and the pages. Make one with `openssl rand -hex 32`.";
         let token = Key { is_secret: true, ..Key::new("token", about, "${RACEMARK_TOKEN}") };
+        let about = "The key of the pseudonyms. Make one with `openssl rand -hex 32`, and keep it.";
+        let key = Key { is_secret: true, ..Key::new("key", about, "${RACEMARK_REDACTION_KEY}") };
+        let erase_after = Key::new("erase_after", "Reports and their evidence are erased at this age.", "90d");
         let table = |name: &str, keys| Table { name: name.to_owned(), part: None, keys };
-        Self { tables: vec![table("", top), table("access", vec![token])] }
+        Self {
+            tables: vec![
+                table("", top),
+                table("access", vec![token]),
+                table("redaction", vec![key]),
+                table("retention", vec![erase_after]),
+            ],
+        }
     }
 
     /// The type to take for a role when none is chosen.
@@ -109,6 +119,7 @@ fn stand_in(key: &Key) -> &str {
         "url" | "public_url" => "http://localhost",
         "listen" => "localhost:0",
         "database" => "sqlite://racemark.db",
+        "erase_after" => "90d",
         "from" => "racemark@example.com",
         _ => key.suggestion.as_deref().unwrap_or("whsec_AAAAAAAAAAAAAAAAAAAAAAAA"),
     }

@@ -57,6 +57,13 @@ fn flags_choose_the_parts_and_fill_their_keys_as_text() {
 }
 
 #[test]
+fn the_redaction_key_comes_from_the_environment_and_evidence_is_not_kept_for_ever() {
+    let config: toml::Table = Folder::new().run("init --config -", &[]).stdout.parse().unwrap();
+    assert_eq!(config["redaction"]["key"].as_str(), Some("${RACEMARK_REDACTION_KEY}"));
+    assert_eq!(config["retention"]["erase_after"].as_str(), Some("90d"));
+}
+
+#[test]
 fn a_mistake_writes_nothing() {
     for (flags, complaint) in [
         ("--source temp", "tempo"),
