@@ -36,6 +36,7 @@ mod gate;
 mod gather;
 mod http;
 mod pipeline;
+mod private_file;
 mod sinks;
 mod sources;
 mod store;

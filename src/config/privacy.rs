@@ -20,7 +20,8 @@ const LONGEST_RETENTION: Duration = Duration::from_hours(100 * 366 * 24);
 pub struct RedactionSettings {
     /// With `false`, values are kept as the traces have them.
     pub enabled: bool,
-    /// The key of the pseudonyms, of 16 bytes or more. Without it, one is generated and kept in the database.
+    /// The key of the pseudonyms, of 16 bytes or more. PostgreSQL needs it. With SQLite, one is otherwise generated and
+    /// kept in a file beside the database.
     pub key: Option<Secret>,
     /// Regular expressions for more text to replace.
     #[schemars(with = "Vec<String>")]

@@ -10,7 +10,7 @@ use crate::detect::count;
 use crate::store::{Database, Store};
 
 pub(super) async fn check(config: &Config, reach: Reach, clock: &Clock) -> Vec<Check> {
-    let mut checks = vec![database(&config.database, reach, clock).await];
+    let mut checks = vec![database(config, reach, clock).await];
     if config.manifest.is_none() {
         checks.push(Check::passed("manifest", "none, so what each tool does is inferred"));
     }
@@ -19,7 +19,8 @@ pub(super) async fn check(config: &Config, reach: Reach, clock: &Clock) -> Vec<C
     checks
 }
 
-async fn database(database: &Database, reach: Reach, clock: &Clock) -> Check {
+async fn database(config: &Config, reach: Reach, clock: &Clock) -> Check {
+    let database = &config.database;
     let outcome = if let (Database::Sqlite(path), false) = (database, database.exists()) {
         // It is left for the service to create: made here, it would belong to whoever ran this.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -29,7 +30,7 @@ async fn database(database: &Database, reach: Reach, clock: &Clock) -> Check {
     } else if reach == Reach::Offline {
         return Check::offline("database");
     } else {
-        open(database, clock).await.map(|()| "opens").map_err(|error| format!("cannot be opened: {error}"))
+        open(config, clock).await.map(|()| "opens").map_err(|error| format!("cannot be opened: {error}"))
     };
     match outcome {
         Ok(state) => Check::passed("database", format!("{database} {state}")),
@@ -37,9 +38,13 @@ async fn database(database: &Database, reach: Reach, clock: &Clock) -> Check {
     }
 }
 
-async fn open(database: &Database, clock: &Clock) -> crate::store::Result<()> {
-    let store = Store::open(database, clock.clone()).await?;
-    let answer = store.ping().await;
+async fn open(config: &Config, clock: &Clock) -> crate::store::Result<()> {
+    let store = Store::open(&config.database, clock.clone()).await?;
+    let mut answer = store.ping().await;
+    // Beside SQLite, asking for the key would create it.
+    if answer.is_ok() && matches!(config.database, Database::Postgres { .. }) {
+        answer = config.redaction.redactor(store.redaction_key()).await.map(drop);
+    }
     store.close().await;
     answer
 }

@@ -10,7 +10,7 @@ use super::Pipeline;
 use super::workers::Job;
 use crate::report::Report;
 use crate::sinks::{Incident, Message, News, Sink};
-use crate::store::{self, Json, Lease, NewDelivery, Step, Store};
+use crate::store::{self, Decisions, Json, Lease, NewDelivery, Step, Store};
 
 /// Whom a report concerns. It is stored as JSON, so a new field needs a default.
 #[derive(Deserialize, Serialize)]
@@ -22,10 +22,20 @@ pub(super) struct Audience {
 }
 
 impl Audience {
-    pub fn news<'a>(&'a self, report: &'a Report, link: Option<&'a str>) -> News<'a> {
+    pub fn news<'a>(&'a self, report: &'a Report, decisions: &'a Decisions, link: Option<&'a str>) -> News<'a> {
         let Self { incident, ids_by_sink, noticed_at, services } = self;
-        let noticed_at = *noticed_at;
-        News { report, incident, ids_by_sink, noticed_at, services, link, concern: None, is_retelling: false }
+        let (noticed_at, lapsed_decisions) = (*noticed_at, &decisions.lapsed);
+        News {
+            report,
+            incident,
+            ids_by_sink,
+            noticed_at,
+            services,
+            link,
+            concern: None,
+            lapsed_decisions,
+            is_retelling: false,
+        }
     }
 }
 
@@ -41,6 +51,14 @@ impl Pipeline {
         }
         Ok(())
     }
+}
+
+/// A message that cannot be edited may still be waiting, or be retried, and must not then say what was overturned.
+async fn reword_unsent(sink: &Sink, news: &News<'_>, step: &mut Step<'_>) -> store::Result<()> {
+    for message in sink.compose(news).iter().filter(|message| message.gist.is_empty()) {
+        step.reword_unsent(&message.key, &Json::of(&message.payload)?).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn post(sink: &Sink, messages: Vec<Message>, is_late: bool, step: &mut Step<'_>) -> store::Result<()> {
@@ -67,13 +85,17 @@ impl Job for Retell {
         let Some((report, audience)) = documents.report.zip(documents.audience) else {
             return self.abandon(lease, "it has been erased").await;
         };
-        let (mut report, audience): (Report, Audience) = (report.parse()?, audience.parse()?);
-        self.store.attach_reviews(&mut report).await?;
+        let (report, audience): (Report, Audience) = (report.parse()?, audience.parse()?);
+        let link = self.pipeline.link("investigations", &lease.id);
 
-        let (mut step, link) = (self.store.begin(lease).await?, self.pipeline.link("investigations", &lease.id));
-        self.pipeline
-            .announce(&News { is_retelling: true, ..audience.news(&report, link.as_deref()) }, &mut step)
-            .await?;
+        let mut step = self.store.begin(lease).await?;
+        let decisions = step.decisions().await?;
+        let report = report.with_reviews(decisions.standing.clone());
+        let news = audience.news(&report, &decisions, link.as_deref());
+        for sink in &self.pipeline.sinks {
+            reword_unsent(sink, &news, &mut step).await?;
+        }
+        self.pipeline.announce(&News { is_retelling: true, ..news }, &mut step).await?;
         step.finish().await
     }
 

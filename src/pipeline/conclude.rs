@@ -1,5 +1,6 @@
 //! Has a report explained, and commits it with its evidence, its requests for review and its messages.
 
+use std::borrow::Cow;
 use std::ops::{Bound, RangeBounds};
 
 use chrono::{DateTime, Utc};
@@ -15,7 +16,7 @@ use crate::explain::{Attempt, Explanation, Outcome};
 use crate::gather::Gathered;
 use crate::report::{Report, Severity, kept_calls};
 use crate::sinks::{Incident, News};
-use crate::store::{self, AuditEvent, Conclusion, Json, Lease, ReviewCause, ReviewRequest, Step, Store};
+use crate::store::{self, AuditEvent, Conclusion, Decisions, Json, Lease, ReviewCause, ReviewRequest, Step, Store};
 use crate::telemetry::Metrics;
 use crate::trace::History;
 use crate::webhooks::{Trigger, Window};
@@ -62,7 +63,6 @@ impl Pipeline {
         case.report.intent_mismatches = mismatches.unwrap_or_default();
         explanation.iter().chain(&intent).for_each(|run| self.count_run(run));
 
-        store.attach_reviews(&mut case.report).await?;
         case.recall_sweeps(store).await?;
         Ok(Findings { case, explanation, intent })
     }
@@ -71,14 +71,20 @@ impl Pipeline {
         let Findings { case, explanation, .. } = findings;
         let (audience, link) = (case.audience(), self.link("investigations", &step.investigation));
         findings.account(step).await?;
-        step.conclude_investigation(case.conclusion(&audience, explanation.as_ref())?).await?;
-        for request in &review_requests(&case.report, explanation.as_ref()) {
+        // In this order, a decision is either seen here, or is made later and has this investigation retold.
+        step.record_sightings(&case.report.findings, case.is_sweep()).await?;
+        let decisions = step.decisions().await?;
+        let report = case.reviewed_report(&decisions);
+
+        step.conclude_investigation(case.conclusion(&report, &audience, explanation.as_ref())?).await?;
+        for request in &review_requests(&report, &decisions, explanation.as_ref()) {
             step.request_review(request).await?;
         }
         let mismatches = case.report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
         let concern =
             explanation.iter().filter_map(Explanation::review).chain(mismatches).reduce(|a, b| format!("{a} {b}"));
-        self.announce(&News { concern: concern.as_deref(), ..audience.news(&case.report, link.as_deref()) }, step).await
+        let news = News { concern: concern.as_deref(), ..audience.news(&report, &decisions, link.as_deref()) };
+        self.announce(&news, step).await
     }
 
     fn count_run(&self, run: &Explanation) {
@@ -178,11 +184,22 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn conclusion(&self, audience: &Audience, explanation: Option<&Explanation>) -> store::Result<Conclusion<'_>> {
-        let Self { located, scope, window, report, .. } = self;
+    fn reviewed_report(&self, decisions: &Decisions) -> Cow<'_, Report> {
+        if decisions.standing.is_empty() {
+            return Cow::Borrowed(&self.report);
+        }
+        Cow::Owned(self.report.clone().with_reviews(decisions.standing.clone()))
+    }
+
+    fn conclusion<'r>(
+        &self,
+        report: &'r Report,
+        audience: &Audience,
+        explanation: Option<&Explanation>,
+    ) -> store::Result<Conclusion<'r>> {
+        let Self { located, scope, window, .. } = self;
         Ok(Conclusion {
             report,
-            is_sweep: self.is_sweep(),
             audience: Json::of(audience)?,
             evidence: Json::of(&kept_calls(report, &self.history))?,
             provenance: json!({
@@ -211,13 +228,18 @@ pub(super) async fn record_attempts(attempts: &[Attempt], step: &mut Step<'_>) -
     Ok(())
 }
 
-fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<ReviewRequest> {
+fn review_requests(report: &Report, decisions: &Decisions, explanation: Option<&Explanation>) -> Vec<ReviewRequest> {
     let about = |finding_id: &str, cause, reason| ReviewRequest { cause, finding_id: Some(finding_id.into()), reason };
-    let high = report
-        .active_findings()
-        .filter(|finding| finding.severity == Severity::High && report.review_of(finding).is_none());
-    let high = high.map(|finding| {
-        about(&finding.finding_id, ReviewCause::HighSeverity, format!("{}. {}", finding.title(), finding.summary))
+    let undecided = report.active_findings().filter(|finding| report.review_of(finding).is_none());
+    let undecided = undecided.filter_map(|finding| {
+        let cause = if decisions.lapsed.contains_key(&finding.finding_id) {
+            ReviewCause::StrongerEvidence
+        } else if finding.severity == Severity::High {
+            ReviewCause::HighSeverity
+        } else {
+            return None;
+        };
+        Some(about(&finding.finding_id, cause, format!("{}. {}", finding.title(), finding.summary)))
     });
 
     let failure = explanation.filter(|run| run.outcome == Outcome::Failed).and_then(Explanation::review);
@@ -228,5 +250,5 @@ fn review_requests(report: &Report, explanation: Option<&Explanation>) -> Vec<Re
     let mismatches = report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
     let mismatches =
         mismatches.map(|reason| ReviewRequest { cause: ReviewCause::IntentMismatch, finding_id: None, reason });
-    high.chain(failure).chain(doubts).chain(mismatches).collect()
+    undecided.chain(failure).chain(doubts).chain(mismatches).collect()
 }

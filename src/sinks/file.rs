@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::routing::Audience;
 use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
 use crate::http::{Arrival, Failure, Reason};
+use crate::private_file;
 
 /// OCSF findings in a file, one a line.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -28,7 +29,9 @@ impl Destination for Settings {
     }
 
     fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        Box::new(Log { path: outlet.folder.join(&self.path) })
+        let path = outlet.folder.join(&self.path);
+        private_file::restrict(&path);
+        Box::new(Log { path })
     }
 }
 
@@ -76,7 +79,8 @@ impl Log {
 
 /// Opens the file anew each time, so that it can be rotated.
 fn append(path: &Path, line: &str, look_first: bool) -> io::Result<()> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    private_file::restrict(path);
+    let mut file = private_file::options().read(true).append(true).create(true).open(path)?;
     file.lock()?;
     // A crash may have left half a line, which must not swallow this one.
     if ends_in_mid_line(&mut file)? {

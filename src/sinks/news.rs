@@ -26,6 +26,8 @@ pub struct News<'a> {
     pub link: Option<&'a str>,
     /// Why a person should review the model's part. A HIGH finding is announced as a finding, which is enough.
     pub concern: Option<&'a str>,
+    /// By a finding's id, the last decision on it that lapsed because it turned out to be graver.
+    pub lapsed_decisions: &'a BTreeMap<String, String>,
     /// It has been told before, and only its reviews are new.
     pub is_retelling: bool,
 }
@@ -153,7 +155,14 @@ impl<'a> Telling<'a> {
         let (report, incident) = (self.news.report, self.news.incident.to_string());
         let message = |finding: &&Finding| {
             let review = report.review_of(finding).filter(|_| self.news.is_retelling);
-            let key = digest([self.sink, &incident, &finding.finding_id].into_iter().chain(review.map(|it| &*it.id)));
+            let mut parts = vec![self.sink, &incident, &finding.finding_id];
+            if let Some(review) = review {
+                parts.push(&review.id);
+            } else if let Some(lapsed) = self.news.lapsed_decisions.get(&finding.finding_id) {
+                // The SIEM last heard of that decision, so the finding is news again.
+                parts.extend(["lapsed", lapsed]);
+            }
+            let key = digest(parts);
             let event = ocsf::event(report, finding, &key, &incident, self.news.link);
             match review {
                 Some(review) => Message {

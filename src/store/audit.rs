@@ -1,5 +1,7 @@
 //! The append-only audit log, and the documents that it points at.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -9,6 +11,12 @@ use super::{Json, Result, Step, Store, Timestamp};
 
 const PAGE: i64 = 500;
 const RENEW_AFTER_MILLIS: i64 = 60_000;
+const PAUSE_FOR_APPENDS: Duration = Duration::from_millis(10);
+
+/// The transactions that have begun to append to the log, and have not ended.
+const POSTGRES_APPENDERS: &str = "SELECT virtualtransaction FROM pg_locks
+    WHERE relation = CAST('audit' AS REGCLASS) AND mode = 'RowExclusiveLock'
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 /// Something that happened. It is logged in the transaction that makes it true.
 pub struct AuditEvent {
@@ -107,20 +115,38 @@ impl Store {
         Ok(query.bind(investigation).bind(PAGE).fetch_all(&self.pools.readers).await?.into_iter().rev().collect())
     }
 
-    /// The next few hundred rows, oldest first.
+    /// The next few hundred rows, oldest first. No row can later appear before the last of them.
     pub async fn audit_page(&self, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
         let mut query = sqlx::query_as(sqlx::AssertSqlSafe(format!(
             "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256,
                     COALESCE(body, trigger_json) AS document
              FROM audit LEFT JOIN documents ON hash = audit.document
              LEFT JOIN investigations ON event = 'triggered' AND id = investigation_id AND erased_at IS NULL
-             WHERE sequence > $1 {} ORDER BY sequence LIMIT $2",
-            if filter.investigation.is_some() { "AND investigation_id = $3" } else { "" },
+             WHERE sequence > $1 AND sequence <= $3 {} ORDER BY sequence LIMIT $2",
+            if filter.investigation.is_some() { "AND investigation_id = $4" } else { "" },
         )));
-        query = query.bind(filter.after).bind(PAGE);
+        query = query.bind(filter.after).bind(PAGE).bind(self.last_settled_sequence().await?);
         if let Some(investigation) = &filter.investigation {
             query = query.bind(investigation);
         }
         Ok(query.fetch_all(&self.pools.readers).await?)
+    }
+
+    /// PostgreSQL's writers may commit in another order than they drew their numbers in. So this waits for those that
+    /// could hold a number under the last one, or a program that follows the log would pass over their rows.
+    async fn last_settled_sequence(&self) -> Result<i64> {
+        let readers = &self.pools.readers;
+        let last = sqlx::query_scalar("SELECT COALESCE(MAX(sequence), 0) FROM audit").fetch_one(readers).await?;
+        if !self.pools.is_shared {
+            return Ok(last);
+        }
+        let appenders = || sqlx::query_scalar::<_, String>(POSTGRES_APPENDERS).fetch_all(readers);
+        let mut awaited = appenders().await?;
+        while !awaited.is_empty() {
+            tokio::time::sleep(PAUSE_FOR_APPENDS).await;
+            let unfinished = appenders().await?;
+            awaited.retain(|transaction| unfinished.contains(transaction));
+        }
+        Ok(last)
     }
 }

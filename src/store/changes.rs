@@ -26,7 +26,7 @@ impl Store {
     /// Stores them all or none, and returns how many were not known.
     pub async fn add_changes(&self, changes: &[NewChange]) -> Result<u64> {
         let changes = Vec::from_iter(BTreeMap::from_iter(changes.iter().map(|change| (hash(&change.body), change))));
-        let (mut transaction, now, mut added) = (self.pools.writer.begin().await?, self.now(), 0);
+        let (mut transaction, now, mut added) = (self.pools.begin().await?, self.now(), 0);
         for batch in changes.chunks(PER_STATEMENT) {
             let insert = sqlx::query(AssertSqlSafe(format!(
                 "INSERT INTO changes (id, resource, time, body, kept_at) VALUES {} ON CONFLICT DO NOTHING",

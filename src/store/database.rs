@@ -7,16 +7,22 @@ use std::{fmt, io};
 use serde::Deserialize;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::Migrator;
-use sqlx::{AnyConnection, AnyPool, Connection, Executor};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Row, Transaction};
 use url::Url;
 
 use super::{Error, Result};
 use crate::http::Secret;
+use crate::private_file;
 
 /// Under PagerDuty's five seconds, so that an overloaded racemark answers 503 and is tried again.
 const LONGEST_WAIT_FOR_CONNECTION: Duration = Duration::from_secs(3);
 const READERS: u32 = 4;
 const POSTGRES_WRITERS: u32 = 8;
+
+/// A checkpoint keeps writers out while it waits for readers, so it waits briefly and is tried a few times.
+const CHECKPOINT: &str = "PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)";
+const CHECKPOINT_ATTEMPTS: u32 = 3;
+const PAUSE_BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
 
 /// FULL, because a 202 promises that the trigger will outlive a power cut.
 /// And `secure_delete`, because what is erased must not linger in the file's free pages.
@@ -47,6 +53,7 @@ pub(super) struct Pools {
     pub readers: AnyPool,
     /// Whether other replicas may be using it.
     pub is_shared: bool,
+    pub sqlite_file: Option<PathBuf>,
 }
 
 impl Database {
@@ -79,11 +86,17 @@ impl Database {
             // SQLite has one writer at a time and makes the others sleep and try again. Queueing for a single
             // connection instead is fair, and wastes no time.
             Self::Sqlite(path) => {
-                let url = sqlite_url(path).map_err(sqlx::Error::Io)?;
+                let file = private_sqlite_file(path).map_err(sqlx::Error::Io)?;
+                let url = sqlite_url(&file).map_err(sqlx::Error::Io)?;
                 let pool = |size| pool(size, SQLITE_SESSION).test_before_acquire(false);
                 let writer = pool(1).connect(&url).await?;
                 migrate(&mut *writer.acquire().await?, sqlx::migrate!("migrations/sqlite")).await?;
-                Ok(Pools { writer, readers: pool(READERS).connect_lazy(&url)?, is_shared: false })
+                Ok(Pools {
+                    writer,
+                    readers: pool(READERS).connect_lazy(&url)?,
+                    is_shared: false,
+                    sqlite_file: Some(file),
+                })
             }
             // Outside the pool, which would hide the cause of a failure, and whose time limits a migration may pass.
             Self::Postgres { url, .. } => {
@@ -94,13 +107,25 @@ impl Database {
                 migrate(&mut connection, sqlx::migrate!("migrations/postgres")).await?;
                 connection.close().await?;
                 let pool = |size| pool(size, POSTGRES_SESSION).connect_lazy(url.expose());
-                Ok(Pools { writer: pool(POSTGRES_WRITERS)?, readers: pool(READERS)?, is_shared: true })
+                Ok(Pools {
+                    writer: pool(POSTGRES_WRITERS)?,
+                    readers: pool(READERS)?,
+                    is_shared: true,
+                    sqlite_file: None,
+                })
             }
         }
     }
 }
 
 impl Pools {
+    /// Starts a transaction that will write.
+    ///
+    /// SQLite waits for another process's lock only if the transaction has read nothing yet, so it is taken at once.
+    pub async fn begin(&self) -> sqlx::Result<Transaction<'static, Any>> {
+        if self.is_shared { self.writer.begin().await } else { self.writer.begin_with("BEGIN IMMEDIATE").await }
+    }
+
     /// What ends a query that picks a row to change, so that replicas pass over each other's.
     pub fn skip_locked(&self) -> &'static str {
         if self.is_shared { "FOR UPDATE SKIP LOCKED" } else { "" }
@@ -113,10 +138,21 @@ impl Pools {
 
     /// Empties SQLite's write-ahead log, which still holds what has been deleted.
     pub async fn forget_deleted(&self) -> Result<()> {
-        if !self.is_shared {
-            self.writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        if self.is_shared {
+            return Ok(());
         }
-        Ok(())
+        let mut connection = self.readers.acquire().await?;
+        // Its short timeout must not go back into the pool.
+        connection.close_on_drop();
+        for _ in 0..CHECKPOINT_ATTEMPTS {
+            // Being blocked is no error to SQLite, which says so in the result.
+            let result = connection.fetch_all(CHECKPOINT).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+            if result.try_get::<i64, _>("busy")? == 0 {
+                return Ok(());
+            }
+            tokio::time::sleep(PAUSE_BETWEEN_CHECKPOINTS).await;
+        }
+        Err(Error::LogInUse)
     }
 }
 
@@ -127,8 +163,22 @@ async fn migrate(connection: &mut AnyConnection, of_engine: Migrator) -> Result<
     migrator.set_ignore_missing(true).run(connection).await.map_err(Error::Migration)
 }
 
+/// Creates the file if need be, makes it private, and returns its real path. SQLite gives a new log the file's mode.
+fn private_sqlite_file(path: &Path) -> io::Result<PathBuf> {
+    if !path.exists() {
+        private_file::options().append(true).create(true).open(path)?;
+    }
+    let file = path.canonicalize()?;
+    for suffix in ["", "-wal", "-shm"] {
+        let mut name = file.clone().into_os_string();
+        name.push(suffix);
+        private_file::restrict(name.as_ref());
+    }
+    Ok(file)
+}
+
 fn sqlite_url(path: &Path) -> io::Result<String> {
-    let file = Url::from_file_path(std::path::absolute(path)?).map_err(|()| io::ErrorKind::InvalidFilename)?;
+    let file = Url::from_file_path(path).map_err(|()| io::ErrorKind::InvalidFilename)?;
     Ok(format!("sqlite://{}?mode=rwc", file.path()))
 }
 

@@ -59,9 +59,10 @@ impl Store {
         Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
     }
 
+    /// Whether a reviewer rejected it, on evidence as strong as this.
     pub async fn is_rejected(&self, finding: &Finding) -> Result<bool> {
-        let query = sqlx::query("SELECT id FROM findings WHERE id = $1 AND decision = 'reject'");
-        Ok(query.bind(&finding.finding_id).fetch_optional(&self.pools.readers).await?.is_some())
+        let query = sqlx::query("SELECT id FROM findings WHERE id = $1 AND decision = 'reject' AND gravity >= $2");
+        Ok(query.bind(&finding.finding_id).bind(gravity(finding)).fetch_optional(&self.pools.readers).await?.is_some())
     }
 
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
@@ -89,16 +90,18 @@ impl Store {
         Ok(rows.into_iter().filter_map(earlier).collect())
     }
 
-    /// The investigations that reported a finding, oldest first.
+    /// The investigations that reported a finding. The last is the latest of those with the strongest evidence.
     pub async fn sightings(&self, finding_id: &str) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY 1");
+        let query = sqlx::query_scalar(
+            "SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY COALESCE(gravity, 0), 1",
+        );
         Ok(query.bind(finding_id).fetch_all(&self.pools.readers).await?)
     }
 }
 
 impl Step<'_> {
-    /// Records that this job's investigation reported these findings.
-    pub(super) async fn record_sightings(&mut self, findings: &[Finding], is_sweep: bool) -> Result<()> {
+    /// Records that this job's investigation reported these findings. No decision on them can be made until the step ends.
+    pub async fn record_sightings(&mut self, findings: &[Finding], is_sweep: bool) -> Result<()> {
         // In one order, so that two replicas with the same findings cannot deadlock.
         let mut findings = Vec::from_iter(findings);
         findings.sort_by_key(|finding| (&finding.fingerprint, &finding.finding_id));
@@ -108,9 +111,10 @@ impl Step<'_> {
                 first_seen.push(finding);
             }
             let insert = sqlx::query(
-                "INSERT INTO sightings (finding_id, investigation_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                "INSERT INTO sightings (finding_id, investigation_id, gravity) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             );
-            insert.bind(&finding.finding_id).bind(&self.investigation).execute(&mut *self.transaction).await?;
+            let insert = insert.bind(&finding.finding_id).bind(&self.investigation).bind(gravity(finding));
+            insert.execute(&mut *self.transaction).await?;
         }
         for finding in first_seen {
             sqlx::query(
@@ -149,9 +153,19 @@ impl Step<'_> {
         .bind(is_sweep.then_some(&self.investigation))
         .execute(&mut *self.transaction)
         .await?;
-        let raise = sqlx::query("UPDATE findings SET gravity = $1 WHERE id = $2 AND gravity < $1");
-        raise.bind(gravity(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
-        Ok(inserted.rows_affected() > 0)
+        if inserted.rows_affected() > 0 {
+            return Ok(true);
+        }
+
+        // The idle update locks the row.
+        let known = sqlx::query_scalar("UPDATE findings SET gravity = gravity WHERE id = $1 RETURNING gravity");
+        let known_gravity: i64 = known.bind(&finding.finding_id).fetch_one(&mut *self.transaction).await?;
+        if gravity(finding) > known_gravity {
+            let raise = sqlx::query("UPDATE findings SET gravity = $1, decision = NULL WHERE id = $2");
+            raise.bind(gravity(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
+            self.lapse_decisions(&finding.finding_id).await?;
+        }
+        Ok(false)
     }
 }
 

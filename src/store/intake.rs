@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::audit::hash;
 use super::database::Pools;
-use super::{Error, Json, Lane, Result, SUMMARY_PREFIX, Store};
+use super::{Error, Json, Lane, RawTriggers, Result, SUMMARY_PREFIX, Store};
 use crate::telemetry;
 
 const LARGEST_GROUP: usize = 256;
@@ -49,6 +49,8 @@ pub(super) struct Arrival {
     title: Option<String>,
     service: Option<String>,
     trigger: Json,
+    /// The trigger as it arrived, if redaction changed it.
+    raw_trigger: Option<Json>,
     trigger_hash: String,
     audit_detail: Json,
     origin: Option<String>,
@@ -71,28 +73,21 @@ impl Store {
 
     /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
     pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, "")?, new).await
+        self.take_in(self.arrival(&new, "")?).await
     }
 
     /// The same, for a request for a summary.
     pub async fn accept_summary(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, SUMMARY_PREFIX)?, new).await
+        self.take_in(self.arrival(&new, SUMMARY_PREFIX)?).await
     }
 
-    async fn take_in(&self, arrival: Arrival, new: NewInvestigation<'_>) -> Result<Accepted> {
+    async fn take_in(&self, arrival: Arrival) -> Result<Accepted> {
         let (receipt, stored) = oneshot::channel();
         let (fresh_id, lane) = (arrival.id.clone(), arrival.lane.clone());
-        // Before it is stored, since a worker may claim it at once.
-        if arrival.trigger.as_str() != new.trigger.as_str() {
-            self.raw_triggers.remember(&fresh_id, new.trigger);
-        }
         self.intake.arrivals.try_send((arrival, receipt)).map_err(|_| Error::Full)?;
         let id = tokio::time::timeout(LONGEST_WAIT, stored).await.ok().and_then(std::result::Result::ok);
         let id = id.ok_or(sqlx::Error::PoolTimedOut)??;
         let is_repeat = id != fresh_id;
-        if is_repeat {
-            self.raw_triggers.forget(&fresh_id);
-        }
         self.wake(&lane);
         Ok(Accepted { id, is_repeat })
     }
@@ -108,6 +103,7 @@ impl Store {
             event_id,
             title: new.title.map(redacted),
             service: new.service.map(redacted),
+            raw_trigger: (trigger.as_str() != new.trigger.as_str()).then(|| new.trigger.clone()),
             trigger_hash: hash(&trigger),
             trigger,
             origin: telemetry::trace_parent(),
@@ -118,10 +114,10 @@ impl Store {
 
 impl Intake {
     /// Runs until the last clone is dropped.
-    pub fn start(pools: Pools) -> Self {
+    pub fn start(pools: Pools, raw_triggers: Arc<RawTriggers>) -> Self {
         let (arrivals, mut waiting) = mpsc::channel(MAX_WAITING);
         let intake = Self { arrivals, capacity: Arc::new(usize::MAX.into()) };
-        let mut clerk = Clerk { pools, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
+        let mut clerk = Clerk { pools, raw_triggers, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
         tokio::spawn(async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
@@ -134,6 +130,7 @@ impl Intake {
 
 struct Clerk {
     pools: Pools,
+    raw_triggers: Arc<RawTriggers>,
     capacity: Arc<AtomicUsize>,
     /// The queue's depth at the last count, and all that we have added since.
     depth: usize,
@@ -159,7 +156,7 @@ impl Clerk {
     /// Returns each one's investigation, or `None` if it is new and there is no room for it.
     async fn commit(&mut self, arrivals: &[Arrival]) -> sqlx::Result<Vec<Option<String>>> {
         let pools = self.pools.clone();
-        let mut transaction = pools.writer.begin().await?;
+        let mut transaction = pools.begin().await?;
         let room = self.room(arrivals.len(), &mut transaction).await?;
         let all_are_fresh = insert(&pools, &mut transaction, &arrivals[..room]).await? == arrivals.len();
 
@@ -176,7 +173,16 @@ impl Clerk {
         }
         log(&pools, &mut transaction, &fresh).await?;
         enqueue(&pools, &mut transaction, &fresh).await?;
-        transaction.commit().await?;
+        // Before the commit, since a worker may claim them at once.
+        for arrival in &fresh {
+            if let Some(raw_trigger) = &arrival.raw_trigger {
+                self.raw_triggers.remember(&arrival.id, raw_trigger.clone());
+            }
+        }
+        if let Err(error) = transaction.commit().await {
+            fresh.iter().for_each(|arrival| self.raw_triggers.forget(&arrival.id));
+            return Err(error);
+        }
         self.depth += fresh.len();
         Ok(ids)
     }

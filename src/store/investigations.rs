@@ -61,7 +61,6 @@ pub struct Conclusion<'a> {
     pub evidence: Json,
     /// What went into the report, for the audit log.
     pub provenance: Value,
-    pub is_sweep: bool,
 }
 
 // `running` is never stored, so that no crash can leave it behind.
@@ -119,7 +118,7 @@ impl Step<'_> {
 
     /// Records the report.
     pub async fn conclude_investigation(&mut self, conclusion: Conclusion<'_>) -> Result<()> {
-        let Conclusion { report, audience, evidence, provenance, is_sweep } = conclusion;
+        let Conclusion { report, audience, evidence, provenance } = conclusion;
         let document = Json::of(report)?;
         sqlx::query(
             "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, report = $4, evidence = $5, audience = $6
@@ -136,7 +135,6 @@ impl Step<'_> {
         .await?;
         self.set_state("done", None).await?;
         self.tag_report(report).await?;
-        self.record_sightings(&report.findings, is_sweep).await?;
         self.audit(AuditEvent::new("reported", provenance).with_document(document)).await
     }
 

@@ -11,6 +11,7 @@ mod decisions;
 mod findings;
 mod intake;
 mod investigations;
+mod keys;
 mod listing;
 mod outbox;
 mod privacy;
@@ -26,6 +27,8 @@ mod tests;
 mod tokens;
 mod writes;
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::audit::{AuditEvent, AuditFilter};
@@ -34,14 +37,14 @@ pub use self::columns::Json;
 use self::columns::Timestamp;
 pub use self::database::Database;
 use self::database::Pools;
-pub use self::decisions::{NewDecision, Subject};
+pub use self::decisions::{Decisions, NewDecision, Subject};
 use self::intake::Intake;
 pub use self::intake::NewInvestigation;
 pub use self::investigations::{Conclusion, Documents, Investigation};
+pub use self::keys::random_key;
 pub use self::listing::Filter;
 pub use self::outbox::{DeliveryStatus, NewDelivery};
 use self::privacy::RawTriggers;
-pub use self::privacy::random_key;
 use self::queue::Bells;
 pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
 pub use self::replicas::ROLL_CALL_INTERVAL;
@@ -64,6 +67,17 @@ pub enum Error {
     LeaseLost,
     #[error("the queue is full")]
     Full,
+    #[error("another program is reading the database, so its write-ahead log still holds what was erased")]
+    LogInUse,
+    #[error("the redaction key in {} cannot be used: {error}", path.display())]
+    KeyFile { path: PathBuf, error: io::Error },
+    #[error(
+        "with PostgreSQL, `key` under [redaction] must be set, and be the same on every replica; make one with \
+         `openssl rand -hex 32`"
+    )]
+    NoKey,
+    #[error("investigation {investigation} has stronger evidence for this finding; decide on it there")]
+    StrongerEvidence { investigation: String },
 }
 
 // Not `#[from]`: these errors repeat their sources' words, so a chain would say everything twice.
@@ -90,8 +104,11 @@ impl Store {
     /// Connects, creating the database and its tables if need be.
     pub async fn open(database: &Database, clock: Clock) -> Result<Self> {
         let pools = database.connect().await?;
-        let intake = Intake::start(pools.clone());
-        Ok(Self { pools, intake, bells: Arc::default(), clock, redactor: None, raw_triggers: Arc::default() })
+        let raw_triggers = Arc::<RawTriggers>::default();
+        let intake = Intake::start(pools.clone(), raw_triggers.clone());
+        let store = Self { pools, intake, bells: Arc::default(), clock, redactor: None, raw_triggers };
+        store.move_redaction_key_to_file().await?;
+        Ok(store)
     }
 
     /// Succeeds if the database answers.

@@ -3,8 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::json;
+use sqlx::AnyConnection;
 
-use super::audit::keep;
+use super::audit::{hash, keep};
 use super::queue::enqueue;
 use super::{AuditEvent, Json, Lane, Lease, Result, Step, Store, Timestamp};
 
@@ -61,7 +62,7 @@ impl Store {
 
     /// Like [`Store::begin`]. It locks the delivery before its job, as [`Step::post`] does, or the two could deadlock.
     pub async fn begin_delivery<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
-        let mut transaction = self.pools.writer.begin().await?;
+        let mut transaction = self.pools.begin().await?;
         let lock = sqlx::query("UPDATE deliveries SET revision = revision WHERE id = $1");
         lock.bind(&lease.id).execute(&mut *transaction).await?;
         self.fence(transaction, lease).await
@@ -79,7 +80,7 @@ impl Store {
 }
 
 impl Step<'_> {
-    /// Puts a message of this job's investigation in the outbox.
+    /// Puts a message of this job's investigation in the outbox. A late one yields to a later investigation's equal.
     pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
         let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
         let written = sqlx::query(
@@ -89,7 +90,8 @@ impl Step<'_> {
              SET investigation_id = $2, topic = $4, payload = $5, merit = $6, gist = $7, updated_at = $8,
                  revision = deliveries.revision + 1, state = 'queued', reason = NULL, awaited_since = excluded.awaited_since
              WHERE deliveries.merit < $6
-                OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')",
+                OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')
+                   AND ($9 IS NOT NULL OR deliveries.investigation_id <= $2)",
         )
         .bind(&new.id)
         .bind(&self.investigation)
@@ -114,6 +116,18 @@ impl Step<'_> {
         let lane = Lane::of_sink(new.sink);
         enqueue(&mut self.transaction, &new.id, &lane, self.now).await?;
         self.lanes_to_wake.push(lane);
+        Ok(())
+    }
+
+    /// Changes the words of a message of this job's investigation, if it is still unsent.
+    pub async fn reword_unsent(&mut self, id: &str, payload: &Json) -> Result<()> {
+        let reword = sqlx::query(
+            "UPDATE deliveries SET payload = $1 WHERE id = $2 AND investigation_id = $3 AND state IN ('queued', 'failed')",
+        );
+        let reword = reword.bind(hash(payload)).bind(id).bind(&self.investigation);
+        if reword.execute(&mut *self.transaction).await?.rows_affected() > 0 {
+            keep(&mut self.transaction, payload, self.now).await?;
+        }
         Ok(())
     }
 
@@ -175,4 +189,17 @@ impl Step<'_> {
         let update = update.bind(sent.revision).bind(state).bind(reason).bind(self.now).bind(&self.lease.id);
         Ok(update.fetch_one(&mut *self.transaction).await?)
     }
+}
+
+/// Withdraws each unsent message that tells of a decision on this finding. Its gist is that decision's id.
+pub(super) async fn supersede_updates(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
+    let supersede = sqlx::query_scalar(
+        "UPDATE deliveries SET state = 'superseded', reason = NULL, updated_at = $1
+         WHERE state IN ('queued', 'failed') AND gist IN (SELECT id FROM decisions WHERE subject = $2) RETURNING id",
+    );
+    let superseded: Vec<String> = supersede.bind(now).bind(finding_id).fetch_all(&mut *connection).await?;
+    for id in superseded {
+        sqlx::query("DELETE FROM jobs WHERE id = $1").bind(id).execute(&mut *connection).await?;
+    }
+    Ok(())
 }

@@ -1,10 +1,8 @@
-//! The key of the pseudonyms, and the triggers whose private parts are held in memory only.
+//! Redaction on the way in, and the triggers whose private parts are held in memory only.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use uuid::Uuid;
 
 use super::{Json, Result, Store};
 use crate::report::Redactor;
@@ -12,33 +10,7 @@ use crate::report::Redactor;
 /// Past this the oldest is forgotten, as all are by a restart.
 const MAX_RAW_TRIGGERS: usize = 1000;
 
-/// A new key, of 244 bits from the system's generator.
-pub fn random_key() -> String {
-    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
-}
-
 impl Store {
-    pub async fn redaction_key(&self) -> Result<String> {
-        self.generated_key("redaction").await
-    }
-
-    pub async fn session_key(&self) -> Result<String> {
-        self.generated_key("sessions").await
-    }
-
-    /// A key of the database's own, which the first process to ask generates.
-    async fn generated_key(&self, name: &str) -> Result<String> {
-        // The idle update makes every later asker get the first one's key.
-        let query = sqlx::query_scalar(
-            "INSERT INTO generated_keys (name, value) VALUES ($1, $2)
-             ON CONFLICT (name) DO UPDATE SET value = generated_keys.value RETURNING value",
-        );
-        let mut transaction = self.pools.writer.begin().await?;
-        let key = query.bind(name).bind(random_key()).fetch_one(&mut *transaction).await?;
-        transaction.commit().await?;
-        Ok(key)
-    }
-
     /// Has triggers and reasons redacted on their way in. Reports and messages must arrive redacted.
     #[must_use]
     pub fn redacting(self, redactor: Option<Redactor>) -> Self {
@@ -79,6 +51,11 @@ impl RawTriggers {
 
     pub fn forget(&self, id: &str) {
         self.lock().remove(id);
+    }
+
+    #[cfg(test)]
+    pub fn ids(&self) -> Vec<String> {
+        self.lock().keys().cloned().collect()
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Json>> {

@@ -19,7 +19,7 @@ impl Store {
     /// Queues all that has failed and has not been erased; or, given an id, only that delivery, or that investigation
     /// and its deliveries.
     pub async fn requeue(&self, id: Option<&str>, by: &str) -> Result<Vec<Requeued>> {
-        let (mut transaction, now, id) = (self.pools.writer.begin().await?, self.now(), id.unwrap_or_default());
+        let (mut transaction, now, id) = (self.pools.begin().await?, self.now(), id.unwrap_or_default());
         let mut requeued: Vec<Requeued> = Vec::new();
         for update in [
             "UPDATE investigations SET state = 'queued', reason = NULL, updated_at = $1

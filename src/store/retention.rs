@@ -21,14 +21,13 @@ impl Store {
                 break;
             }
         }
-        if total > 0 {
-            self.pools.forget_deleted().await?;
-        }
+        // Even if nothing was erased now: the last time, a reader or a crash may have kept the log from being emptied.
+        self.pools.forget_deleted().await?;
         Ok(total)
     }
 
     async fn erase_investigations(&self, cutoff: Timestamp) -> Result<u64> {
-        let (mut transaction, now) = (self.pools.writer.begin().await?, self.now());
+        let (mut transaction, now) = (self.pools.begin().await?, self.now());
         let erase = sqlx::query_scalar(
             "UPDATE investigations
              SET erased_at = $1, trigger_json = 'null', title = NULL, headline = NULL, report = NULL, evidence = NULL,
@@ -53,7 +52,7 @@ impl Store {
     /// A message that has yet to be sent is spared until it has been.
     async fn erase_documents(&self, cutoff: Timestamp) -> Result<u64> {
         let erase = sqlx::query(
-            "DELETE FROM documents WHERE hash IN (
+            "DELETE FROM documents WHERE kept_at < $1 AND hash IN (
                  SELECT hash FROM documents
                  WHERE kept_at < $1 AND hash NOT IN (SELECT payload FROM deliveries JOIN jobs ON jobs.id = deliveries.id)
                  LIMIT $2)",

@@ -13,6 +13,8 @@ const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requ
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReviewCause {
     HighSeverity,
+    /// The finding is graver than it was when somebody decided on it.
+    StrongerEvidence,
     ModelFailed,
     ModelDoubt,
     IntentMismatch,
@@ -23,6 +25,7 @@ impl ReviewCause {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::HighSeverity => "high_severity",
+            Self::StrongerEvidence => "stronger_evidence",
             Self::ModelFailed => "model_failed",
             Self::ModelDoubt => "model_doubt",
             Self::IntentMismatch => "intent_mismatch",
@@ -93,24 +96,28 @@ impl Store {
 }
 
 impl Step<'_> {
-    /// Queues this job's investigation for review. A finding is queued once, however many incidents it causes.
+    /// Queues this job's investigation for review. A finding is queued once, however many incidents it causes, and
+    /// again only if no decision on it stands.
     pub async fn request_review(&mut self, request: &ReviewRequest) -> Result<()> {
-        let (id, cause) = (Uuid::now_v7().to_string(), request.cause.as_str());
-        let inserted = sqlx::query(
+        let cause = request.cause.as_str();
+        let opened: Option<String> = sqlx::query_scalar(
             "INSERT INTO reviews (id, investigation_id, subject, cause, finding_id, reason, requested_at)
-             VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+             VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6)
+             ON CONFLICT (subject, cause) DO UPDATE
+             SET investigation_id = $2, reason = $5, requested_at = $6, closed_at = NULL
+             WHERE reviews.closed_at IS NOT NULL
+               AND NOT EXISTS (SELECT 1 FROM decisions WHERE decisions.subject = $4 AND lapsed_at IS NULL)
+             RETURNING id",
         )
-        .bind(&id)
+        .bind(Uuid::now_v7().to_string())
         .bind(&self.investigation)
         .bind(cause)
         .bind(&request.finding_id)
         .bind(&*self.store.redacted(&request.reason))
         .bind(self.now)
-        .execute(&mut *self.transaction)
+        .fetch_optional(&mut *self.transaction)
         .await?;
-        if inserted.rows_affected() == 0 {
-            return Ok(());
-        }
+        let Some(id) = opened else { return Ok(()) };
         let detail = json!({ "review_id": id, "cause": cause, "finding_id": request.finding_id });
         self.audit(AuditEvent::new("review_requested", detail)).await
     }

@@ -2,9 +2,11 @@
 //!
 //! They run on SQLite or, if `RACEMARK_TEST_POSTGRES` has a server's URL, on that. `.ci/faults` sets it.
 
-use chrono::DateTime;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta};
 use futures_util::FutureExt;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
 use super::outbox::Delivery;
@@ -14,18 +16,22 @@ struct Fixture {
     store: Store,
     clock: Clock,
     database: Database,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Fixture {
     async fn new() -> Self {
+        Self::on(std::env::var("RACEMARK_TEST_POSTGRES").ok()).await
+    }
+
+    async fn on(postgres: Option<String>) -> Self {
         let folder = tempfile::Builder::new().prefix("odd name #%").tempdir().unwrap();
         let clock = Clock::frozen_at(DateTime::UNIX_EPOCH);
-        let database = match std::env::var("RACEMARK_TEST_POSTGRES") {
-            Ok(server) => fresh_database(&server).await,
-            Err(_) => Database::Sqlite(folder.path().join("test.db")),
+        let database = match postgres {
+            Some(server) => fresh_database(&server).await,
+            None => Database::Sqlite(folder.path().join("test.db")),
         };
-        Self { store: Store::open(&database, clock.clone()).await.unwrap(), clock, database, _folder: folder }
+        Self { store: Store::open(&database, clock.clone()).await.unwrap(), clock, database, folder }
     }
 
     async fn another_replica(&self) -> Store {
@@ -62,9 +68,8 @@ impl Fixture {
 }
 
 async fn fresh_database(server: &str) -> Database {
-    sqlx::any::install_default_drivers();
     let name = format!("test_{}", uuid::Uuid::new_v4().simple());
-    let mut admin = AnyConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
     admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
     format!("{server}/{name}").try_into().unwrap()
 }
@@ -209,4 +214,90 @@ async fn the_database_refuses_to_change_the_audit_log() {
         let error = sqlx::query(statement).execute(&fixture.store.pools.writer).await.unwrap_err();
         assert!(error.to_string().contains("append-only"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_trigger_waits_for_a_write_by_another_process() {
+    let fixture = Fixture::new().await;
+    let other = fixture.another_replica().await;
+    let mut transaction = other.pools.begin().await.unwrap();
+    transaction.execute("INSERT INTO token_use (day, tokens) VALUES ('today', 1)").await.unwrap();
+    let commit_later = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        transaction.commit().await.unwrap();
+    };
+    let (id, ()) = tokio::join!(fixture.accept("event"), commit_later);
+    assert_eq!(other.investigation(&id).await.unwrap().unwrap().state, "queued");
+}
+
+const PRIVATE: &str = "ada@customer.example";
+
+async fn accept_private(store: &Store, event_id: &str) -> Result<String> {
+    let store = store.clone().redacting(Some(Redactor::new("key", &[], &[])));
+    let new = NewInvestigation { sender: "pd", event_id, title: None, service: None, trigger: Json::of(&PRIVATE)? };
+    Ok(store.accept(new).await?.id)
+}
+
+#[tokio::test]
+async fn only_a_stored_triggers_private_values_are_held() {
+    let fixture = Fixture::new().await;
+    let store = &fixture.store;
+    store.limit_queue(1);
+    let id = accept_private(store, "event").await.unwrap();
+    assert_eq!(accept_private(store, "event").await.unwrap(), id);
+    assert!(matches!(accept_private(store, "one too many").await, Err(Error::Full)));
+    assert_eq!(store.raw_triggers.ids(), [id]);
+}
+
+#[tokio::test]
+async fn a_log_that_a_reader_kept_from_being_emptied_is_emptied_the_next_time() {
+    let fixture = Fixture::on(None).await;
+    let files = || {
+        let bytes = ["test.db", "test.db-wal"].map(|name| std::fs::read(fixture.folder.path().join(name)).unwrap());
+        String::from_utf8_lossy(&bytes.concat()).into_owned()
+    };
+    let mut transaction = fixture.store.pools.begin().await.unwrap();
+    audit::keep(&mut transaction, &Json::of(&"a diagnosis").unwrap(), fixture.store.now()).await.unwrap();
+    transaction.commit().await.unwrap();
+
+    let mut backup = fixture.store.pools.readers.begin().await.unwrap();
+    backup.execute("SELECT * FROM documents").await.unwrap();
+    let cutoff = fixture.clock.now() + TimeDelta::days(1);
+    assert!(matches!(fixture.store.erase_before(cutoff).await, Err(Error::LogInUse)));
+    assert!(files().contains("a diagnosis"));
+
+    backup.rollback().await.unwrap();
+    assert_eq!(fixture.store.erase_before(cutoff).await.unwrap(), 0);
+    assert!(!files().contains("a diagnosis"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run by .ci/faults"]
+async fn a_follower_of_the_audit_log_misses_no_row_that_commits_late() {
+    let fixture = Fixture::on(Some(std::env::var("RACEMARK_TEST_POSTGRES").unwrap())).await;
+    let mut slow = fixture.store.pools.begin().await.unwrap();
+    AuditEvent::new("slow", ().into()).append(&mut slow, "any", fixture.store.now()).await.unwrap();
+    fixture.accept("quick").await;
+    let commit_later = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        slow.commit().await.unwrap();
+    };
+    let everything = AuditFilter::default();
+    let (page, ()) = tokio::join!(fixture.store.audit_page(&everything), commit_later);
+    assert_eq!(Vec::from_iter(page.unwrap().iter().map(|row| row.sequence)), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_retelling_does_not_replace_a_later_investigations_message_of_the_same_merit() {
+    let fixture = Fixture::new().await;
+    fixture.accept("earlier").await;
+    let earlier = fixture.claim(Lane::investigations()).await.unwrap();
+    fixture.tell("proven", 1).await;
+
+    let mut step = fixture.store.begin(&earlier).await.unwrap();
+    let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&"possible").unwrap());
+    let retold = NewDelivery { id, sink: "notes", topic, payload, merit: 1, gist: "possible".into(), is_late: true };
+    step.post(retold).await.unwrap();
+    step.finish().await.unwrap();
+    assert_eq!(fixture.next_message().await.unwrap().1.payload.parse::<String>().unwrap(), "proven");
 }

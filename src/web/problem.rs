@@ -22,6 +22,8 @@ pub enum Problem {
     Forged,
     #[error("{0}")]
     NotFound(&'static str),
+    #[error("{0}")]
+    Conflict(String),
     #[error("the body did not arrive within {MAX_BODY_SECONDS} seconds")]
     TooSlow,
     #[error("the body is over the limit of {MAX_BODY_BYTES} bytes")]
@@ -35,6 +37,9 @@ pub enum Problem {
 
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
+        if matches!(error, store::Error::StrongerEvidence { .. }) {
+            return Self::Conflict(error.to_string());
+        }
         tracing::error!(%error, "a request was refused");
         if matches!(error, store::Error::Full) { Self::Full } else { Self::Unavailable }
     }
@@ -47,6 +52,7 @@ impl ResponseError for Problem {
             Self::BadSignature(_) | Self::NotSignedIn => StatusCode::UNAUTHORIZED,
             Self::NotAllowed(_) | Self::Forged => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Unavailable | Self::Full => StatusCode::SERVICE_UNAVAILABLE,

@@ -61,6 +61,9 @@ impl Service {
         let cannot_open = |error| StartError::Database { database: database.clone(), error };
         let store = Store::open(&database, clock.clone()).await.map_err(cannot_open)?;
         let redactor = redaction.redactor(store.redaction_key()).await.map_err(cannot_open)?;
+        if redaction.key.is_some() {
+            store.delete_stored_redaction_key().await.map_err(cannot_open)?;
+        }
         let store = store.redacting(redactor);
         store.limit_queue(investigation.max_queued.get());
 

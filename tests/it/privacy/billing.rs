@@ -1,6 +1,7 @@
 //! A billing agent whose traces are full of private data, and two customers whose balances it gets wrong.
 
 use std::fs;
+use std::process::Command;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
@@ -76,8 +77,13 @@ pub fn open_incident_at(world: &World, id: &str, time: DateTime<Utc>, title: &st
     Webhook::pagerduty(event.to_string())
 }
 
-/// The bytes of the database's files, with whatever their free pages still hold.
+/// The bytes of the database's files, with whatever their free pages still hold. Of PostgreSQL, a dump.
 pub fn database(world: &World) -> String {
+    if let Some(url) = &world.postgres {
+        let dump = Command::new("pg_dump").arg(url).output().unwrap();
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        return String::from_utf8(dump.stdout).unwrap();
+    }
     let files = ["racemark.db", "racemark.db-wal"].map(|name| fs::read(world.path(name)).unwrap_or_default());
     String::from_utf8_lossy(&files.concat()).into_owned()
 }

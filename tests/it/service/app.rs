@@ -35,8 +35,8 @@ pub struct World {
     pub grafana: Double<Grafana>,
     clock: Clock,
     folder: TempDir,
-    /// The line that names a PostgreSQL database, if the tests are to use one.
-    database: String,
+    /// The URL of a PostgreSQL database, if the tests are to use one.
+    pub postgres: Option<String>,
 }
 
 impl World {
@@ -45,7 +45,7 @@ impl World {
     }
 
     pub async fn on_sqlite() -> Self {
-        Self { database: String::new(), ..Self::new().await }
+        Self { postgres: None, ..Self::new().await }
     }
 
     pub async fn at(now: DateTime<Utc>) -> Self {
@@ -55,7 +55,7 @@ impl World {
             grafana: Double::start(Grafana::default()).await,
             clock: Clock::frozen_at(now),
             folder: tempfile::tempdir().unwrap(),
-            database: postgres().await.unwrap_or_default(),
+            postgres: postgres().await,
         };
         fs::write(world.path("manifest.toml"), MANIFEST).unwrap();
         world.open_incident(INCIDENT, json!({ "trace_id": STORY.overwriter }));
@@ -124,7 +124,14 @@ impl World {
     }
 
     pub fn write_config(&self, config: &str) -> PathBuf {
-        fs::write(self.path("racemark.toml"), format!("listen = '127.0.0.1:0'\n{}{config}", self.database)).unwrap();
+        let mut top = String::from("listen = '127.0.0.1:0'\n");
+        if let Some(url) = &self.postgres {
+            top += &format!("database = '{url}'\n");
+            if !config.contains("[redaction]") {
+                top += "redaction.key = 'the same on every replica'\n";
+            }
+        }
+        fs::write(self.path("racemark.toml"), top + config).unwrap();
         self.path("racemark.toml")
     }
 
@@ -144,7 +151,7 @@ async fn postgres() -> Option<String> {
     let (server, name) = (std::env::var("RACEMARK_TEST_POSTGRES").ok()?, uuid::Uuid::new_v4().simple());
     let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
     admin.execute(AssertSqlSafe(format!("CREATE DATABASE test_{name}"))).await.unwrap();
-    Some(format!("database = '{server}/test_{name}'\n"))
+    Some(format!("{server}/test_{name}"))
 }
 
 pub struct TestApp {

@@ -8,6 +8,8 @@ mod configuration;
 mod contract;
 pub(crate) mod doubles;
 mod every_sender;
+#[cfg(unix)]
+mod files;
 mod incidents;
 mod intent;
 mod metrics;
@@ -22,4 +24,5 @@ mod sinks;
 mod sources;
 mod summaries;
 mod sweeps;
+mod upgrade;
 mod webhooks;

@@ -14,8 +14,9 @@ use wiremock::Request;
 
 use super::app::{ACCESS_TOKEN, HEADLINE, STORY, World, assert_has, eventually, reply_to, text};
 use super::doubles::pagerduty::{Incident, PagerDuty, alert};
-use super::process::Server;
+use super::process::{Server, racemark};
 use super::senders::{RAISED_AT, Webhook};
+use super::upgrade::{opens_whole_and_sends_what_was_waiting, released_on_postgres};
 use crate::outbound::doubles::{Answer, Double, Vendor};
 
 const FAILURE_RATE: f64 = 0.3;
@@ -138,8 +139,9 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
 
 async fn is_idle(client: &reqwest::Client, server: &Server) -> bool {
     let metrics = client.get(format!("{}/metrics", server.url)).send().await.unwrap().text().await.unwrap();
-    let mut depths = metrics.lines().filter(|line| line.starts_with("racemark_queue_depth"));
-    metrics.contains("racemark_database_up 1") && depths.all(|line| line.ends_with(" 0"))
+    let depths = Vec::from_iter(metrics.lines().filter(|line| line.starts_with("racemark_queue_depth")));
+    // A reply with no depths says nothing of the queue.
+    !depths.is_empty() && depths.iter().all(|line| line.ends_with(" 0")) && metrics.contains("racemark_database_up 1")
 }
 
 #[tokio::test]
@@ -178,4 +180,41 @@ async fn a_full_disk_gives_503_and_never_a_false_202() {
         let stored = client.get(format!("{}/v1/investigations/{}", server.url, text(&reply["id"])));
         assert_eq!(reply_to(stored.bearer_auth(ACCESS_TOKEN)).await.0, 200);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PgBouncer: run by .ci/faults"]
+async fn through_pgbouncer_with_its_default_settings_an_incident_gets_its_note() {
+    let mut world = World::new().await;
+    let (server, pooler) = (provided("RACEMARK_TEST_POSTGRES"), provided("RACEMARK_TEST_PGBOUNCER"));
+    world.postgres = Some(world.postgres.unwrap().replace(&server, &pooler));
+    let app = world.start("").await;
+    app.investigate_incident().await;
+    assert_has(&app.note(), HEADLINE);
+    assert_eq!(app.audited("delivered").await.len(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run by .ci/faults"]
+async fn no_redaction_key_is_generated_in_postgres() {
+    provided("RACEMARK_TEST_POSTGRES");
+    let world = World::new().await;
+    for command in ["serve", "doctor"] {
+        let output = racemark(&[command, "--config"]).arg(world.write_config("[redaction]")).output().unwrap();
+        assert!(!output.status.success());
+        assert_has(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), "`key` under [redaction] must");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run by .ci/faults"]
+async fn a_released_database_on_postgres() {
+    let (world, mut database) = released_on_postgres().await;
+    let world = opens_whole_and_sends_what_was_waiting(world).await;
+
+    let stored_key =
+        || sqlx::query_scalar::<_, String>("SELECT value FROM public.generated_keys WHERE name = 'redaction'");
+    let key = stored_key().fetch_one(&mut database).await.unwrap();
+    world.start(&format!("[redaction]\nkey = '{key}'")).await.stop().await;
+    assert_eq!(stored_key().fetch_optional(&mut database).await.unwrap(), None);
 }

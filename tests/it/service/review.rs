@@ -6,9 +6,12 @@ use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, text};
 use super::doubles::Inbox;
 use super::doubles::receiver::Receiver;
 use super::doubles::slack::Slack;
+use super::process::racemark;
 use super::senders::Webhook;
-use crate::outbound::doubles::Double;
 use crate::outbound::doubles::models::{Conduct, OpenAi};
+use crate::outbound::doubles::tempo::Tempo;
+use crate::outbound::doubles::{Answer, Double};
+use crate::outbound::scene::{Run, at};
 
 async fn queue(app: &TestApp) -> Value {
     app.get("/v1/reviews").await.1
@@ -133,4 +136,108 @@ async fn a_bad_decision_is_told_what_to_change_and_changes_nothing() {
         assert_has(text(&reply["error"]), cause);
     }
     assert!(app.audited("reviewed").await.is_empty());
+}
+
+fn siem_statuses(app: &TestApp) -> Vec<String> {
+    app.siem().iter().map(|event| text(&event["status"]).to_owned()).collect()
+}
+
+async fn investigate_refunds(app: &TestApp) -> Value {
+    let clues =
+        json!({ "trace_ids": [Run::trace_id(1), Run::trace_id(2)], "to": at(60), "incident": { "notes": INCIDENT } });
+    app.investigate_anomaly(clues).await
+}
+
+/// Two refunds of one order, seen through a source that is said to be sampled, and so cannot prove it.
+async fn possible_double_refund() -> (TestApp, Value) {
+    let world = World::at(at(600)).await;
+    let manifest = "tools.refund = { op = 'create', resource = 'refunds/{args.order}' }";
+    std::fs::write(world.path("manifest.toml"), manifest).unwrap();
+    *world.tempo.vendor() = Tempo::default();
+    for (run, id) in [(Run::new(1, "a1", 0), "re_1"), (Run::new(2, "b7", 2), "re_2")] {
+        let refund = run.calls("refund", json!({ "order": "O-1", "amount": 40 }), json!({ "id": id }));
+        world.tempo.vendor().push(&refund.otlp());
+    }
+    world.open_incident(INCIDENT, json!({}));
+
+    let config = world.usual_config().replace("[sinks.siem]", "sampled = true\n[sinks.siem]");
+    let app = world.start_with_only(&config).await;
+    let investigation = investigate_refunds(&app).await;
+    assert_eq!(investigation["report"]["findings"][0]["evidence"], "possible");
+    (app, investigation)
+}
+
+#[tokio::test]
+async fn a_finding_that_was_rejected_while_possible_is_told_and_reviewed_again_once_it_is_proven() {
+    let (app, possible) = possible_double_refund().await;
+    let finding = &possible["report"]["findings"][0]["finding_id"];
+    decide(&app, json!({ "finding_id": finding, "decision": "reject" })).await;
+    assert_has(&app.note(), "Rejected in review");
+
+    let app = app.stop().await.start("").await;
+    let proven = investigate_refunds(&app).await;
+    assert_eq!((&proven["report"]["findings"][0]["finding_id"], &proven["decisions"]), (finding, &json!({})));
+    assert!(app.note().contains("(proven)") && !app.note().contains("Rejected"), "{}", app.note());
+    assert_eq!(siem_statuses(&app).last().unwrap(), "New");
+    let [request] = &queue(&app).await["reviews"].as_array().unwrap().clone()[..] else { panic!("one request") };
+    assert_eq!((text(&request["cause"]), &request["investigation_id"]), ("stronger_evidence", &proven["id"]));
+
+    // A decision on the proof stands, however often it is found again.
+    decide(&app, json!({ "id": request["id"], "decision": "reject" })).await;
+    assert!(app.note().contains("(proven)") && app.note().contains("Rejected in review"), "{}", app.note());
+    assert_eq!(investigate_refunds(&app).await["decisions"][text(finding)]["decision"], "reject");
+    assert_eq!((&queue(&app).await["reviews"], app.audited("decision_lapsed").await.len()), (&json!([]), 1));
+}
+
+#[tokio::test]
+async fn a_proven_finding_cannot_be_rejected_from_an_investigation_that_shows_it_as_possible() {
+    let (app, possible) = possible_double_refund().await;
+    let app = app.stop().await.start("").await;
+    let proven = investigate_refunds(&app).await;
+    assert_has(&app.note(), "(proven)");
+    assert_eq!(queue(&app).await["reviews"][0]["investigation_id"], proven["id"]);
+
+    let finding = &possible["report"]["findings"][0]["finding_id"];
+    let verdict = json!({ "finding_id": finding, "investigation_id": possible["id"], "decision": "reject" });
+    let (status, reply) = app.post("/v1/reviews", verdict).await;
+    assert_eq!((status, app.audited("reviewed").await.len()), (409, 0));
+    assert_has(text(&reply["error"]), text(&proven["id"]));
+}
+
+#[tokio::test]
+async fn what_is_sent_after_a_rejection_never_says_otherwise() {
+    let receiver = Double::start(Receiver::default()).await;
+    receiver.fail_when(|_| true, Answer::text(503, "down").header("retry-after", "600"));
+    let app = TestApp::start(&format!("[sinks.hook]\n{}", receiver.settings())).await;
+    let id = app.fire(&Webhook::triggered(INCIDENT)).await;
+    app.idle().await;
+    let finding = app.investigation(&id).await["report"]["findings"][0]["finding_id"].take();
+    assert_eq!(app.post("/v1/reviews", json!({ "finding_id": finding, "decision": "accept" })).await.0, 201);
+    app.idle().await;
+
+    receiver.recover();
+    decide(&app, json!({ "finding_id": finding, "decision": "reject" })).await;
+    let received = receiver.vendor().by_id.clone();
+    let mut told =
+        Vec::from_iter(received.values().map(|event| [text(&event["type"]), text(&event["data"]["status"])]));
+    told.sort();
+    assert_eq!(told, [["finding.created", "Suppressed"], ["finding.updated", "Suppressed"]]);
+}
+
+#[tokio::test]
+async fn retry_does_not_send_an_overturned_decision() {
+    let receiver = Double::start(Receiver::default()).await;
+    let app = TestApp::start(&format!("[sinks.hook]\n{}", receiver.settings())).await;
+    let investigation = app.investigate_incident().await;
+    let finding = &investigation["report"]["findings"][0]["finding_id"];
+    receiver.fail_when(|_| true, Answer::text(410, "gone"));
+    decide(&app, json!({ "finding_id": finding, "decision": "accept" })).await;
+    assert_eq!(app.audited("delivery_failed").await.len(), 1);
+    receiver.recover();
+    decide(&app, json!({ "finding_id": finding, "decision": "reject" })).await;
+
+    let retry = racemark(&["retry", "--config"]).arg(app.path("racemark.toml")).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&retry.stderr), "no failed work");
+    let deliveries = app.investigation(text(&investigation["id"])).await["deliveries"].take();
+    assert_eq!(deliveries.as_array().unwrap().iter().filter(|it| it["state"] == "superseded").count(), 1);
 }
