@@ -10,7 +10,7 @@ use sqlx::migrate::Migrator;
 use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Row, Transaction};
 use url::Url;
 
-use super::{Error, Result};
+use super::{Error, Result, postgres_driver};
 use crate::http::Secret;
 use crate::private_file;
 
@@ -81,7 +81,7 @@ impl Database {
     }
 
     pub(super) async fn connect(&self) -> Result<Pools> {
-        sqlx::any::install_default_drivers();
+        postgres_driver::install();
         match self {
             // SQLite has one writer at a time and makes the others sleep and try again. Queueing for a single
             // connection instead is fair, and wastes no time.

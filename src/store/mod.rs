@@ -14,6 +14,7 @@ mod investigations;
 mod keys;
 mod listing;
 mod outbox;
+mod postgres_driver;
 mod privacy;
 mod queue;
 mod replicas;
