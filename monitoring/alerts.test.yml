@@ -60,6 +60,35 @@ tests:
       - expr: count by () (ALERTS{alertname="RacemarkInvestigationsFailing", alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{}', value: 1}]
+  - name: a sink fails for hours, and is tried only hourly
+    interval: 1h
+    input_series:
+      - {series: 'racemark_deliveries_total{sink="down", outcome="retried"}', values: 22+1x10}
+      - {series: 'racemark_deliveries_total{sink="flaky", outcome="retried"}', values: 22+1x10}
+      - {series: 'racemark_deliveries_total{sink="flaky", outcome="delivered"}', values: 0+1x10}
+    promql_expr_test:
+      - expr: count by (sink) (ALERTS{alertname="RacemarkDeliveriesFailing", alertstate="firing"})
+        eval_time: 10h
+        exp_samples: [{labels: '{sink="down"}', value: 1}]
+  - name: sweeps fall behind, and time is passed over
+    interval: 1m
+    input_series:
+      - {series: 'racemark_unread_seconds_total{work="sweeps.lost", reason="too_old"}', values: 0x80 3600x10}
+      - {series: 'racemark_unread_seconds_total{work="sweeps.long_ago", reason="too_old"}', values: 3600x90}
+      - {series: 'racemark_sweep_overdue_seconds{sweep="slow"}', values: 0+60x90}
+      - {series: 'racemark_sweep_overdue_seconds{sweep="caught_up"}', values: 0x70 7200x10 0x10}
+      - {series: 'racemark_sweeps_total{sweep="partial", outcome="sampled"}', values: 0x80 1x10}
+      - {series: 'racemark_sweeps_total{sweep="whole", outcome="whole"}', values: 0+1x90}
+    promql_expr_test:
+      - expr: count by (work) (ALERTS{alertname="RacemarkTimeUnread", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: [{labels: '{work="sweeps.lost"}', value: 1}]
+      - expr: count by (sweep) (ALERTS{alertname="RacemarkSweepBehind", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{labels: '{sweep="slow"}', value: 1}]
+      - expr: count by (sweep) (ALERTS{alertname="RacemarkSweepIncomplete", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: [{labels: '{sweep="partial"}', value: 1}]
   - name: one bad write is a P1
     interval: 1m
     input_series:

@@ -30,6 +30,10 @@ groups:
             sum by (sink) (increase(racemark_deliveries_total{outcome="retried"}[15m])) > 5
             unless sum by (sink) (increase(racemark_deliveries_total{outcome="delivered"}[15m])) > 0
           )
+          or (
+            sum by (sink) (increase(racemark_deliveries_total{outcome="retried"}[3h] offset 15m)) > 1
+            unless sum by (sink) (increase(racemark_deliveries_total{outcome="delivered"}[195m])) > 0
+          )
         labels: {severity: warning}
         annotations: {summary: "Messages are not reaching {{ $labels.sink }}."}
       - alert: RacemarkSourceFailing
@@ -47,6 +51,20 @@ groups:
         expr: sum(increase(racemark_investigations_total{outcome="failed"}[1h])) > 0
         labels: {severity: warning}
         annotations: {summary: An investigation was set aside without a note.}
+      - alert: RacemarkTimeUnread
+        expr: sum by (work, reason) (increase(racemark_unread_seconds_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.work }} passed over {{ $value | humanizeDuration }} of traces unread ({{ $labels.reason }})."
+      - alert: RacemarkSweepBehind
+        expr: max by (sweep) (racemark_sweep_overdue_seconds) > 1800
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "The sweep {{ $labels.sweep }} is {{ $value | humanizeDuration }} behind."}
+      - alert: RacemarkSweepIncomplete
+        expr: sum by (sweep) (increase(racemark_sweeps_total{outcome="sampled"}[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The sweep {{ $labels.sweep }} could not read all that it looked for."}
 
   - name: racemark-sequencing
     rules:

@@ -111,8 +111,7 @@ impl Args {
                     .await?;
         }
         let pipeline = Pipeline::new(config, Clock::system())?.redacting(redactor.as_ref());
-        let gathered = pipeline.look_back(&request).await.context("there is no [sources.NAME] to look in")?;
-        Ok(pipeline.summarize(request, gathered, earlier, 0).await)
+        pipeline.summarize_now(request, &earlier).await.context("there is no [sources.NAME] to look in")
     }
 
     fn flags(&self, redactor: Option<&Redactor>) -> Vec<Flag> {

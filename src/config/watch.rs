@@ -33,7 +33,7 @@ pub struct SweepSettings {
     #[serde(default = "five_minutes", deserialize_with = "interval")]
     #[schemars(with = "String")]
     pub every: Duration,
-    /// The most traces in one run, the latest first. The default is `investigation.max_traces`.
+    /// The most new traces in one slice of a run. The default is `investigation.max_traces`.
     pub max_traces: Option<NonZeroUsize>,
 }
 

@@ -1,5 +1,6 @@
 //! What a look could not fetch, in words for the report's `coverage`.
 
+use super::cursor::MAX_CARRIED_BYTES;
 use super::haul::MAX_BYTES;
 use crate::http::{Failure, Reason};
 use crate::report::{Gap, GapKind};
@@ -15,6 +16,8 @@ pub(super) enum Shortfall {
     OutOfTime,
     MaxTraces(usize),
     MaxBytes,
+    /// Not all of the earlier traces could be carried into this look.
+    MaxCarriedBytes,
     /// There were more of these than a stage follows up.
     TooMany(&'static str),
     /// The store handed over only part of a trace.
@@ -45,6 +48,10 @@ impl Shortfall {
                 "Raise `max_traces`, shorten `lookback`, or put a trace id in the alert.",
             ),
             Self::MaxBytes => cut_short(format!("The fetch stopped at {} MiB of spans.", MAX_BYTES >> 20), NAME_MORE),
+            Self::MaxCarriedBytes => cut_short(
+                format!("Only the latest {} MiB of the spans within `lookback` were kept.", MAX_CARRIED_BYTES >> 20),
+                "Shorten `lookback`, or record less in each span.",
+            ),
             Self::TooMany(things) => cut_short(format!("There were too many {things} to follow up."), NAME_MORE),
             Self::CutTrace => cut_short(
                 "The trace store handed over only part of a large trace.".into(),

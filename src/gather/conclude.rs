@@ -8,9 +8,9 @@ use super::{Gathered, account};
 use crate::http::Failure;
 use crate::report::{Finding, InvolvedCall, Kind, Scope, has_pseudonym};
 
-pub(super) async fn conclude(look: Look<'_>) -> Gathered {
-    let (mut whole, mut scope) = (whole_sessions(&look), look.scope.clone());
-    let missing: Vec<_> = look.scope.named_sessions.iter().filter(|session| !was_found(&look, session)).collect();
+pub(super) async fn conclude(look: &Look<'_>) -> Gathered {
+    let (mut whole, mut scope) = (whole_sessions(look), look.scope.clone());
+    let missing: Vec<_> = look.scope.named_sessions.iter().filter(|session| !was_found(look, session)).collect();
     if !missing.is_empty() && look.failure.is_none() {
         scope.gaps.push(account::sessions_not_found(&missing));
     }
@@ -23,7 +23,7 @@ pub(super) async fn conclude(look: Look<'_>) -> Gathered {
     let trusting = Scope { whole_sessions: Some(whole.clone()), ..scope.clone() };
     let mut analysis = look.analyze(risk_level, trusting, None).await;
     let findings = analysis.1.findings.iter();
-    let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(&look, finding)).cloned().collect();
+    let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(look, finding)).cloned().collect();
     if !unsettled.is_empty() {
         whole.retain(|session| !unsettled.contains(session));
         scope.gaps.push(account::sessions_unsettled(&Vec::from_iter(&unsettled)));
@@ -36,7 +36,7 @@ pub(super) async fn conclude(look: Look<'_>) -> Gathered {
     let still_arriving = !missing.is_empty()
         || !unsettled.is_empty()
         || look.source.horizon(look.freshness.oldest) < look.inquiry.window.to
-        || look.scope.named_traces.iter().any(|trace_id| may_grow(&look, trace_id));
+        || look.scope.named_traces.iter().any(|trace_id| may_grow(look, trace_id));
     let no_agent_spans = !look.saw_tool_calls && look.scope.stages.iter().all(|stage| stage.complete);
     let failure =
         look.failure.clone().map(|failure| Failure { message: look.redacted(&failure.message).into(), ..failure });

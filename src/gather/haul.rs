@@ -1,5 +1,6 @@
 //! The traces that one look has fetched.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -116,6 +117,8 @@ impl Haul {
         self.bytes += spans.bytes;
         match self.traces.get_mut(&trace_id) {
             Some(held) if spans.extent == Extent::Excerpt => {
+                held.bytes += spans.bytes;
+                held.outline.end = held.outline.end.max(spans.outline.end);
                 Arc::make_mut(&mut held.recording).merge(Arc::unwrap_or_clone(spans.recording));
             }
             _ => drop(self.traces.insert(trace_id, spans)),
@@ -124,6 +127,21 @@ impl Haul {
 
     pub fn remove(&mut self, trace_id: &str) {
         self.traces.remove(trace_id);
+    }
+
+    /// Keeps the traces that ended at `since` or later, the latest first. Returns whether `max_bytes` left any out.
+    pub fn keep_latest(&mut self, since: DateTime<Utc>, max_bytes: usize) -> bool {
+        let end = |spans: &Spans| spans.when().map(|when| when.to);
+        let mut recent = Vec::from_iter(std::mem::take(self).traces);
+        recent.retain(|(_, spans)| end(spans) >= Some(since));
+        recent.sort_by_key(|(_, spans)| Reverse(end(spans)));
+        for (trace_id, spans) in recent {
+            if self.bytes + spans.bytes > max_bytes {
+                return true;
+            }
+            self.add(trace_id, spans);
+        }
+        false
     }
 
     /// Joins the traces into a history and hands it to `work`, on a thread where taking long harms nobody.
@@ -145,5 +163,25 @@ pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Sen
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_the_latest_traces_that_fit_and_says_if_any_did_not() {
+        let kept = |max_bytes| {
+            let mut haul = Haul::default();
+            for minute in 1..=4 {
+                let call = format!(r#"{{"session": "s", "tool": "get", "start": "2026-03-02T10:0{minute}:00Z"}}"#);
+                let spans = Spans::read(&[call.into()], Extent::Whole).unwrap();
+                haul.add(minute.to_string(), Spans { bytes: 10, ..spans });
+            }
+            let overflowed = haul.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
+            (haul.traces.into_keys().collect::<String>(), overflowed)
+        };
+        assert_eq!([kept(30), kept(29)], [("234".into(), false), ("34".into(), true)]);
     }
 }

@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 
 use super::Inquiry;
 use super::account::{Shortfall, without_complaint};
+use super::cursor::Scan;
 use super::haul::{Extent, Haul, Spans};
 use super::shared::{CLOCK_SKEW, Dated, Freshness, SharedSource};
 use super::sweep::{Sweep, on_grid};
@@ -55,6 +56,8 @@ pub(super) struct Look<'a> {
     pub answers: usize,
     pub failure: Option<Failure>,
     pub saw_tool_calls: bool,
+    /// Set if the look started from a cursor.
+    pub scan: Option<Scan>,
 }
 
 impl<'a> Look<'a> {
@@ -85,6 +88,7 @@ impl<'a> Look<'a> {
             answers: 0,
             failure: None,
             saw_tool_calls: false,
+            scan: None,
         }
     }
 
@@ -110,9 +114,10 @@ impl<'a> Look<'a> {
         while let Some((id, result)) = results.next().await {
             match result {
                 Ok(Some(spans)) => self.keep(id, spans)?,
-                Ok(None) => {}
+                Ok(None) => self.mark_fetched(&id),
                 // One trace's fault is no reason to give up on the others.
-                Err(failure) if matches!(failure.reason, Reason::TooLarge | Reason::BadReply) => {
+                Err(failure) if matches!(failure.reason, Reason::TooLarge | Reason::BadReply | Reason::Rejected) => {
+                    self.mark_fetched(&id);
                     self.shortfalls.push(Shortfall::Failed(failure));
                 }
                 Err(failure) => return Err(Shortfall::Failed(failure)),
@@ -147,12 +152,23 @@ impl<'a> Look<'a> {
         for _ in 0..MAX_SEARCHES_PER_SWEEP {
             let Some(slice) = sweep.next_slice() else { break };
             let found = self.search(target.clone(), slice, TRACES_PER_SEARCH, slice.to.min(sweep.window.to)).await?;
-            self.take(sweep.advance(slice, &found.answer)).await?;
+            let mut hits = sweep.advance(slice, &found.answer);
+            hits.retain(|hit| !self.haul.has_fetched(&hit.trace_id));
+            if let Some(scan) = &mut self.scan {
+                scan.searched_until = sweep.searched_until();
+                scan.unfetched = hits.iter().map(|hit| (hit.trace_id.clone(), hit.when.from)).collect();
+            }
+            if std::mem::take(&mut sweep.overflowed) {
+                self.shortfalls.push(Shortfall::TooMany("matching traces"));
+            }
+            self.take(hits).await?;
         }
-        if sweep.overflowed || sweep.next_slice().is_some() {
-            Err(Shortfall::TooMany("matching traces"))
-        } else {
-            Ok(())
+        if sweep.next_slice().is_some() { Err(Shortfall::TooMany("matching traces")) } else { Ok(()) }
+    }
+
+    fn mark_fetched(&mut self, trace_id: &str) {
+        if let Some(scan) = &mut self.scan {
+            scan.unfetched.remove(trace_id);
         }
     }
 
@@ -181,13 +197,15 @@ impl<'a> Look<'a> {
         for Hit { trace_id, excerpt, .. } in hits {
             let held = self.haul.len() + to_fetch.len();
             match excerpt {
-                _ if self.haul.has_fetched(&trace_id) => {}
                 Some(excerpt)
                     if held >= FEW_TRACES && (held < self.max_traces || self.haul.get(&trace_id).is_some()) =>
                 {
                     match Spans::of_excerpt(excerpt).await {
                         Ok(spans) => self.keep(trace_id, spans)?,
-                        Err(failure) => self.shortfalls.push(Shortfall::Failed(failure)),
+                        Err(failure) => {
+                            self.mark_fetched(&trace_id);
+                            self.shortfalls.push(Shortfall::Failed(failure));
+                        }
                     }
                 }
                 _ => to_fetch.push(trace_id),
@@ -204,8 +222,13 @@ impl<'a> Look<'a> {
             self.shortfalls.push(Shortfall::CutTrace);
         }
         self.saw_tool_calls |= spans.outline.tool_calls > 0;
+        self.mark_fetched(&trace_id);
         self.haul.add(trace_id, spans);
         Ok(())
+    }
+
+    pub fn silence(&self) -> Failure {
+        Failure::new(Reason::Timeout, format!("{} did not answer in time", self.source.store.vendor))
     }
 
     pub fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {

@@ -8,6 +8,7 @@ mod account;
 mod cache;
 mod changes;
 mod conclude;
+mod cursor;
 pub mod harness;
 mod haul;
 mod look;
@@ -15,12 +16,16 @@ mod shared;
 mod stages;
 mod sweep;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use self::account::Shortfall;
 pub(crate) use self::changes::ChangeLog;
+pub(crate) use self::cursor::Cursor;
+use self::cursor::Scan;
 pub(crate) use self::haul::off_thread;
 use self::look::Look;
 use self::shared::SharedSource;
@@ -103,6 +108,35 @@ impl Gatherer {
     pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
         let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
         stages::run(&mut look, self.changes.as_deref()).await;
-        conclude::conclude(look).await
+        conclude::conclude(&look).await
+    }
+
+    /// The outcome of a look that got no answer, without waiting for none.
+    pub(crate) async fn unanswered(&self, inquiry: &Inquiry) -> Gathered {
+        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
+        let failure = look.silence();
+        look.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
+        look.failure = Some(failure);
+        Gathered { no_agent_spans: false, ..conclude::conclude(&look).await }
+    }
+
+    /// Fetches up to `max_traces` more of the services' traces, oldest first, and moves the cursor past them. The
+    /// detector runs on these and on those that the cursor carries.
+    #[tracing::instrument(name = "gather", skip_all, fields(source = self.source.store.vendor))]
+    pub(crate) async fn gather_from(&self, cursor: &mut Cursor, mut inquiry: Inquiry) -> Gathered {
+        inquiry.anchor = cursor.position;
+        inquiry.max_traces = inquiry.max_traces.saturating_add(cursor.traces_held());
+        let mut look = Look::new(&self.source, &inquiry, self.redactor.as_ref());
+        look.haul = std::mem::take(&mut cursor.carried);
+        look.scan = Some(Scan { searched_until: cursor.position, unfetched: BTreeMap::new() });
+        look.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));
+
+        stages::run(&mut look, self.changes.as_deref()).await;
+        let gathered = conclude::conclude(&look).await;
+        if let Some(scan) = look.scan {
+            cursor.position = scan.fetched_until().max(cursor.position);
+        }
+        cursor.carried = look.haul;
+        gathered
     }
 }

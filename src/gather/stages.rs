@@ -8,7 +8,6 @@ use super::account::{self, Shortfall, counted};
 use super::changes::{self, ChangeLog};
 use super::look::{Look, Progress, distinct};
 use super::sweep::Sweep;
-use crate::http::{Failure, Reason};
 use crate::manifest::Manifest;
 use crate::report::{Finding, GapKind, RiskLevel, Scope, Stage, has_pseudonym};
 use crate::sources::{Target, Window};
@@ -59,6 +58,8 @@ impl Step {
     async fn take(self, look: &mut Look<'_>) -> Progress {
         look.max_traces = self.max_traces(look.haul.len(), look.inquiry.max_traces);
         match self {
+            // A scan names nothing, and the traces that it carries are no clues.
+            Self::Named | Self::Resources if look.scan.is_some() => Ok(()),
             Self::Named => named(look).await,
             Self::Resources => resources(look).await,
             Self::Service => service(look).await,
@@ -100,12 +101,12 @@ async fn take_in_time(step: Step, look: &mut Look<'_>, tenths: u32) -> Vec<Short
     let stop = match tokio::time::timeout(time_left, step.take(look)).await {
         Ok(progress) => progress.err(),
         // Silence from the start is an outage, to be tried again, and not a busy service.
-        Err(_) if look.answers == 0 => {
-            let message = format!("{} did not answer in time", look.source.store.vendor);
-            Some(Shortfall::Failed(Failure::new(Reason::Timeout, message)))
-        }
+        Err(_) if look.answers == 0 => Some(Shortfall::Failed(look.silence())),
         Err(_) => Some(Shortfall::OutOfTime),
     };
+    // What a limit keeps a scan from is not missed: the next look starts there.
+    let is_resumable = step == Step::Service && look.scan.is_some();
+    let stop = stop.filter(|stop| !is_resumable || matches!(stop, Shortfall::Failed(_)));
     look.shortfalls.drain(..).chain(stop).collect()
 }
 
@@ -165,7 +166,8 @@ async fn service(look: &mut Look<'_>) -> Progress {
     if look.services.is_empty() && !look.scope.names_pseudonyms() {
         return Ok(());
     }
-    look.sweep(Target::ToolCalls, Sweep::in_slices(look.inquiry.window, look.inquiry.anchor)).await
+    let from = look.scan.as_ref().map_or(look.inquiry.window.from, |scan| scan.searched_until);
+    look.sweep(Target::ToolCalls, Sweep::in_slices(Window { from, ..look.inquiry.window }, look.inquiry.anchor)).await
 }
 
 async fn writers(look: &mut Look<'_>) -> Progress {

@@ -47,6 +47,11 @@ impl Sweep {
         self.slices.pop()
     }
 
+    /// If the anchor is the window's start: every hit that began before this time has been given out.
+    pub fn searched_until(&self) -> DateTime<Utc> {
+        self.slices.last().map_or(self.window.to, |slice| slice.from.min(self.window.to))
+    }
+
     /// Takes a slice's result, and gives the hits that no slice still to be searched can beat, nearest first.
     pub fn advance(&mut self, slice: Window, found: &Found) -> Vec<Hit> {
         let in_window = |part: Window| part.distance(self.window).is_zero();

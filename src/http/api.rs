@@ -9,7 +9,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::complaint::{Complaint, safe_line};
-use super::{Auth, BaseUrl, Budget, Failure, Reason, Replicas, Reply, Secret, Settings, retry_after};
+use super::{Auth, BaseUrl, Budget, Failure, Reason, Replicas, Reply, Secret, Settings, fence, retry_after};
 use crate::clock::Clock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -270,11 +270,15 @@ impl Request<'_> {
     pub async fn send(self) -> Result<Reply, Failure> {
         let api = self.api;
         let pool = api.client.pool(&api.base);
+        let may_change_something = !self.method.is_safe();
         let mut request = pool.request(self.method, self.url?).headers(self.headers?).timeout(api.timeout);
         if let Some(body) = self.body? {
             request = request.body(body);
         }
         api.wait_for_turn().await?;
+        if may_change_something {
+            fence::check().await?;
+        }
         let response = request.send().await.map_err(|error| api.broken(error))?;
         if !response.status().is_success() {
             return Err(api.refusal(response).await);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use super::fence;
 use crate::clock::Clock;
 
 /// A request waits this long for its turn at most. A longer wait is its caller's to schedule.
@@ -70,7 +71,8 @@ impl Budget {
         }
         let wait = until(state.paid_until).saturating_sub(self.burst);
         // No wait ends on a clock that stands still.
-        if wait > if clock.is_frozen() { Duration::ZERO } else { PATIENCE } {
+        let patience = if fence::may_wait() && !clock.is_frozen() { PATIENCE } else { Duration::ZERO };
+        if wait > patience {
             return Err(wait);
         }
         state.paid_until = state.paid_until.max(now) + self.interval * replicas.count();

@@ -77,7 +77,9 @@ pub(super) struct Retell {
 
 impl Job for Retell {
     /// In order, so that of two investigations of one incident the later has the last word.
-    const CONCURRENCY: usize = 1;
+    fn concurrency(&self) -> usize {
+        1
+    }
 
     #[tracing::instrument(name = "retell", skip_all, fields(investigation = lease.id))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {

@@ -1,6 +1,6 @@
 //! What every replica does by the clock.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::DateTime;
@@ -26,15 +26,12 @@ impl Pipeline {
             workers.every(TIME_BETWEEN_ERASURES, "retention", move |store| erase(store, clock.now() - age));
         }
 
-        let (pipeline, asked_until) = (self.clone(), Arc::new(Mutex::new(DateTime::UNIX_EPOCH)));
+        let pipeline = self.clone();
         workers.every(TICK, "schedules", move |store| {
-            let (pipeline, asked_until) = (pipeline.clone(), asked_until.clone());
+            let pipeline = pipeline.clone();
             async move {
-                let (now, last) = (pipeline.clock.now(), *asked_until.lock().unwrap_or_else(PoisonError::into_inner));
                 pipeline.start_sweeps(&store).await?;
-                pipeline.start_summaries(&store, last).await?;
-                *asked_until.lock().unwrap_or_else(PoisonError::into_inner) = now;
-                Ok(())
+                pipeline.start_summaries(&store).await
             }
         });
     }

@@ -4,17 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::DateTime;
+use futures_util::future::BoxFuture;
 
 use super::backoff::Backoff;
 use super::workers::Job;
 use crate::clock::Clock;
-use crate::http::{Arrival, Failure, Reason};
+use crate::http::{Arrival, Failure, Fence, Reason};
 use crate::sinks::{Parcel, Sink};
 use crate::store::{self, LEASE_TERM, Lease, Store};
 use crate::telemetry::{DeliveryOutcome, Metrics};
 
 /// About three hours in all.
 const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(15), attempts: 22 };
+/// And then three days more, so that an outage over a weekend loses nothing.
+const LATE_RETRIES: Backoff = Backoff { first: HOUR, longest: HOUR, attempts: RETRIES.attempts + 72 };
+const HOUR: Duration = Duration::from_hours(1);
 
 const MAY_HAVE_ARRIVED: &str = "It may have arrived, and this sink cannot be asked, so it is not sent again.";
 
@@ -26,7 +30,15 @@ pub(super) struct Deliver {
 }
 
 impl Job for Deliver {
-    const CONCURRENCY: usize = 4;
+    fn concurrency(&self) -> usize {
+        4
+    }
+
+    /// The error may have come after the message had gone.
+    fn retry_after_database_error(&self, lease: &Lease) -> Result<Duration, &'static str> {
+        let failure = Failure::new(Reason::Interrupted, "the database failed");
+        next_attempt(&self.sink, &failure, lease.failures)
+    }
 
     #[tracing::instrument(name = "deliver", skip_all, fields(sink = self.sink.name, investigation))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
@@ -39,7 +51,10 @@ impl Job for Deliver {
         let payload = &delivery.payload.parse()?;
         let outcome = match crash_in_doubt(sink, lease) {
             Some(failure) => Err(failure),
-            None => sink.send(Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() }).await,
+            None => {
+                let parcel = Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() };
+                fence(sink, store, lease).around(sink.send(parcel)).await
+            }
         };
 
         let step = store.begin_delivery(lease).await?;
@@ -59,10 +74,11 @@ impl Job for Deliver {
             Ok(wait) => {
                 tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Retried);
-                step.defer_delivery(&delivery, &failure.message, clock.now() + wait).await
+                let reason = with_advice(&failure, sink.cure(&failure));
+                step.defer_delivery(&delivery, &reason, clock.now() + wait).await
             }
             Err(advice) => {
-                let reason = format!("{}. {advice}", failure.message.trim_end_matches('.'));
+                let reason = with_advice(&failure, advice);
                 tracing::error!(reason, "not delivered, and will not be tried again");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Failed);
                 step.undeliverable(&delivery, &reason).await
@@ -77,6 +93,26 @@ impl Job for Deliver {
     }
 }
 
+fn with_advice(failure: &Failure, advice: &str) -> String {
+    format!("{}. {advice}", failure.message.trim_end_matches('.'))
+}
+
+fn fence(sink: &Sink, store: &Store, lease: &Lease) -> Fence {
+    let (store, lease) = (store.clone(), lease.clone());
+    // Renewed, and not only read, so that the request has a whole term in which to arrive.
+    let check = move || -> BoxFuture<'static, _> {
+        let (store, lease) = (store.clone(), lease.clone());
+        Box::pin(async move {
+            store.renew(&lease).await.map_err(|error| Failure {
+                arrival: Arrival::NotApplied,
+                ..Failure::new(Reason::Unavailable, format!("Nothing was sent, because {error}"))
+            })
+        })
+    };
+    // If the sink cannot be searched, a message whose worker stopped is given up, even one that was only waiting.
+    Fence { check: Box::new(check), may_wait: sink.wait_after_unknown_outcome().is_some() }
+}
+
 /// After a crash, a sink that cannot be searched, or not yet, must be treated as if it had not answered.
 fn crash_in_doubt(sink: &Sink, lease: &Lease) -> Option<Failure> {
     let in_doubt = match sink.wait_after_unknown_outcome() {
@@ -88,7 +124,8 @@ fn crash_in_doubt(sink: &Sink, lease: &Lease) -> Option<Failure> {
 
 /// How long to wait before another attempt or, if there is to be none, what an operator should know.
 fn next_attempt(sink: &Sink, failure: &Failure, earlier_failures: u32) -> Result<Duration, &'static str> {
-    let wait = RETRIES.after_failure(earlier_failures, failure).ok_or_else(|| sink.cure(failure))?;
+    let wait = [RETRIES, LATE_RETRIES].iter().find_map(|retries| retries.after_failure(earlier_failures, failure));
+    let wait = wait.ok_or_else(|| sink.cure(failure))?;
     match failure.arrival {
         Arrival::NotApplied => Ok(wait),
         Arrival::Unknown => Ok(wait.max(sink.wait_after_unknown_outcome().ok_or(MAY_HAVE_ARRIVED)?)),

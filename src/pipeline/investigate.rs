@@ -8,8 +8,9 @@ use chrono::{DateTime, Utc};
 use super::Pipeline;
 use super::backoff::Backoff;
 use super::conclude::Case;
-use super::locate::{Alerts, Located, Whereabouts, locate};
-use super::scope::Scope;
+use super::locate::{Alerts, Located, locate};
+use super::parked::Parked;
+use super::scope::{INVESTIGATIONS_PER_SOURCE, NoLook, Scope};
 use super::visibility::{NotPublic, require_public};
 use super::workers::Job;
 use crate::gather::Gathered;
@@ -21,7 +22,7 @@ use crate::telemetry::SkipReason;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// About two minutes in all. After that, on-call is better served by being told that the source is down.
-const SOURCE_RETRIES: Backoff =
+pub(super) const SOURCE_RETRIES: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60), attempts: 7 };
 const LONGEST_WAIT_FOR_SOURCE: Duration = Duration::from_mins(5);
 
@@ -36,12 +37,15 @@ const INCIDENT_SEARCHES: Backoff = Backoff { first: SECOND, longest: Duration::f
 const LATER_LOOKS: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
 
+const MAX_PARKED_INCIDENTS: usize = 1000;
+
 pub(super) struct Investigate {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
     /// Whether to wait for late spans, and for a source that is down.
     pub is_patient: bool,
-    pub whereabouts: Whereabouts,
+    /// In a storm, reading the alerts at every look would use up the tracker's rate limit, which the notes need.
+    pub located: Parked<Located>,
 }
 
 /// Why a run ends without a report.
@@ -53,12 +57,14 @@ enum Halt {
 }
 
 impl Job for Investigate {
-    const CONCURRENCY: usize = 8;
+    fn concurrency(&self) -> usize {
+        INVESTIGATIONS_PER_SOURCE * self.pipeline.scopes.source_count()
+    }
 
     #[tracing::instrument(name = "investigate", skip_all, fields(investigation = lease.id))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
         let (trigger, received_at) = self.store.trigger(&lease.id).await?;
-        let located = match self.whereabouts.take(&lease.id) {
+        let located = match self.located.take(&lease.id) {
             Some(located) => located,
             None => {
                 let trigger = trigger.parse()?;
@@ -71,8 +77,8 @@ impl Job for Investigate {
         match self.look(&located, received_at, lease).await {
             Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
             Err(halt) => {
-                if !matches!(halt, Halt::Skip(..)) {
-                    self.whereabouts.keep(&lease.id, located);
+                if !matches!(halt, Halt::Skip(..)) && matches!(located.alerts, Alerts::Read) {
+                    self.located.keep(&lease.id, located);
                 }
                 self.halt(halt, lease).await
             }
@@ -87,6 +93,10 @@ impl Job for Investigate {
 }
 
 impl Investigate {
+    pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
+        Self { pipeline, store, is_patient: true, located: Parked::new(MAX_PARKED_INCIDENTS) }
+    }
+
     async fn look(&self, located: &Located, received_at: DateTime<Utc>, lease: &Lease) -> Result<Case<'_>, Halt> {
         check_alerts(located, lease)?;
         let clues = &located.trigger.clues;
@@ -101,9 +111,16 @@ impl Investigate {
         let scope = self.pipeline.scopes.of(&clues.services);
         let window = located.trigger.window(scope.settings.lookback, received_at);
         let looked_at = self.pipeline.clock.now();
-        let gathered = scope.look(clues, window, self.pipeline.intent.enabled).await;
-        let mut gathered =
-            gathered.ok_or_else(|| Halt::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()))?;
+        let mut gathered = match scope.look(clues, window, self.pipeline.intent.enabled).await {
+            Ok(gathered) => gathered,
+            Err(NoLook::NoSource) => {
+                return Err(Halt::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
+            }
+            Err(NoLook::SourceBusy) => {
+                let wait = LATER_LOOKS.after(lease.claims.saturating_sub(1)).unwrap_or(LATER_LOOKS.longest);
+                return Err(Halt::Wait(wait, "waiting for a trace store that is busy with other incidents"));
+            }
+        };
 
         if let Some(failure) = &gathered.failure {
             self.pipeline.metrics.source_failed(failure.reason.as_str());
@@ -194,7 +211,7 @@ fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), H
 }
 
 /// How long until a source that failed is tried again, if it is to be.
-pub(super) fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
+fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
     SOURCE_RETRIES.after_failure(lease.failures, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
 }
 

@@ -1,14 +1,11 @@
 //! Completes a trigger with what the incident's own system knows, since a webhook may say little more than its id.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crate::http::Failure;
 use crate::sinks::{self, Incident, IncidentDetails, Sink, Tracker};
 use crate::webhooks::{Clues, Trigger};
-
-/// Past this the oldest is forgotten, and asked about again.
-const MAX_REMEMBERED: usize = 1000;
 
 /// An incident, with all that could be learnt about it.
 #[derive(Clone)]
@@ -33,31 +30,6 @@ pub(super) enum Alerts {
     /// They are all pages of ours.
     OurOwn,
     OfATest,
-}
-
-/// What was learnt for the investigations that are waiting to look again. In a storm, asking at every look would
-/// use up the tracker's rate limit, which the notes need.
-#[derive(Default)]
-pub(super) struct Whereabouts(Mutex<BTreeMap<String, Located>>);
-
-impl Whereabouts {
-    pub fn keep(&self, investigation: &str, located: Located) {
-        if matches!(located.alerts, Alerts::Read) {
-            let mut known = self.lock();
-            known.insert(investigation.to_owned(), located);
-            if known.len() > MAX_REMEMBERED {
-                known.pop_first();
-            }
-        }
-    }
-
-    pub fn take(&self, investigation: &str) -> Option<Located> {
-        self.lock().remove(investigation)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Located>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> Located {

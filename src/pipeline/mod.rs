@@ -1,9 +1,10 @@
 //! The way of one incident, from its trigger to its deliveries.
 //!
-//! No job sleeps. One that has to wait, for late spans or for a vendor, writes a due time and ends.
+//! A job waits a few seconds at most, for its turn at a vendor. For anything longer it writes a due time and ends.
 
 mod announce;
 mod backoff;
+mod bulkhead;
 mod changes;
 mod chores;
 mod conclude;
@@ -12,7 +13,10 @@ mod investigate;
 mod locate;
 mod models;
 mod once;
+mod parked;
+mod period;
 mod scope;
+mod slices;
 mod summarize;
 mod sweep;
 mod visibility;
@@ -99,14 +103,14 @@ impl Pipeline {
         }
         workers.staff(Lane::investigations(), pipeline.investigate(store));
         workers.staff(Lane::retellings(), Retell { pipeline: pipeline.clone(), store: store.clone() });
-        workers.staff(Lane::sweeps(), Sweep { pipeline: pipeline.clone(), store: store.clone() });
-        workers.staff(Lane::summaries(), Summarize { pipeline: pipeline.clone(), store: store.clone() });
+        workers.staff(Lane::sweeps(), Sweep::new(pipeline.clone(), store.clone()));
+        workers.staff(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
         pipeline.start_chores(&workers);
         workers
     }
 
     fn investigate(self: &Arc<Self>, store: &Store) -> Investigate {
-        Investigate { pipeline: self.clone(), store: store.clone(), is_patient: true, whereabouts: Default::default() }
+        Investigate::new(self.clone(), store.clone())
     }
 
     fn deliver_to(&self, sink: &Arc<Sink>, store: &Store) -> Deliver {

@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use super::investigate::Investigate;
 use super::workers::{Job, supervise};
 use super::{Pipeline, submit};
+use crate::clock::Clock;
 use crate::store::{self, Store};
 use crate::webhooks::Trigger;
 
@@ -23,14 +24,15 @@ impl Pipeline {
     /// Looks once, since somebody is waiting and can ask again, and returns the investigation's id.
     /// With `post`, each of its messages is also tried once.
     pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
+        let clock = self.clock.clone();
         let investigate = Arc::new(Investigate { is_patient: false, ..self.working_on(store).investigate(store) });
         let id = submit(store, "command", event_id, trigger).await?;
-        see_through(store, &id, investigate.clone(), u32::MAX).await?;
+        see_through(store, &clock, &id, investigate.clone(), u32::MAX).await?;
 
         let pipeline = &investigate.pipeline;
         for delivery in store.deliveries_of(&id).await? {
             if let Some(sink) = pipeline.sinks.iter().find(|sink| post && sink.name == delivery.sink) {
-                see_through(store, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
+                see_through(store, &clock, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
             }
         }
         Ok(id)
@@ -38,10 +40,16 @@ impl Pipeline {
 }
 
 /// Runs a job whenever it is due, until it is finished or has failed `max_failures` times.
-async fn see_through(store: &Store, id: &str, job: Arc<impl Job>, max_failures: u32) -> store::Result<()> {
+async fn see_through(
+    store: &Store,
+    clock: &Clock,
+    id: &str,
+    job: Arc<impl Job>,
+    max_failures: u32,
+) -> store::Result<()> {
     while store.failures_of(id).await?.is_some_and(|failures| failures < max_failures) {
         match store.claim_job(id).await? {
-            Some(lease) => supervise(store.clone(), job.clone(), lease).await,
+            Some(lease) => supervise(store.clone(), clock.clone(), job.clone(), lease).await,
             None => sleep(POLL).await,
         }
     }

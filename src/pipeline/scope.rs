@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use sha2::{Digest, Sha256};
 
+use super::bulkhead::Bulkhead;
 use crate::clock::Clock;
 use crate::config::{self, Config, InvestigationSettings, ServiceSettings};
 use crate::gather::{Gathered, Gatherer, Inquiry};
-use crate::http::Client;
+use crate::http::{Client, Reason};
 use crate::manifest::Manifest;
 use crate::report::RiskLevel;
 use crate::sources;
@@ -19,6 +22,50 @@ use crate::webhooks::{Clues, Window};
 
 /// The longest that one look may spend on fetching.
 const FETCH_DEADLINE: Duration = Duration::from_secs(60);
+
+pub(super) const INVESTIGATIONS_PER_SOURCE: usize = 8;
+pub(super) const SWEEPS_PER_SOURCE: usize = 2;
+
+/// A trace store, and its share of the workers.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub gatherer: Gatherer,
+    pub sweeps: Arc<Bulkhead>,
+    investigations: Arc<Bulkhead>,
+    /// Whether the last investigation that had a place got no answer in time.
+    timed_out: Arc<AtomicBool>,
+}
+
+/// Why a look has no result.
+pub(super) enum NoLook {
+    NoSource,
+    /// A source that may have the traces is occupied with other incidents.
+    SourceBusy,
+}
+
+impl Source {
+    fn new(gatherer: Gatherer) -> Self {
+        Self {
+            gatherer,
+            sweeps: Bulkhead::new(SWEEPS_PER_SOURCE).into(),
+            investigations: Bulkhead::new(INVESTIGATIONS_PER_SOURCE).into(),
+            timed_out: Arc::default(),
+        }
+    }
+
+    /// `None` if it is too busy.
+    async fn look(&self, inquiry: &Inquiry) -> Option<Gathered> {
+        let Some(_place) = self.investigations.enter().await else {
+            // Waiting for a turn at a source that is known to hang would only delay the same failure.
+            let hangs = self.timed_out.load(Ordering::Relaxed);
+            return if hangs { Some(self.gatherer.unanswered(inquiry).await) } else { None };
+        };
+        let gathered = self.gatherer.gather(inquiry).await;
+        let timed_out = gathered.failure.as_ref().is_some_and(|failure| failure.reason == Reason::Timeout);
+        self.timed_out.store(timed_out, Ordering::Relaxed);
+        Some(gathered)
+    }
+}
 
 /// The scope of each service in `[services]`, and of all others.
 pub(super) struct Scopes {
@@ -34,14 +81,14 @@ pub(super) struct Scope {
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
     risk_level: RiskLevel,
-    sources: BTreeMap<String, Gatherer>,
+    pub sources: BTreeMap<String, Source>,
     names: Vec<String>,
     environment: Option<String>,
 }
 
 impl Scopes {
     pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
-        let connect = |settings| Gatherer::new(settings, client, clock.clone());
+        let connect = |settings| Source::new(Gatherer::new(settings, client, clock.clone()));
         let unlisted = Scope {
             is_listed: false,
             settings: config.investigation,
@@ -59,7 +106,13 @@ impl Scopes {
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Gatherer> {
-        self.listed.values_mut().chain([&mut self.unlisted]).flat_map(|scope| scope.sources.values_mut())
+        let scopes = self.listed.values_mut().chain([&mut self.unlisted]);
+        scopes.flat_map(|scope| scope.sources.values_mut()).map(|source| &mut source.gatherer)
+    }
+
+    /// At least one, so that a lane has workers to say that there is none.
+    pub fn source_count(&self) -> usize {
+        self.unlisted.sources.len().max(1)
     }
 
     /// The scope of the first of an incident's services that is listed.
@@ -90,9 +143,8 @@ impl Scope {
         if self.is_listed { &self.names } else { &clues.services }
     }
 
-    /// Looks once in each source, and keeps the result that tells most. `None` if there is no source.
-    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Option<Gathered> {
-        let inquiry = Inquiry {
+    pub fn inquiry(&self, clues: &Clues, window: Window, every_session: bool) -> Inquiry {
+        Inquiry {
             trace_ids: clues.trace_ids.clone(),
             session_ids: clues.session_ids.clone(),
             resources: clues.resources.clone(),
@@ -105,12 +157,29 @@ impl Scope {
             manifest: self.manifest.clone(),
             risk_level: self.risk_level,
             every_session,
-        };
-        let looks = join_all(self.sources.values().map(|source| source.gather(&inquiry))).await;
+        }
+    }
+
+    /// Looks once in each source, and keeps the result that tells most. A linked proof waits for no other source.
+    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Result<Gathered, NoLook> {
+        let inquiry = self.inquiry(clues, window, every_session);
+        let mut running = FuturesUnordered::new();
+        for (name, source) in &self.sources {
+            let inquiry = &inquiry;
+            running.push(async move { (name, source.look(inquiry).await) });
+        }
+        let mut looks = BTreeMap::new();
+        while let Some((name, look)) = running.next().await {
+            match look {
+                Some(look) if look.report.has_linked_proof() => return Ok(look),
+                look => looks.insert(name, look),
+            };
+        }
+        let looks: Vec<_> = looks.into_values().collect::<Option<_>>().ok_or(NoLook::SourceBusy)?;
         // Where no source has any calls, one that failed may be the one that has them.
-        looks.into_iter().max_by_key(|look| {
-            let (report, calls) = (&look.report, look.report.summary.total_tool_calls_reviewed);
-            (report.has_linked_proof(), report.worst_severity(), calls, look.failure.is_some())
-        })
+        let best = looks.into_iter().max_by_key(|look| {
+            (look.report.worst_severity(), look.report.summary.total_tool_calls_reviewed, look.failure.is_some())
+        });
+        best.ok_or(NoLook::NoSource)
     }
 }

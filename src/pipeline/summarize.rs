@@ -1,7 +1,5 @@
 //! Anomaly summaries: asked for, scheduled, or made from files.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,24 +10,29 @@ use serde_json::json;
 use super::Pipeline;
 use super::announce::post;
 use super::conclude::record_attempts;
-use super::investigate::wait_for_source;
+use super::investigate::SOURCE_RETRIES;
 use super::models::Models;
+use super::parked::Parked;
+use super::period::{Interruption, PeriodReader};
 use super::workers::Job;
 use crate::anomaly::{self, Account, Flag, Flagged, Summary};
 use crate::config::{LONGEST_PERIOD, SummarySettings};
 use crate::explain::{Attempt, Summarist};
-use crate::gather::{Gathered, off_thread};
+use crate::gather::off_thread;
+use crate::http::Failure;
 use crate::manifest::Manifest;
-use crate::report::{Gap, GapKind, Report};
+use crate::report::Report;
 use crate::sinks::Bulletin;
 use crate::store::{self, Json, Lease, NewInvestigation, ReviewCause, ReviewRequest, Store};
-use crate::trace::{History, ToolCall};
-use crate::webhooks::{Clues, Window, check_id, is_plausible};
+use crate::telemetry::{SUMMARIES, UnreadReason};
+use crate::trace::History;
+use crate::webhooks::{check_id, is_plausible};
 
 const USUAL_PERIOD: Duration = Duration::from_hours(24);
 const MAX_FLAGS: usize = 100;
-/// A scheduled time that passed while nothing was running is made up for until this much later.
+/// A new schedule starts with its last time, if that was no longer ago than this.
 const GRACE: Duration = Duration::from_hours(24);
+const MAX_PARKED_SUMMARIES: usize = 4;
 
 /// What to summarise. It is stored as JSON, so a new field needs a default.
 #[derive(Deserialize, Serialize)]
@@ -82,6 +85,14 @@ pub(crate) struct Matter {
     pub tokens_today: u64,
 }
 
+/// The sessions that went wrong, and a report whose `coverage` says which were looked at.
+pub(super) struct Reviewed {
+    pub report: Report,
+    pub sessions: Vec<Flagged>,
+    /// The flags that name no session.
+    pub unmatched: Vec<Flag>,
+}
+
 pub(crate) struct Written {
     pub summary: Summary,
     pub sessions: Vec<Flagged>,
@@ -90,121 +101,152 @@ pub(crate) struct Written {
 
 impl Matter {
     pub async fn summarize(self, settings: &SummarySettings, models: &Models) -> Written {
-        let brief = settings.brief();
-        let dimension = brief.dimension;
+        let dimension = settings.brief().dimension;
         let ((sessions, unmatched), Self { report, earlier, tokens_today, .. }) = off_thread(move || {
             (anomaly::flagged((&self.history, &self.manifest, &self.report), &self.flags, dimension), self)
         })
         .await;
+        Reviewed { report, sessions, unmatched }.write(settings, models, &earlier, tokens_today).await
+    }
+}
 
-        let reviewed = report.coverage.sessions;
+impl Reviewed {
+    async fn write(
+        self,
+        settings: &SummarySettings,
+        models: &Models,
+        earlier: &[Summary],
+        tokens_today: u64,
+    ) -> Written {
+        let Self { report, sessions, unmatched } = self;
+        let (brief, reviewed) = (settings.brief(), report.coverage.sessions);
         let (account, attempts) = match models.named_or_default(settings.model.as_deref()) {
             Some(model) => {
                 let first_pass =
                     settings.first_pass_model.as_deref().and_then(|name| models.named_or_default(Some(name)));
                 let mut summarist = Summarist { model, first_pass, brief, tokens_today, attempts: Vec::new() };
-                (summarist.account(&sessions, reviewed, &earlier).await, summarist.attempts)
+                (summarist.account(&sessions, reviewed, earlier).await, summarist.attempts)
             }
             None => (
                 Account { clusters: anomaly::by_kind(&sessions, usize::MAX, reviewed), ..Account::default() },
                 Vec::new(),
             ),
         };
-        Written { summary: Summary::new(&report, sessions.len(), account, &unmatched, &earlier), sessions, attempts }
+        Written { summary: Summary::new(&report, sessions.len(), account, &unmatched, earlier), sessions, attempts }
     }
 }
 
 impl Pipeline {
     /// Asks for each scheduled summary whose time has come. The database lets one replica's request through.
-    pub(super) async fn start_summaries(&self, store: &Store, asked_until: DateTime<Utc>) -> store::Result<()> {
+    pub(super) async fn start_summaries(&self, store: &Store) -> store::Result<()> {
         let now = self.clock.now();
         for (name, schedule) in &self.summaries.schedules {
-            if let Some((from, to)) = schedule.last_period(now).filter(|(_, to)| *to > asked_until.max(now - GRACE)) {
-                let service = schedule.service.as_ref().unwrap_or(name).clone();
-                let request = SummaryRequest { service, from: Some(from), to: Some(to), flagged: Vec::new() };
-                request_summary(store, &format!("summaries.schedules.{name}"), &to.to_rfc3339(), &request).await?;
+            let sender = format!("summaries.schedules.{name}");
+            let Some((previous, to)) = schedule.last_period(now) else { continue };
+            // After an outage, one summary covers all the periods that were missed.
+            let since = match store.watermark(&sender).await? {
+                Some(asked_until) if asked_until < to => asked_until,
+                None if to > now - GRACE => previous,
+                _ => continue,
+            };
+            let from = since.max(to - LONGEST_PERIOD);
+            let service = schedule.service.as_ref().unwrap_or(name).clone();
+            let request = SummaryRequest { service, from: Some(from), to: Some(to), flagged: Vec::new() };
+            request_summary(store, &sender, &to.to_rfc3339(), &request).await?;
+            store.advance_schedule(&sender, to).await?;
+            if since < from {
+                self.left_unread(SUMMARIES, since..from, UnreadReason::TooOld);
             }
         }
         Ok(())
     }
 
-    /// Fetches a period's traces. `None` if there is no source.
-    pub(crate) async fn look_back(&self, request: &SummaryRequest) -> Option<Gathered> {
-        let (from, to) = request.from.zip(request.to)?;
-        let clues = Clues { services: vec![request.service.clone()], ..Clues::default() };
-        let scope = self.scopes.of(&clues.services);
-        // A race may have begun in the period before, whose summary could not yet see it.
-        let window = Window { from: from - scope.settings.lookback, anchor: to, to };
-        let mut gathered = scope.look(&clues, window, true).await?;
-        keep_to(from..=to, &mut gathered);
-        Some(gathered)
+    /// Makes a summary for somebody who is waiting, so a source that fails is waited for only while it yields
+    /// something. `None` if there is no source.
+    pub(crate) async fn summarize_now(&self, request: SummaryRequest, earlier: &[Summary]) -> Option<Written> {
+        let mut reader = PeriodReader::new(self, &request)?;
+        while let Err(Interruption::Source { failure, made_progress }) = reader.read(None).await {
+            match SOURCE_RETRIES.after_failure(0, &failure).filter(|_| made_progress) {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => reader.give_up(&failure),
+            }
+        }
+        Some(self.summarize(request.service, reader, earlier, 0).await)
     }
 
-    pub(crate) async fn summarize(
+    async fn summarize(
         &self,
-        request: SummaryRequest,
-        gathered: Gathered,
-        earlier: Vec<Summary>,
+        service: String,
+        reader: PeriodReader,
+        earlier: &[Summary],
         tokens_today: u64,
     ) -> Written {
-        let SummaryRequest { service, flagged: flags, .. } = request;
-        let (manifest, Gathered { history, report, .. }) =
-            (self.scopes.of(std::slice::from_ref(&service)).manifest.clone(), gathered);
-        let matter = Matter { history, manifest, report, flags, earlier, tokens_today };
-        let mut written = matter.summarize(&self.summaries, &self.models).await;
+        let reviewed = reader.finish(self.clock.now());
+        let mut written = reviewed.write(&self.summaries, &self.models, earlier, tokens_today).await;
         self.count_attempts(&written.attempts);
         written.summary.service = Some(service);
         written
     }
 }
 
-/// Leaves the findings whose last fault is in the period, and the traces with a call since it began.
-fn keep_to(period: RangeInclusive<DateTime<Utc>>, Gathered { history, report, .. }: &mut Gathered) {
-    report.retain_findings(|finding| {
-        let faults = finding.tool_calls_involved.iter().filter(|call| call.at_fault);
-        faults.filter_map(|call| call.timestamp).max().is_none_or(|time| period.contains(&time))
-    });
-    let is_recent = |call: &&ToolCall| call.start.is_none_or(|start| start.to_utc() >= *period.start());
-    let traces: BTreeSet<_> = history.calls.iter().filter(is_recent).map(|call| call.trace_id.clone()).collect();
-    if traces.is_empty() && !history.calls.is_empty() {
-        let cure = "Check the period, and that the agents were running.";
-        report.coverage.gaps.push(Gap::new(GapKind::NoToolCalls, "There are no tool calls in the period.", cure));
-    }
-    history.calls.retain(|call| traces.contains(&call.trace_id));
-    report.coverage.from = Some(*period.start());
-    report.coverage.sessions = BTreeSet::from_iter(history.agent_calls().map(|call| &call.session)).len();
+pub(super) struct Summarize {
+    pipeline: Arc<Pipeline>,
+    store: Store,
+    /// Periods whose source failed in the middle.
+    interrupted: Parked<PeriodReader>,
 }
 
-pub(super) struct Summarize {
-    pub pipeline: Arc<Pipeline>,
-    pub store: Store,
+impl Summarize {
+    pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
+        Self { pipeline, store, interrupted: Parked::new(MAX_PARKED_SUMMARIES) }
+    }
+
+    async fn request(&self, lease: &Lease) -> store::Result<SummaryRequest> {
+        self.store.redacted_json(&self.store.trigger(&lease.id).await?.0)?.parse()
+    }
+
+    /// A run that got further uses up none of the source's attempts, so a slow source is read to the end.
+    async fn defer(&self, failure: &Failure, made_progress: bool, wait: Duration, lease: &Lease) -> store::Result<()> {
+        let (mut step, due) = (self.store.begin(lease).await?, self.pipeline.clock.now() + wait);
+        step.defer_investigation(&failure.message, due).await?;
+        if made_progress { step.resume_at(due).await } else { step.retry_at(due).await }
+    }
 }
 
 impl Job for Summarize {
     /// Each builds on the clusters of the one before.
-    const CONCURRENCY: usize = 1;
+    fn concurrency(&self) -> usize {
+        1
+    }
 
     #[tracing::instrument(name = "summarize", skip_all, fields(summary = lease.id))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
-        let Self { pipeline, store } = self;
-        let request: SummaryRequest = store.redacted_json(&store.trigger(&lease.id).await?.0)?.parse()?;
-        let Some(mut gathered) = pipeline.look_back(&request).await else {
+        let Self { pipeline, store, interrupted } = self;
+        let request = self.request(lease).await?;
+        let parked = interrupted.take(&lease.id);
+        // Without what the earlier runs read, this one's progress may be only theirs again.
+        let is_continuous = parked.is_some() || lease.claims == 1;
+        let Some(mut reader) = parked.or_else(|| PeriodReader::new(pipeline, &request)) else {
             return self.abandon(lease, "there is no [sources.NAME] to look in").await;
         };
-        if let Some((failure, wait)) = gathered.failure.as_ref().and_then(|it| Some((it, wait_for_source(it, lease)?)))
-        {
-            let (mut step, due) = (store.begin(lease).await?, pipeline.clock.now() + wait);
-            step.defer_investigation(&failure.message, due).await?;
-            return step.retry_at(due).await;
+        while let Err(interruption) = reader.read(Some(store)).await {
+            let (failure, made_progress) = match interruption {
+                Interruption::Source { failure, made_progress } => (failure, made_progress && is_continuous),
+                Interruption::Database(error) => return Err(error),
+            };
+            pipeline.metrics.source_failed(failure.reason.as_str());
+            match SOURCE_RETRIES.after_failure(if made_progress { 0 } else { lease.failures }, &failure) {
+                Some(wait) => {
+                    interrupted.keep(&lease.id, reader);
+                    return self.defer(&failure, made_progress, wait, lease).await;
+                }
+                None => reader.give_up(&failure),
+            }
         }
-        let mut rejected = BTreeSet::new();
-        for finding in &gathered.report.findings {
-            rejected.extend(store.is_rejected(finding).await?.then(|| finding.finding_id.clone()));
-        }
-        gathered.report.retain_findings(|finding| !rejected.contains(&finding.finding_id));
+        let unread = reader.unread.clone();
         let (earlier, tokens_today) = (store.earlier_summaries(&request.service).await?, store.tokens_today().await?);
         let Written { summary, sessions, attempts } =
-            pipeline.summarize(request, gathered, earlier, tokens_today).await;
+            pipeline.summarize(request.service, reader, &earlier, tokens_today).await;
 
         let mut step = store.begin(lease).await?;
         record_attempts(&attempts, &mut step).await?;
@@ -219,12 +261,19 @@ impl Job for Summarize {
         for sink in &pipeline.sinks {
             post(sink, sink.compose_bulletin(&bulletin).into_iter().collect(), true, &mut step).await?;
         }
-        step.finish().await
+        step.finish().await?;
+        unread.into_iter().for_each(|(period, reason)| pipeline.left_unread(SUMMARIES, period, reason));
+        Ok(())
     }
 
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
+        let period = self.request(lease).await.ok().and_then(|request| request.from.zip(request.to));
         let mut step = self.store.begin(lease).await?;
         step.fail_investigation(reason).await?;
-        step.finish().await
+        step.finish().await?;
+        if let Some((from, to)) = period {
+            self.pipeline.left_unread(SUMMARIES, from..to, UnreadReason::Abandoned);
+        }
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::backoff::Backoff;
 use crate::clock::Clock;
 use crate::store::{self, LEASE_TERM, Lane, Lease, Store};
 use crate::telemetry;
@@ -25,9 +26,19 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(25);
 /// A job that has outlived this many workers may be what kills them.
 const MAX_TAKEOVERS: u32 = 10;
 
-/// The work of one lane. Both methods end by committing a [`store::Step`].
+/// About a quarter of an hour in all. They are counted only while the database works well enough to count them.
+const DATABASE_RETRIES: Backoff =
+    Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1), attempts: 20 };
+
+/// The work of one lane. `run` and `abandon` end by committing a [`store::Step`].
 pub(super) trait Job: Send + Sync + 'static {
-    const CONCURRENCY: usize;
+    /// How many of its jobs run at once.
+    fn concurrency(&self) -> usize;
+
+    /// How long until a run that ended in a database error is repeated or, if it is not to be, what to do about that.
+    fn retry_after_database_error(&self, lease: &Lease) -> Result<Duration, &'static str> {
+        DATABASE_RETRIES.after(lease.failures).ok_or("Mend the database, and run `racemark retry`.")
+    }
 
     fn run(&self, lease: &Lease) -> impl Future<Output = store::Result<()>> + Send;
 
@@ -78,13 +89,13 @@ impl Workers {
         }
     }
 
-    async fn dispatch<J: Job>(self, lane: Lane, job: Arc<J>) {
-        let slots = Arc::new(Semaphore::new(J::CONCURRENCY));
+    async fn dispatch(self, lane: Lane, job: Arc<impl Job>) {
+        let slots = Arc::new(Semaphore::new(job.concurrency()));
         // Only the waits are cancelled: a claim that was cut short would leave its job leased to nobody.
         while let Some(Ok(slot)) = self.stopping.run_until_cancelled(slots.clone().acquire_owned()).await {
             match self.store.claim(&lane).await {
                 Ok(Some(lease)) => {
-                    let work = supervise(self.store.clone(), job.clone(), lease);
+                    let work = supervise(self.store.clone(), self.clock.clone(), job.clone(), lease);
                     self.tasks.spawn(work.map(|()| drop(slot)));
                 }
                 Ok(None) => _ = self.stopping.run_until_cancelled(self.nap(&lane)).await,
@@ -109,10 +120,10 @@ impl Workers {
 }
 
 /// Runs one job for as long as its lease can be kept.
-pub(super) async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
+pub(super) async fn supervise(store: Store, clock: Clock, job: Arc<impl Job>, lease: Lease) {
     let result = tokio::select! {
         biased;
-        result = telemetry::continuing(lease.origin.clone(), run_contained(&*job, &lease)) => result,
+        result = telemetry::continuing(lease.origin.clone(), run_contained(&store, &clock, &*job, &lease)) => result,
         () = keep_leased(&store, &lease) => Err(store::Error::LeaseLost),
     };
     if let Err(error) = result {
@@ -120,12 +131,19 @@ pub(super) async fn supervise(store: Store, job: Arc<impl Job>, lease: Lease) {
     }
 }
 
-async fn run_contained(job: &impl Job, lease: &Lease) -> store::Result<()> {
+async fn run_contained(store: &Store, clock: &Clock, job: &impl Job, lease: &Lease) -> store::Result<()> {
     let reason = if lease.takeovers >= MAX_TAKEOVERS {
         format!("set aside after being interrupted {MAX_TAKEOVERS} times; check racemark's memory limit and its log")
     } else {
         match AssertUnwindSafe(job.run(lease)).catch_unwind().await {
             Ok(Err(unreadable @ store::Error::Json(_))) => unreadable.to_string(),
+            Ok(Err(error @ store::Error::Database(_))) => match job.retry_after_database_error(lease) {
+                Ok(wait) => {
+                    tracing::error!(job = lease.id, %error, retry_in_seconds = wait.as_secs(), "a job failed");
+                    return store.begin(lease).await?.retry_at(clock.now() + wait).await;
+                }
+                Err(advice) => format!("{error}. {advice}"),
+            },
             Ok(result) => return result,
             Err(_panic) => "racemark has a bug, which its log describes; please report it".to_owned(),
         }
@@ -163,7 +181,9 @@ mod tests {
     }
 
     impl Job for Touchy {
-        const CONCURRENCY: usize = 1;
+        fn concurrency(&self) -> usize {
+            1
+        }
 
         async fn run(&self, lease: &Lease) -> store::Result<()> {
             assert!(!self.0.trigger(&lease.id).await?.0.parse::<bool>()?, "asked to panic");
@@ -200,5 +220,42 @@ mod tests {
             assert!(outcome.contains(expected), "{outcome}");
         }
         workers.drain().await;
+    }
+
+    /// Asks for a row that does not exist.
+    struct Dangling(Touchy);
+
+    impl Job for Dangling {
+        fn concurrency(&self) -> usize {
+            1
+        }
+
+        async fn run(&self, _: &Lease) -> store::Result<()> {
+            self.0.0.trigger("no such investigation").await.map(drop)
+        }
+
+        async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
+            self.0.end(lease, reason).await
+        }
+    }
+
+    #[tokio::test]
+    async fn a_lasting_database_error_is_counted_as_a_failure_and_ends_the_job_with_its_cause() {
+        let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::frozen_at(chrono::DateTime::UNIX_EPOCH));
+        let store = Store::open(&Database::Sqlite(folder.path().join("test.db")), clock.clone()).await.unwrap();
+        let trigger = Json::of(&false).unwrap();
+        let new = NewInvestigation { sender: "", event_id: "", title: None, service: None, trigger };
+        let id = store.accept(new).await.unwrap().id;
+        let (outcomes, mut ended) = unbounded_channel();
+        let job = Arc::new(Dangling(Touchy(store.clone(), outcomes)));
+
+        for failures in 0..DATABASE_RETRIES.attempts {
+            let lease = store.claim_job(&id).await.unwrap().unwrap();
+            assert_eq!((lease.failures, lease.takeovers), (failures, 0));
+            supervise(store.clone(), clock.clone(), job.clone(), lease).await;
+            clock.advance(DATABASE_RETRIES.longest * 2);
+        }
+        let reason = ended.try_recv().unwrap();
+        assert!(reason.starts_with("the database failed: no rows"), "{reason}");
     }
 }

@@ -246,7 +246,12 @@ impl Sink {
 
     /// Makes one attempt to deliver a message.
     pub async fn send(&self, parcel: Parcel<'_>) -> Sent {
-        self.adapter.send(parcel).await
+        self.adapter.send(parcel).await.map_err(|failure| {
+            // A SIEM's record must be whole, and these are faults of its key or its route, which somebody will mend.
+            let can_be_mended = matches!(failure.reason, Reason::Unauthorized | Reason::NotFound | Reason::Redirected);
+            let is_siem = matches!(self.audience, routing::Audience::Siem);
+            Failure { retryable: failure.retryable || is_siem && can_be_mended, ..failure }
+        })
     }
 
     /// How long until a message whose outcome is unknown can safely be sent again. `None` if it never can.

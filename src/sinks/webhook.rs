@@ -12,6 +12,7 @@ use crate::http::{Api, BaseUrl, Failure, Reason};
 use crate::report::{Detail, ocsf};
 
 const MAX_NOTE_BYTES: usize = 4000;
+const GONE: u16 = 410;
 
 /// Signed JSON for a receiver of your own.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -67,7 +68,8 @@ impl Adapter for Webhook {
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.
     fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            self.secrets.seal(self.api.post(&[]), parcel.key, parcel.now, parcel.payload).send().await?;
+            let request = self.secrets.seal(self.api.post(&[]), parcel.key, parcel.now, parcel.payload);
+            request.send().await.map_err(by_the_scheme)?;
             Ok(None)
         })
     }
@@ -78,8 +80,16 @@ impl Adapter for Webhook {
 
     fn cure(&self, failure: &Failure) -> &'static str {
         match failure.reason {
+            _ if failure.status == Some(GONE) => {
+                "The receiver wants no more webhooks. Remove this sink, or change `url`."
+            }
             Reason::Unauthorized => "Check that the receiver has one of `secrets`, and that its clock is right.",
             reason => reason.cure(),
         }
     }
+}
+
+/// The scheme has every status retried but one, since a receiver may answer anything while it is being deployed.
+fn by_the_scheme(failure: Failure) -> Failure {
+    Failure { retryable: failure.status.map_or(failure.retryable, |status| status != GONE), ..failure }
 }

@@ -262,7 +262,8 @@ impl Step<'_> {
         self.commit().await
     }
 
-    async fn commit(self) -> Result<()> {
+    /// Commits, and keeps the job.
+    pub async fn commit(self) -> Result<()> {
         self.transaction.commit().await?;
         self.lanes_to_wake.iter().for_each(|lane| self.store.wake(lane));
         Ok(())

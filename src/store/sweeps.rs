@@ -1,4 +1,4 @@
-//! How far each sweep has got.
+//! How far each sweep, and each schedule of summaries, has got.
 
 use chrono::{DateTime, Utc};
 
@@ -21,6 +21,16 @@ impl Store {
         insert.bind(sweep).bind(Timestamp::from(beginning)).execute(&mut *transaction).await?;
         transaction.commit().await?;
         self.wake(&Lane::sweeps());
+        Ok(())
+    }
+
+    /// Records that a schedule's summaries have been asked for up to `time`.
+    pub async fn advance_schedule(&self, schedule: &str, time: DateTime<Utc>) -> Result<()> {
+        let upsert = sqlx::query(
+            "INSERT INTO watermarks (sweep, time) VALUES ($1, $2)
+             ON CONFLICT (sweep) DO UPDATE SET time = $2 WHERE watermarks.time < $2",
+        );
+        upsert.bind(schedule).bind(Timestamp::from(time)).execute(&self.pools.writer).await?;
         Ok(())
     }
 }

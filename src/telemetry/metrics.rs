@@ -20,7 +20,7 @@ const SECONDS_TO_NOTE: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 
 macro_rules! label_values {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $name { $($variant,)+ }
 
         impl $name {
@@ -75,6 +75,19 @@ label_values! {
     }
 }
 
+label_values! {
+    /// Why some of a sweep's or a summary's time was never read.
+    UnreadReason {
+        TooOld = "too_old",
+        Abandoned = "abandoned",
+        SourceFailed = "source_failed",
+        Limit = "limit",
+    }
+}
+
+/// The `work` label of all summaries. A sweep's is `sweeps.NAME`.
+pub const SUMMARIES: &str = "summaries";
+
 type Labels<const N: usize> = [(&'static str, String); N];
 
 /// A counter with `N` labels.
@@ -100,6 +113,8 @@ pub struct Metrics {
     investigations: Counters<1>,
     skips: Counters<1>,
     sweeps: Counters<2>,
+    sweep_overdue: Family<Labels<1>, Gauge<f64, AtomicU64>>,
+    unread_seconds: Counters<2>,
     findings: Counters<2>,
     source_failures: Counters<1>,
     deliveries: Counters<2>,
@@ -133,7 +148,11 @@ impl Metrics {
         SkipReason::ALL.iter().for_each(|reason| metrics.skips.add([reason], 0));
         for sweep in sweeps {
             SweepOutcome::ALL.iter().for_each(|outcome| metrics.sweeps.add([sweep, outcome], 0));
+            for reason in [UnreadReason::TooOld, UnreadReason::Abandoned] {
+                metrics.left_unread(&format!("sweeps.{sweep}"), reason, Duration::ZERO);
+            }
         }
+        UnreadReason::ALL.iter().for_each(|reason| metrics.unread_seconds.add([SUMMARIES, reason], 0));
         for model in models {
             metrics.model_requests.add([model], 0);
             metrics.model_failures.add([model], 0);
@@ -152,6 +171,8 @@ impl Metrics {
             investigations: Counters::new(r, "investigations", ["outcome"], "Investigations that have ended"),
             skips: Counters::new(r, "skips", ["reason"], "Incidents that were skipped"),
             sweeps: Counters::new(r, "sweeps", ["sweep", "outcome"], "Runs of a sweep"),
+            sweep_overdue: registered(r, "sweep_overdue_seconds", "How far a sweep is behind", Family::default()),
+            unread_seconds: Counters::new(r, "unread_seconds", ["work", "reason"], "Time that was passed over unread"),
             findings: Counters::new(r, "findings", ["kind", "severity"], "Findings reported, and not suppressed"),
             source_failures: Counters::new(r, "source_failures", ["reason"], "Looks in which a trace store failed"),
             deliveries: Counters::new(r, "deliveries", ["sink", "outcome"], "Attempts to send a message"),
@@ -188,6 +209,15 @@ impl Metrics {
 
     pub fn swept(&self, sweep: &str, outcome: SweepOutcome) {
         self.sweeps.add([sweep, outcome.as_str()], 1);
+    }
+
+    pub fn sweep_overdue(&self, sweep: &str, by: Duration) {
+        self.sweep_overdue.get_or_create(&[("sweep", sweep.to_owned())]).set(by.as_secs_f64());
+    }
+
+    /// Rounded up, so that no loss counts as none.
+    pub fn left_unread(&self, work: &str, reason: UnreadReason, time: Duration) {
+        self.unread_seconds.add([work, reason.as_str()], time.as_secs() + u64::from(time.subsec_nanos() > 0));
     }
 
     pub fn investigation_failed(&self) {

@@ -14,7 +14,8 @@ use tracing_subscriber::filter::{EnvFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 pub use self::metrics::{
-    DeliveryOutcome, Metrics, Queue, SkipReason, SweepOutcome, WebhookOutcome, exposition, register_queues, registry,
+    DeliveryOutcome, Metrics, Queue, SUMMARIES, SkipReason, SweepOutcome, UnreadReason, WebhookOutcome, exposition,
+    register_queues, registry,
 };
 pub use self::sequencing::{Period, Sequencing};
 pub use self::traces::{context_of, continuing, trace_parent};

@@ -1,14 +1,23 @@
 //! Sinks that are slow, down, throttling or refusing.
 
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
 
 use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, count, delivery, eventually, text};
+use super::doubles::Inbox;
+use super::doubles::receiver::Receiver;
+use super::doubles::splunk::Splunk;
 use super::senders::Webhook;
+use super::sweeps::metric;
 use crate::outbound::doubles::tempo::Tempo;
-use crate::outbound::doubles::{Answer, TOKEN};
+use crate::outbound::doubles::{Answer, Double, TOKEN, wire};
 
 fn is_about_notes(request: &wiremock::Request) -> bool {
     request.url.path().ends_with("/notes")
@@ -49,6 +58,99 @@ async fn nothing_is_posted_again_while_the_look_up_fails() {
     app.pagerduty.fail_when(|request| request.method == "GET" && is_about_notes(request), Answer::text(500, ""));
     app.investigate_incident().await;
     assert_eq!(count(&app.pagerduty, "POST", "/notes"), 1);
+}
+
+/// Holds back the reply to the first search for a note, as if whoever asked had been paused.
+#[derive(Default)]
+struct Pause {
+    has_begun: AtomicBool,
+    end: Notify,
+}
+
+impl Pause {
+    async fn relay(self: Arc<Self>, mut client: TcpStream, server: String) -> std::io::Result<()> {
+        let mut server = TcpStream::connect(server.trim_start_matches("http://")).await?;
+        let (mut request, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+        let mut is_search = false;
+        loop {
+            tokio::select! {
+                length = client.read(&mut request) => {
+                    let bytes = &request[..length?];
+                    if bytes.is_empty() {
+                        return Ok(());
+                    }
+                    is_search = bytes.starts_with(format!("GET /incidents/{INCIDENT}/notes").as_bytes());
+                    server.write_all(bytes).await?;
+                }
+                length = server.read(&mut reply) => {
+                    if is_search && !self.has_begun.swap(true, Ordering::SeqCst) {
+                        self.end.notified().await;
+                    }
+                    client.write_all(&reply[..length?]).await?;
+                }
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_worker_that_lost_its_lease_while_it_searched_posts_no_second_note() {
+    let (world, pause) = (World::new().await, Arc::new(Pause::default()));
+    let (server, pausing) = (world.pagerduty.url(), pause.clone());
+    let relay = wire::serve(move |client| pausing.clone().relay(client, server.clone())).await;
+    let config = world.usual_config().replace(&world.pagerduty.url(), &relay);
+    let app = world.start_with_only(&config).await;
+    app.pagerduty.fail_when(|request| request.method == "POST", Answer::text(503, "down"));
+    app.fire(&Webhook::triggered(INCIDENT)).await;
+    let wait = app.idle().await.unwrap();
+    app.pagerduty.recover();
+    app.advance_without_waiting(wait);
+    eventually(async || pause.has_begun.load(Ordering::SeqCst).then_some(())).await;
+
+    // The lease runs out, and another worker posts the note.
+    eventually(async || {
+        app.advance_without_waiting(Duration::from_secs(16));
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        app.notes_on(INCIDENT).pop()
+    })
+    .await;
+    pause.end.notify_one();
+    assert_has(&app.stop().await.note(), HEADLINE);
+}
+
+/// Has the sink answer with each status in turn, and gives what it holds once it has recovered two days later.
+async fn after_refusals(inbox: impl Inbox, statuses: &[u16]) -> (usize, TestApp) {
+    let sink = Double::start(inbox).await;
+    let app = TestApp::start(&format!("[sinks.subject]\n{}", sink.settings())).await;
+    statuses.iter().for_each(|status| sink.fail_next(Answer::text(*status, "deploying")));
+    sink.fail_when(|_| true, Answer::text(404, "no route"));
+    app.fire(&Webhook::triggered(INCIDENT)).await;
+    let mended_at = app.now() + Duration::from_hours(48);
+    while let Some(wait) = app.idle().await.filter(|wait| app.now() + *wait < mended_at) {
+        app.advance_without_waiting(wait);
+    }
+    sink.recover();
+    app.run_to_the_end().await;
+    let messages = sink.vendor().messages().len();
+    (messages, app)
+}
+
+#[tokio::test]
+async fn a_webhook_is_sent_again_for_days_whatever_the_status() {
+    assert_eq!(after_refusals(Receiver::default(), &[400, 301, 401, 403, 405, 413, 422, 501]).await.0, 1);
+}
+
+#[tokio::test]
+async fn a_webhook_whose_receiver_is_gone_is_not_sent_again() {
+    let (messages, app) = after_refusals(Receiver::default(), &[410]).await;
+    assert_eq!(messages, 0);
+    assert_eq!(metric(&app, r#"racemark_deliveries_total{sink="subject",outcome="retried"}"#).await, Some(0.0));
+    assert_has(text(&app.audited("delivery_failed").await[0]["detail"]["reason"]), "Remove this sink");
+}
+
+#[tokio::test]
+async fn a_siem_gets_its_finding_once_its_key_and_its_route_are_mended() {
+    assert_eq!(after_refusals(Splunk::default(), &[401, 403, 302]).await.0, 1);
 }
 
 #[tokio::test]
@@ -93,9 +195,9 @@ async fn when_retries_run_out_the_delivery_is_kept_as_failed_with_its_reason() {
     let investigation = app.investigate_incident().await;
 
     let failed = delivery(&investigation, "notes");
-    assert_eq!([&failed["state"], &failed["attempts"]], [&json!("failed"), &json!(22)]);
+    assert_eq!([&failed["state"], &failed["attempts"]], [&json!("failed"), &json!(94)]);
     assert_has(text(&failed["reason"]), "PagerDuty answered 503: maintenance");
-    assert!((app.now() - began).num_hours() >= 3);
+    assert!((app.now() - began).num_days() >= 3);
     assert_eq!(delivery(&investigation, "siem")["state"], "delivered");
     assert_eq!(app.audited("delivery_failed").await.len(), 1);
 

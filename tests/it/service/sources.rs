@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, text};
-use super::senders::Webhook;
+use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
+use super::senders::{Webhook, anomaly};
+use super::sweeps::metric;
 use crate::outbound::doubles::datadog::Datadog;
 use crate::outbound::doubles::langsmith::LangSmith;
 use crate::outbound::doubles::recorded::{SKU42_DATADOG, SKU42_GENAI, SKU42_LANGSMITH, Story};
@@ -107,4 +108,48 @@ async fn one_unreadable_span_is_a_line_under_coverage() {
     let investigation = app.investigate_incident().await;
     assert_has(&app.note(), HEADLINE);
     assert_has(&investigation["report"]["coverage"]["gaps"].to_string(), "unreadable_span");
+}
+
+/// Sixteen incidents wait for a source that hangs, and then comes one whose traces are in another.
+async fn gets_its_note_beside_a_hanging_source(services: &str) {
+    let hanging = Double::start(Tempo::default()).await;
+    hanging.fail_when(|_| true, Answer::hang());
+    let app = TestApp::start(&format!("[sources.hanging]\n{}{services}", hanging.settings())).await;
+    for number in 0..16 {
+        let incident = format!("Q{number}");
+        app.fire(&Webhook::standard(&incident, app.now(), anomaly(json!({ "service": "stuck" })))).await;
+    }
+    let clues = json!({ "service": "ops-agent", "trace_ids": [STORY.overwriter], "incident": { "notes": INCIDENT } });
+    app.fire(&Webhook::standard("healthy", app.now(), anomaly(clues))).await;
+    assert_has(&eventually(async || app.notes_on(INCIDENT).pop()).await, HEADLINE);
+    // It did not have to wait for any of them to time out.
+    assert_eq!(metric(&app, r#"racemark_source_failures_total{reason="timeout"}"#).await, None);
+}
+
+#[tokio::test]
+async fn a_source_that_hangs_holds_up_no_service_of_another() {
+    gets_its_note_beside_a_hanging_source("[services]\nstuck.source = 'hanging'\nops-agent.source = 'traces'").await;
+}
+
+#[tokio::test]
+async fn a_proof_in_one_source_does_not_wait_for_another_that_hangs() {
+    gets_its_note_beside_a_hanging_source("").await;
+}
+
+#[tokio::test]
+async fn every_incident_of_a_source_that_hangs_ends_as_inconclusive() {
+    let other = Double::start(Tempo::default()).await;
+    let world = World::new().await;
+    world.tempo.fail_when(|_| true, Answer::hang());
+    let config = world.usual_config().replace("600000", "600000\ntimeout = '50ms'");
+    let app = world.start_with_only(&format!("{config}[sources.other]\n{}", other.settings())).await;
+    let mut ids = Vec::new();
+    for number in 0..12 {
+        let incident = anomaly(json!({ "service": "ops-agent" }));
+        ids.push(app.fire(&Webhook::standard(&number.to_string(), app.now(), incident)).await);
+    }
+    app.run_to_the_end().await;
+    for id in ids {
+        assert_eq!(app.investigation(&id).await["verdict"], "inconclusive");
+    }
 }

@@ -1,5 +1,7 @@
 //! Anomaly summaries, from the API, a schedule and the command line.
 
+mod long_periods;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::app::{HEADLINE, TestApp, World, assert_has, eventually, text};
+use super::app::{HEADLINE, TestApp, World, assert_has, count, eventually, text};
 use super::doubles::Inbox;
 use super::doubles::slack::Slack;
 use crate::outbound::doubles::tempo::Tempo;
@@ -26,7 +26,7 @@ async fn world() -> World {
     world
 }
 
-async fn metric(app: &TestApp, series: &str) -> Option<f64> {
+pub(super) async fn metric(app: &TestApp, series: &str) -> Option<f64> {
     let metrics = app.request(reqwest::Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
     metrics.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
 }
@@ -36,8 +36,8 @@ async fn runs(app: &TestApp, outcome: &str) -> f64 {
 }
 
 /// Waits until this process has finished so many runs, and sent what they found.
-async fn after_runs(app: &TestApp, count: u8) {
-    eventually(async || (runs(app, "whole").await == f64::from(count)).then_some(())).await;
+async fn after_runs(app: &TestApp, number: u8) {
+    eventually(async || (runs(app, "whole").await == f64::from(number)).then_some(())).await;
     app.idle().await;
 }
 
@@ -117,6 +117,115 @@ async fn a_source_that_is_down_holds_the_watermark() {
     app.advance_without_waiting(Duration::from_mins(50));
     after_runs(&app, 1).await;
     assert_eq!(app.siem().len(), 1);
+}
+
+/// Two hours with a trace every minute, and five races that each take 20 minutes.
+pub(super) fn push_busy_hours(tempo: &mut Tempo) {
+    for minute in 0..120 {
+        let run = Run::new(1000 + minute, &format!("calm{minute}"), i64::from(minute) * 60);
+        tempo.push(&run.reads(&format!("CALM-{minute}"), 5).otlp());
+    }
+    for race in 0..5 {
+        let (sku, late, start) = (format!("RACED-{race}"), format!("late{race}"), i64::from(race) * 1200 + 30);
+        let runs = [
+            Run::new(100 + race, &late, start).reads(&sku, 100),
+            Run::new(200 + race, &format!("quick{race}"), start + 60).reads(&sku, 100).writes(&sku, 95),
+            Run::new(300 + race, &late, start + 1200).writes(&sku, 97),
+        ];
+        runs.iter().for_each(|run| tempo.push(&run.otlp()));
+    }
+}
+
+/// A sweep that has run once, and has then been stopped for the busy hours.
+async fn after_an_outage() -> World {
+    let world = World::at(at(0)).await;
+    *world.tempo.vendor() = Tempo::default();
+    let app = world.start(SWEEP).await;
+    after_runs(&app, 1).await;
+    let world = app.stop().await;
+    push_busy_hours(&mut world.tempo.vendor());
+    world.clock().advance(Duration::from_hours(2));
+    world
+}
+
+/// Each of the five races has been reported once, as proven, and nothing else is.
+async fn assert_found_all_races(app: &TestApp) {
+    let mut reported = Vec::new();
+    for investigation in found(app).await {
+        let findings = app.investigation(text(&investigation["id"])).await["report"]["findings"].take();
+        let describe = |it: &Value| ["affected_resource", "kind", "evidence"].map(|key| text(&it[key])).join(" ");
+        reported.extend(findings.as_array().unwrap().iter().map(describe));
+    }
+    reported.sort();
+    assert_eq!(reported, Vec::from_iter((0..5).map(|race| format!("inventory/RACED-{race} lost_update proven"))));
+    assert_eq!(app.siem().len(), 5);
+}
+
+async fn unread(app: &TestApp, reason: &str) -> f64 {
+    let series = format!(r#"racemark_unread_seconds_total{{work="sweeps.ops-agent",reason="{reason}"}}"#);
+    metric(app, &series).await.unwrap()
+}
+
+#[tokio::test]
+async fn after_an_outage_every_race_is_found_though_the_lookback_alone_is_over_max_traces() {
+    let app = after_an_outage().await.start(&format!("{SWEEP}max_traces = 8")).await;
+    after_runs(&app, 2).await;
+    assert_found_all_races(&app).await;
+    assert_eq!([runs(&app, "sampled").await, unread(&app, "too_old").await], [0.0; 2]);
+    assert_eq!(count(&app.tempo, "GET", &Run::trace_id(1010)), 1);
+}
+
+#[tokio::test]
+async fn a_source_that_allows_few_requests_at_a_time_is_read_to_the_end() {
+    let world = after_an_outage().await;
+    // Eleven requests at once, which is less than the lookback needs, and then none until the clock moves.
+    let config = world.usual_config().replace("600000", "120") + SWEEP;
+    let app = world.start_with_only(&config).await;
+    eventually(async || (runs(&app, "failed").await > 0.0).then_some(())).await;
+    let overdue = metric(&app, r#"racemark_sweep_overdue_seconds{sweep="ops-agent"}"#);
+    assert_eq!(overdue.await, Some(7200.0 - 300.0));
+    for _ in 0..60 {
+        app.advance(Duration::from_mins(1)).await;
+    }
+    assert_found_all_races(&app).await;
+}
+
+#[tokio::test]
+async fn what_is_too_old_to_catch_up_on_is_counted() {
+    let app = world().await.start(SWEEP).await;
+    after_runs(&app, 1).await;
+    app.advance_without_waiting(Duration::from_hours(26));
+    after_runs(&app, 25).await;
+    assert_eq!(unread(&app, "too_old").await, 7200.0);
+}
+
+#[tokio::test]
+async fn a_run_that_keeps_crashing_is_passed_over_and_counted_and_the_next_is_not() {
+    let mut world = after_an_outage().await;
+    for _ in 0..10 {
+        let searches = world.tempo.requests().len();
+        world.tempo.fail_when(|_| true, Answer::hang());
+        let app = world.start(SWEEP).await;
+        eventually(async || (app.tempo.requests().len() > searches).then_some(())).await;
+        world = app.crash().await;
+        world.clock().advance(Duration::from_secs(15));
+    }
+    world.tempo.recover();
+    let app = world.start(SWEEP).await;
+    after_runs(&app, 1).await;
+    assert_eq!(unread(&app, "abandoned").await, 3600.0);
+    assert_has(&json!(app.siem()).to_string(), "RACED-4");
+}
+
+#[tokio::test]
+async fn a_source_that_hangs_holds_back_no_sweep_of_another() {
+    let (world, hanging) = (world().await, Double::start(Tempo::default()).await);
+    hanging.fail_when(|_| true, Answer::hang());
+    world.clock().advance(INTERVAL);
+    let sweeps = format!("[sweeps.a]\n[sweeps.b]\n[sweeps.c]{SWEEP}");
+    let app = world.start(&format!("[sources.hanging]\n{}{sweeps}", hanging.settings())).await;
+    eventually(async || app.siem().pop()).await;
+    assert_eq!(runs(&app, "failed").await, 0.0);
 }
 
 #[tokio::test]
