@@ -20,7 +20,7 @@ use super::input;
 use super::serve::stop_signal;
 use crate::clock::Clock;
 use crate::gate::http::{self, Upstream};
-use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, stdio};
+use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, shared_redaction_key, stdio};
 use crate::http::{BaseUrl, Client, Secret};
 use crate::report::Redactor;
 use crate::sinks::signing::StandardKey;
@@ -37,7 +37,7 @@ pub(super) struct Args {
     manifest: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "enforce")]
     mode: Mode,
-    /// How long a call may hold its resources before the agent gets an error
+    /// How long the server may take over a call before the agent gets an error
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time_limit)]
     timeout: Duration,
     /// Take Streamable HTTP on this address, such as 127.0.0.1:8931
@@ -100,13 +100,13 @@ async fn serve_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> any
 
 fn open(args: &Args, telemetry: &Telemetry) -> anyhow::Result<Gate> {
     let manifest = args.manifest.as_deref().map(input::manifest).transpose()?.unwrap_or_default();
-    let key = variable(REDACTION_VARIABLE).unwrap_or_else(|| Uuid::new_v4().to_string());
+    let keeps_calls = args.record.is_some() || args.notify.is_some() || telemetry.tracer().is_some();
     let outputs = Outputs {
         notifier: args.notify.as_deref().map(notifier).transpose()?,
         record: args.record.as_deref().map(record).transpose()?,
         metrics: args.metrics.as_deref().map(bind).transpose()?,
         tracer: telemetry.tracer(),
-        redactor: Redactor::new(&key, &[], &[]),
+        redactor: redactor(keeps_calls),
     };
     if let Some(listener) = &outputs.metrics {
         tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
@@ -114,6 +114,20 @@ fn open(args: &Args, telemetry: &Telemetry) -> anyhow::Result<Gate> {
     let service = variable("OTEL_SERVICE_NAME").as_deref().unwrap_or(env!("CARGO_PKG_NAME")).into();
     let settings = Settings { manifest: manifest.into(), mode: args.mode, timeout: args.timeout, service };
     Ok(Gate::new(settings, Recorder::start(args.mode, outputs)?))
+}
+
+/// Calls that are kept may be analysed with another gate's, so a record must have the same pseudonym in both.
+fn redactor(keeps_calls: bool) -> Redactor {
+    if let Some(key) = variable(REDACTION_VARIABLE) {
+        return Redactor::new(&key, &[], &[]);
+    }
+    if keeps_calls {
+        match shared_redaction_key() {
+            Ok(key) => return Redactor::new(&key, &[], &[]).with_public_contact_key(),
+            Err(error) => tracing::warn!("cannot keep a redaction key ({error}); set {REDACTION_VARIABLE}"),
+        }
+    }
+    Redactor::new(&Uuid::new_v4().to_string(), &[], &[]).with_public_contact_key()
 }
 
 fn notifier(url: &str) -> anyhow::Result<Notifier> {

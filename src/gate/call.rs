@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use chrono::Utc;
 use serde_json::Value;
@@ -17,16 +18,26 @@ pub(super) fn now() -> i64 {
     LATEST.fetch_add(1, Ordering::Relaxed)
 }
 
+/// Whether `moment` was at most `window` ago.
+pub(super) fn is_within(moment: i64, window: Duration) -> bool {
+    u128::try_from(now() - moment).unwrap_or(0) <= window.as_nanos()
+}
+
 pub(super) struct Call {
     pub record: ToolCall,
     pub raw_arguments: Option<Box<RawValue>>,
     pub meta: Value,
+    /// Set if the client asked for it to be run as a task.
+    task: Option<Value>,
 }
 
 /// Enough of a call to make it again.
 pub(super) struct ReadRequest {
     pub tool: Name,
     pub arguments: Option<Box<RawValue>>,
+    pub task: Option<Value>,
+    /// More than a guess says that it changes nothing, so the gate may make it.
+    pub is_repeatable: bool,
 }
 
 impl Call {
@@ -43,7 +54,7 @@ impl Call {
             ..ToolCall::default()
         };
         set_times(&mut record, issued.nanos, issued.nanos);
-        Self { record, raw_arguments: params.raw_arguments, meta: params.meta }
+        Self { record, raw_arguments: params.raw_arguments, meta: params.meta, task: params.task }
     }
 
     /// A read that the gate makes for this call.
@@ -51,11 +62,16 @@ impl Call {
         let arguments = read.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
         let args = Payload { value: arguments.unwrap_or_default(), ..Payload::default() };
         let record = ToolCall { tool: read.tool.clone(), args, ..outline(&self.record) };
-        Self { record, raw_arguments: read.arguments.clone(), meta: self.meta.clone() }
+        Self { record, raw_arguments: read.arguments.clone(), meta: self.meta.clone(), task: read.task.clone() }
     }
 
-    pub fn read_request(&self) -> ReadRequest {
-        ReadRequest { tool: self.record.tool.clone(), arguments: self.raw_arguments.clone() }
+    pub fn read_request(&self, is_repeatable: bool) -> ReadRequest {
+        ReadRequest {
+            tool: self.record.tool.clone(),
+            arguments: self.raw_arguments.clone(),
+            task: self.task.clone(),
+            is_repeatable,
+        }
     }
 
     /// Takes the end of a call that was sent at `sent`.
@@ -64,7 +80,7 @@ impl Call {
         match reply {
             Reply::Result(value) => self.record.result = Payload { value, ..Payload::default() },
             Reply::Error(text) => self.record.error = Some(text),
-            Reply::Unfinished => self.record.error = Some("the server has not run it yet".into()),
+            Reply::NeedsInput | Reply::Task(_) => self.record.error = Some("the server has not run it yet".into()),
         }
     }
 }

@@ -29,8 +29,13 @@ impl HeaderParams {
             };
             Some((name.clone(), text))
         };
-        self.0.iter().filter_map(header).chain([("mcp-name".into(), encoded(tool))]).collect()
+        self.0.iter().filter_map(header).chain([self::name(tool)]).collect()
     }
+}
+
+/// The header that names a request's tool or task.
+pub(super) fn name(subject: &str) -> (String, String) {
+    ("mcp-name".into(), encoded(subject))
 }
 
 fn encoded(text: &str) -> String {

@@ -1,17 +1,21 @@
 //! What each session has read and written, within a budget. What is forgotten costs its agent one more read.
 
+use std::hash::BuildHasher;
 use std::mem::discriminant;
 use std::sync::Arc;
 
+use foldhash::quality::RandomState;
 use hashlink::LruCache;
 
 use super::call::{self, Call};
+use super::claims::appends;
 use super::snapshot::Snapshot;
-use crate::manifest::{Access, Effect, Informs, Patch};
+use crate::manifest::{Access, Effect, Informs, Outcome, Patch, Resource};
 use crate::trace::{Moment, Name, ToolCall};
 
 const MAX_BYTES: usize = 128 << 20;
 const MAX_SESSIONS: usize = 10_000;
+const MAX_LOGGED_WRITES: usize = 100_000;
 /// A generous guess at a record's size, besides its names.
 const RECORD_BYTES: usize = 1024;
 /// A wildcard with a longer start is not looked for.
@@ -48,6 +52,8 @@ pub(super) struct KnownState {
     pub records: Vec<Arc<AccessRecord>>,
     /// The latest whole read or, failing that, the latest partial one.
     pub snapshot: Option<Snapshot>,
+    /// The session knows of every write that passed the gate up to this time.
+    pub synced_at: Option<i64>,
 }
 
 impl KnownState {
@@ -55,16 +61,24 @@ impl KnownState {
         (self.records.len() + 1) * (RECORD_BYTES + 2 * key.len()) + self.snapshot.as_ref().map_or(0, Snapshot::bytes)
     }
 
-    fn learn(&mut self, access: &Access, snapshot: Option<Snapshot>) {
+    fn learn(&mut self, access: &Access, snapshot: Option<Snapshot>, synced_at: Option<i64>) {
         self.records.retain(|record| !record.is_superseded_by(access));
         self.records.push(Arc::new(AccessRecord::of(access)));
         match (&mut self.snapshot, snapshot) {
-            (Some(known), Some(snapshot)) if snapshot.is_partial && !known.is_partial => {}
+            (Some(known), Some(snapshot)) if snapshot.is_partial && !known.is_partial => return,
             (known, Some(snapshot)) => *known = Some(snapshot),
             (Some(known), None) => known.state = known.state.after(&access.effect).unwrap_or(known.state.clone()),
             (None, None) => {}
         }
+        self.synced_at = self.synced_at.max(synced_at);
     }
+}
+
+/// The latest write to a resource, by any session.
+#[derive(Clone, Copy)]
+pub(super) struct LastWrite {
+    pub at: i64,
+    pub is_unanswered: bool,
 }
 
 #[derive(Default)]
@@ -78,11 +92,20 @@ pub(super) struct Memory {
     resources: LruCache<String, KnownState>,
     bytes: usize,
     turns: LruCache<Name, Turn>,
+    /// By the hash of the resource's key, since a name may be long.
+    writes: LruCache<u64, LastWrite>,
+    hasher: RandomState,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { resources: LruCache::new_unbounded(), bytes: 0, turns: LruCache::new(MAX_SESSIONS) }
+        Self {
+            resources: LruCache::new_unbounded(),
+            bytes: 0,
+            turns: LruCache::new(MAX_SESSIONS),
+            writes: LruCache::new(MAX_LOGGED_WRITES),
+            hasher: RandomState::default(),
+        }
     }
 }
 
@@ -101,31 +124,56 @@ impl Memory {
 
     /// What the access's session knows of its resource, also from the wildcards above it.
     pub fn recall(&mut self, access: &Access) -> KnownState {
-        let (session, name) = (&access.call.session, &access.resource.name);
-        let mut knowledge = self.resources.get(&key(access)).cloned().unwrap_or_default();
-        let longest = wildcard_key(session, &name[..name.floor_char_boundary(MAX_PREFIX_BYTES)]);
-        let prefixes = (wildcard_key(session, "").len()..=longest.len()).filter_map(|length| longest.get(..length));
-        for prefix in prefixes.rev() {
+        let (session, resource) = (&access.call.session, &access.resource);
+        let mut known = self.resources.get(&key(session, resource)).cloned().unwrap_or_default();
+        let longest = longest_wildcard_key(session, resource);
+        for prefix in wildcard_keys(session, &longest) {
             let Some(wider) = self.resources.get(prefix) else { continue };
-            knowledge.records.extend(wider.records.iter().cloned());
-            knowledge.snapshot = knowledge.snapshot.or_else(|| wider.snapshot.clone());
+            known.records.extend(wider.records.iter().cloned());
+            known.snapshot = known.snapshot.or_else(|| wider.snapshot.clone());
+            known.synced_at = known.synced_at.max(wider.synced_at);
         }
-        knowledge
+        known
     }
 
-    /// Takes the accesses of a call that has ended.
-    pub fn remember(&mut self, call: &Call, accesses: &[Access]) {
+    /// The latest write to the access's resource, or to a wildcard above it.
+    pub fn last_write(&self, access: &Access) -> Option<LastWrite> {
+        let (own, longest) = (key("", &access.resource), longest_wildcard_key("", &access.resource));
+        let keys = wildcard_keys("", &longest).chain([own.as_str()]);
+        keys.filter_map(|key| self.writes.peek(&self.hasher.hash_one(key))).max_by_key(|write| write.at).copied()
+    }
+
+    /// Takes the accesses of a call that has ended, after [`Self::remember`].
+    pub fn log_writes(&mut self, accesses: &[Access]) {
+        for access in accesses.iter().filter(|access| access.took_effect() && !appends(access)) {
+            let write = LastWrite { at: access.call.during.end, is_unanswered: access.outcome == Outcome::Unknown };
+            self.writes.insert(self.hasher.hash_one(key("", &access.resource).as_str()), write);
+        }
+    }
+
+    /// Up to when the access leaves its session knowing of every write. `None` if it adds nothing to that.
+    fn synced_by(&mut self, access: &Access) -> Option<i64> {
+        let during = access.call.during;
+        if access.is_observation() {
+            return (access.rule.informs == Informs::AnyWrite).then_some(during.start);
+        }
+        let missed_one = self.last_write(access).is_some_and(|write| Some(write.at) > self.recall(access).synced_at);
+        (!appends(access) && (access.is_replace() || !missed_one)).then_some(during.end)
+    }
+
+    /// Takes the accesses of a call whose result its agent has seen.
+    pub fn remember(&mut self, call: &Call, accesses: &[Access], is_repeatable: bool) {
         // A call has one result, however many resources it names.
         let snapshot = accesses.iter().find(|access| access.is_read());
-        let snapshot = snapshot.and_then(|read| Snapshot::of(read, &Arc::new(call.read_request())));
+        let snapshot = snapshot.and_then(|read| Snapshot::of(read, &Arc::new(call.read_request(is_repeatable))));
         for access in accesses.iter().filter(|access| access.saw_state() || access.is_mutation() && access.is_ok()) {
-            let key = key(access);
-            let mut knowledge = self.take(&key).unwrap_or_default();
+            let (key, synced_at) = (key(&access.call.session, &access.resource), self.synced_by(access));
+            let mut known = self.take(&key).unwrap_or_default();
             let shows_it =
                 access.is_read() && (!access.resource.is_wildcard || access.rule.informs == Informs::AnyWrite);
-            knowledge.learn(access, snapshot.clone().filter(|_| shows_it));
-            self.bytes += knowledge.bytes(&key);
-            self.resources.insert(key, knowledge);
+            known.learn(access, snapshot.clone().filter(|_| shows_it), synced_at);
+            self.bytes += known.bytes(&key);
+            self.resources.insert(key, known);
         }
         while self.bytes > MAX_BYTES
             && let Some((key, oldest)) = self.resources.remove_lru()
@@ -135,13 +183,22 @@ impl Memory {
     }
 
     fn take(&mut self, key: &str) -> Option<KnownState> {
-        self.resources.remove(key).inspect(|knowledge| self.bytes -= knowledge.bytes(key))
+        self.resources.remove(key).inspect(|known| self.bytes -= known.bytes(key))
     }
 }
 
-fn key(Access { call, resource, .. }: &Access) -> String {
-    let exact = || format!("={}\0{}", call.session, resource.name);
-    resource.prefix().map_or_else(exact, |prefix| wildcard_key(&call.session, prefix))
+fn key(session: &str, resource: &Resource) -> String {
+    let exact = || format!("={session}\0{}", resource.name);
+    resource.prefix().map_or_else(exact, |prefix| wildcard_key(session, prefix))
+}
+
+fn longest_wildcard_key(session: &str, Resource { name, .. }: &Resource) -> String {
+    wildcard_key(session, &name[..name.floor_char_boundary(MAX_PREFIX_BYTES)])
+}
+
+/// The keys of the wildcards that could cover a resource, narrowest first.
+fn wildcard_keys<'k>(session: &str, longest: &'k str) -> impl Iterator<Item = &'k str> + use<'k> {
+    (wildcard_key(session, "").len()..=longest.len()).rev().filter_map(|length| longest.get(..length))
 }
 
 fn wildcard_key(session: &str, prefix: &str) -> String {
@@ -161,14 +218,19 @@ mod tests {
         let manifest = Manifest::parse(r#"tools.get = { op = "read", resource = "doc/{args.id}" }"#).unwrap();
         let (catalogue, mut memory, session) = (Catalogue::new(manifest.into()), Memory::default(), Name::from("s"));
         let read = |id: usize| {
-            let params =
-                Params { tool: "get".into(), arguments: json!({ "id": id }), raw_arguments: None, meta: json!({}) };
+            let params = Params {
+                tool: "get".into(),
+                arguments: json!({ "id": id }),
+                raw_arguments: None,
+                meta: json!({}),
+                task: None,
+            };
             let mut call = Call::new(params, &session, Moment::default(), &Arc::default());
             call.finish(0, Reply::Result(json!({ "text": "x".repeat(1 << 20) })));
             call
         };
         for call in (0..200).map(read) {
-            memory.remember(&call, &catalogue.accesses(&call.record));
+            memory.remember(&call, &catalogue.accesses(&call.record), true);
         }
         assert_eq!(memory.resources.len(), 127);
         let mut is_known = |id| memory.recall(&catalogue.accesses(&read(id).record)[0]).snapshot.is_some();

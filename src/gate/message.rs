@@ -7,11 +7,14 @@ use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::unchecked::Unchecked;
+
 pub(super) const CALL: &str = "tools/call";
 pub(super) const LIST: &str = "tools/list";
 const CANCELLED: &str = "notifications/cancelled";
 /// The generation of the protocol that has no handshake puts this in every request's `_meta`.
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const NOTICE_KEY: &str = "racemark/unchecked";
 const OWN_ID_PREFIX: &str = "\"racemark-gate-";
 const INVALID_REQUEST: i32 = -32600;
 
@@ -31,11 +34,6 @@ fn parsed(raw: &RawValue) -> serde_json::Result<Value> {
 pub(super) struct Id(String);
 
 impl Id {
-    /// For an error about a request whose id is not known.
-    pub fn unknown() -> Self {
-        Self(Value::Null.to_string())
-    }
-
     fn read(raw: &RawValue) -> Option<Self> {
         match parsed(raw).ok()? {
             Value::Number(number) if number.is_f64() => Some(Self(number.as_f64()?.to_string())),
@@ -64,8 +62,9 @@ pub(super) enum Inbound {
     Call(Outgoing, Params),
     List(Outgoing),
     Cancellation(Id),
+    Initialize,
     /// A tool call that cannot be checked, and why.
-    Unreadable(Id, String),
+    Unreadable(Option<Id>, String),
     Other,
 }
 
@@ -75,42 +74,57 @@ pub(super) struct Params {
     /// The arguments as they were written. A repeat must not round a number.
     pub raw_arguments: Option<Box<RawValue>>,
     pub meta: Value,
+    pub task: Option<Value>,
 }
 
 impl Inbound {
     pub fn read(bytes: &Bytes) -> Self {
-        let method = |fields: &Fields| serde_json::from_str::<String>(fields.get("method")?.get()).ok();
-        let Some(message) = fields(bytes) else {
-            let batch: Vec<Fields> = serde_json::from_slice(bytes).unwrap_or_default();
-            if batch.iter().any(|message| method(message).as_deref() == Some(CALL)) {
-                return Self::Unreadable(Id::unknown(), "tool calls came in a batch; send them one by one".into());
-            }
-            return Self::Other;
-        };
-        let id = |fields: &Fields, key: &str| Id::read(fields.get(key)?);
+        let Some(message) = fields(bytes) else { return Self::read_irregular(bytes) };
+        let id = message.get("id").and_then(|raw| Id::read(raw));
         let params = || fields(message.get("params")?.get().as_bytes());
         let request = |id| Outgoing { id, bytes: bytes.clone(), headers: Vec::new() };
-        let inbound = || match &*method(&message)? {
-            CANCELLED => Some(Self::Cancellation(id(&params()?, "requestId")?)),
-            LIST => Some(Self::List(request(id(&message, "id")?))),
-            CALL => Some(match (id(&message, "id")?, Params::read(&params()?)?) {
-                (id, Ok(params)) => Self::Call(request(id), params),
-                (id, Err(error)) => Self::Unreadable(id, format!("the arguments cannot be read: {error}")),
-            }),
-            _ => None,
+        match (method(&message).as_deref(), id) {
+            (Some("initialize"), _) => Self::Initialize,
+            (Some(CANCELLED), _) => {
+                params().and_then(|params| Id::read(params.get("requestId")?)).map_or(Self::Other, Self::Cancellation)
+            }
+            (Some(LIST), Some(id)) => Self::List(request(id)),
+            (Some(CALL), None) => Self::Unreadable(None, "a tool call needs a string or a number as its id".into()),
+            (Some(CALL), Some(id)) => match params().as_ref().and_then(Params::read) {
+                Some(Ok(params)) => Self::Call(request(id), params),
+                Some(Err(error)) => Self::Unreadable(Some(id), format!("the arguments cannot be read: {error}")),
+                None => Self::Unreadable(Some(id), "the tool's name cannot be read".into()),
+            },
+            _ => Self::Other,
+        }
+    }
+
+    /// For what is not one JSON object. A laxer parser than ours, such as one that takes `NaN`, may find a call in it.
+    fn read_irregular(bytes: &[u8]) -> Self {
+        let why = match serde_json::from_slice::<Vec<Fields>>(bytes) {
+            Ok(batch) if batch.iter().any(|message| method(message).as_deref() == Some(CALL)) => {
+                "tool calls came in a batch; send them one by one"
+            }
+            Err(_) if memchr::memmem::find(bytes, CALL.as_bytes()).is_some() => "a tool call is not valid JSON",
+            _ => return Self::Other,
         };
-        inbound().unwrap_or(Self::Other)
+        Self::Unreadable(None, why.into())
     }
 }
 
+fn method(message: &Fields) -> Option<String> {
+    serde_json::from_str(message.get("method")?.get()).ok()
+}
+
 impl Params {
-    /// `None` if they name no tool, which is for the server to complain of.
+    /// `None` if they name no tool.
     fn read(params: &Fields) -> Option<serde_json::Result<Self>> {
         let tool = serde_json::from_str(params.get("name")?.get()).ok()?;
         let raw_arguments = params.get("arguments").map(|&raw| raw.to_owned());
         let meta = params.get("_meta").and_then(|raw| parsed(raw).ok()).unwrap_or_default();
+        let task = params.get("task").and_then(|raw| parsed(raw).ok());
         let arguments = raw_arguments.as_deref().map_or(Ok(json!({})), parsed);
-        Some(arguments.map(|arguments| Self { tool, arguments, raw_arguments, meta }))
+        Some(arguments.map(|arguments| Self { tool, arguments, raw_arguments, meta, task }))
     }
 }
 
@@ -159,8 +173,10 @@ fn with_field(object: Option<&RawValue>, keys: &[&str], value: &RawValue) -> Opt
 pub(super) enum Reply {
     Result(Value),
     Error(String),
-    /// The server wants more input first, or will do the work later as a task.
-    Unfinished,
+    /// The server will not run it until the client gives more input.
+    NeedsInput,
+    /// The server is running it as the task with this id.
+    Task(String),
 }
 
 impl Reply {
@@ -170,11 +186,14 @@ impl Reply {
         let mut response: Value = serde_json::from_slice(bytes).ok().or_else(unparsed).unwrap_or_default();
         let Some(result) = response.get_mut("result").map(Value::take) else {
             let text = response["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(bytes), Into::into);
-            return if bytes.is_empty() { Self::Unfinished } else { Self::Error(text.into_owned()) };
+            return Self::Error(if bytes.is_empty() { "no response".into() } else { text.into_owned() });
         };
-        let is_task = result["task"]["taskId"].is_string() && result.get("content").is_none();
-        if is_task || result["resultType"].as_str().is_some_and(|sort| sort != "complete") {
-            return Self::Unfinished;
+        let task = if result["resultType"] == "task" { &result } else { &result["task"] };
+        if let Some(id) = task["taskId"].as_str().filter(|_| result.get("content").is_none()) {
+            return Self::Task(id.to_owned());
+        }
+        if result["resultType"].as_str().is_some_and(|sort| sort != "complete") {
+            return Self::NeedsInput;
         }
         Self::Result(result)
     }
@@ -189,9 +208,20 @@ pub(super) fn tool_error(id: &Id, meta: &Value, text: &str) -> Bytes {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#).into()
 }
 
-pub(super) fn protocol_error(id: &Id, why: &str) -> Bytes {
+/// MCP allows no null id, so one that is not known is left out.
+pub(super) fn protocol_error(id: Option<&Id>, why: &str) -> Bytes {
     let error = json!({ "code": INVALID_REQUEST, "message": format!("racemark gate: {why}") });
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into()
+    let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+    format!(r#"{{"jsonrpc":"2.0",{id}"error":{error}}}"#).into()
+}
+
+/// Says in a result's `_meta` that its write was not fully checked. `None` if the response has no result.
+pub(super) fn with_notice(response: &[u8], why: Unchecked) -> Option<Bytes> {
+    fields(response)?.get("result")?;
+    let notice = to_raw_value(&json!({ "reason": why.name(), "message": why.explanation() })).ok()?;
+    let annotated =
+        with_field(Some(serde_json::from_slice(response).ok()?), &["result", "_meta", NOTICE_KEY], &notice)?;
+    Some(Bytes::copy_from_slice(annotated.get().as_bytes()))
 }
 
 pub(super) fn cancellation(id: &Id) -> Bytes {

@@ -5,6 +5,7 @@
 //! verified against the server, and only then is sent.
 
 mod call;
+mod claims;
 mod detector;
 mod handler;
 mod headers;
@@ -14,11 +15,15 @@ mod locks;
 mod memory;
 mod message;
 mod recorder;
+mod redaction_key;
 mod refusal;
+mod retries;
 mod snapshot;
 pub mod stdio;
+mod tasks;
 mod tools;
 mod transport;
+mod unchecked;
 mod verify;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -30,18 +35,22 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use self::call::Call;
+use self::handler::LingeringWrite;
 use self::locks::{LockGuard, Locks};
 use self::memory::Memory;
 use self::message::{Id, Inbound, Outgoing};
 pub use self::recorder::{Notifier, Outputs, Recorder};
+pub use self::redaction_key::shared_redaction_key;
+use self::retries::Retries;
 use self::tools::Tools;
-use self::transport::{Delivery, Transport};
+use self::transport::{ClientSignals, Transport};
 use crate::manifest::Manifest;
 use crate::trace::{Name, Origin};
 
 /// Requests in flight may take this much together. Each counts as at least [`SMALLEST_SHARE`], so 4,096 fit.
 const CAPACITY_BYTES: usize = 256 << 20;
 const SMALLEST_SHARE: usize = 64 << 10;
+const TOO_MANY_CALLS: &str = "too many calls are waiting for the server; try again shortly";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
@@ -54,7 +63,7 @@ pub enum Mode {
 pub struct Settings {
     pub manifest: Arc<Manifest>,
     pub mode: Mode,
-    /// How long a call may hold its resources.
+    /// How long the server may take over a call.
     pub timeout: Duration,
     pub service: Name,
 }
@@ -65,6 +74,7 @@ pub struct Gate {
     tools: Tools,
     locks: Locks,
     memory: Mutex<Memory>,
+    retries: Mutex<Retries>,
     capacity: Arc<Semaphore>,
     in_flight: Mutex<HashMap<(Name, Id), CancellationToken>>,
     recorder: Recorder,
@@ -73,8 +83,12 @@ pub struct Gate {
 enum Admission {
     /// Send it on as it is.
     Pass,
-    /// Send this back instead.
-    Answer(Bytes),
+    /// The same, for a handshake.
+    Initialize,
+    /// The same, for a cancellation. The call that it names should hear of it before the next is admitted.
+    Cancellation,
+    /// Send back an error instead, for this reason.
+    Reject(Option<Id>, String),
     /// Give it to [`Gate::handle`].
     Watch(Box<TrackedRequest>),
 }
@@ -83,7 +97,7 @@ enum Admission {
 struct TrackedRequest {
     session: Name,
     request: Outgoing,
-    cancelled: CancellationToken,
+    client: ClientSignals,
     capacity: OwnedSemaphorePermit,
     /// `None` for `tools/list`.
     call: Option<(Call, LockGuard)>,
@@ -96,6 +110,7 @@ impl Gate {
             tools: Tools::new(settings.manifest.clone()),
             locks: Locks::default(),
             memory: Mutex::default(),
+            retries: Mutex::default(),
             capacity: Arc::new(Semaphore::new(CAPACITY_BYTES)),
             in_flight: Mutex::default(),
             settings,
@@ -108,50 +123,48 @@ impl Gate {
         let (request, params) = match Inbound::read(bytes) {
             Inbound::Call(request, params) => (request, Some(params)),
             Inbound::List(request) => (request, None),
-            Inbound::Unreadable(id, why) => return self.reject(&id, &why),
+            Inbound::Unreadable(id, why) => return self.reject(id, why),
             Inbound::Cancellation(id) => {
                 lock(&self.in_flight).get(&(session.clone(), id)).into_iter().for_each(CancellationToken::cancel);
-                return Admission::Pass;
+                return Admission::Cancellation;
             }
+            Inbound::Initialize => return Admission::Initialize,
             Inbound::Other => return Admission::Pass,
         };
         let share = u32::try_from(bytes.len().max(SMALLEST_SHARE)).unwrap_or(u32::MAX);
         let Ok(capacity) = self.capacity.clone().try_acquire_many_owned(share) else {
-            return self.reject(&request.id, "too many calls are waiting for the server; try again shortly");
+            return self.reject(Some(request.id), TOO_MANY_CALLS.into());
         };
-        let cancelled = CancellationToken::new();
-        lock(&self.in_flight).insert((session.clone(), request.id.clone()), cancelled.clone());
+        let client = ClientSignals::new();
+        lock(&self.in_flight).insert((session.clone(), request.id.clone()), client.cancelled.clone());
         let call = params.map(|params| {
             let issued = lock(&self.memory).issue(session);
             (Call::new(params, session, issued, &self.origin), self.locks.join())
         });
-        Admission::Watch(Box::new(TrackedRequest { session: session.clone(), request, cancelled, capacity, call }))
+        Admission::Watch(Box::new(TrackedRequest { session: session.clone(), request, client, capacity, call }))
     }
 
-    fn reject(&self, id: &Id, why: &str) -> Admission {
+    fn reject(&self, id: Option<Id>, why: String) -> Admission {
         tracing::warn!("a request could not be checked: {why}");
         match self.settings.mode {
-            Mode::Enforce => Admission::Answer(message::protocol_error(id, why)),
+            Mode::Enforce => Admission::Reject(id, why),
             Mode::Observe => Admission::Pass,
         }
     }
 
-    async fn handle(&self, tracked: TrackedRequest, transport: &impl Transport) -> Delivery {
-        let TrackedRequest { session, request, cancelled, capacity, call } = tracked;
+    async fn handle(&self, tracked: TrackedRequest, transport: &impl Transport) -> Option<LingeringWrite> {
+        let TrackedRequest { session, request, client, capacity, call } = tracked;
         let key = (session, request.id.clone());
-        let delivery = match call {
-            Some((call, guard)) => {
-                let (delivery, event) = handler::handle_call(self, transport, call, guard, request, &cancelled).await;
-                self.recorder.record(event, capacity);
-                delivery
-            }
-            None => cancelled
-                .run_until_cancelled(self.tools.relay_list(transport, &request))
-                .await
-                .unwrap_or(Delivery::Nothing),
+        let Some((call, guard)) = call else {
+            let limit = (self.settings.mode == Mode::Enforce).then_some(self.settings.timeout);
+            client.cancelled.run_until_cancelled(self.tools.relay_list(transport, &request, limit)).await;
+            lock(&self.in_flight).remove(&key);
+            return None;
         };
+        let (finished, lingering) = handler::handle_call(self, transport, &client, call, guard, request).await;
+        self.recorder.record(finished, capacity);
         lock(&self.in_flight).remove(&key);
-        delivery
+        lingering
     }
 
     /// Waits, for a few seconds at most, until all that has happened is recorded and sent.

@@ -19,11 +19,22 @@ pub(super) enum Reason {
     VersionMismatch,
     Changed,
     Unverified,
+    Duplicate,
+    Busy,
+    OverLimit,
 }
 
 impl Reason {
-    pub const ALL: [Self; 5] =
-        [Self::WriteWithoutRead, Self::StaleWrite, Self::VersionMismatch, Self::Changed, Self::Unverified];
+    pub const ALL: [Self; 8] = [
+        Self::WriteWithoutRead,
+        Self::StaleWrite,
+        Self::VersionMismatch,
+        Self::Changed,
+        Self::Unverified,
+        Self::Duplicate,
+        Self::Busy,
+        Self::OverLimit,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,6 +43,9 @@ impl Reason {
             Self::VersionMismatch => "version_mismatch",
             Self::Changed => "changed",
             Self::Unverified => "unverified",
+            Self::Duplicate => "duplicate",
+            Self::Busy => "busy",
+            Self::OverLimit => "over_limit",
         }
     }
 }
@@ -43,6 +57,29 @@ pub(super) struct Refusal {
     pub detail: String,
     /// The read to make, in words.
     pub read: Option<String>,
+    /// The same call will pass if it is made again.
+    pub may_repeat: bool,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, resource: &str, detail: String) -> Self {
+        Self { reason, resource: resource.to_owned(), detail, read: None, may_repeat: false }
+    }
+
+    fn advice(&self, resource: &str) -> String {
+        const REPEAT: &str = "If you still want this change, make the same call again.";
+        const DECIDE: &str = "decide again from what it returns, and then make your change.";
+        match (self.reason, &self.read) {
+            (Reason::Busy, _) => "Try again later.".to_owned(),
+            (Reason::OverLimit, _) => "The same call will be refused again.".to_owned(),
+            (Reason::Duplicate, Some(read)) => format!("Call {read} to see whether it did. {REPEAT}"),
+            (Reason::Duplicate, None) => format!("Find out whether it did. {REPEAT}"),
+            (_, Some(read)) if self.may_repeat => format!("Call {read} to see how it stands. {REPEAT}"),
+            (_, None) if self.may_repeat => REPEAT.to_owned(),
+            (_, Some(read)) => format!("Call {read}, {DECIDE}"),
+            (_, None) => format!("Read {resource}, {DECIDE}"),
+        }
+    }
 }
 
 impl fmt::Display for Refusal {
@@ -53,14 +90,17 @@ impl fmt::Display for Refusal {
             Reason::StaleWrite => format!("Your read of {resource} is stale."),
             Reason::VersionMismatch => format!("It does not carry the version from your latest read of {resource}."),
             Reason::Changed => format!("{resource} has changed since you read it."),
+            Reason::Unverified if self.may_repeat => format!("The gate could not check what {resource} holds."),
             Reason::Unverified => format!("The gate could not check that {resource} is as you read it."),
+            Reason::Duplicate => format!("The same call on {resource} got no clear answer, and may have taken effect."),
+            Reason::Busy => format!("Earlier calls on {resource} have not ended."),
+            Reason::OverLimit => format!("The gate cannot check {resource}."),
         };
-        let read = self.read.as_deref().map_or_else(|| format!("Read {resource}"), |read| format!("Call {read}"));
         writeln!(formatter, "racemark gate refused this call, and nothing was changed. {cause}")?;
         if !self.detail.is_empty() {
             writeln!(formatter, "{}", self.detail)?;
         }
-        write!(formatter, "{read}, decide again from what it returns, and then make your change.")
+        formatter.write_str(&self.advice(&resource))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::call::ReadRequest;
-use crate::manifest::{Access, Datum, Effect};
+use crate::manifest::{Access, Datum, Effect, leaves};
 use crate::trace::text::one_line;
 
 const MAX_CHANGED_LINES: usize = 40;
@@ -103,6 +103,22 @@ impl State {
             }
         }
     }
+}
+
+/// Whether a read made just after a replace lacks the plain value that was written.
+pub(super) fn contradicts(read: &Access, write: &Access) -> bool {
+    let is_comparable =
+        read.effect == Effect::Read { partial: false } && matches!(write.effect, Effect::Replace { .. });
+    let Some(written @ (Datum::Number(_) | Datum::Text(_))) = write.value.as_ref().filter(|_| is_comparable) else {
+        return false;
+    };
+    if read.value.is_some() && read.field() == write.field() {
+        return read.value.as_ref() != Some(written);
+    }
+    // The text of a file may have been taken for the JSON that it holds.
+    let result = read.result();
+    let mut shown = leaves(&read.call.result.value).chain(leaves(&result));
+    !shown.any(|leaf| Datum::from(leaf) == *written)
 }
 
 fn names_the_request(key: &str) -> bool {

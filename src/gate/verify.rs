@@ -5,14 +5,15 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
 
-use super::call::{Call, ReadRequest};
+use super::call::{self, Call, ReadRequest};
 use super::memory::KnownState;
 use super::refusal::{self, Reason, Refusal};
 use super::snapshot::{Snapshot, State};
 use super::transport::Transport;
-use super::{Gate, detector};
+use super::unchecked::Unchecked;
+use super::{Gate, detector, lock};
 use crate::detect::Kind;
-use crate::manifest::{Access, Datum, Effect, PairedRead, error_message};
+use crate::manifest::{Access, Datum, Effect, Outcome, PairedRead, error_message, plain_outcome};
 use crate::trace::text::one_line;
 
 const MAX_QUOTE_CHARS: usize = 300;
@@ -31,6 +32,24 @@ pub(super) enum Verdict {
     Refused(Refusal),
     /// An upsert of something unread, which is fine if it is new.
     AllowedIfNew(Refusal, Option<PairedRead>),
+    /// It needs a read, and the server offers none.
+    NoReader,
+}
+
+/// A write that is not refused outright.
+#[derive(Default)]
+pub(super) struct Clearance {
+    /// The read to repeat after the write, so that the agent's own change is not taken for another's.
+    pub read_back: Option<Arc<ReadRequest>>,
+    pub unchecked: Option<Unchecked>,
+    /// The agent must get this once before the write passes.
+    pub warning: Option<Refusal>,
+}
+
+impl Clearance {
+    fn unchecked(why: Unchecked) -> Self {
+        Self { unchecked: Some(why), ..Self::default() }
+    }
 }
 
 /// The version to give a write that has none, and the keys that lead to its place in the arguments.
@@ -44,6 +63,11 @@ fn needs_version(write: &Access) -> bool {
     write.is_mutation()
         && !write.rule.inferred
         && write.rule.version.as_ref().is_some_and(|it| it.argument_keys().is_some())
+}
+
+/// A create, a send or a delta needs no read by its nature.
+fn is_guessed_blind(write: &Access) -> bool {
+    write.rule.inferred && write.rule.is_blind() && (write.is_replace() || matches!(write.effect, Effect::Patch(_)))
 }
 
 impl Write<'_> {
@@ -61,18 +85,17 @@ impl Write<'_> {
         let Some(finding) = detector::check_pending_write(&gate.settings.manifest, &known.records, &assumed) else {
             return Verdict::Allowed;
         };
+
+        // An upsert needs no read the first time, so its manifest may well name none.
+        let is_sure = access.rule.upsert || gate.tools.catalogue().is_sure_of(&access.call.tool);
+        if is_sure && !self.can_be_read() {
+            return Verdict::NoReader;
+        }
         if finding.kind == Kind::StaleWrite {
             return Verdict::Refused(self.refusal(Reason::StaleWrite, finding.expected_behavior));
         }
-
-        let paired = gate.tools.catalogue().paired_read(access);
         let refusal = self.refusal(Reason::WriteWithoutRead, String::new());
-        match () {
-            // Its agent must read by some other way, which the gate will never see.
-            () if paired.is_none() && gate.tools.catalogue().is_sure_of(&access.call.tool) => Verdict::Allowed,
-            () if access.rule.upsert => Verdict::AllowedIfNew(refusal, paired),
-            () => Verdict::Refused(refusal),
-        }
+        if access.rule.upsert { Verdict::AllowedIfNew(refusal, self.paired_read()) } else { Verdict::Refused(refusal) }
     }
 
     fn check_version(&self) -> Option<Refusal> {
@@ -93,70 +116,144 @@ impl Write<'_> {
     }
 
     /// The whole check, made while holding the resource.
-    /// Returns the read to repeat after the write, so that the agent's own change is not taken for another's.
-    pub async fn verify(&self, transport: &impl Transport) -> Result<Option<Arc<ReadRequest>>, Refusal> {
-        let (access, snapshot) = (self.access, self.known.snapshot.as_ref());
-        match (self.check_offline(), snapshot) {
-            (Verdict::Refused(refusal), _) => Err(refusal),
-            (Verdict::AllowedIfNew(refusal, paired), _) => {
-                let Some(read) = paired.and_then(probe) else { return Ok(None) };
-                match self.probe(transport, &read).await? {
-                    ProbeResult::State(state) if state.exists() => Err(refusal),
-                    ProbeResult::State(_) => Ok(Some(read)),
-                    // What makes the read fail, such as a forbidden path, is for the write's own error to say.
-                    ProbeResult::Error(_) | ProbeResult::Nothing => Ok(None),
-                }
+    pub async fn verify(&self, transport: &impl Transport) -> Result<Clearance, Refusal> {
+        let access = self.access;
+        match self.check_offline() {
+            Verdict::Refused(refusal) => Err(refusal),
+            Verdict::NoReader if access.is_replace() => {
+                Ok(self.warn_first(Unchecked::NoReader, "The server has no tool that reads it.".into()))
             }
-            (Verdict::Allowed, Some(snapshot)) if access.is_replace() && !access.rule.is_blind() => {
-                self.compare(transport, snapshot).await.map(|()| Some(snapshot.read.clone()))
-            }
-            (Verdict::Allowed, snapshot) => {
-                Ok(snapshot.filter(|_| access.version.is_some()).map(|snapshot| snapshot.read.clone()))
+            Verdict::NoReader => Ok(Clearance::unchecked(Unchecked::NoReader)),
+            Verdict::AllowedIfNew(refusal, paired) => self.verify_is_new(transport, refusal, paired).await,
+            Verdict::Allowed if access.is_replace() && !access.rule.is_blind() => self.verify_replace(transport).await,
+            Verdict::Allowed if is_guessed_blind(access) => Ok(Clearance::unchecked(Unchecked::GuessedBlind)),
+            Verdict::Allowed => {
+                let snapshot = self.repeatable_snapshot().filter(|_| access.version.is_some());
+                Ok(Clearance { read_back: snapshot.map(|snapshot| snapshot.read.clone()), ..Clearance::default() })
             }
         }
     }
 
-    async fn compare(&self, transport: &impl Transport, snapshot: &Snapshot) -> Result<(), Refusal> {
-        let now = match self.probe(transport, &snapshot.read).await? {
-            ProbeResult::State(now) if now != snapshot.state => now,
-            ProbeResult::State(_) | ProbeResult::Nothing => return Ok(()),
+    async fn verify_is_new(
+        &self,
+        transport: &impl Transport,
+        refusal: Refusal,
+        paired: Option<PairedRead>,
+    ) -> Result<Clearance, Refusal> {
+        let Some(read) = paired.and_then(safe_request) else {
+            return Ok(self.warn_first(Unchecked::NeverRead, "You have not read it, and it may already exist.".into()));
+        };
+        let why = match self.probe(transport, &read).await? {
+            ProbeResult::State { state, .. } if state.exists() => return Err(refusal),
+            ProbeResult::State { .. } => return Ok(Clearance { read_back: Some(read), ..Clearance::default() }),
+            ProbeResult::Error(error) => format!("The read failed: {error}"),
+            ProbeResult::NeedsInput => "The server wants input before it reads.".to_owned(),
+        };
+        Ok(self.warn_first(Unchecked::ReadUnavailable, format!("It may already exist. {why}")))
+    }
+
+    async fn verify_replace(&self, transport: &impl Transport) -> Result<Clearance, Refusal> {
+        let mut clearance = match (self.repeatable_snapshot(), &self.known.snapshot) {
+            (Some(snapshot), _) => self.compare(transport, snapshot).await?,
+            (None, Some(_)) => Clearance::unchecked(Unchecked::GuessedRead),
+            (None, None) => Clearance::unchecked(Unchecked::NeverRead),
+        };
+        if needs_version(self.access) && self.access.version.is_some() {
+            // The server checks the version, which covers whatever the gate could not.
+            return Ok(Clearance { read_back: clearance.read_back, ..Clearance::default() });
+        }
+        let Some(last_write) = lock(&self.gate.memory).last_write(self.access) else { return Ok(clearance) };
+
+        let missed_it = self.known.synced_at.is_some_and(|synced_at| last_write.at > synced_at);
+        if missed_it && clearance.unchecked.is_some() {
+            let detail = "Another call has written to it through this gate.".to_owned();
+            if self.can_be_read() {
+                return Err(self.refusal(Reason::Changed, detail));
+            }
+            return Ok(self.warn_first(Unchecked::NoReader, detail));
+        }
+        if last_write.is_unanswered && call::is_within(last_write.at, self.gate.settings.manifest.duplicate_window) {
+            clearance.unchecked.get_or_insert(Unchecked::UnansweredWrite);
+        }
+        Ok(clearance)
+    }
+
+    async fn compare(&self, transport: &impl Transport, snapshot: &Snapshot) -> Result<Clearance, Refusal> {
+        let (now, may_be_error) = match self.probe(transport, &snapshot.read).await? {
+            ProbeResult::State { state, may_be_error } => (state, may_be_error),
             ProbeResult::Error(error) => {
                 return Err(self.refusal(Reason::Unverified, format!("The read failed: {error}")));
             }
+            // Only the agent can make this read, so the best check is that it does so again.
+            ProbeResult::NeedsInput => {
+                let warning = self.refusal(Reason::Unverified, "The server wants input before it reads.".into());
+                return Ok(Clearance { warning: Some(warning), ..Clearance::unchecked(Unchecked::ReadUnavailable) });
+            }
         };
-        match self.probe(transport, &snapshot.read).await? {
-            ProbeResult::State(again) if snapshot.state.is_same_but_for_noise(&now, &again) => Ok(()),
-            _ => Err(self.refusal(Reason::Changed, snapshot.state.change_to(&now))),
+        if now != snapshot.state {
+            let again = self.probe(transport, &snapshot.read).await?;
+            let is_noise =
+                matches!(again, ProbeResult::State { state, .. } if snapshot.state.is_same_but_for_noise(&now, &state));
+            if !is_noise {
+                return Err(self.refusal(Reason::Changed, snapshot.state.change_to(&now)));
+            }
         }
+        let unchecked =
+            snapshot.is_partial.then_some(Unchecked::PartialRead).or(may_be_error.then_some(Unchecked::AmbiguousRead));
+        Ok(Clearance { read_back: Some(snapshot.read.clone()), unchecked, warning: None })
     }
 
     async fn probe(&self, transport: &impl Transport, read: &Arc<ReadRequest>) -> Result<ProbeResult, Refusal> {
         let probe = self.gate.tools.read(transport, self.call, read, self.gate.settings.timeout).await;
         let probe = probe.map_err(|error| self.refusal(Reason::Unverified, format!("The read failed: {error}.")))?;
-        let Some(Call { record, .. }) = probe else { return Ok(ProbeResult::Nothing) };
-        let accesses = self.gate.tools.catalogue().accesses(&record);
-        Ok(match accesses.iter().find_map(|access| Snapshot::of(access, read)) {
-            Some(snapshot) => ProbeResult::State(snapshot.state),
-            None => ProbeResult::Error(one_line(&error_message(&record).unwrap_or_default(), MAX_QUOTE_CHARS)),
-        })
+        let Some(Call { record, .. }) = probe else { return Ok(ProbeResult::NeedsInput) };
+        let accesses = self.gate.tools.accesses(&record);
+        let Some(Snapshot { state, .. }) = accesses.iter().find_map(|access| Snapshot::of(access, read)) else {
+            return Ok(ProbeResult::Error(one_line(&error_message(&record).unwrap_or_default(), MAX_QUOTE_CHARS)));
+        };
+        let is_undeclared = accesses.iter().all(|access| access.rule.failed_when.is_none());
+        let may_be_error = state.exists() && is_undeclared && plain_outcome(&record) != Outcome::Ok;
+        Ok(ProbeResult::State { state, may_be_error })
     }
 
-    fn refusal(&self, reason: Reason, detail: String) -> Refusal {
+    fn repeatable_snapshot(&self) -> Option<&Snapshot> {
+        self.known.snapshot.as_ref().filter(|snapshot| snapshot.read.is_repeatable)
+    }
+
+    fn paired_read(&self) -> Option<PairedRead> {
+        self.gate.tools.catalogue().paired_read(self.access)
+    }
+
+    fn can_be_read(&self) -> bool {
+        self.known.snapshot.is_some() || self.paired_read().is_some()
+    }
+
+    fn warn_first(&self, why: Unchecked, detail: String) -> Clearance {
+        let warning = Refusal { may_repeat: true, ..self.refusal(Reason::Unverified, detail) };
+        Clearance { warning: Some(warning), ..Clearance::unchecked(why) }
+    }
+
+    pub fn refusal(&self, reason: Reason, detail: String) -> Refusal {
         let own = self.known.snapshot.as_ref().map(|snapshot| refusal::name_read(&snapshot.read));
-        let paired = || self.gate.tools.catalogue().paired_read(self.access).as_ref().map(refusal::name_paired);
-        Refusal { reason, resource: self.access.resource.name.clone(), detail, read: own.or_else(paired) }
+        let read = own.or_else(|| self.paired_read().as_ref().map(refusal::name_paired));
+        Refusal { read, ..Refusal::new(reason, &self.access.resource.name, detail) }
     }
 }
 
 /// What one of the gate's own reads showed.
 enum ProbeResult {
-    State(State),
+    State {
+        state: State,
+        /// It reads like an error, though the server did not mark it as one.
+        may_be_error: bool,
+    },
     Error(String),
     /// The server will not run it without the client.
-    Nothing,
+    NeedsInput,
 }
 
-fn probe(paired: PairedRead) -> Option<Arc<ReadRequest>> {
-    let arguments = to_raw_value(&paired.arguments.filter(|_| paired.is_harmless)?).ok()?;
-    Some(Arc::new(ReadRequest { tool: paired.tool.into(), arguments: Some(arguments) }))
+/// `None` unless the gate may make this read unasked.
+fn safe_request(paired: PairedRead) -> Option<Arc<ReadRequest>> {
+    let arguments = Some(to_raw_value(&paired.arguments.filter(|_| paired.is_harmless)?).ok()?);
+    Some(Arc::new(ReadRequest { tool: paired.tool.into(), arguments, task: None, is_repeatable: true }))
 }

@@ -10,10 +10,10 @@ use wildmatch::WildMatch;
 use super::signature::Signature;
 use super::template::Template;
 use super::toolbox::Toolbox;
-use super::{Access, Datum, Effect, Informs, Manifest, Op, Signatures, ToolRule, leaves};
+use super::words::stems;
+use super::{Access, Datum, Effect, Informs, Knowledge, Manifest, Op, Signatures, ToolRule, leaves};
 use crate::trace::{Payload, ToolCall};
 
-/// Tools past this many are of unknown effect, unless the manifest names them.
 const MAX_TOOLS: usize = 2000;
 const MAX_NAME_BYTES: usize = 256;
 
@@ -33,6 +33,20 @@ pub(crate) struct PairedRead {
     pub(crate) arguments: Option<Value>,
     /// More than its name says that it changes nothing, so it may be called unasked.
     pub(crate) is_harmless: bool,
+}
+
+/// What a call's accesses leave out.
+pub(crate) struct Coverage {
+    pub(crate) may_write_elsewhere: bool,
+    pub(crate) exceeded: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Limit {
+    #[error(
+        "It learns {MAX_TOOLS} tools at most, with names of up to {MAX_NAME_BYTES} bytes. Its manifest must name this one."
+    )]
+    Tools,
 }
 
 impl Catalogue {
@@ -76,6 +90,60 @@ impl Catalogue {
         accesses
     }
 
+    /// Like [`Self::accesses`], and says what they leave out.
+    pub(crate) fn interpret<'c>(&self, call: &'c ToolCall) -> (Vec<Access<'c>>, Coverage) {
+        let mut accesses = Vec::new();
+        let reading = self.toolbox.interpret(call, 0, &mut accesses);
+        let was_inferred = self.signatures.0.contains_key(&*call.tool) && self.signatures.0.len() <= MAX_TOOLS;
+        let is_full = self.signatures.0.len() >= MAX_TOOLS || call.tool.len() > MAX_NAME_BYTES;
+        let is_unknown = reading.knowledge == Knowledge::Unknown && !self.has_read_only_hint(&call.tool);
+        let is_unplaced = reading.op.mutates() && reading.untied;
+        let exceeded = (is_unknown && is_full && !was_inferred).then_some(Limit::Tools);
+        let coverage = Coverage { may_write_elsewhere: is_unknown || is_unplaced || reading.unchecked, exceeded };
+        (accesses, coverage)
+    }
+
+    /// Whether more than a guess says that the call changes nothing. A command line may do anything besides reading.
+    pub(crate) fn only_reads(&self, call: &ToolCall) -> bool {
+        let Some(rule) = self.toolbox.rule(call) else { return false };
+        matches!(rule.op(), Op::Read | Op::List) && self.is_harmless(&call.tool, rule)
+    }
+
+    fn is_harmless(&self, tool: &str, read: &ToolRule) -> bool {
+        !read.inferred || self.has_read_only_hint(tool)
+    }
+
+    fn has_read_only_hint(&self, tool: &str) -> bool {
+        self.signatures.0.get(tool).is_some_and(|signature| signature.hints.read_only == Some(true))
+    }
+
+    /// A read that takes only arguments that `call` has too, and so may show what it did. The nearest name wins.
+    pub(crate) fn related_read(&self, call: &ToolCall) -> Option<PairedRead> {
+        let (own_words, mut candidates) = (stems(&call.tool), Vec::new());
+        for (tool, signature) in &self.signatures.0 {
+            let Some(rule) = self.toolbox.rules.get(tool).filter(|rule| matches!(rule.op(), Op::Read | Op::List))
+            else {
+                continue;
+            };
+            let (mut arguments, mut lacks_one) = (Map::new(), false);
+            for (name, shape) in &signature.args.fields {
+                match call.args.value.get(name) {
+                    Some(value) => drop(arguments.insert(name.clone(), value.clone())),
+                    None => lacks_one |= !shape.is_optional,
+                }
+            }
+            let likeness = (stems(tool).iter().filter(|word| own_words.contains(word)).count(), arguments.len());
+            if !lacks_one && likeness != (0, 0) {
+                let is_harmless = self.is_harmless(tool, rule);
+                candidates.push((
+                    likeness,
+                    PairedRead { tool: tool.clone(), arguments: Some(arguments.into()), is_harmless },
+                ));
+            }
+        }
+        candidates.into_iter().max_by_key(|(likeness, _)| *likeness).map(|(_, read)| read)
+    }
+
     /// Whether the lack of a paired read means that the agent has no way to read here.
     pub(crate) fn is_sure_of(&self, tool: &str) -> bool {
         self.listed.contains_key(tool) && self.manifest.declared(tool).is_none()
@@ -109,7 +177,7 @@ impl Catalogue {
         PairedRead {
             tool: tool.to_owned(),
             arguments: arguments(template, signature, write).filter(reads_it_whole),
-            is_harmless: !rule.inferred || signature.is_some_and(|signature| signature.hints.read_only == Some(true)),
+            is_harmless: self.is_harmless(tool, rule),
         }
     }
 }

@@ -44,6 +44,20 @@ async def play(server, mode, stock, streams=True):
     assert (stock.read_text(), progress) == ("92", [1] if streams else [])
 
 
+async def race(url, mode, stock):
+    """Two clients that look alike both read 100. The second to write must not pass on the first one's reads."""
+    stock.write_text("100")
+    sku = {"sku": "SKU-42"}
+    async with Client(url, mode=mode) as ann, Client(url, mode=mode) as bob:
+        for client in ann, bob:
+            await client.call_tool("get_inventory_count", sku)
+        assert not (await bob.call_tool("update_inventory_count", sku | {"count": 95})).is_error
+        await bob.call_tool("get_inventory_count", sku)
+        refusal = await ann.call_tool("update_inventory_count", sku | {"count": 97})
+        assert refusal.is_error and "has changed since you read it" in refusal.content[0].text, refusal
+    assert stock.read_text() == "95"
+
+
 def serve(stack, command_on):
     """Starts a server on a free port, and returns its URL once it listens."""
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
@@ -58,8 +72,8 @@ def serve(stack, command_on):
     raise RuntimeError(f"{process.args} exited")
 
 
-def gate_before(stack, shop, replies):
-    upstream = serve(stack, lambda port: [*shop, str(port), replies])
+def gate_before(stack, shop, *options):
+    upstream = serve(stack, lambda port: [*shop, str(port), *options])
     return serve(stack, lambda port: [RACEMARK, "gate", "--listen", f"127.0.0.1:{port}", "--upstream", upstream])
 
 
@@ -70,8 +84,11 @@ with ExitStack() as stack:
         "stdio": StdioServerParameters(command=RACEMARK, args=["gate", "--", *shop]),
         "HTTP with events": gate_before(stack, shop, "events"),
         "HTTP with JSON": gate_before(stack, shop, "json"),
+        "HTTP with no sessions": gate_before(stack, shop, "stateless"),
     }
     for name, server in transports.items():
         for mode, version in GENERATIONS.items():
             asyncio.run(play(server, mode, stock, streams="JSON" not in name))
+            if name != "stdio":
+                asyncio.run(race(server, mode, stock))
             print(f"ok: {name}, {version}")

@@ -1,6 +1,6 @@
 """An MCP server on the official SDK. Its stock is a file, so that a till can sell behind the gate's back.
 
-Usage: shop.py STOCK_FILE [PORT [json]]
+Usage: shop.py STOCK_FILE [PORT [json] [stateless]]
 """
 
 import sys
@@ -15,7 +15,7 @@ stock = Path(sys.argv[1])
 Sku = Annotated[str, Field(json_schema_extra={"x-mcp-header": "Sku"})]
 
 
-@shop.tool()
+@shop.tool(annotations={"readOnlyHint": True})
 def get_inventory_count(sku: Sku) -> dict[str, int]:
     return {"count": int(stock.read_text())}
 
@@ -35,4 +35,5 @@ def hours() -> str:
 if len(sys.argv) == 2:
     shop.run()
 else:
-    shop.run("streamable-http", port=int(sys.argv[2]), json_response="json" in sys.argv[3:])
+    port, options = int(sys.argv[2]), sys.argv[3:]
+    shop.run("streamable-http", port=port, json_response="json" in options, stateless_http="stateless" in options)

@@ -9,25 +9,30 @@ use actix_web::{HttpResponse, HttpResponseBuilder};
 use bytes::Bytes;
 use futures_util::stream;
 use reqwest::Response;
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::CancellationToken;
 
 use super::upstream::{Body, Event, Upstream, header, is_event_stream, problem, relayed};
 use crate::gate::message::{self, Id, Outgoing};
-use crate::gate::transport::{Delivery, Transport, TransportError};
+use crate::gate::transport::{ClientSignals, Delivery, Transport, TransportError};
 
 const TIME_TO_CANCEL: Duration = Duration::from_secs(5);
+/// From this version on there are no sessions, headers repeat the body, and hanging up cancels a request.
+const FIRST_SESSIONLESS_VERSION: &str = "2026-07-28";
+const DEFAULT_RETRY: Duration = Duration::from_secs(1);
+const MIN_RETRY: Duration = Duration::from_millis(10);
 
 pub(super) struct Exchange {
     upstream: Upstream,
     /// The client's. The gate's own requests carry them too, and so have the client's rights and no more.
     headers: HeaderMap,
+    client: ClientSignals,
+    is_known_by_connection: bool,
     /// Taken when the client's response begins.
     start: RefCell<Option<oneshot::Sender<Start>>>,
-    events: mpsc::Sender<Bytes>,
+    /// Taken when the client's response is delivered, which ends its stream.
+    events: RefCell<Option<mpsc::Sender<Bytes>>>,
     held: RefCell<Option<Held>>,
-    hung_up: CancellationToken,
 }
 
 enum Start {
@@ -38,17 +43,25 @@ enum Start {
 /// The server's response, until the gate lets it go.
 enum Held {
     Head(HttpResponseBuilder),
-    Event(Event, Body),
+    Event(StreamedResponse),
+}
+
+struct StreamedResponse {
+    message: Bytes,
+    event: Event,
+    rest: Body,
 }
 
 impl Exchange {
-    /// Returns also the client's response. Dropping that cancels `hung_up`.
+    /// Returns also the client's response. Dropping that signals that the client has gone.
     pub fn new(
         upstream: Upstream,
         headers: HeaderMap,
-        hung_up: CancellationToken,
+        client: ClientSignals,
+        is_known_by_connection: bool,
     ) -> (Self, impl Future<Output = HttpResponse>) {
         let ((start, started), (events, queued)) = (oneshot::channel(), mpsc::channel(1));
+        let hung_up = if is_sessionless(&headers) { &client.cancelled } else { &client.abandoned };
         let presence = hung_up.clone().drop_guard();
         let response = async move {
             match started.await {
@@ -61,27 +74,8 @@ impl Exchange {
                 Err(_) => problem(StatusCode::REQUEST_TIMEOUT, "the client cancelled this request"),
             }
         };
-        (Self { upstream, headers, start: Some(start).into(), events, held: RefCell::default(), hung_up }, response)
-    }
-
-    pub async fn end(self, delivery: Delivery) {
-        match (delivery, self.held.take()) {
-            (Delivery::Relay(body), Some(Held::Head(mut head))) => drop(self.begin(Start::Whole(head.body(body)))),
-            (Delivery::Relay(_), Some(Held::Event(event, mut rest))) => {
-                let mut next = Some(event);
-                while let Some(Event(event)) = next {
-                    self.events.send(event).await.ok();
-                    next = self.hung_up.run_until_cancelled(rest.next_event()).await.and_then(Result::ok).flatten();
-                }
-            }
-            (Delivery::Answer(answer), _) => {
-                let whole = HttpResponse::Ok().content_type("application/json").body(answer.clone());
-                if !self.begin(Start::Whole(whole)) {
-                    self.events.send(Event::with(&answer).0).await.ok();
-                }
-            }
-            (Delivery::Relay(_), None) | (Delivery::Nothing, _) => {}
-        }
+        let (start, events) = (Some(start).into(), Some(events).into());
+        (Self { upstream, headers, client, is_known_by_connection, start, events, held: RefCell::default() }, response)
     }
 
     /// Returns whether the response had not begun yet.
@@ -89,67 +83,143 @@ impl Exchange {
         self.start.take().map(|client| client.send(start).ok()).is_some()
     }
 
-    /// Only the generation of the protocol that has no sessions mirrors a request in its headers.
-    fn is_sessionless(&self) -> bool {
-        self.headers.contains_key("mcp-method")
-    }
-
     async fn post(&self, request: &Outgoing) -> Result<Response, TransportError> {
         let is_outdated = |name: &str| request.id.is_own() && (name == "mcp-name" || name.starts_with("mcp-param-"));
         let kept = self.headers.iter().filter(|(name, _)| !is_outdated(name.as_str()));
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        let derived = request.headers.iter().filter(|_| self.is_sessionless());
+        let derived = request.headers.iter().filter(|_| self.headers.contains_key("mcp-method"));
         for (name, value) in derived.filter_map(|(name, value)| header(name, value.as_bytes())) {
             headers.insert(name, value);
         }
         self.upstream.send("POST", headers, request.bytes.clone()).await
     }
-}
 
-impl Transport for Exchange {
-    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
+    async fn relay_until_response(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         let response = self.post(request).await?;
-        let (head, is_stream, mut body) = (relayed(&response), is_event_stream(&response), Body::of(response));
+        let (head, is_stream, body) = (relayed(&response), is_event_stream(&response), Body::of(response));
         if !is_stream {
             self.held.replace(Some(Held::Head(head)));
             return body.whole().await;
         }
         self.begin(Start::Stream(head));
-        let mut can_resume = false;
-        while let Some(event) = body.next_event().await? {
-            if let Some(response) = event.response_to(&request.id) {
-                self.held.replace(Some(Held::Event(event, body)));
-                return Ok(response);
+        let client = self.events.borrow().clone();
+        let response = self.read_stream(body, &request.id, client).await?;
+        let message = response.message.clone();
+        self.held.replace(Some(Held::Event(response)));
+        Ok(message)
+    }
+
+    /// Reads up to the response to `id`, resuming the stream if it breaks off. Earlier events go to `client`.
+    async fn read_stream(
+        &self,
+        mut body: Body,
+        id: &Id,
+        client: Option<mpsc::Sender<Bytes>>,
+    ) -> Result<StreamedResponse, TransportError> {
+        let (mut last_event_id, mut retry) = (None, DEFAULT_RETRY);
+        loop {
+            let event = match body.next_event().await {
+                Ok(Some(event)) => event,
+                end => {
+                    let Some(last_event_id) = last_event_id.clone().filter(|_| !is_sessionless(&self.headers)) else {
+                        return Err(end.err().unwrap_or_else(ended_early));
+                    };
+                    tokio::time::sleep(retry.max(MIN_RETRY)).await;
+                    body = self.resume(last_event_id).await.ok_or_else(ended_early)?;
+                    continue;
+                }
+            };
+            if let Some(message) = event.response_to(id) {
+                return Ok(StreamedResponse { message, event, rest: body });
             }
-            can_resume |= event.has_id();
-            self.events.send(event.0).await.ok();
+            last_event_id = event.id().or(last_event_id);
+            retry = event.retry().unwrap_or(retry);
+            if let Some(client) = &client {
+                client.send(event.0).await.ok();
+            }
         }
-        if can_resume { Ok(Bytes::new()) } else { Err(ended_early()) }
+    }
+
+    async fn resume(&self, last_event_id: HeaderValue) -> Option<Body> {
+        let mut headers = self.headers.clone();
+        headers.remove(CONTENT_TYPE);
+        headers.insert("last-event-id", last_event_id);
+        let response = self.upstream.send("GET", headers, Bytes::new()).await.ok()?;
+        is_event_stream(&response).then(|| Body::of(response))
+    }
+}
+
+impl Transport for Exchange {
+    const DELIVERS_IN_PLACE: bool = false;
+
+    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
+        let response = self.relay_until_response(request);
+        if !is_sessionless(&self.headers) {
+            return response.await;
+        }
+        // Hanging up on the server passes the cancellation on.
+        let response = self.client.cancelled.run_until_cancelled(response).await;
+        response.unwrap_or_else(|| Err(TransportError::Disconnected(TransportError::Cancelled.to_string())))
     }
 
     async fn request(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         let response = self.post(request).await?;
-        let (is_stream, mut body) = (is_event_stream(&response), Body::of(response));
-        if !is_stream {
-            return body.whole().await;
+        if !is_event_stream(&response) {
+            return Body::of(response).whole().await;
         }
-        loop {
-            if let Some(response) = body.next_event().await?.ok_or_else(ended_early)?.response_to(&request.id) {
-                return Ok(response);
+        Ok(self.read_stream(Body::of(response), &request.id, None).await?.message)
+    }
+
+    async fn deliver(&self, delivery: Delivery) {
+        let Some(events) = self.events.take() else { return };
+        let (last, rest) = match (delivery, self.held.take()) {
+            (Delivery::Relay(body), Some(Held::Head(mut head))) => {
+                self.begin(Start::Whole(head.body(body)));
+                return;
             }
-        }
+            (Delivery::Relay(relayed), Some(Held::Event(StreamedResponse { message, event, rest }))) => {
+                (if relayed == message { event } else { event.with_data(&relayed) }, Some(rest))
+            }
+            (Delivery::Answer(answer) | Delivery::Relay(answer), _) => {
+                if self.begin(Start::Whole(HttpResponse::Ok().content_type("application/json").body(answer.clone()))) {
+                    return;
+                }
+                (Event::with(&answer), None)
+            }
+        };
+        // In a task of its own, so that the gate waits for neither a slow client nor a stream that stays open.
+        let relay_rest = async move {
+            events.send(last.0).await.ok()?;
+            let mut rest = rest?;
+            while let Some(event) = rest.next_event().await.ok()? {
+                events.send(event.0).await.ok()?;
+            }
+            Some(())
+        };
+        actix_web::rt::spawn(self.client.abandoned.clone().run_until_cancelled_owned(relay_rest));
     }
 
     fn cancel(&self, id: &Id) {
-        // In the other generation, hanging up has said it.
-        if !self.is_sessionless() {
+        // Without sessions, hanging up has said it.
+        if !is_sessionless(&self.headers) {
             let (upstream, headers, body) = (self.upstream.clone(), self.headers.clone(), message::cancellation(id));
             let cancel = async move { upstream.send("POST", headers, body).await.ok() };
             actix_web::rt::spawn(tokio::time::timeout(TIME_TO_CANCEL, cancel));
         }
     }
+
+    fn is_known_by_connection(&self) -> bool {
+        self.is_known_by_connection
+    }
+}
+
+fn is_sessionless(headers: &HeaderMap) -> bool {
+    match headers.get("mcp-protocol-version") {
+        Some(version) => version.as_bytes() >= FIRST_SESSIONLESS_VERSION.as_bytes(),
+        None => headers.contains_key("mcp-method"),
+    }
 }
 
 fn ended_early() -> TransportError {
-    TransportError::Broken("the server ended its stream without a response".into())
+    TransportError::Disconnected("the server ended its stream without a response".into())
 }

@@ -1,26 +1,32 @@
 //! The Streamable HTTP transport: any number of clients, and one upstream server.
 
 mod exchange;
+mod session;
 mod upstream;
 
 use std::io;
 use std::net::TcpListener;
+use std::time::Duration;
 
+use actix_web::http::header::{HeaderName, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::{self, Data, Payload};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
-use sha2::{Digest, Sha256};
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
 
 use self::exchange::Exchange;
+use self::session::{ConnectionId, SESSION_HEADER, Session};
 pub use self::upstream::Upstream;
 use self::upstream::{problem, relayed};
 use super::lines::{MAX_MESSAGE_BYTES, too_large};
-use super::{Admission, Gate};
+use super::{Admission, Gate, Mode, TrackedRequest, message};
 use crate::http::BaseUrl;
-use crate::trace::Name;
 
 const MAX_CONNECTIONS: usize = 4096;
 const SECONDS_TO_FINISH: u64 = 5;
+/// A connection may be all that identifies a client, so it must last while an agent thinks.
+const KEEP_ALIVE: Duration = Duration::from_secs(600);
 
 struct Proxy {
     gate: Data<Gate>,
@@ -34,7 +40,9 @@ pub async fn run(gate: Data<Gate>, listener: TcpListener, upstream: Upstream, st
     let server = HttpServer::new(move || App::new().app_data(proxy.clone()).default_service(web::to(relay)))
         .workers(1)
         .max_connections(MAX_CONNECTIONS)
-        // Hanging up is how a client cancels a request.
+        .keep_alive(KEEP_ALIVE)
+        .on_connect(|_, data| _ = data.insert(ConnectionId(session::random_id())))
+        // A client that hangs up must be noticed at once.
         .h1_allow_half_closed(false)
         .tcp_nodelay(true)
         .shutdown_timeout(SECONDS_TO_FINISH)
@@ -60,22 +68,68 @@ async fn relay(proxy: Data<Proxy>, request: HttpRequest, payload: Payload) -> Ht
         Ok(Err(error)) => return problem(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {error}")),
         Err(_) => return problem(StatusCode::PAYLOAD_TOO_LARGE, &too_large().to_string()),
     };
-    let (is_post, headers) = (request.method() == Method::POST, upstream::headers_of(&request));
-    match if is_post { proxy.gate.admit(&session(&request), &body) } else { Admission::Pass } {
-        Admission::Answer(answer) => HttpResponse::Ok().content_type("application/json").body(answer),
-        Admission::Pass => match proxy.upstream.send(request.method().as_str(), headers, body).await {
-            Ok(response) => relayed(&response).streaming(response.bytes_stream()),
-            Err(error) => problem(StatusCode::BAD_GATEWAY, &error.to_string()),
-        },
-        Admission::Watch(tracked) => {
-            let (exchange, response) = Exchange::new(proxy.upstream.clone(), headers, tracked.cancelled.clone());
-            // In a task of its own, so that a client that hangs up cannot free resources that are still in use.
-            actix_web::rt::spawn(async move {
-                let delivery = proxy.gate.handle(*tracked, &exchange).await;
-                exchange.end(delivery).await;
-            });
-            response.await
+    let mut headers = upstream::headers_of(&request);
+    session::strip_own(&request, &mut headers);
+    if request.method() == Method::DELETE && session::has_issued_id(&request) {
+        return HttpResponse::Ok().finish();
+    }
+    if request.method() != Method::POST {
+        return pass(&proxy, &request, headers, body).await;
+    }
+    let is_encoded = headers.get("content-encoding").is_some_and(|encoding| encoding != "identity");
+    if is_encoded && proxy.gate.settings.mode == Mode::Enforce {
+        return problem(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a compressed request cannot be checked; send it as it is");
+    }
+
+    let session = Session::of(&request);
+    let mut response = match proxy.gate.admit(&session.name, &body) {
+        Admission::Pass | Admission::Cancellation => pass(&proxy, &request, headers, body).await,
+        Admission::Initialize => return with_session_id(pass(&proxy, &request, headers, body).await),
+        Admission::Reject(None, why) => problem(StatusCode::BAD_REQUEST, &why),
+        Admission::Reject(Some(id), why) => {
+            HttpResponse::Ok().content_type("application/json").body(message::protocol_error(Some(&id), &why))
         }
+        Admission::Watch(tracked) => watch(proxy, *tracked, headers, session.cookie.is_some()).await,
+    };
+    if let Some(cookie) = &session.cookie {
+        response.add_cookie(cookie).ok();
+        // Without this hint, Node.js closes an idle connection after four seconds.
+        set_header(&mut response, "keep-alive", &format!("timeout={}", KEEP_ALIVE.as_secs()));
+    }
+    response
+}
+
+async fn pass(proxy: &Proxy, request: &HttpRequest, headers: HeaderMap, body: Bytes) -> HttpResponse {
+    match proxy.upstream.send(request.method().as_str(), headers, body).await {
+        Ok(response) => relayed(&response).streaming(response.bytes_stream()),
+        Err(error) => problem(StatusCode::BAD_GATEWAY, &error.to_string()),
+    }
+}
+
+async fn watch(proxy: Data<Proxy>, tracked: TrackedRequest, headers: HeaderMap, by_connection: bool) -> HttpResponse {
+    let (exchange, response) = Exchange::new(proxy.upstream.clone(), headers, tracked.client.clone(), by_connection);
+    // In a task of its own, so that a client that hangs up cannot free resources that are still in use.
+    actix_web::rt::spawn(async move {
+        let lingering = proxy.gate.handle(tracked, &exchange).await;
+        drop(exchange);
+        if let Some(write) = lingering {
+            write.hold().await;
+        }
+    });
+    response.await
+}
+
+/// A client must return the id that its handshake gets, so the gate gives one where the server does not.
+fn with_session_id(mut response: HttpResponse) -> HttpResponse {
+    if response.status().is_success() && !response.headers().contains_key(SESSION_HEADER) {
+        set_header(&mut response, SESSION_HEADER, &session::issue_id());
+    }
+    response
+}
+
+fn set_header(response: &mut HttpResponse, name: &'static str, value: &str) {
+    if let Ok(value) = HeaderValue::from_str(value) {
+        response.headers_mut().insert(HeaderName::from_static(name), value);
     }
 }
 
@@ -83,18 +137,4 @@ async fn relay(proxy: Data<Proxy>, request: HttpRequest, payload: Payload) -> Ht
 fn names_this_host(request: &HttpRequest) -> bool {
     let host = request.headers().get("host").and_then(|host| host.to_str().ok()).unwrap_or("localhost");
     format!("http://{host}").parse::<BaseUrl>().is_ok_and(|url| url.is_loopback())
-}
-
-/// Whose reads count for this request. It is a hash, since a session id or a token is a credential.
-fn session(request: &HttpRequest) -> Name {
-    let header = |name: &str| request.headers().get(name).map_or(&[][..], |value| value.as_bytes());
-    let mut query = url::form_urlencoded::parse(request.query_string().as_bytes());
-    let named = query.find(|(key, _)| key == "session").map(|(_, name)| name).unwrap_or_default();
-    let peer = request.peer_addr().map(|address| address.ip().to_string()).unwrap_or_default();
-    let parts = match (header("mcp-session-id"), named.as_bytes()) {
-        ([], []) => vec![header("authorization"), header("user-agent"), peer.as_bytes()],
-        (id, named) => vec![id, named],
-    };
-    let digest = parts.iter().fold(Sha256::new(), |digest, part| digest.chain_update(part).chain_update([0]));
-    hex::encode(&digest.finalize()[..16]).into()
 }

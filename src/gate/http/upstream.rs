@@ -1,6 +1,7 @@
 //! The server's side of HTTP: headers that cross the gate, and responses that are streams of events.
 
 use std::io;
+use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
@@ -47,17 +48,20 @@ impl Upstream {
     pub(super) async fn send(&self, method: &str, headers: HeaderMap, body: Bytes) -> Result<Response, TransportError> {
         let method = Method::from_bytes(method.as_bytes()).unwrap_or_default();
         let response = self.pool.request(method, self.url.clone()).headers(headers).body(body).send().await;
-        let response = response.map_err(|error| broken(&error.without_url()))?;
+        let response = response.map_err(|error| {
+            let (was_never_sent, error) = (error.is_connect(), broken(&error.without_url()));
+            if was_never_sent { TransportError::NotSent(error.to_string()) } else { error }
+        })?;
         // A client that followed it would leave the gate behind.
         if response.status().is_redirection() {
-            return Err(TransportError::Broken("the server redirects; give its final address as --upstream".into()));
+            return Err(TransportError::NotSent("the server redirects; give its final address as --upstream".into()));
         }
         Ok(response)
     }
 }
 
 pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> TransportError {
-    TransportError::Broken(format!("the connection to the server failed ({})", root_cause(error)))
+    TransportError::Disconnected(format!("the connection to the server failed ({})", root_cause(error)))
 }
 
 pub(super) fn headers_of(request: &HttpRequest) -> HeaderMap {
@@ -79,7 +83,7 @@ pub(super) fn relayed(response: &Response) -> HttpResponseBuilder {
 }
 
 pub(super) fn problem(status: StatusCode, why: &str) -> HttpResponse {
-    HttpResponse::build(status).content_type("application/json").body(message::protocol_error(&Id::unknown(), why))
+    HttpResponse::build(status).content_type("application/json").body(message::protocol_error(None, why))
 }
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
@@ -119,7 +123,20 @@ impl Body {
 
 impl Event {
     pub fn with(message: &[u8]) -> Self {
-        Self([b"event: message\ndata: ", message, b"\n\n"].concat().into())
+        Self(Bytes::from_static(b"event: message\n")).with_data(message)
+    }
+
+    /// The same event with another message in it.
+    pub fn with_data(&self, message: &[u8]) -> Self {
+        let mut event = Vec::new();
+        for line in self.lines().filter(|line| !line.is_empty() && !line.starts_with(b"data:")) {
+            event.extend([line, b"\n"].concat());
+        }
+        for line in message.split(|byte| b"\r\n".contains(byte)) {
+            event.extend([b"data: ", line, b"\n"].concat());
+        }
+        event.push(b'\n');
+        Self(event.into())
     }
 
     /// The message in it, if that is the response to `id`.
@@ -128,12 +145,22 @@ impl Event {
         (Id::answered_by(&data)? == *id).then(|| data.into())
     }
 
-    /// With an id, the client can take the stream up again on another connection.
-    pub fn has_id(&self) -> bool {
-        self.field(b"id:").next().is_some()
+    /// With an id, the stream can be resumed on another connection.
+    pub fn id(&self) -> Option<HeaderValue> {
+        HeaderValue::from_bytes(self.field(b"id:").last()?.trim_ascii()).ok()
+    }
+
+    /// How long to wait before resuming.
+    pub fn retry(&self) -> Option<Duration> {
+        let millis = str::from_utf8(self.field(b"retry:").last()?).ok()?.trim().parse().ok()?;
+        Some(Duration::from_millis(millis))
     }
 
     fn field(&self, name: &[u8]) -> impl Iterator<Item = &[u8]> {
-        self.0.split(|&byte| byte == b'\n').filter_map(move |line| line.strip_prefix(name))
+        self.lines().filter_map(move |line| line.strip_prefix(name))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line))
     }
 }

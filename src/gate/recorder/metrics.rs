@@ -14,6 +14,7 @@ use prometheus_client::metrics::family::Family;
 use super::FinishedCall;
 use crate::detect::{Fact, Facts};
 use crate::gate::refusal::Reason;
+use crate::gate::unchecked::Unchecked;
 use crate::gate::{Mode, lock};
 use crate::telemetry::{self, Sequencing};
 
@@ -22,14 +23,16 @@ pub(super) struct Metrics {
     calls: Counter,
     held: Counter,
     refusals: Family<[(&'static str, &'static str); 2], Counter>,
+    unchecked: Family<[(&'static str, &'static str); 1], Counter>,
     sequencing: Mutex<Sequencing>,
 }
 
 impl Metrics {
     pub fn serve(listener: TcpListener, mode: Mode) -> io::Result<Arc<Self>> {
-        let (calls, held, refusals, sequencing) = Default::default();
-        let metrics = Data::new(Self { mode, calls, held, refusals, sequencing });
+        let (calls, held, refusals, unchecked, sequencing) = Default::default();
+        let metrics = Data::new(Self { mode, calls, held, refusals, unchecked, sequencing });
         Reason::ALL.into_iter().for_each(|reason| metrics.count_refusals(reason, 0));
+        Unchecked::ALL.into_iter().for_each(|why| metrics.count_unchecked(why, 0));
         let shared = metrics.clone();
         let show = async |metrics: Data<Self>| HttpResponse::Ok().content_type(CONTENT_TYPE).body(metrics.exposition());
         let server =
@@ -43,6 +46,7 @@ impl Metrics {
         self.held.inc_by(actions.held.into());
         let reason = actions.refusal.as_ref().map(|refusal| refusal.reason);
         reason.into_iter().for_each(|reason| self.count_refusals(reason, 1));
+        actions.unchecked.into_iter().for_each(|why| self.count_unchecked(why, 1));
 
         let mut facts = actions.facts.unwrap_or_default();
         facts.add_if(Fact::Rejected, self.mode == Mode::Enforce && reason == Some(Reason::VersionMismatch));
@@ -56,11 +60,16 @@ impl Metrics {
         self.refusals.get_or_create(&[("mode", mode), ("reason", reason.name())]).inc_by(count);
     }
 
+    fn count_unchecked(&self, why: Unchecked, count: u64) {
+        self.unchecked.get_or_create(&[("reason", why.name())]).inc_by(count);
+    }
+
     fn exposition(&self) -> String {
         let mut registry = telemetry::registry();
         registry.register("gate_calls", "Tool calls that reached the gate", self.calls.clone());
         registry.register("gate_held_calls", "Calls that conflicted with an earlier one", self.held.clone());
         registry.register("gate_refusals", "Calls that were refused, or would have been", self.refusals.clone());
+        registry.register("gate_unchecked_calls", "Calls that passed without the whole check", self.unchecked.clone());
         lock(&self.sequencing).register(&mut registry, Utc::now());
         telemetry::exposition(&registry)
     }

@@ -10,6 +10,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hashlink::LruCache;
 use opentelemetry_sdk::trace::SdkTracer;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
@@ -20,6 +21,7 @@ pub use self::notifier::Notifier;
 use super::Mode;
 use super::call::Call;
 use super::refusal::Refusal;
+use super::unchecked::Unchecked;
 use crate::detect::Facts;
 use crate::report::Redactor;
 use crate::trace::text::one_line;
@@ -29,6 +31,7 @@ const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 const MAX_NAME_CHARS: usize = 200;
 /// Past this many calls that are still to be written, later ones are left out, so that memory stays bounded.
 const BACKLOG: usize = 4096;
+const MAX_UNKNOWN_TOOLS: usize = 4096;
 
 /// A call that has ended.
 pub(super) struct FinishedCall {
@@ -43,6 +46,7 @@ pub(super) struct Actions {
     pub filled_version: bool,
     pub would_probe: bool,
     pub refusal: Option<Refusal>,
+    pub unchecked: Option<Unchecked>,
     pub facts: Option<Facts>,
 }
 
@@ -73,11 +77,17 @@ impl Recorder {
         let metrics = outputs.metrics.take().map(|listener| Metrics::serve(listener, mode)).transpose()?;
         let ((work, mut queue), deliveries) = (mpsc::channel(BACKLOG), TaskTracker::new());
         let keeps_every_call = outputs.record.is_some() || outputs.tracer.is_some();
-        let mut thread = RecorderThread { mode, outputs, runtime: Handle::current(), deliveries: deliveries.clone() };
+        let mut thread = RecorderThread {
+            mode,
+            outputs,
+            runtime: Handle::current(),
+            deliveries: deliveries.clone(),
+            unknown_tools: LruCache::new(MAX_UNKNOWN_TOOLS),
+        };
         std::thread::Builder::new().name("recorder".into()).spawn(move || {
             while let Some(work) = queue.blocking_recv() {
                 match work {
-                    Work::Record(event, _capacity) => thread.record(&event),
+                    Work::Record(finished, _capacity) => thread.record(&finished),
                     Work::Flush(done) => _ = done.send(()),
                 }
             }
@@ -90,11 +100,14 @@ impl Recorder {
     }
 
     /// The call keeps its share of the gate's capacity until it has been written.
-    pub(super) fn record(&self, event: FinishedCall, capacity: OwnedSemaphorePermit) {
-        self.metrics.iter().for_each(|metrics| metrics.count(&event));
-        let Actions { held, filled_version, would_probe, ref refusal, .. } = event.actions;
-        let is_notable = refusal.is_some() || self.mode == Mode::Observe && (held || filled_version || would_probe);
-        if (is_notable || self.keeps_every_call) && self.work.try_send(Work::Record(event.into(), capacity)).is_err() {
+    pub(super) fn record(&self, finished: FinishedCall, capacity: OwnedSemaphorePermit) {
+        self.metrics.iter().for_each(|metrics| metrics.count(&finished));
+        let Actions { held, filled_version, would_probe, unchecked, ref refusal, .. } = finished.actions;
+        let is_notable = refusal.is_some()
+            || unchecked.is_some()
+            || self.mode == Mode::Observe && (held || filled_version || would_probe);
+        if (is_notable || self.keeps_every_call) && self.work.try_send(Work::Record(finished.into(), capacity)).is_err()
+        {
             tracing::error!("a call was left out of the record, which cannot be written fast enough");
         }
     }
@@ -118,6 +131,8 @@ struct RecorderThread {
     mode: Mode,
     outputs: Outputs,
     runtime: Handle,
+    /// Those that have been logged.
+    unknown_tools: LruCache<String, ()>,
     deliveries: TaskTracker,
 }
 
@@ -138,6 +153,12 @@ impl RecorderThread {
             tracing::warn!("{title}");
             if let Some(delivery) = notifier.as_ref().and_then(|it| it.delivery(&title, &resource, &shown, trace_id)) {
                 self.deliveries.spawn_on(delivery, &self.runtime);
+            }
+        }
+        if let Some(why) = actions.unchecked {
+            let was_logged = why == Unchecked::UnknownEffect && self.unknown_tools.insert(tool.clone(), ()).is_some();
+            if !was_logged {
+                tracing::warn!("passed {tool} unchecked ({}): {}", why.name(), why.explanation());
             }
         }
         let omissions = [

@@ -32,6 +32,7 @@ pub(super) fn emit(tracer: &SdkTracer, call: &ToolCall, meta: &Value, actions: &
         (!call.result.is_absent()).then(|| KeyValue::new("gen_ai.tool.call.result", payload(&call.result.value))),
     );
     attributes.extend(actions.refusal.as_ref().map(|it| KeyValue::new("racemark.gate.refusal", it.reason.name())));
+    attributes.extend(actions.unchecked.map(|why| KeyValue::new("racemark.gate.unchecked", why.name())));
 
     let time = |nanos| SystemTime::from(Time(nanos).to_utc());
     let mut span = tracer

@@ -18,9 +18,7 @@ use tokio_util::task::TaskTracker;
 use self::pipes::{Client, Outbox};
 use self::server::Server;
 use super::lines::next_line;
-use super::message::{self, Id};
-use super::transport::Delivery;
-use super::{Admission, Gate};
+use super::{Admission, Gate, message};
 use crate::trace::Name;
 
 /// How long a server has to exit once its input has ended, and the client to take the last messages.
@@ -82,21 +80,23 @@ async fn relay(
         let line = match next_line(&mut input).await {
             Ok(Some(line)) => Bytes::from(line),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-                client.send(message::protocol_error(&Id::unknown(), &error.to_string())).await;
+                client.send(message::protocol_error(None, &error.to_string())).await;
                 continue;
             }
             Ok(None) | Err(_) => return,
         };
         match gate.admit(session, &line) {
-            Admission::Pass => server.send(line).await,
-            Admission::Answer(answer) => client.send(answer).await,
+            Admission::Pass | Admission::Initialize => server.pass(line).await,
+            Admission::Cancellation => {
+                server.pass(line).await;
+                tokio::task::yield_now().await;
+            }
+            Admission::Reject(id, why) => client.send(message::protocol_error(id.as_ref(), &why)).await,
             Admission::Watch(tracked) => {
-                let (gate, server, client) = (gate.clone(), server.clone(), client.clone());
+                let (gate, server) = (gate.clone(), server.clone());
                 let mut call = Box::pin(async move {
-                    if let Delivery::Relay(response) | Delivery::Answer(response) =
-                        gate.handle(*tracked, &*server).await
-                    {
-                        client.send(response).await;
+                    if let Some(write) = gate.handle(*tracked, &*server).await {
+                        spawn_local(write.hold());
                     }
                 });
                 // It starts here, so that one that need not wait keeps its place among the other messages.

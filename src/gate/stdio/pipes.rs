@@ -2,40 +2,51 @@
 
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::spawn_local;
 
-/// Past this many unwritten messages, their senders wait.
-const BACKLOG: usize = 4;
+/// How much may be waiting for a server that is not reading. Each message counts as at least [`SMALLEST_SHARE`].
+const BACKLOG_BYTES: usize = 256 << 20;
+const SMALLEST_SHARE: usize = 1024;
 
-/// Writes each message as a line. A sender that is cancelled never leaves half of one behind.
-#[derive(Clone)]
-pub(super) struct Outbox(mpsc::Sender<Option<Bytes>>);
+/// Writes each message as a line, in order. No sender waits, so a reader that has stalled holds up nothing else.
+pub(super) struct Outbox {
+    messages: mpsc::UnboundedSender<Option<(Bytes, OwnedSemaphorePermit)>>,
+    capacity: Arc<Semaphore>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server has stopped reading, and {} MiB are waiting for it", BACKLOG_BYTES >> 20)]
+pub(super) struct OutboxFull;
 
 impl Outbox {
     pub fn new(mut pipe: impl AsyncWrite + Unpin + 'static) -> Self {
-        let (sender, mut messages) = mpsc::channel::<Option<Bytes>>(BACKLOG);
+        let (messages, mut queue) = mpsc::unbounded_channel::<Option<(Bytes, OwnedSemaphorePermit)>>();
         spawn_local(async move {
-            while let Some(Some(message)) = messages.recv().await {
+            while let Some(Some((message, _capacity))) = queue.recv().await {
                 write_line(&mut pipe, message).await?;
             }
             io::Result::Ok(())
         });
-        Self(sender)
+        Self { messages, capacity: Arc::new(Semaphore::new(BACKLOG_BYTES)) }
     }
 
     /// A reader that has gone is noticed where its own output ends.
-    pub async fn send(&self, message: Bytes) {
-        self.0.send(Some(message)).await.ok();
+    pub fn send(&self, message: Bytes) -> Result<(), OutboxFull> {
+        let share = u32::try_from(message.len().max(SMALLEST_SHARE)).map_err(|_| OutboxFull)?;
+        let capacity = self.capacity.clone().try_acquire_many_owned(share).map_err(|_| OutboxFull)?;
+        self.messages.send(Some((message, capacity))).ok();
+        Ok(())
     }
 
     /// Closes the pipe, after all that has been sent.
     pub async fn close(&self) {
-        self.0.send(None).await.ok();
-        self.0.closed().await;
+        self.messages.send(None).ok();
+        self.messages.closed().await;
     }
 }
 

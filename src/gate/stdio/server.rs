@@ -8,12 +8,11 @@ use foldhash::HashMap;
 use hashlink::LruCache;
 use tokio::io::AsyncBufRead;
 use tokio::sync::oneshot;
-use tokio::task::spawn_local;
 
 use super::pipes::{Client, Outbox};
 use crate::gate::lines::next_line;
 use crate::gate::message::{self, Id, Outgoing};
-use crate::gate::transport::{Transport, TransportError};
+use crate::gate::transport::{Delivery, Transport, TransportError};
 
 const MAX_CANCELLED: usize = 4096;
 
@@ -33,8 +32,12 @@ impl Server {
         Self { input, client, awaited: RefCell::default(), cancelled, gone: RefCell::default() }
     }
 
-    pub async fn send(&self, message: Bytes) {
-        self.input.send(message).await;
+    /// Sends a message whose response, if it has one, goes straight to the client.
+    pub async fn pass(&self, message: Bytes) {
+        if let Err(full) = self.input.send(message) {
+            tracing::error!("a message was dropped: {full}");
+            self.client.send(message::protocol_error(None, &full.to_string())).await;
+        }
     }
 
     pub async fn close(&self) {
@@ -77,34 +80,53 @@ impl Server {
     }
 }
 
-impl Transport for Server {
-    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
-        let (waiter, response) = oneshot::channel();
-        if self.gone.borrow().is_none() {
-            // Those that were cancelled are waited for no longer.
-            self.awaited.borrow_mut().retain(|_, waiter| !waiter.is_closed());
-            self.awaited.borrow_mut().insert(request.id.clone(), waiter);
-            self.send(request.bytes.clone()).await;
-        } else {
-            drop(waiter);
+/// Forgets a request that nobody waits for any more.
+struct AwaitedResponse<'a> {
+    server: &'a Server,
+    id: &'a Id,
+    response: oneshot::Receiver<Bytes>,
+}
+
+impl Drop for AwaitedResponse<'_> {
+    fn drop(&mut self) {
+        self.response.close();
+        let mut awaited = self.server.awaited.borrow_mut();
+        // A later request may have taken the id.
+        if awaited.get(self.id).is_some_and(oneshot::Sender::is_closed) {
+            awaited.remove(self.id);
         }
-        let why = || self.gone.borrow().clone().unwrap_or_else(|| "a later request has the same id".into());
-        response.await.map_err(|_| TransportError::Broken(why()))
+    }
+}
+
+impl Transport for Server {
+    const DELIVERS_IN_PLACE: bool = true;
+
+    async fn forward(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
+        let gone = || self.gone.borrow().clone();
+        if let Some(why) = gone() {
+            return Err(TransportError::NotSent(why));
+        }
+        self.input.send(request.bytes.clone()).map_err(|full| TransportError::NotSent(full.to_string()))?;
+        let (waiter, response) = oneshot::channel();
+        self.awaited.borrow_mut().insert(request.id.clone(), waiter);
+        let mut awaited = AwaitedResponse { server: self, id: &request.id, response };
+        (&mut awaited.response).await.map_err(|_| match gone() {
+            Some(why) => TransportError::ServerGone(why),
+            None => TransportError::Disconnected("a later request has the same id".into()),
+        })
     }
 
     async fn request(&self, request: &Outgoing) -> Result<Bytes, TransportError> {
         self.forward(request).await
     }
 
-    async fn deliver_early(&self, response: &Bytes) -> bool {
-        self.client.send(response.clone()).await;
-        true
+    async fn deliver(&self, (Delivery::Relay(response) | Delivery::Answer(response)): Delivery) {
+        self.client.send(response).await;
     }
 
     fn cancel(&self, id: &Id) {
         self.awaited.borrow_mut().remove(id);
         self.cancelled.borrow_mut().insert(id.clone(), ());
-        let (input, cancellation) = (self.input.clone(), message::cancellation(id));
-        spawn_local(tokio::time::timeout(super::GRACE, async move { input.send(cancellation).await }));
+        self.input.send(message::cancellation(id)).ok();
     }
 }

@@ -71,6 +71,8 @@ type Span = (Range<usize>, Sort);
 #[derive(Clone)]
 pub struct Redactor {
     hasher: Hmac<Sha256>,
+    /// For email addresses and phone numbers.
+    contact_hasher: Hmac<Sha256>,
     patterns: Arc<[Pattern]>,
     paths: Arc<[FieldPath]>,
     keeps_contacts: bool,
@@ -78,8 +80,19 @@ pub struct Redactor {
 
 impl Redactor {
     pub(crate) fn new(key: &str, patterns: &[Pattern], paths: &[FieldPath]) -> Self {
-        let hasher = Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
-        Self { hasher, patterns: patterns.into(), paths: paths.into(), keeps_contacts: false }
+        Self {
+            hasher: hasher(key),
+            contact_hasher: hasher(key),
+            patterns: patterns.into(),
+            paths: paths.into(),
+            keeps_contacts: false,
+        }
+    }
+
+    /// Gives an email address or a phone number the same pseudonym on every machine. Anyone can confirm a guess at one.
+    #[must_use]
+    pub(crate) fn with_public_contact_key(self) -> Self {
+        Self { contact_hasher: hasher("racemark contacts"), ..self }
     }
 
     /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
@@ -120,9 +133,14 @@ impl Redactor {
 
     fn pseudonym(&self, value: &str, sort: Sort) -> String {
         let (label, bytes) = sort.format();
-        let hash = self.hasher.clone().chain_update(value).finalize().into_bytes();
+        let hasher = if matches!(sort, Sort::Email | Sort::Phone) { &self.contact_hasher } else { &self.hasher };
+        let hash = hasher.clone().chain_update(value).finalize().into_bytes();
         format!("[{label}:{}]", hex::encode(&hash[..bytes]))
     }
+}
+
+fn hasher(key: &str) -> Hmac<Sha256> {
+    Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")
 }
 
 impl fmt::Debug for Redactor {

@@ -14,7 +14,7 @@ use crate::service::process::racemark;
 
 const PROGRESS: &str = ": ping\r\n\r\ndata: {\"method\":\"notifications/progress\"}\r\n\r\n";
 
-async fn shop() -> MockServer {
+pub async fn shop() -> MockServer {
     let (server, stock) = (MockServer::builder().start().await, std::sync::Mutex::new(100));
     let respond = move |request: &Request| {
         let body: Value = request.body_json().unwrap_or_default();
@@ -49,15 +49,15 @@ fn tool(name: &str, read_only: bool) -> Value {
     json!({ "name": name, "inputSchema": { "properties": properties }, "annotations": { "readOnlyHint": read_only } })
 }
 
-struct Gate {
-    url: String,
+pub struct Gate {
+    pub url: String,
     _process: Child,
 }
 
 impl Gate {
-    async fn before(upstream: &str) -> Self {
+    pub async fn before(upstream: &str, flags: &[&str]) -> Self {
         let mut command = Command::from(racemark(&["gate", "--listen", "127.0.0.1:0", "--upstream", upstream]));
-        let mut process = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        let mut process = command.args(flags).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let line = BufReader::new(process.stderr.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
         Self { url: line.split_once("listening on ").unwrap().1.to_owned(), _process: process }
     }
@@ -81,7 +81,7 @@ impl Gate {
 #[tokio::test]
 async fn each_session_has_its_own_reads_and_events_pass_as_they_are() {
     let shop = shop().await;
-    let gate = Gate::before(&format!("{}/mcp", shop.uri())).await;
+    let gate = Gate::before(&format!("{}/mcp", shop.uri()), &[]).await;
     let response = json!({ "jsonrpc": "2.0", "id": 1, "result": count(100) });
     assert_eq!(gate.says("ann", "get_stock", None).await, format!("{PROGRESS}data: {response}\r\n\r\n"));
     assert_has(&gate.says("bob", "set_stock", Some(95)).await, "You have not read");
@@ -96,7 +96,8 @@ async fn each_session_has_its_own_reads_and_events_pass_as_they_are() {
 #[tokio::test]
 async fn the_servers_refusals_are_relayed_and_the_gates_own_name_their_cause() {
     let shop = shop().await;
-    let (gate, orphan) = (Gate::before(&format!("{}/mcp", shop.uri())).await, Gate::before("http://127.0.0.1:1").await);
+    let (gate, orphan) =
+        (Gate::before(&format!("{}/mcp", shop.uri()), &[]).await, Gate::before("http://127.0.0.1:1", &[]).await);
     for (request, status, part) in [
         (gate.call("a", "get_stock", None), 401, "who?"),
         (gate.request("GET", "a"), 401, "www-authenticate"),

@@ -6,4 +6,7 @@ mod outputs;
 mod real_mcp;
 mod refusals;
 mod relaying;
+mod retries;
 mod rig;
+mod sessions;
+mod unchecked;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::rig::{Rig, count, done};
+use super::rig::{Rig, STOCK, count, done};
 use crate::service::app::assert_has;
 
 #[tokio::test]
@@ -73,27 +73,49 @@ async fn a_tool_that_hangs_frees_its_resource_and_its_late_answer_is_dropped() {
 }
 
 #[tokio::test]
-async fn a_cancelled_call_is_never_sent_if_it_was_waiting_and_frees_its_resource_if_it_was_not() {
+async fn a_cancelled_write_is_never_sent_if_it_was_waiting_and_holds_up_only_writes_if_it_was_not() {
     let mut rig = Rig::start(&[]).await;
-    let mut ids = Vec::new();
-    for by in 1..=3 {
-        ids.push(rig.client.issue("add", json!({ "sku": "A", "by": by })).await);
-    }
-    rig.server.expect("add").await;
-    for id in [ids[1], ids[0]] {
+    let running = rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    let waiting = rig.client.issue("add", json!({ "sku": "A", "by": 2 })).await;
+    let cancelled = rig.server.expect("add").await;
+    for id in [waiting, running] {
         let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
         rig.client.say(&cancel).await;
         assert_eq!(rig.server.hear().await, cancel);
     }
+    rig.reads("A", 0).await;
+    rig.client.issue("add", json!({ "sku": "A", "by": 3 })).await;
+    rig.server_got_nothing().await;
+    rig.server.answer(&cancelled, done()).await;
     assert_eq!(rig.server.serve("add", done()).await["by"], 3);
-    assert_eq!(rig.client.success().await["id"], ids[2]);
+}
+
+#[tokio::test]
+async fn when_the_server_stops_reading_every_call_times_out_and_the_gate_ends_with_its_client() {
+    let mut rig = Rig::with(STOCK, &["--timeout", "2s"], &[]).await.listing(json!([{ "name": "ponder" }])).await;
+    for _ in 0..12 {
+        rig.client.say(json!({ "method": "notifications/filler", "params": { "text": "x".repeat(1 << 17) } })).await;
+    }
+    rig.client.issue("ponder", json!({})).await;
+    for by in 0..6 {
+        rig.client.issue("add", json!({ "sku": "A", "by": by })).await;
+    }
+    let mut errors = String::new();
+    for _ in 0..7 {
+        errors += &rig.client.error().await;
+    }
+    assert_has(&errors, "did not answer within 2s");
+    assert_has(&errors, "Earlier calls on stock/A have not ended.");
+    rig.client.hang_up();
+    assert_eq!(rig.client.line().await, None);
+    assert!(rig.process.wait().await.unwrap().success());
 }
 
 #[tokio::test]
 async fn when_the_server_dies_every_call_gets_an_error_and_the_gate_ends() {
     let mut rig = Rig::start(&[]).await;
-    for _ in 0..2 {
-        rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    for by in 1..=2 {
+        rig.client.issue("add", json!({ "sku": "A", "by": by })).await;
     }
     rig.server.expect("add").await;
     rig.server_got_nothing().await;

@@ -1,10 +1,10 @@
-//! Spans, metrics and webhooks.
+//! Records, spans, metrics and webhooks.
 
 use serde_json::json;
 use wiremock::matchers::path;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
-use super::rig::{Rig, STOCK, count};
+use super::rig::{Rig, STOCK, count, done};
 use crate::service::app::{World, assert_has, text};
 use crate::service::process::Server;
 use crate::service::senders::STANDARD_SECRET;
@@ -24,6 +24,7 @@ async fn its_metrics_count_refusals_and_the_writes_that_passed() {
     let metrics = client.get(url).send().await.unwrap().text().await.unwrap();
     for sample in [
         "racemark_gate_calls_total 3",
+        r#"racemark_gate_unchecked_calls_total{reason="guessed_read"} 0"#,
         r#"racemark_gate_refusals_total{mode="enforce",reason="write_without_read"} 1"#,
         r#"racemark_writes_needing_read_total{service="racemark"} 1"#,
         r#"racemark_read_before_write_compliance_rate{service="racemark"} 1"#,
@@ -59,4 +60,36 @@ async fn its_spans_read_back_as_the_calls_and_a_refusal_reaches_the_service() {
     let investigation = world.start("").await.get("/v1/investigations").await.1["investigations"][0].take();
     assert_eq!(text(&investigation["title"]), "racemark gate refused set on stock/B: write_without_read");
     assert_eq!(investigation["service"], "clerk");
+}
+
+/// Two gates each pass one side of a lost update on `key`. Returns their records.
+async fn records_of_a_race(key: &str, variables: &[(&str, &str)]) -> String {
+    let start = async || {
+        let flags = ["--mode", "observe", "--record", "calls.jsonl"];
+        Rig::with(STOCK, &flags, variables).await.listing(json!([])).await
+    };
+    let (mut gates, mut records) = ([start().await, start().await], String::new());
+    for gate in &mut gates {
+        gate.reads(key, 100).await;
+    }
+    for (gate, stock) in gates.iter_mut().zip([95, 97]) {
+        gate.passes("set", json!({ "sku": key, "count": stock }), done()).await;
+        gate.end().await;
+        records += &gate.file("calls.jsonl");
+    }
+    records
+}
+
+#[tokio::test]
+async fn two_gates_records_of_one_race_show_it_without_naming_its_record() {
+    let state = tempfile::tempdir().unwrap();
+    let one_user = [("XDG_STATE_HOME", state.path().to_str().unwrap())];
+    for (key, variables) in [("ann@customer.example", &[][..]), ("4111111111111111", &one_user)] {
+        let records = records_of_a_race(key, variables).await;
+        assert!(!records.contains(key), "{records}");
+        let report = crate::analysis::support::report(records, STOCK);
+        assert_eq!(report.findings[0].kind, racemark::report::Kind::LostUpdate);
+    }
+    let key_file = std::fs::metadata(state.path().join("racemark/redaction.key")).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&key_file) & 0o777, 0o600);
 }

@@ -28,6 +28,7 @@ impl Real {
             command.arg("gate").args(flags).args(["--", &program]);
         }
         command.arg(folder.path()).current_dir(&folder).env("MEMORY_FILE_PATH", folder.path().join("memory.jsonl"));
+        command.env("XDG_STATE_HOME", folder.path());
         let (mut client, process) = Peer::client_of(command.stderr(std::process::Stdio::null()));
         let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
         client.request("initialize", hello).await;

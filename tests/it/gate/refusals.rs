@@ -147,7 +147,7 @@ async fn a_version_is_filled_in_and_a_wrong_or_guessed_one_is_refused() {
     }
 }
 
-fn tool(name: &str, arguments: &[&str], read_only: bool) -> Value {
+pub fn tool(name: &str, arguments: &[&str], read_only: bool) -> Value {
     let properties: Value = arguments.iter().map(|name| (*name, json!({ "type": "string" }))).collect();
     let schema = json!({ "type": "object", "properties": properties, "required": arguments });
     json!({ "name": name, "inputSchema": schema, "annotations": { "readOnlyHint": read_only } })
@@ -179,13 +179,4 @@ async fn with_no_manifest_it_lists_the_tools_itself_and_infers_what_they_do() {
     rig.server.serve("get_ticket", ticket("ann", 4)).await;
     rig.server.serve("get_ticket", ticket("ann", 5)).await;
     rig.server.expect("update_ticket").await;
-}
-
-#[tokio::test]
-async fn a_server_that_offers_no_way_to_read_is_not_made_useless() {
-    let mut rig = Rig::with("", &[], &[])
-        .await
-        .listing(json!([tool("edit_file", &["path", "old_text", "new_text"], false)]))
-        .await;
-    rig.passes("edit_file", json!({ "path": "a", "old_text": "1", "new_text": "2" }), done()).await;
 }

@@ -57,11 +57,15 @@ async fn a_call_that_cannot_be_checked_is_turned_away_with_the_cause() {
     };
     for (message, cause) in [
         (format!("[{}]", call("{}")), "send them one by one"),
+        (call(r#"{"count":NaN}"#), "not valid JSON"),
+        (call("{}").replace(r#""id":9,"#, ""), "as its id"),
         (call(&("[".repeat(200) + &"]".repeat(200))), "recursion limit"),
         (call(&format!("\"{}\"", "x".repeat(65 << 20))), "over the limit of 64 MiB"),
     ] {
         rig.client.say(message).await;
-        assert_has(text(&rig.client.hear().await["error"]["message"]), cause);
+        let response = rig.client.hear().await;
+        assert_has(text(&response["error"]["message"]), cause);
+        assert!(response.get("id").is_none_or(|id| id == 9), "{response}");
         rig.server_got_nothing().await;
     }
 }

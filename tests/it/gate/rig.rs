@@ -138,6 +138,7 @@ impl Rig {
 
         let mut gate = Command::from(racemark(&["gate", "--manifest", "manifest.toml"]));
         gate.args(flags).args(["--", "/bin/sh", "-c", "exec 3>in; cat out 3>&- & exec cat >&3"]);
+        gate.env("XDG_STATE_HOME", folder.path());
         gate.envs(variables.iter().copied()).env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&folder);
         let (client, process) = Peer::client_of(gate.stderr(File::create(path("log")).unwrap()));
         let output = eventually(async || pipe::OpenOptions::new().open_sender(path("out")).ok()).await;

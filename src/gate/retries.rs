@@ -1,0 +1,94 @@
+//! Calls that may or may not have taken effect, and the refusals that are given only once.
+
+use std::time::Duration;
+
+use hashlink::LruCache;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::call;
+use crate::manifest::{Access, Datum, is_key_or_token};
+use crate::trace::{Name, ToolCall};
+
+const MAX_ENTRIES: usize = 65_536;
+
+/// Equal for two calls that ask for the same.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Fingerprint([u8; 32]);
+
+impl Fingerprint {
+    pub fn of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Self {
+        let mut digest = Sha256::new();
+        for part in parts {
+            digest.update(part.as_ref().len().to_le_bytes());
+            digest.update(part);
+        }
+        Self(digest.finalize().into())
+    }
+}
+
+/// A call that would take effect twice if it ran twice.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt {
+    /// Its tool and arguments, without the keys and tokens that a retry may draw afresh.
+    pub fingerprint: Fingerprint,
+    idempotency_key: Option<Fingerprint>,
+}
+
+impl Attempt {
+    pub fn of(call: &ToolCall, write: Option<&Access>) -> Self {
+        let key = write.and_then(|write| write.idempotency_key.as_ref());
+        let mut parts = Vec::new();
+        for (name, value) in call.args.value.as_object().into_iter().flatten() {
+            let datum = Datum::from(value);
+            let names_resource = write.is_some_and(|write| write.resource.keys.contains(&datum.to_string()));
+            let is_incidental = value == &Value::Null || is_key_or_token(name) || key == Some(&datum);
+            if names_resource || !is_incidental {
+                parts.push([name.clone(), datum.to_string()]);
+            }
+        }
+        parts.sort_unstable();
+        Self {
+            fingerprint: Fingerprint::of(parts.into_iter().flatten().chain([call.tool.to_string()])),
+            idempotency_key: key.map(|key| Fingerprint::of([key.to_string()])),
+        }
+    }
+}
+
+pub(super) struct Retries {
+    /// When each was sent. They count for every session, since a client that reconnects has a new one.
+    unsettled: LruCache<Fingerprint, (Attempt, i64)>,
+    warned_at: LruCache<(Name, Fingerprint), i64>,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { unsettled: LruCache::new(MAX_ENTRIES), warned_at: LruCache::new(MAX_ENTRIES) }
+    }
+}
+
+impl Retries {
+    /// Notes that the call's client does not know whether it took effect.
+    pub fn mark_unsettled(&mut self, attempt: Attempt, sent: i64) {
+        self.unsettled.insert(attempt.fingerprint, (attempt, sent));
+    }
+
+    /// When the unsettled call that `retry` would double was sent.
+    pub fn unsettled_since(&self, retry: Attempt, window: Duration) -> Option<i64> {
+        let &(first, sent) = self.unsettled.peek(&retry.fingerprint)?;
+        let shares_a_key = first.idempotency_key.is_some() && first.idempotency_key == retry.idempotency_key;
+        (!shares_a_key && call::is_within(sent, window)).then_some(sent)
+    }
+
+    pub fn warn(&mut self, session: &Name, about: Fingerprint) {
+        self.warned_at.insert((session.clone(), about), call::now());
+    }
+
+    pub fn warned_at(&self, session: &Name, about: Fingerprint) -> Option<i64> {
+        self.warned_at.peek(&(session.clone(), about)).copied()
+    }
+
+    pub fn forget_warning(&mut self, session: &Name, about: Fingerprint) {
+        self.warned_at.remove(&(session.clone(), about));
+    }
+}
