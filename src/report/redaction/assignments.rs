@@ -25,6 +25,7 @@ const UNNAMED: &str = r#"(?x)
     | (?: mysql | mysqldump | mariadb ) \  (?: [^\n|;]{0,500}? \  )? -p \\*["']? ([^\s"'\\]+)
     | (?: redis-cli \  (?: [^\n|;]{0,500}? \  )? -a | sshpass \ -p ) \ ? \\*["']? ([^\s"'\\]+)
     | :// [^\s/:@"']* : ([^\s/"']+) @
+    | (?i: bearer ) \  ( [\w.~+/=-]* [0-9] [\w.~+/=-]{7,} )
     | [?&] (?i: sig | signature | x-amz-signature ) = ([^\s&"'\\]+)"#;
 
 struct Patterns {
@@ -51,8 +52,11 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 });
 
 pub(super) fn find(text: &str) -> Vec<Span> {
-    let unnamed = PATTERNS.unnamed.captures_iter(text).filter_map(|found| first_group(&found));
-    let mut spans: Vec<Span> = unnamed.map(|at| (at, Sort::Secret)).collect();
+    let mut spans = Vec::new();
+    if PATTERNS.unnamed.is_match(text) {
+        let unnamed = PATTERNS.unnamed.captures_iter(text).filter_map(|found| first_group(&found));
+        spans.extend(unnamed.map(|at| (at, Sort::Secret)));
+    }
     let mut from = 0;
     while let Some(name) = PATTERNS.name.find_at(text, from) {
         let assigned = value_of(name.as_str(), &text[name.end()..]);

@@ -26,6 +26,9 @@ const PHONE: &str = r"(?x)
 const NATIONAL_PHONE: &str = r"\(?0[1-9][0-9]{0,3}\)?(?: [0-9]{2,8}){1,4}";
 const NATIONAL_REGIONS: [Region; 6] = [Region::GB, Region::DE, Region::FR, Region::NL, Region::IN, Region::AU];
 
+/// As in an SSN. An IBAN has letters too, but never so many.
+const FEWEST_DIGITS: usize = 9;
+
 type IsValid = fn(&str) -> bool;
 
 static NUMBERS: LazyLock<[(Sort, Regex, IsValid); 5]> = LazyLock::new(|| {
@@ -41,6 +44,9 @@ static NUMBERS: LazyLock<[(Sort, Regex, IsValid); 5]> = LazyLock::new(|| {
 
 pub(super) fn find(text: &str) -> Vec<Span> {
     let mut spans = Vec::new();
+    if text.bytes().filter(u8::is_ascii_digit).nth(FEWEST_DIGITS - 1).is_none() {
+        return spans;
+    }
     for (sort, candidates, is_valid) in &*NUMBERS {
         let mut from = 0;
         while let Some(candidate) = candidates.find_at(text, from) {

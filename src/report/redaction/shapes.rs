@@ -17,6 +17,8 @@ const KEY_PREFIXES: &str = r"(?x-u) (?: \b | \\[nrt] | _ ) (
 /// A key that was cut off before its last line is still most of a key.
 const PRIVATE_KEY: &str = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)";
 
+const SHORTEST_CREDENTIAL: usize = 20;
+
 const EMAIL: &str = r"[\w.%+-]+(?:@|%40)(?:[\w-]+\.)+[A-Za-z]{2,}";
 
 /// Whether a match, at this place in this text, is what it looks like.
@@ -32,11 +34,12 @@ static SHAPES: LazyLock<[(Sort, Regex, Check); 3]> = LazyLock::new(|| {
 });
 
 pub(super) fn find(text: &str) -> Vec<Span> {
-    if is_plain_word(text) {
+    if is_plain_id(text) {
         return Vec::new();
     }
     let mut spans = [credentials(text), assignments::find(text), numbers::find(text)].concat();
-    for (sort, shape, check) in &*SHAPES {
+    // Most text has none, and asking for captures allocates.
+    for (sort, shape, check) in SHAPES.iter().filter(|(_, shape, _)| shape.is_match(text)) {
         for found in shape.captures_iter(text) {
             let at = found.get(1).unwrap_or(found.get_match()).range();
             spans.extend(check(text, at.clone()).then_some((at, *sort)));
@@ -45,18 +48,24 @@ pub(super) fn find(text: &str) -> Vec<Span> {
     spans
 }
 
-/// Nearly every key of an object is a short word, and nearly every trace's id is hexadecimal. Neither has a shape.
-fn is_plain_word(text: &str) -> bool {
-    const SHORTEST_TOKEN: usize = 22;
-    const TRACE_ID_LENGTH: usize = 32;
-    let is_short_word = text.len() < SHORTEST_TOKEN && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
-    is_short_word || text.len() == TRACE_ID_LENGTH && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+/// Nearly every key of an object and every id of a trace or a session is a short word or hexadecimal. No shape is.
+fn is_plain_id(text: &str) -> bool {
+    static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
+        let (word, trace_id) = (r"[a-z][a-z_]{0,15}", r"[0-9a-f]{32}");
+        let uuid = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+        Regex::new(&format!(r"\A(?:{word}|{trace_id}|{uuid})\z")).expect("a built-in pattern is valid")
+    });
+    PLAIN.is_match(text)
 }
 
 /// The keys and tokens of about a hundred issuers, by a maintained rule set.
 fn credentials(text: &str) -> Vec<Span> {
     static RULES: LazyLock<BuiltInRegistry> =
         LazyLock::new(|| BuiltInRegistry::with_built_in().expect("the built-in rules are valid"));
+    // No issuer's key is shorter, and the scan costs more than all other shapes together.
+    if text.split(|c: char| c.is_whitespace() || c == '"').all(|word| word.len() < SHORTEST_CREDENTIAL) {
+        return Vec::new();
+    }
     match RULES.scan(text, &DefaultPolicy) {
         Ok(found) => found.iter().map(|it| (it.range().start()..it.range().end(), Sort::Secret)).collect(),
         // Past the scanner's limits of 64 MiB and 50,000 secrets, all of the text is hidden.
