@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use chrono::Utc;
 
+use super::output::write_json;
 use super::{explained, input};
 use crate::config::Config;
 use crate::report::{self, Options, Redactor, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
@@ -17,13 +18,13 @@ const INCONCLUSIVE: u8 = 3;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Trace files in any supported format, read as one history; - is standard input
+    /// Trace files in any supported format, or folders of them, read as one history; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What the tools do to which resources
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
-    /// Changes made outside any agent, as JSON Lines
+    /// Changes made outside any agent, as JSON Lines or CSV
     #[arg(long, value_name = "FILE")]
     changes: Vec<PathBuf>,
     /// How much proof a finding needs [default: medium]
@@ -32,7 +33,7 @@ pub(super) struct Args {
     /// How to print the report
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
-    /// Exit 1 if a finding is this severe or worse, and 3 if the verdict is inconclusive
+    /// Exit 1 if a finding is this severe or worse, or else 3 if something could not be checked
     #[arg(long, value_enum, ignore_case = true, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
     /// A service's configuration: the report is redacted, its model explains, and its manifest and risk level are the defaults
@@ -90,10 +91,7 @@ fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
         Format::Text => text::write(&mut anstream::stdout(), report)?,
-        Format::Json => {
-            serde_json::to_writer_pretty(&mut out, report)?;
-            writeln!(out)?;
-        }
+        Format::Json => write_json(&mut out, &serde_json::to_string_pretty(report)?)?,
         Format::Html => {
             let page = html::standalone(report, &kept_calls(report, history)).map_err(io::Error::other)?;
             writeln!(out, "{page}")?;
@@ -101,7 +99,7 @@ fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
         Format::Ocsf => {
             let trace = report.trace_id.as_deref().unwrap_or_default();
             for finding in &report.findings {
-                writeln!(out, "{}", ocsf::event(report, finding, &finding.finding_id, trace, None))?;
+                write_json(&mut out, &ocsf::event(report, finding, &finding.finding_id, trace, None).to_string())?;
             }
             // No lines would otherwise pass for a clean result.
             if report.findings.is_empty() {
@@ -115,7 +113,7 @@ fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
 fn exit_code(report: &Report, fail_on: Option<Severity>) -> ExitCode {
     match fail_on {
         Some(floor) if report.worst_severity() >= Some(floor) => ExitCode::from(SEVERITY_MET),
-        Some(_) if report.verdict == report::Verdict::Inconclusive => ExitCode::from(INCONCLUSIVE),
+        Some(_) if report.coverage.gaps.iter().any(|gap| gap.inconclusive) => ExitCode::from(INCONCLUSIVE),
         _ => ExitCode::SUCCESS,
     }
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 
+use super::output::write_json;
 use super::stored;
 use crate::store::{AuditFilter, Store};
 
@@ -40,7 +41,7 @@ async fn print(store: &Store, mut filter: AuditFilter) -> anyhow::Result<()> {
         let Some(last) = rows.last() else { return Ok(out.flush()?) };
         filter.after = last.sequence;
         for row in &rows {
-            writeln!(out, "{}", serde_json::to_string(row)?)?;
+            write_json(&mut out, &serde_json::to_string(row)?)?;
         }
     }
 }

@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::input;
+use super::output::write_json;
 use crate::manifest::Op;
 use crate::trace::{PlainCall, Recording};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Trace files in any supported format, read as one history; - is standard input
+    /// Trace files in any supported format, or folders of them, read as one history; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What the tools do to which resources
@@ -32,8 +33,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let manifest = args.manifest.as_deref().map(input::manifest).transpose()?.unwrap_or_default();
     let history = input::recording(&args.files, Recording::read)?.into_history();
     let interpretation = manifest.interpret(&history);
-    for reason in &history.unreadable {
-        anstream::eprintln!("racemark: skipped {reason}");
+    for flaw in &history.flaws {
+        anstream::eprintln!("racemark: {flaw}");
     }
 
     // The plain format gives the order of issue by the order of lines.
@@ -43,8 +44,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     for (index, call) in calls {
         let resources = interpretation.accesses_of(index).iter().map(|access| access.resource.name.as_str()).collect();
         let line = Line { call: call.into(), op: interpretation.readings[index].op, resources };
-        serde_json::to_writer(&mut out, &line).map_err(io::Error::from)?;
-        writeln!(out)?;
+        write_json(&mut out, &serde_json::to_string(&line)?)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

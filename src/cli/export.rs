@@ -1,16 +1,19 @@
 //! `racemark export`: an investigation's stored evidence, in the plain format.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::output::write_json;
 use super::stored;
+use crate::report::Report;
 use crate::store::{Json, Store};
+use crate::trace::ExportedFinding;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,25 +26,47 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let evidence = stored::with_store(&args.config, async |store| evidence(store, &args.id.to_string()).await)?;
-    let by_finding: BTreeMap<String, Vec<Box<RawValue>>> = evidence.parse()?;
-    if by_finding.is_empty() {
+    let (report, evidence) =
+        stored::with_store(&args.config, async |store| documents(store, &args.id.to_string()).await)?;
+    let calls = calls(&report.parse()?, &evidence.parse()?);
+    if calls.is_empty() {
         anstream::eprintln!("This investigation has no findings, so no calls were kept.");
     }
-    // A call may be in the witness of several findings.
-    let (mut out, mut printed) = (BufWriter::new(stdout()), HashSet::new());
-    for call in by_finding.values().flatten().filter(|call| printed.insert(call.get())) {
-        writeln!(out, "{call}")?;
+    let mut out = BufWriter::new(stdout());
+    for (mut call, findings) in calls {
+        call["evidence_for"] = json!(findings);
+        write_json(&mut out, &call.to_string())?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn evidence(store: &Store, id: &str) -> anyhow::Result<Json> {
+/// Each call once, with the findings whose witness it is in.
+fn calls(report: &Report, by_finding: &BTreeMap<String, Vec<Value>>) -> Vec<(Value, Vec<ExportedFinding>)> {
+    let mut calls = Vec::<(Value, Vec<ExportedFinding>)>::new();
+    let mut places = HashMap::new();
+    for finding in &report.findings {
+        let exported = ExportedFinding { finding_id: finding.finding_id.clone(), kind: finding.kind.name().to_owned() };
+        for call in by_finding.get(&finding.finding_id).into_iter().flatten() {
+            let place = *places.entry(call).or_insert(calls.len());
+            if place == calls.len() {
+                calls.push((call.clone(), Vec::new()));
+            }
+            calls[place].1.push(exported.clone());
+        }
+    }
+    calls
+}
+
+/// The investigation's report and evidence.
+async fn documents(store: &Store, id: &str) -> anyhow::Result<(Json, Json)> {
     let investigation = store.investigation(id).await?.with_context(|| format!("no investigation has the id {id}"))?;
     if let Some(erasure) = investigation.erasure() {
         bail!("{erasure}");
     }
-    let evidence = store.documents(id).await?.evidence;
-    evidence.with_context(|| format!("the investigation has no evidence, because it is {}", investigation.standing()))
+    let documents = store.documents(id).await?;
+    documents
+        .report
+        .zip(documents.evidence)
+        .with_context(|| format!("the investigation has no evidence, because it is {}", investigation.standing()))
 }

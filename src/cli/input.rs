@@ -1,13 +1,16 @@
 //! Reading the files and the times that a command names.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
+use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::manifest::Manifest;
 use crate::trace::text::one_line;
@@ -19,22 +22,71 @@ const MAX_FILE_BYTES: u64 = Recording::MAX_DOCUMENT_BYTES;
 const PROGRESS_FROM_BYTES: u64 = 32 << 20;
 const STEP_BYTES: u64 = 16 << 20;
 
-/// The files as one recording.
+/// The files, and those in the folders, as one recording.
 pub(super) fn recording(
     paths: &[PathBuf],
     parse: fn(&[u8]) -> Result<Recording, ReadError>,
 ) -> anyhow::Result<Recording> {
-    let progress = progress_bar(paths);
-    let mut recording = Recording::default();
-    for path in paths {
+    let files = files(paths)?;
+    let progress = progress_bar(&files);
+    let (mut recording, mut contents) = (Recording::default(), HashSet::default());
+    let (mut any_was_read, mut first_error) = (false, None);
+    for path in &files {
         let shown = one_line(&name(path), 60);
         progress.set_message(format!("Loading {shown}"));
         let bytes = load(path, &progress).with_context(|| format!("cannot read {}", name(path)))?;
+        // Calls with no id and no time cannot be told from their copies once they are read.
+        let is_copy = files.len() > 1 && !contents.insert((bytes.len(), contents.hasher().hash_one(&bytes)));
+        if is_copy {
+            continue;
+        }
         progress.set_message(format!("Parsing {shown}"));
-        recording.merge(parse(&bytes).with_context(|| name(path))?);
+        let mut part = match parse(&bytes) {
+            Ok(part) => {
+                any_was_read = true;
+                part
+            }
+            Err(error) if paths.contains(path) && !error.is_empty() => return Err(error).context(name(path)),
+            Err(error) => {
+                let gap =
+                    if error.is_empty() { Recording::default() } else { Recording::unreadable(error.to_string()) };
+                first_error.get_or_insert(anyhow::Error::from(error).context(name(path)));
+                gap
+            }
+        };
+        if files.len() > 1 {
+            part.name_file(&shown);
+        }
+        recording.merge(part);
         progress.inc(bytes.len() as u64);
     }
-    Ok(recording)
+    match first_error {
+        Some(error) if !any_was_read => Err(error),
+        _ => Ok(recording),
+    }
+}
+
+/// The paths, with each folder replaced by the files below it that are not hidden.
+fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut files = Vec::new();
+    for path in paths {
+        if is_stdin(path) || !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let known = files.len();
+        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let entry = entry.with_context(|| format!("cannot read the folder {}", name(path)))?;
+            if entry.file_type().is_file() {
+                files.push(entry.into_path());
+            }
+        }
+        if files.len() == known {
+            bail!("the folder {} has no files", name(path));
+        }
+    }
+    Ok(files)
 }
 
 /// Each byte counts twice: when it is loaded, and when it is parsed.
@@ -78,7 +130,7 @@ fn load(path: &Path, progress: &ProgressBar) -> anyhow::Result<Vec<u8>> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_dir() {
-            bail!("it is a folder; name the files in it");
+            bail!("it is a folder; name a file");
         }
         (Box::new(file), metadata.len())
     };

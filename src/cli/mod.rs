@@ -13,6 +13,7 @@ mod init;
 mod input;
 mod investigate;
 mod manifest;
+mod output;
 mod retry;
 mod serve;
 mod stored;

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 use chrono::{DateTime, Utc};
 use tokio::runtime::Runtime;
 
+use super::output::write_json;
 use super::{input, stored};
 use crate::anomaly::{Flag, Summary};
 use crate::clock::Clock;
@@ -76,7 +77,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     match args.format {
         Format::Markdown => write!(stdout(), "{}", summary.markdown())?,
-        Format::Json => writeln!(stdout(), "{}", serde_json::to_string_pretty(&summary)?)?,
+        Format::Json => write_json(&mut stdout(), &serde_json::to_string_pretty(&summary)?)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -152,7 +152,7 @@ fn read(path: &Path) -> io::Result<String> {
     if fs::metadata(path)?.len() > MAX_TEMPLATE_BYTES {
         return Err(io::Error::other(format!("a prompt may have at most {MAX_TEMPLATE_BYTES} bytes")));
     }
-    fs::read_to_string(path)
+    Ok(crate::trace::text::decode(&fs::read(path)?).map_err(io::Error::other)?.into_owned())
 }
 
 fn declared_version(source: &str) -> Option<&str> {

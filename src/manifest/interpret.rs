@@ -11,6 +11,7 @@ use super::identity::is_idempotency_key;
 use super::outcome::outcome;
 use super::path::Path;
 use super::shell::{Script, Step};
+use super::template::{Filled, MAX_COPIED_BYTES};
 use super::toolbox::Toolbox;
 use super::view::{View, members};
 use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, ToolRule};
@@ -37,11 +38,13 @@ pub(crate) struct Reading {
     pub(crate) untied: bool,
     /// It ran a shell command whose effect is not known.
     pub(crate) unchecked: bool,
+    /// It names more resources than are checked, or its tool is past the number that are inferred.
+    pub(crate) over_limit: bool,
 }
 
 impl Reading {
     fn new(op: Op, knowledge: Knowledge) -> Self {
-        Self { op, knowledge, untied: false, unchecked: false }
+        Self { op, knowledge, untied: false, unchecked: false, over_limit: false }
     }
 }
 
@@ -85,7 +88,9 @@ impl Toolbox {
         if let Some(change) = &call.change {
             return outside_change(call, index, change, accesses);
         }
-        let Some(rule) = self.rule(call) else { return Reading::new(Op::None, Knowledge::Unknown) };
+        let Some(rule) = self.rule(call) else {
+            return Reading { over_limit: self.is_over_limit, ..Reading::new(Op::None, Knowledge::Unknown) };
+        };
         match &rule.shell {
             Some(command) => run_shell(rule, command, call, index, accesses),
             None => apply(rule, call, index, accesses),
@@ -124,7 +129,8 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
     let folder = call.origin.cwd.as_deref().filter(|_| rule.local);
     let first = accesses.len();
     for (template, effect) in effects {
-        let mut resources = template.fill(&view, folder);
+        let Filled { mut resources, is_cut } = template.fill(&view, folder);
+        reading.over_limit |= is_cut;
         if resources.is_empty() && matches!(effect, Effect::Create { .. } | Effect::Send) {
             resources.extend(template.collection());
         }
@@ -132,6 +138,20 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         reading.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
         // A batch has a value for each of its resources, and together they are the value of none.
         let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
+        let value = value.as_ref().filter(|_| !is_batch);
+        let version = token(&rule.version);
+        // Each access has its own copy of these.
+        let copied_bytes = || {
+            [value, version.as_ref(), idempotency_key.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(|datum| datum.to_string().len())
+                .sum::<usize>()
+        };
+        if resources.len() > 1 && resources.len() * copied_bytes() > MAX_COPIED_BYTES {
+            resources.truncate((MAX_COPIED_BYTES / copied_bytes()).max(1));
+            reading.over_limit = true;
+        }
         accesses.extend(resources.into_iter().map(|resource| Access {
             call,
             index,
@@ -139,9 +159,9 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
             resource,
             effect: effect.clone(),
             outcome,
-            value: value.clone().filter(|_| !is_batch),
+            value: value.cloned(),
             field: field.clone(),
-            version: token(&rule.version),
+            version: version.clone(),
             idempotency_key: idempotency_key.clone(),
         }));
     }

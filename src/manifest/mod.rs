@@ -118,7 +118,7 @@ pub(crate) struct Suppression {
 pub struct ManifestError(String);
 
 impl Manifest {
-    /// Reads a manifest from TOML in UTF-8 or UTF-16.
+    /// Reads a manifest from TOML in UTF-8, or in UTF-16 with a byte-order mark.
     pub fn parse(toml: impl AsRef<[u8]>) -> Result<Self, ManifestError> {
         let bytes = toml.as_ref();
         if bytes.len() > MAX_BYTES {

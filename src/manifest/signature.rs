@@ -30,6 +30,7 @@ pub(super) struct Signature {
     pub(super) action: Option<String>,
     /// Its arguments are known from a definition, even if there are none.
     pub(super) is_defined: bool,
+    pub(super) was_called: bool,
     pub(super) args: Shape,
     pub(super) result: Shape,
 }
@@ -111,6 +112,7 @@ impl Signatures {
 
 impl Signature {
     fn learn(&mut self, call: &ToolCall) {
+        self.was_called = true;
         self.args.learn(&call.args.value, MAX_DEPTH);
         if call.error.is_none() {
             self.result.learn(mcp_content(&call.result.value).as_deref().unwrap_or(&call.result.value), MAX_DEPTH);

@@ -10,8 +10,17 @@ use super::words::singular;
 use super::{Datum, Resource};
 use crate::trace::Name;
 
-/// A call that names more resources than this is tied to the first of them only.
-pub(super) const MAX_RESOURCES: usize = 1000;
+/// A call that names more resources than this is tied to the first of them only, and the report says so.
+const MAX_RESOURCES: usize = 1000;
+/// The same goes for one whose resources would hold more than this in copies of one key or value.
+pub(super) const MAX_COPIED_BYTES: usize = 16 << 20;
+
+/// The resources of one call.
+pub(super) struct Filled {
+    pub(super) resources: Vec<Resource>,
+    /// It names more.
+    pub(super) is_cut: bool,
+}
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -60,7 +69,8 @@ impl TryFrom<String> for Template {
 impl Template {
     /// The resources of a call: several where a place holds a list, and none where one is empty.
     /// Relative paths of files are joined to `folder`.
-    pub(super) fn fill(&self, view: &View, folder: Option<&str>) -> Vec<Resource> {
+    pub(super) fn fill(&self, view: &View, folder: Option<&str>) -> Filled {
+        let mut is_cut = false;
         let mut resources = vec![self.named(String::new(), self.is_wildcard)];
         for part in &self.parts {
             match part {
@@ -71,12 +81,16 @@ impl Template {
                             resource.name.truncate(resource.name.trim_end_matches('/').len());
                         }
                     }
-                    [key] => resources.iter_mut().for_each(|resource| resource.push_key(key)),
+                    [key] if resources.len() == 1 => resources[0].push_key(key),
                     keys => {
+                        let longest_name = resources.iter().map(|resource| resource.name.len()).max().unwrap_or(0);
+                        let longest_key = keys.iter().map(String::len).max().unwrap_or(0);
+                        let limit = (MAX_COPIED_BYTES / (longest_name + longest_key + 1)).clamp(1, MAX_RESOURCES);
+                        is_cut |= resources.len() * keys.len() > limit;
                         let pairs =
                             resources.iter().flat_map(|resource| keys.iter().map(move |key| (resource.clone(), key)));
                         resources = pairs
-                            .take(MAX_RESOURCES)
+                            .take(limit)
                             .map(|(mut resource, key)| {
                                 resource.push_key(key);
                                 resource
@@ -87,7 +101,7 @@ impl Template {
             }
         }
         resources.iter_mut().for_each(Resource::tidy_wildcard);
-        resources
+        Filled { resources, is_cut }
     }
 
     /// Everything that the template could name, for a call whose result, which would have said which, is missing.
@@ -136,7 +150,8 @@ fn keys(view: &View, path: &Path, folder: Option<&str>) -> Vec<String> {
         Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_string()),
         _ => None,
     };
-    values.filter_map(key).take(MAX_RESOURCES).collect()
+    // One more than the limit shows that it was passed.
+    values.filter_map(key).take(MAX_RESOURCES + 1).collect()
 }
 
 /// Where `path` leads from `folder`.

@@ -50,11 +50,14 @@ pub(crate) struct Toolbox {
     pub(super) rules: HashMap<String, Arc<ToolRule>>,
     /// By tool, then by action.
     action_rules: HashMap<String, HashMap<String, Arc<ToolRule>>>,
+    /// More tools were called than inference takes, so one that has no rule may have been passed over.
+    pub(super) is_over_limit: bool,
 }
 
 impl Toolbox {
     pub(crate) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
-        let mut toolbox = Self { rules: HashMap::default(), action_rules: HashMap::default() };
+        let is_over_limit = signatures.0.values().filter(|signature| signature.was_called).count() > infer::MAX_TOOLS;
+        let mut toolbox = Self { rules: HashMap::default(), action_rules: HashMap::default(), is_over_limit };
         let declared = |name: &str| manifest.declared(signatures.0[name].tool(name));
         if signatures.0.keys().any(|name| declared(name).is_none()) {
             let (overruled, mut applied): (Vec<_>, Vec<_>) =

@@ -34,6 +34,7 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
         options.tally,
     );
 
+    findings.retain(|finding| !comes_from_exporting(finding, history));
     let found = findings.len();
     findings.retain(|finding| match options.risk_level {
         RiskLevel::Low => true,
@@ -51,7 +52,7 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     let mut trace_ids: Vec<String> = history.trace_ids.iter().map(ToString::to_string).collect();
     let mut trace_id = scope.named_traces.first().or(trace_ids.first()).cloned();
     if let Some(mask) = &mask {
-        mask.coverage(&mut coverage, history);
+        mask.coverage(&mut coverage);
         // A log without traces has its sessions' names for their ids.
         mask.names(trace_ids.iter_mut().chain(&mut trace_id));
     }
@@ -97,6 +98,17 @@ impl Summary {
         self.race_conditions_found = findings.len();
         self.high_severity_count = findings.iter().filter(|finding| finding.severity == Severity::High).count();
     }
+}
+
+/// An export leaves out most of a history. What shows only without the rest, such as a write with no read, never was.
+fn comes_from_exporting(finding: &Finding, history: &History) -> bool {
+    let calls = finding.tool_calls_involved.iter();
+    let exported_for: Vec<_> = calls.map(|call| history.exported_for(&call.trace_id, &call.tool_call_id)).collect();
+    if exported_for.is_empty() || exported_for.iter().any(|findings| findings.is_empty()) {
+        return false;
+    }
+    let mut originals = exported_for[0].iter().filter(|original| original.kind == finding.kind.name());
+    !originals.any(|original| exported_for.iter().all(|findings| findings.contains(original)))
 }
 
 fn verdict(findings: &[Finding], coverage: &Coverage) -> Verdict {

@@ -225,4 +225,14 @@ pub enum GapKind {
     UncheckedCommand,
     /// Calls have no times, so only their order within a session is known.
     NoTimes,
+    /// A field that looks as if it matters has a name or a value that is not known.
+    UnknownField,
+    /// The unit or the zone of some times is in doubt.
+    UnclearTime,
+    /// A file has bytes that are not UTF-8.
+    InvalidEncoding,
+    /// An outside change matches no resource of the calls, or none of their time.
+    UnmatchedChange,
+    /// A call names more resources than are checked, or more tools were called than are inferred.
+    OverLimit,
 }

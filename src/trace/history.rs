@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::LazyJson;
-use super::{Name, Payload, Time};
+use super::{Flaw, Name, Payload, Time};
 
 /// The tool calls found in one or more recordings, ready to be analysed.
 #[derive(Clone, Debug, Default)]
@@ -19,8 +20,10 @@ pub struct History {
     /// Traces with spans whose parents were not recorded.
     pub(crate) partial_traces: BTreeSet<Name>,
     pub(crate) definitions: BTreeMap<Name, ToolDefinition>,
-    /// Why each skipped span could not be read.
-    pub(crate) unreadable: Vec<String>,
+    /// What was wrong with the input, the gravest first.
+    pub(crate) flaws: Vec<Flaw>,
+    /// For each call that `export` wrote, by its trace and id, the findings that it is evidence for.
+    pub(crate) exported: BTreeMap<(Name, Name), Vec<ExportedFinding>>,
 }
 
 impl History {
@@ -29,12 +32,12 @@ impl History {
     /// How the trace of a change made outside any agent begins.
     pub(crate) const OUTSIDE: &str = "outside:";
 
-    /// How the reason begins for skipping a record that was damaged or cut short.
-    pub(super) const BROKEN: &str = "not valid JSON";
-
-    /// Whether something that may have been a call was lost. Stray lines of text do not count.
-    pub(crate) fn has_broken_records(&self) -> bool {
-        self.unreadable.iter().any(|reason| reason.contains(Self::BROKEN))
+    /// The findings that a call was exported for; none if it does not come from an export.
+    pub(crate) fn exported_for(&self, trace_id: &str, id: &str) -> &[ExportedFinding] {
+        if self.exported.is_empty() {
+            return &[];
+        }
+        self.exported.get(&(trace_id.into(), id.into())).map_or(&[], Vec::as_slice)
     }
 
     /// `calls` must be in order of their start.
@@ -163,6 +166,13 @@ impl Actor {
 pub(crate) struct Change {
     pub(crate) resource: String,
     pub(crate) value: Option<Value>,
+}
+
+/// A finding whose calls were exported without the rest of their history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ExportedFinding {
+    pub(crate) finding_id: String,
+    pub(crate) kind: String,
 }
 
 /// A tool as it was offered to a model.

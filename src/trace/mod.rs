@@ -5,6 +5,7 @@
 
 mod assemble;
 mod conventions;
+mod flaw;
 mod formats;
 mod history;
 mod json;
@@ -15,10 +16,11 @@ pub(crate) mod text;
 mod time;
 mod wrappers;
 
+pub(crate) use flaw::{Flaw, FlawKind};
 pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;
 pub use history::History;
-pub(crate) use history::{Actor, ActorId, Change, Interval, Moment, Origin, ToolCall, ToolDefinition};
+pub(crate) use history::{Actor, ActorId, Change, ExportedFinding, Interval, Moment, Origin, ToolCall, ToolDefinition};
 pub(crate) use payload::{Payload, is_placeholder, parse_text};
 pub use recording::Recording;
 pub(crate) use recording::TraceOutline;

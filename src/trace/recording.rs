@@ -5,14 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::span::Span;
-use super::{History, Name, ReadError, Time, ToolDefinition, assemble, formats};
+use super::time::Clocks;
+use super::{ExportedFinding, Flaw, FlawKind, History, Name, ReadError, Time, ToolDefinition, assemble, formats};
 
 /// The spans of one or more trace files or API responses.
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
     pub(super) spans: Vec<Span>,
     pub(super) definitions: BTreeMap<Name, ToolDefinition>,
-    pub(super) unreadable: Vec<String>,
+    /// Where in `spans` each document after the first begins.
+    pub(super) document_starts: Vec<usize>,
+    pub(super) flaws: Vec<Flaw>,
+    pub(super) clocks: Clocks,
+    pub(super) exported: BTreeMap<(Name, Name), Vec<ExportedFinding>>,
     /// Traces of which their source said that it left spans out.
     pub(super) partial_traces: BTreeSet<Name>,
 }
@@ -42,18 +47,44 @@ impl Recording {
         formats::read(bytes)
     }
 
-    /// Reads changes made outside any agent: JSON objects with `resource`, `time`, `actor` and `value`.
+    /// Reads changes made outside any agent: records or rows with `resource`, `time`, `actor` and `value`.
     pub fn read_changes(bytes: &[u8]) -> Result<Self, ReadError> {
         formats::read_changes(bytes)
     }
 
     /// Adds another recording. A span that is in both counts once.
-    pub fn merge(&mut self, mut other: Self) {
+    pub fn merge(&mut self, other: Self) {
+        let start = self.spans.len();
+        if start > 0 && !other.spans.is_empty() {
+            self.document_starts.push(start);
+        }
+        self.document_starts.extend(other.document_starts.iter().map(|own| start + own));
+        self.append(other);
+    }
+
+    /// A file that could not be read at all, among others that could.
+    pub(crate) fn unreadable(reason: String) -> Self {
+        Self { flaws: vec![Flaw::new(FlawKind::UnreadableRecord, reason)], ..Self::default() }
+    }
+
+    /// Says in each flaw which file it is in.
+    pub(crate) fn name_file(&mut self, name: &str) {
+        for flaw in &mut self.flaws {
+            flaw.message = format!("{name}: {flaw}");
+        }
+    }
+
+    /// Adds a later part of the same document.
+    pub(super) fn append(&mut self, mut other: Self) {
         if self.spans.capacity() == 0 {
             std::mem::swap(&mut self.spans, &mut other.spans);
         }
         self.spans.extend(other.spans);
-        self.unreadable.extend(other.unreadable);
+        self.flaws.extend(other.flaws);
+        self.clocks.add(other.clocks);
+        for (call, findings) in other.exported {
+            self.exported.entry(call).or_default().extend(findings);
+        }
         self.partial_traces.extend(other.partial_traces);
         for (tool, definition) in other.definitions {
             self.define(tool, definition);

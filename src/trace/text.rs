@@ -4,68 +4,37 @@ use std::borrow::Cow;
 
 /// Bytes that are not text in any encoding that we read.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum EncodingError {
-    #[error("line {line} is not valid UTF-8; save the file as UTF-8")]
-    NotUtf8 { line: usize },
-    #[error("it starts as UTF-16 but is not valid UTF-16; save the file as UTF-8")]
-    NotUtf16,
+#[error("line {line} is not valid UTF-8; save the file as UTF-8")]
+pub(crate) struct EncodingError {
+    line: usize,
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte-order mark. Plain UTF-8 is not copied.
+/// Decodes UTF-8, or UTF-16 after its byte-order mark, and replaces what is invalid. Valid UTF-8 is not copied.
+pub(super) fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, Option<EncodingError>) {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    let error = has_errors.then(|| {
+        let valid = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        EncodingError { line: valid.matches('\n').count() + 1 }
+    });
+    (text, error)
+}
+
+/// For files in which every character counts, such as a manifest.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, EncodingError> {
-    match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => utf8(rest),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Every file that we read starts in ASCII, whose other byte in UTF-16 is zero.
-        [1..=127, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=127, 0, _, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => utf8(bytes),
-    }
+    let (text, error) = decode_lossy(bytes);
+    error.map_or(Ok(text), Err)
 }
 
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, EncodingError> {
-    std::str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-        let newlines = bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-        EncodingError::NotUtf8 { line: newlines + 1 }
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, EncodingError> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return Err(EncodingError::NotUtf16) };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .map(Cow::Owned)
-        .map_err(|_| EncodingError::NotUtf16)
-}
-
-/// JSON whose only fault is that long strings were cut inside a character, with each such character replaced.
-pub(super) fn without_cut_characters(json: &[u8]) -> Option<String> {
-    // A short string that ends in a stray byte is a word in another encoding.
-    const SHORTEST_CUT_STRING: usize = 128;
-    let ends_in_long_string = |text: &str| {
-        let tail = text.len().checked_sub(SHORTEST_CUT_STRING).map(|start| &text.as_bytes()[start..]);
-        tail.is_some_and(|tail| tail.windows(2).all(|pair| pair[1] != b'"' || pair[0] == b'\\'))
-    };
-    let mut text = String::new();
-    for chunk in json.utf8_chunks() {
-        if !text.is_empty() && !chunk.valid().starts_with('"') {
-            return None;
-        }
-        text.push_str(chunk.valid());
-        if !chunk.invalid().is_empty() {
-            text.push(ends_in_long_string(chunk.valid()).then_some(char::REPLACEMENT_CHARACTER)?);
-        }
-    }
-    Some(text)
+/// Whether a character could redraw a terminal, or change how the text around it is shown.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// At most `limit` characters of `text` on one line, with `…` where it was cut.
 ///
 /// Control and direction characters become spaces: they could redraw a terminal or forge a line of a note.
 pub(crate) fn one_line(text: &str, limit: usize) -> String {
-    let is_blank =
-        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    let is_blank = |c: char| c.is_whitespace() || is_control(c);
     let words = text.split(is_blank).filter(|word| !word.is_empty());
     let mut characters = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
     let mut line: String = characters.by_ref().take(limit).collect();
@@ -84,6 +53,12 @@ pub(crate) fn cut_whole(text: &str, limit: usize) -> &str {
     whole_words.trim_end_matches(|c: char| c.is_ascii_digit() || " ()+-".contains(c))
 }
 
+/// The start of text that has yet to be redacted, on one line, for a message.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    let kept = cut_whole(text, limit);
+    one_line(kept, limit) + if kept.len() < text.len() { "…" } else { "" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,9 +68,9 @@ mod tests {
         let text = "{\"tool\":\"café\"}";
         let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        let marked = [[b"\xEF\xBB\xBF", text.as_bytes()].concat(), [b"\xFF\xFE", &little[..]].concat()];
-        for bytes in marked.iter().chain([&little, &big]) {
-            assert_eq!(decode(bytes).unwrap(), text);
+        let marked: [[&[u8]; 2]; 3] = [[b"\xEF\xBB\xBF", text.as_bytes()], [b"\xFF\xFE", &little], [b"\xFE\xFF", &big]];
+        for marked in marked {
+            assert_eq!(decode(&marked.concat()).unwrap(), text);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Informs};
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
-    if !timeline.events.iter().any(needs_a_read) {
+    if !timeline.events.iter().any(|event| needs_a_read(timeline, event)) {
         return Vec::new();
     }
     let mut first_look = HashMap::<(&str, bool), &Event>::default();
@@ -28,7 +28,7 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     let mut hits = Vec::new();
     let mut sign_of_life = None;
     for event in &timeline.events {
-        if needs_a_read(event) && !was_acquainted(event) && (timeline.context.is_whole)(&event.call.session) {
+        if needs_a_read(timeline, event) && !was_acquainted(event) && (timeline.context.is_whole)(&event.call.session) {
             let sign = sign_of_life
                 .filter(|sign: &&Event| event.rule.upsert && timeline.context.is_before(sign.call, event.call));
             if !event.rule.upsert || sign.is_some() || event.effect == (Effect::Replace { overwrote: true }) {
@@ -49,8 +49,12 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     hits
 }
 
-fn needs_a_read(event: &Event) -> bool {
-    let is_exempt = event.rule.is_blind() || event.guarded || matches!(event.effect, Effect::Delta(_));
+fn needs_a_read(timeline: &Timeline, event: &Event) -> bool {
+    // An export lacks the reads of other resources, from which it was inferred that this sort can be read.
+    let exported_for = timeline.context.history.exported_for(&event.call.trace_id, &event.call.id);
+    let was_readable =
+        event.rule.inferred && exported_for.iter().any(|found| found.kind == Kind::WriteWithoutRead.name());
+    let is_exempt = event.rule.is_blind() && !was_readable || event.guarded || matches!(event.effect, Effect::Delta(_));
     event.is_own && event.took_effect() && event.basis.is_none() && !is_exempt
 }
 

@@ -24,13 +24,16 @@ use super::signature::Signature;
 use super::toolbox::{Proposal, Source};
 use super::words::{Words, plural, words};
 
-/// Each tool is compared with every other. Those past this many, by name, stay unknown.
-const MAX_TOOLS: usize = 1000;
+/// Each tool is compared with every other. Those past this many stay unknown.
+pub(super) const MAX_TOOLS: usize = 2000;
 
 /// A proposal for each tool whose effect can be told.
 pub(super) fn proposals<'s>(signatures: &[(&'s str, &'s Signature)]) -> Vec<(&'s str, Proposal)> {
-    let mut tools: Vec<Tool> =
-        signatures.iter().filter_map(|(name, signature)| Tool::new(name, signature)).take(MAX_TOOLS).collect();
+    // Tools that were only offered make room for those that were called.
+    let (called, offered): (Vec<_>, Vec<_>) = signatures.iter().partition(|(_, signature)| signature.was_called);
+    let tools = called.into_iter().chain(offered).filter_map(|&(name, signature)| Tool::new(name, signature));
+    let mut tools: Vec<Tool> = tools.take(MAX_TOOLS).collect();
+    tools.sort_by_key(|tool| tool.full_name);
     key_by_title(&mut tools);
     find_owners(&mut tools);
     find_quantities(&mut tools);

@@ -173,15 +173,17 @@ const REVERSALS: [(Words, Words); 6] = [
 impl Verb {
     /// A word's meaning as a verb, and whether it is surely used as one.
     pub(super) fn of(word: &str) -> Option<(Self, bool)> {
-        let meaning = |(verb, sure, unsure): &(Self, Words, Words)| {
-            (sure.has(word) || unsure.has(word)).then(|| (*verb, sure.has(word)))
-        };
-        let repeats_or_undoes = || {
-            let (verb, _) =
-                Self::of(word.strip_prefix("un").or_else(|| word.strip_prefix("re")).filter(|rest| rest.len() > 3)?)?;
-            verb.mutates().then_some((if verb.replaces() { verb } else { Self::Act }, false))
-        };
-        VOCABULARY.iter().find_map(meaning).or_else(repeats_or_undoes)
+        if let Some(listed) = Self::listed(word) {
+            return Some(listed);
+        }
+        let stem = word.strip_prefix("un").or_else(|| word.strip_prefix("re")).filter(|stem| stem.len() > 3)?;
+        let (verb, _) = Self::listed(stem)?;
+        verb.mutates().then_some((if verb.replaces() { verb } else { Self::Act }, false))
+    }
+
+    fn listed(word: &str) -> Option<(Self, bool)> {
+        let (verb, sure, _) = VOCABULARY.iter().find(|(_, sure, unsure)| sure.has(word) || unsure.has(word))?;
+        Some((*verb, sure.has(word)))
     }
 
     pub(super) fn observes(self) -> bool {

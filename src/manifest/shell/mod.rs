@@ -80,7 +80,9 @@ impl Script {
             return;
         }
         let mut outer_folders = Vec::new();
-        for piece in split::pieces(line).into_iter().take(MAX_STEPS) {
+        let pieces = split::pieces(line);
+        self.has_unchecked |= pieces.len() > MAX_STEPS;
+        for piece in pieces.into_iter().take(MAX_STEPS) {
             match piece {
                 split::Piece::Open => outer_folders.push(self.folder.clone()),
                 split::Piece::Close => self.folder = outer_folders.pop().unwrap_or_else(|| self.folder.take()),

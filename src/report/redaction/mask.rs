@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Redactor;
 use super::known::Known;
 use crate::detect::Mask;
-use crate::report::{Coverage, GapKind, Report};
+use crate::report::{Coverage, Report};
 use crate::trace::{History, Name, Origin, Payload, ToolCall};
 
 /// A shorter private value, such as a PIN, equals some amount or id in any large history. It is hidden only in the
@@ -49,12 +49,8 @@ impl HistoryMask {
     }
 
     /// Stores' complaints and sessions' names end up here.
-    pub fn coverage(&self, coverage: &mut Coverage, history: &History) {
+    pub fn coverage(&self, coverage: &mut Coverage) {
         for gap in &mut coverage.gaps {
-            // These have been cut, so they are taken again from their source.
-            if gap.kind == GapKind::UnreadableSpan {
-                gap.examples = history.unreadable.iter().take(gap.examples.len()).cloned().collect();
-            }
             self.names(gap.examples.iter_mut().chain([&mut gap.cause]));
         }
         self.names(coverage.stages.iter_mut().map(|stage| &mut stage.detail));

@@ -20,6 +20,42 @@ pub(super) fn distinct(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
+/// Drops the logged calls with no id that an earlier document has too. Within one document, a repeat is a second call.
+pub(super) fn drop_overlap(spans: &mut Vec<Span>, document_starts: &[usize]) {
+    if document_starts.is_empty() {
+        return;
+    }
+    let mut repeats = HashMap::<_, Repeats>::new();
+    let mut is_kept = vec![true; spans.len()];
+    for (index, span) in spans.iter().enumerate() {
+        let Some(call) = span.execution().filter(|_| span.id.is_none() && span.start.is_some()) else { continue };
+        let content = (&span.session, &span.agent, &span.origin, span.end, &call.result.value, &call.error);
+        let document = document_starts.partition_point(|&start| start <= index);
+        is_kept[index] = repeats.entry((line(span), content)).or_default().is_new(document);
+    }
+    drop(repeats);
+    let mut is_kept = is_kept.into_iter();
+    spans.retain(|_| is_kept.next().unwrap_or(true));
+}
+
+/// How often one line has been seen.
+#[derive(Default)]
+struct Repeats {
+    document: usize,
+    in_document: usize,
+    most_in_any: usize,
+}
+
+impl Repeats {
+    fn is_new(&mut self, document: usize) -> bool {
+        self.in_document = if document == self.document { self.in_document + 1 } else { 1 };
+        self.document = document;
+        let is_new = self.in_document > self.most_in_any;
+        self.most_in_any = self.most_in_any.max(self.in_document);
+        is_new
+    }
+}
+
 fn kept(spans: &[Span]) -> Vec<bool> {
     let logged = spans.iter().filter(|span| span.is_logged()).count();
     let mut best_copies = HashMap::with_capacity(spans.len() - logged);

@@ -41,10 +41,13 @@ enum Turn {
 }
 
 pub(super) fn history(recording: Recording) -> History {
-    let Recording { spans, definitions, mut unreadable, mut partial_traces } = recording;
-    unreadable.sort();
-    unreadable.dedup();
+    let Recording { mut spans, document_starts, definitions, mut flaws, clocks, exported, mut partial_traces } =
+        recording;
+    flaws.extend(clocks.flaws(spans.iter().filter(|span| span.start.is_some()).count()));
+    flaws.sort();
+    flaws.dedup();
 
+    copies::drop_overlap(&mut spans, &document_starts);
     let mut tree = Tree::new(spans);
     delegation::adopt_sub_agents(&mut tree);
     let turns = requests::link(&mut tree.spans, &tree.scopes);
@@ -67,7 +70,8 @@ pub(super) fn history(recording: Recording) -> History {
         calls: drafts.into_iter().map(|draft| draft.call).collect(),
         actors,
         definitions,
-        unreadable,
+        flaws,
+        exported,
     }
 }
 

@@ -8,15 +8,16 @@ use foldhash::HashSet;
 use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, numbered};
 use crate::trace::json::Raw;
 use crate::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
-use crate::trace::{Name, Origin, Recording};
+use crate::trace::{Flaw, FlawKind, Name, Origin, Recording};
 
 #[derive(Default)]
 pub(in crate::trace) struct Collector {
     pub(in crate::trace) recording: Recording,
     /// What could not be read, each with the address of its text. Lines are counted once, at the end.
-    pub(in crate::trace) skipped: Vec<(usize, String)>,
+    pub(in crate::trace) skipped: Vec<(usize, Flaw)>,
     /// Every model span repeats the tool definitions, and parsing them once is enough.
     seen_definitions: HashSet<u64>,
+    seen_doubts: HashSet<String>,
     names: HashSet<Name>,
     latest_origin: Arc<Origin>,
 }
@@ -68,12 +69,24 @@ impl Collector {
 
     /// Notes something that cannot be read, where `reason` says which.
     pub(in crate::trace) fn skip(&mut self, reason: String) {
-        self.recording.unreadable.push(reason);
+        self.recording.flaws.push(Flaw::new(FlawKind::UnreadableRecord, reason));
     }
 
     /// Notes that a part of the document's text cannot be read.
     pub(in crate::trace) fn skip_at(&mut self, part: &str, reason: String) {
-        self.skipped.push((part.as_ptr().addr(), reason));
+        self.skipped.push((part.as_ptr().addr(), Flaw::new(FlawKind::UnreadableRecord, reason)));
+    }
+
+    /// Notes a part of the document's text that holds no call.
+    pub(in crate::trace) fn stray_at(&mut self, part: &str, reason: String) {
+        self.skipped.push((part.as_ptr().addr(), Flaw::new(FlawKind::StrayLine, reason)));
+    }
+
+    /// Notes a doubt, which every record of the document may raise again.
+    pub(in crate::trace) fn flag(&mut self, kind: FlawKind, message: String) {
+        if self.seen_doubts.insert(message.clone()) {
+            self.recording.flaws.push(Flaw::new(kind, message));
+        }
     }
 
     /// Adds what others collected from later parts of the document.
@@ -81,7 +94,7 @@ impl Collector {
         let total = others.iter().chain([&*self]).map(|each| each.recording.spans.len()).sum::<usize>();
         for other in others {
             // The first may be taken over whole, so room for the rest is made after it.
-            self.recording.merge(other.recording);
+            self.recording.append(other.recording);
             self.recording.spans.reserve(total - self.recording.spans.len());
             self.skipped.extend(other.skipped);
         }

@@ -1,17 +1,19 @@
-//! Finds the records in a JSON document: one value or many, in lists and in APIs' envelopes.
+//! Finds the records in a document: JSON values, the rows of a table, and what lists, envelopes and logs wrap.
 
 use std::collections::BTreeMap;
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 
+use super::fields::{Field, Fields};
 use super::format::{Format, Read, read_each};
 use super::layout::{self, first_entry, first_line, is_filler, opens_a_block};
-use super::parallel;
 use super::record::Record;
+use super::table::{Row, Table};
+use super::{log, parallel};
+use crate::trace::Recording;
 use crate::trace::conventions::Collector;
 use crate::trace::json::{Cursor, Raw, Walked};
-use crate::trace::text::one_line;
-use crate::trace::{History, Recording};
+use crate::trace::text::excerpt;
 
 /// Lists and envelopes around a record. Real documents have up to four.
 const MAX_ENVELOPES: usize = 12;
@@ -47,13 +49,13 @@ pub(super) struct Grammar {
 
 pub(super) fn read(text: &str, grammar: &Grammar) -> Result<Recording, String> {
     let content = text.trim_start_matches(is_filler);
-    if content.is_empty() {
-        return Err(format!("it is empty; expected {}", grammar.expected));
-    }
     let mut reader = Reader::new(grammar);
-    reader.list(&layout::pieces(content), content.len(), |reader, piece| reader.entries(piece))?;
+    match Table::find(content) {
+        Some(table) => reader.table(&table)?,
+        None => reader.list(&layout::pieces(content), content.len(), |reader, piece| reader.entries(piece))?,
+    }
     let Collector { mut recording, skipped, .. } = reader.collector;
-    recording.unreadable.splice(..0, layout::locate(text, skipped));
+    recording.flaws.splice(..0, layout::locate(text, skipped));
     Ok(recording)
 }
 
@@ -111,7 +113,7 @@ impl<'a> Reader<'a> {
                     continue;
                 }
                 Err(error) => {
-                    self.not_json(source, &error);
+                    self.almost_json(source, &error, &Record::default(), 0)?;
                     source.len()
                 }
             };
@@ -131,26 +133,107 @@ impl<'a> Reader<'a> {
             return Ok(walked);
         }
         let mut cursor = Cursor::new(source);
-        let read = match source.as_bytes().first() {
-            Some(b'{') => Record::at_start_of(source).map(|record| (record.source.len(), self.record(record, 0))),
-            Some(b'[') => cursor.raw_items().map(|items| {
+        let read = if log::starts_with_text(source) {
+            let line = first_line(source);
+            Ok((line.len(), self.line(line, &Record::default(), 0)))
+        } else if source.starts_with('{') {
+            Record::at_start_of(source).map(|record| (record.source.len(), self.record(record, 0)))
+        } else {
+            cursor.raw_items().map(|items| {
                 let length = cursor.behind().len();
                 (length, self.list(&items, length, |reader, item| reader.value(item, 1)))
-            }),
-            _ => {
-                let (line, expected) = (first_line(source), self.grammar.expected);
-                self.collector
-                    .skip_at(line, format!("found \"{}\" in place of JSON; expected {expected}", one_line(line, 40)));
-                Ok((line.len(), Ok(())))
-            }
+            })
         };
         read.map_or_else(|not_json| Ok(Err(not_json)), |(length, read)| read.map(|()| Ok(length)))
     }
 
-    fn value(&mut self, value: Raw<'a>, depth: usize) -> Result<(), String> {
-        if depth > MAX_ENVELOPES {
-            return Err(format!("its records are nested more than {MAX_ENVELOPES} deep, which no trace is"));
+    fn table(&mut self, table: &Table) -> Result<(), String> {
+        for (place, row) in table.rows() {
+            match row {
+                Row::Record(json) => self.decoded(place, &json, &Record::default(), 0)?,
+                Row::OneCell(text) => self.text_without_record(place, &text),
+                Row::Unreadable(reason) => self.collector.skip_at(place, reason),
+            }
         }
+        Ok(())
+    }
+
+    /// Reads the objects in a line of text. `outer` is the log's record that held the line.
+    fn line(&mut self, line: &'a str, outer: &Record<'a>, depth: usize) -> Result<(), String> {
+        let Some((prefix, rest)) = log::split_prefix(line).filter(|_| !log::is_comment(line)) else {
+            self.text_without_record(line, line);
+            return Ok(());
+        };
+        if log::has_json_field(prefix) {
+            self.text_without_record(line, line);
+            return Ok(());
+        }
+        let stamp = log::prefix_as_record(prefix).filter(|_| outer.fields.is_empty());
+        match stamp.as_deref().and_then(|stamp| Record::at_start_of(stamp).ok()) {
+            Some(stamp) => self.decoded(line, rest, &stamp, depth),
+            None => self.objects(rest, outer, depth),
+        }
+    }
+
+    /// Reads the object at the start of `text`, and any others that follow it.
+    fn objects(&mut self, mut text: &'a str, outer: &Record<'a>, depth: usize) -> Result<(), String> {
+        loop {
+            let record = match Record::at_start_of(text) {
+                Ok(record) => record,
+                Err(error) => return self.almost_json(text, &error, outer, depth),
+            };
+            let rest = &text[record.source.len()..];
+            self.wrapped(record, outer, depth)?;
+            let (between, next) = log::split_prefix(rest).unwrap_or((rest, ""));
+            if log::has_json_field(between) {
+                self.text_without_record(rest, rest);
+                return Ok(());
+            }
+            if next.is_empty() {
+                return Ok(());
+            }
+            text = next;
+        }
+    }
+
+    /// Reads a line that is not in the document as it stands, such as a string's content. Its flaws point to `place`.
+    fn decoded(&mut self, place: &str, line: &str, outer: &Record, depth: usize) -> Result<(), String> {
+        let known = self.collector.skipped.len();
+        let mut reader = Reader { collector: std::mem::take(&mut self.collector), ..Reader::new(self.grammar) };
+        reader.line(line, outer, depth)?;
+        if !reader.waiting.is_empty() {
+            let reason = "this is a part of a transcript or of a batch, which must be saved as a JSON file of its own";
+            reader.collector.skip_at(place, reason.to_owned());
+        }
+        self.collector = reader.collector;
+        self.collector.skipped[known..].iter_mut().for_each(|(address, _)| *address = place.as_ptr().addr());
+        Ok(())
+    }
+
+    fn text_without_record(&mut self, place: &str, text: &str) {
+        let is_comment = log::is_comment(text);
+        if text.trim().is_empty() || is_comment && !text.contains('{') {
+            return;
+        }
+        let reason =
+            format!("found \"{}\" in place of JSON; expected {}", excerpt(text.trim(), 40), self.grammar.expected);
+        if log::has_json_field(text) && !is_comment {
+            self.collector.skip_at(place, reason);
+        } else {
+            self.collector.stray_at(place, reason);
+        }
+    }
+
+    fn wrapped(&mut self, mut record: Record<'a>, outer: &Record<'a>, depth: usize) -> Result<(), String> {
+        check_depth(depth)?;
+        if !outer.fields.is_empty() {
+            log::inherit(&mut record, outer);
+        }
+        self.record(record, depth)
+    }
+
+    fn value(&mut self, value: Raw<'a>, depth: usize) -> Result<(), String> {
+        check_depth(depth)?;
         if value.get().starts_with('[') {
             return self.list(&value.items(), value.get().len(), |reader, item| reader.value(item, depth + 1));
         }
@@ -170,30 +253,60 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Reads what a record of no known format holds.
     fn envelope(&mut self, record: &Record<'a>, depth: usize) -> Result<(), String> {
+        let fields = Fields::of(record);
+        if fields.has_arguments() {
+            self.collector.skip_at(record.source, why_unknown(record, self.grammar.expected));
+            return Ok(());
+        }
+        let is_log_line = fields.has(Field::Message) && fields.has(Field::Time);
         let error = record.raw(["errors", "error", "detail"]).filter(|error| !matches!(error.get(), "[]" | "false"));
-        if let Some(error) = error.filter(|_| depth == 0) {
+        let error = error.filter(|_| depth == 0 && !is_log_line);
+        if let Some(error) = error {
             self.collector
                 .skip_at(record.source, format!("this is an API's error response, not a trace: {}", error.get()));
         }
-        let is_structure = |value: &Raw| value.get().starts_with(['[', '{']);
         // Only Datadog's trace has its spans under `attributes`, which in any other record is a span's own.
         let is_envelope = |key: &&str| *key != "attributes" || record.text("type").is_some_and(|kind| kind == "trace");
         let mut keys = ENVELOPES.into_iter().filter(is_envelope);
-        if let Some(content) = keys.find_map(|key| record.raw(key).filter(is_structure)) {
+        let content = keys.find_map(|key| record.raw(key).filter(|value| value.is_structure()));
+        let message = fields.raw(Field::Message);
+        let line = message.and_then(Raw::string).filter(|line| log::split_prefix(line).is_some());
+        let logged = fields.raw(Field::Content).into_iter().chain(message).find(|value| value.is_structure());
+        if let Some(line) = line {
+            return self.decoded(record.source, &line, record, depth + 1);
+        }
+        if let Some(content) = content.or(logged) {
             let known = self.collector.recording.spans.len();
-            self.value(content, depth + 1)?;
+            match Record::parse(content) {
+                Some(inner) => self.wrapped(inner, record, depth + 1)?,
+                None => self.value(content, depth + 1)?,
+            }
             if record.is_true("is_truncated") || record.text("status").is_some_and(|status| status == "PARTIAL") {
                 self.collector.recording.mark_partial_from(known);
             }
-        } else if !(depth == 0 && error.is_some() || is_empty_response(record, depth)) {
-            self.collector.skip_at(record.source, why_unknown(record, self.grammar.expected));
+            return Ok(());
+        }
+        if error.is_some() || is_empty_response(record, depth) {
+            return Ok(());
+        }
+        let reason = why_unknown(record, self.grammar.expected);
+        if log::is_stray(record, &fields) {
+            self.collector.stray_at(record.source, reason);
+        } else {
+            self.collector.skip_at(record.source, reason);
         }
         Ok(())
     }
 
-    fn not_json(&mut self, source: &str, error: &JiterError) {
-        let (broken, cause) = (History::BROKEN, error.error_type.to_string());
+    /// Reads an object that Python printed or that has a trailing comma, and reports anything else that is not JSON.
+    fn almost_json(&mut self, source: &str, error: &JiterError, outer: &Record, depth: usize) -> Result<(), String> {
+        let strict = log::as_strict_json(source).filter(|json| Raw::new(json).is_some());
+        if let Some(json) = strict {
+            return self.decoded(source, &json, outer, depth);
+        }
+        let (broken, cause) = ("not valid JSON", error.error_type.to_string());
         let reason = match error.error_type {
             JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {
                 format!("nested more than {MAX_NESTING} deep, which no trace is")
@@ -203,7 +316,15 @@ impl<'a> Reader<'a> {
         };
         let last = source.trim_end().len().saturating_sub(1);
         self.collector.skip_at(&source[source.floor_char_boundary(error.index.min(last))..], reason);
+        Ok(())
     }
+}
+
+fn check_depth(depth: usize) -> Result<(), String> {
+    if depth > MAX_ENVELOPES {
+        return Err(format!("its records are nested more than {MAX_ENVELOPES} deep, which no trace is"));
+    }
+    Ok(())
 }
 
 /// Go writes an empty list as null, and Tempo leaves it out.
@@ -220,5 +341,5 @@ fn why_unknown(record: &Record, expected: &str) -> String {
         return "this is a search result, which holds no whole spans; fetch each trace by its id".to_owned();
     }
     let keys: Vec<&str> = record.fields.iter().take(6).map(|(key, _)| key.as_ref()).collect();
-    format!("found an object with the keys [{}]; expected {expected}", one_line(&keys.join(", "), 100))
+    format!("found an object with the keys [{}]; expected {expected}", excerpt(&keys.join(", "), 100))
 }

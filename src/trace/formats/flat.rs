@@ -5,42 +5,48 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::fields::{Field, Fields};
 use super::format::{Format, Read};
 use super::record::Record;
+use super::timing::{self, Timing};
 use super::{attributes, ids, otlp};
 use crate::trace::conventions::{Collector, keys};
 use crate::trace::span::{Attributes, RawSpan};
-use crate::trace::{Origin, Time};
+use crate::trace::time::Unit;
+use crate::trace::{Name, Origin};
 
-const CONTEXT: [&str; 4] = ["context", "spanContext", "_spanContext", "span_context"];
-const TRACE_ID: [&str; 4] = ["trace_id", "traceId", "traceID", "context.trace_id"];
-const SPAN_ID: [&str; 5] = ["span_id", "spanId", "spanID", "context.span_id", "id"];
-const PARENT_ID: [&str; 4] = ["parent_span_id", "parentSpanId", "parent_id", "parentId"];
-const START: [&str; 6] =
-    ["start_time", "startTime", "start_time_unix_nano", "startTimeUnixNano", "start_timestamp", "timestamp"];
-const END: [&str; 5] = ["end_time", "endTime", "end_time_unix_nano", "endTimeUnixNano", "end_timestamp"];
-const NAME: [&str; 2] = ["name", "span_name"];
+pub(super) const FORMAT: Format = Format { recognises: is_span, read: Read::Each(read) };
 
-pub(super) const FORMAT: Format = Format {
-    recognises: |record| record.has(NAME) && record.has(START) && (record.has(CONTEXT) || record.has(TRACE_ID)),
-    read: Read::Each(read),
-};
+fn is_span(record: &Record) -> bool {
+    let fields = Fields::of(record);
+    let has_time = fields.has(Field::Start) || fields.has(Field::Time);
+    let has_trace = fields.has(Field::SpanContext) || fields.has(Field::TraceId);
+    // A logger has a name too, and may note the trace.
+    let is_log_line = fields.has(Field::Message) && !fields.has(Field::Attributes) && !fields.has(Field::Start);
+    fields.has(Field::Name) && has_time && has_trace && !is_log_line
+}
 
 fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
-    let context = record.record(CONTEXT).filter(|context| context.has(TRACE_ID));
-    let context = context.as_ref().unwrap_or(record);
-    let parent = record.record(["parent", "parentSpanContext"]).and_then(|parent| parent.raw(SPAN_ID));
-    let attributes = own_attributes(record);
-    let start = record.time(START)?;
+    let fields = Fields::of(record);
+    let context = fields.raw(Field::SpanContext).and_then(Record::parse).unwrap_or_default();
+    let context = Fields::of(&context);
+    let context = if context.has(Field::TraceId) { &context } else { &fields };
+    let trace_id = context.raw(Field::TraceId).and_then(ids::trace).ok_or("the span has no trace id")?;
+    let id = context.raw(Field::SpanId).or(context.raw(Field::Id)).and_then(ids::span).ok_or("the span has no id")?;
+    let Timing { start, end } = timing::read(&fields, duration_unit(record, &fields), collector)?;
+    if !fields.has(Field::End) && !fields.has(Field::Duration) {
+        fields.report_lookalikes([Field::End].into_iter(), collector);
+    }
+    let attributes = own_attributes(record, &fields);
     let mut span = RawSpan {
-        trace_id: context.raw(TRACE_ID).and_then(ids::trace).ok_or("the span has no trace id")?,
-        id: context.raw(SPAN_ID).and_then(ids::span).ok_or("the span has no id")?,
-        parent: record.raw(PARENT_ID).or(parent).and_then(ids::parent),
-        name: record.text(NAME).unwrap_or_default(),
+        trace_id,
+        id,
+        parent: parent(record, &fields),
+        name: fields.text(Field::Name).unwrap_or_default(),
         start,
-        end: record.time(END)?.or_else(|| end_by_duration(record, start?)),
-        error: error(record, &attributes),
-        origin: Arc::new(origin(record)),
+        end,
+        error: error(record, &fields, &attributes),
+        origin: Arc::new(origin(record, &fields)),
         attributes,
     };
     for event in record.records(["events", "span_events"]) {
@@ -53,8 +59,16 @@ fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
     Ok(())
 }
 
-fn own_attributes<'a>(record: &Record<'a>) -> Attributes<'a> {
-    let mut own = attributes::read(record.raw(["attributes", "span_attributes", "tags"]));
+/// An id, or the parent's context.
+fn parent(record: &Record, fields: &Fields) -> Option<Name> {
+    let parent = fields.raw(Field::ParentSpanId).or(fields.raw(Field::Parent)).or(record.raw("parentSpanContext"))?;
+    let Some(context) = Record::parse(parent) else { return ids::parent(parent) };
+    let context = Fields::of(&context);
+    ids::parent(context.raw(Field::SpanId).or(context.raw(Field::Id))?)
+}
+
+fn own_attributes<'a>(record: &Record<'a>, fields: &Fields<'_, 'a>) -> Attributes<'a> {
+    let mut own = attributes::read(fields.raw(Field::Attributes));
     // A data frame has a column for each attribute.
     for (column, value) in &record.fields {
         if let Some(key) = column.strip_prefix("attributes.") {
@@ -65,17 +79,21 @@ fn own_attributes<'a>(record: &Record<'a>) -> Attributes<'a> {
     own
 }
 
-/// Zipkin and JavaScript's console exporter give a duration in microseconds, and no end.
-fn end_by_duration(record: &Record, start: Time) -> Option<Time> {
-    let units = [("duration", 1e3), ("duration_ms", 1e6), ("duration_ns", 1.0)];
-    units.into_iter().find_map(|(key, nanos)| Some(start.plus((record.number(key)? * nanos) as i64)))
+/// Zipkin and JavaScript's console exporter count both a start and a duration in microseconds. The collector's table in
+/// ClickHouse counts a duration in nanoseconds.
+fn duration_unit(record: &Record, fields: &Fields) -> Option<Unit> {
+    if record.has("Duration") && record.has("SpanName") {
+        return Some(Unit::Nanos);
+    }
+    let start = fields.text(Field::Start).or_else(|| fields.text(Field::Time))?;
+    Some(Unit::of_epoch(start.parse().ok()?)).filter(|unit| matches!(unit, Unit::Micros | Unit::Nanos))
 }
 
-fn error(record: &Record, attributes: &Attributes) -> Option<String> {
-    let status = record.record("status");
-    let (code, message) = match &status {
+fn error(record: &Record, fields: &Fields, attributes: &Attributes) -> Option<String> {
+    let status = fields.raw(Field::Status);
+    let (code, message) = match status.and_then(Record::parse) {
         Some(status) => (status.raw(["status_code", "code"]), status.text(["description", "message"])),
-        None => (record.raw(["status_code", "status"]), record.text("status_message")),
+        None => (status, fields.text(Field::StatusMessage)),
     };
     let zipkin = || attributes.get("error").filter(|_| record.has("localEndpoint")).map(|error| error.value());
     match zipkin() {
@@ -84,9 +102,11 @@ fn error(record: &Record, attributes: &Attributes) -> Option<String> {
     }
 }
 
-fn origin(record: &Record) -> Origin {
-    let nested = record.record("resource").and_then(|resource| resource.raw(["attributes", "_attributes"]));
-    let origin = attributes::read(nested.or(record.raw(["resource", "resource_attributes"]))).origin();
-    let service = || record.name("service_name").or_else(|| record.record("localEndpoint")?.name("serviceName"));
+fn origin(record: &Record, fields: &Fields) -> Origin {
+    let resource = fields.raw(Field::Resource);
+    let nested = resource.and_then(Record::parse).and_then(|resource| resource.raw(["attributes", "_attributes"]));
+    let origin = attributes::read(nested.or(resource)).origin();
+    let service =
+        || fields.text(Field::Service).map(Name::from).or_else(|| record.record("localEndpoint")?.name("serviceName"));
     Origin { service: origin.service.or_else(service), ..origin }
 }

@@ -4,6 +4,7 @@ mod attributes;
 mod datadog_apm;
 mod datadog_llm;
 mod document;
+mod fields;
 mod flat;
 mod format;
 mod ids;
@@ -11,17 +12,21 @@ mod jaeger;
 mod langfuse;
 mod langsmith;
 mod layout;
+mod log;
 mod otlp;
 mod packing;
 mod parallel;
 pub(super) mod plain;
 mod protobuf;
 mod record;
+mod status;
+mod table;
+mod timing;
 mod transcript;
 
 use self::document::Grammar;
 use super::conventions::Collector;
-use super::{Recording, json, text};
+use super::{Flaw, FlawKind, Recording, json, text};
 
 /// The first format that recognises a record reads it, so the loosest come last.
 const TRACES: Grammar = Grammar {
@@ -40,9 +45,10 @@ const TRACES: Grammar = Grammar {
         flat::FORMAT,
         transcript::MESSAGES,
         transcript::CONVERSATIONS,
+        plain::LOOSE_CALL,
     ],
     shortcut: otlp::read_at_sight,
-    expected: "spans (OTLP, LangSmith, Datadog, Jaeger, Phoenix, Langfuse), a chat transcript, or calls with a \"tool\" field",
+    expected: "spans (OTLP, LangSmith, Datadog, Jaeger, Phoenix, Langfuse), a chat transcript, or calls with a \"tool\" field or column",
 };
 
 const CHANGES: Grammar =
@@ -50,30 +56,61 @@ const CHANGES: Grammar =
 
 /// Why a document could not be read at all.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ReadError(String);
+#[error("{message}")]
+pub struct ReadError {
+    message: String,
+    is_empty: bool,
+}
+
+impl ReadError {
+    fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_empty: false }
+    }
+
+    /// Whether the document holds nothing at all.
+    pub fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+}
 
 pub(super) fn read(bytes: &[u8]) -> Result<Recording, ReadError> {
-    let recording = read_as(&TRACES, bytes).map_err(ReadError)?;
-    match recording.unreadable.first() {
-        Some(reason) if recording.spans.is_empty() => Err(ReadError(reason.clone())),
+    let recording = read_as(&TRACES, bytes)?;
+    match first_unread(&recording) {
+        Some(flaw) if recording.spans.is_empty() => Err(ReadError::new(flaw)),
         _ => Ok(recording),
     }
 }
 
 /// Unlike a span, a change was written for us, so one that cannot be read is a mistake to be mended.
 pub(super) fn read_changes(bytes: &[u8]) -> Result<Recording, ReadError> {
-    let recording = read_as(&CHANGES, bytes).map_err(ReadError)?;
-    recording.unreadable.first().cloned().map_or(Ok(recording), |reason| Err(ReadError(reason)))
+    let recording = read_as(&CHANGES, bytes)?;
+    first_unread(&recording).map(ReadError::new).map_or(Ok(recording), Err)
 }
 
-fn read_as(grammar: &Grammar, bytes: &[u8]) -> Result<Recording, String> {
-    let bytes = packing::unpack(bytes, Recording::MAX_DOCUMENT_BYTES)?;
+fn first_unread(recording: &Recording) -> Option<&Flaw> {
+    let first = |kind| recording.flaws.iter().find(|flaw| flaw.kind == kind);
+    first(FlawKind::UnreadableRecord).or_else(|| first(FlawKind::StrayLine))
+}
+
+fn read_as(grammar: &Grammar, bytes: &[u8]) -> Result<Recording, ReadError> {
+    let bytes = packing::unpack(bytes, Recording::MAX_DOCUMENT_BYTES).map_err(ReadError::new)?;
     if protobuf::recognises(&bytes) {
         let mut collector = Collector::default();
         protobuf::read(&bytes, &mut collector);
         return Ok(collector.recording);
     }
-    let text = text::decode(&bytes).or_else(|error| text::without_cut_characters(&bytes).map(Into::into).ok_or(error));
-    document::read(&json::without_lone_surrogates(text.map_err(|error| error.to_string())?), grammar)
+    let (text, encoding_error) = text::decode_lossy(&bytes);
+    if text.chars().all(layout::is_filler) {
+        return Err(ReadError { message: format!("it is empty; expected {}", grammar.expected), is_empty: true });
+    }
+    let mut recording = document::read(&json::without_lone_surrogates(text), grammar).map_err(ReadError::new)?;
+    if let Some(error) = encoding_error {
+        if recording.spans.is_empty() && first_unread(&recording).is_some() {
+            return Err(ReadError::new(format_args!(
+                "{error}. If it is an archive or a workbook, unpack it, or export it as CSV"
+            )));
+        }
+        recording.flaws.push(Flaw::new(FlawKind::InvalidEncoding, error.to_string()));
+    }
+    Ok(recording)
 }

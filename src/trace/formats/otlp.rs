@@ -11,7 +11,7 @@ use super::{attributes, ids};
 use crate::trace::conventions::Collector;
 use crate::trace::json::{Cursor, Raw, Walked};
 use crate::trace::span::{Attributes, RawSpan};
-use crate::trace::text::one_line;
+use crate::trace::text::excerpt;
 use crate::trace::{Origin, Time};
 
 const ROOTS: [&str; 3] = ["resourceSpans", "batches", "resource_spans"];
@@ -159,5 +159,5 @@ pub(super) fn is_error(code: Raw) -> bool {
 }
 
 fn out_of_place(misfit: Raw) -> String {
-    format!("{} stands in place of a list or an object", one_line(misfit.get(), 40))
+    format!("{} stands in place of a list or an object", excerpt(misfit.get(), 40))
 }

@@ -5,95 +5,183 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::fields::{Field, Fields};
 use super::format::{Format, Read};
 use super::record::Record;
+use super::status;
+use super::timing::{self, Timing};
 use crate::trace::conventions::Collector;
 use crate::trace::json::LazyJson;
 use crate::trace::span::{Execution, Logged, Role, Span, plan};
 use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
 
-pub(super) const CALL: Format = Format { recognises: |record| record.has("tool"), read: Read::Each(read_call) };
-pub(super) const CHANGE: Format = Format { recognises: |record| record.has("resource"), read: Read::Each(read_change) };
+/// The tool of the call that stands for a change.
+const CHANGE_TOOL: &str = "(outside change)";
+
+pub(super) const CALL: Format = Format { recognises: is_call, read: Read::Each(read_call) };
+/// What is a call only if it is nothing else.
+pub(super) const LOOSE_CALL: Format = Format { recognises: may_be_call, read: Read::Each(read_call) };
+pub(super) const CHANGE: Format =
+    Format { recognises: |record| Fields::of(record).text(Field::Resource).is_some(), read: Read::Each(read_change) };
+
+fn is_call(record: &Record) -> bool {
+    if record.has("tool") {
+        return true;
+    }
+    if record.has(["role", "run_type"]) {
+        return false;
+    }
+    let fields = Fields::of(record);
+    fields.text(Field::Tool).is_some() && fields.has_arguments() && !is_log_line(&fields)
+}
+
+fn may_be_call(record: &Record) -> bool {
+    let fields = Fields::of(record);
+    let has_name = fields.text(Field::Name).is_some() && fields.has_arguments() && !fields.has(Field::Message);
+    has_name || fields.text(Field::Tool).is_some() && !is_log_line(&fields)
+}
+
+/// Loggers have a `function` of their own, which is the one that wrote the line.
+fn is_log_line(fields: &Fields) -> bool {
+    let names_a_function = |name: &str| name.starts_with(['f', 'F']);
+    fields.has(Field::Message) && fields.entry(Field::Tool).is_some_and(|tool| names_a_function(tool.name))
+}
 
 fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
-    let (start, end) = (record.time("start")?, record.time("end")?);
+    let fields = Fields::of(record);
+    let tool = fields.text(Field::Tool).or_else(|| fields.text(Field::Name).filter(|_| !fields.has(Field::Tool)));
+    let tool = tool.map_or_else(|| fields.required(Field::Tool), Ok)?;
+    if tool == CHANGE_TOOL {
+        return read_exported_change(&fields, collector);
+    }
+    let cut = fields.raw(Field::Cut).and_then(|cut| cut.value()).unwrap_or_default();
+    let payload = |field: Field, part: &str, parse: fn(Value) -> Payload| {
+        let mut payload = parse(fields.value(field)?);
+        payload.cut |= cut.as_array().is_some_and(|cut| cut.iter().any(|cut| cut == part));
+        Ok::<_, String>(payload)
+    };
+    let args = payload(Field::Args, "args", Payload::arguments)?;
+    let result = payload(Field::Result, "result", Payload::new)?;
+    let Timing { start, end } = timing::read(&fields, None, collector)?;
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         return Err("\"end\" is before \"start\"".to_owned());
     }
     // A log that has no times may write null for both.
-    let never_ended = end.is_none() && record.has("end") && (start.is_some() || !record.has("start"));
-    let error = match record.value("error")? {
-        Value::Null | Value::Bool(false) => None,
-        Value::Bool(true) => Some(String::new()),
-        Value::String(text) => Some(text).filter(|text| !text.is_empty()),
-        structured => Some(structured.to_string()),
-    };
-    let cut = record.value("cut")?;
-    let payload = |key: &str, parse: fn(Value) -> Payload| {
-        let mut payload = parse(record.value(key)?);
-        payload.cut |= cut.as_array().is_some_and(|cut| cut.iter().any(|part| part == key));
-        Ok::<_, String>(payload)
-    };
-    let id = record.name("id");
+    let never_ended = end.is_none() && fields.has(Field::End) && (start.is_some() || !fields.has(Field::Start));
+    fields.report_lookalikes(missing(&fields), collector);
+
+    let name = |field| fields.text(field).map(Name::from);
+    let id = name(Field::Id);
+    let attributes = fields.raw(Field::Attributes).filter(|attributes| attributes.get().starts_with('{'));
     let execution = Execution {
-        tool: collector.shared(&record.required("tool")?),
+        tool: collector.shared(&tool),
         call_id: id.clone(),
-        plan: record.text("plan").and_then(|words| plan([words])),
-        args: payload("args", Payload::arguments)?,
-        result: payload("result", Payload::new)?,
-        error,
+        plan: fields.text(Field::Plan).and_then(|words| plan([words])),
+        args,
+        result,
+        error: status::error(&fields, collector),
         never_ended,
-        attributes: record.record("attributes").map(|attributes| LazyJson::new(attributes.source)),
-        logged: Some(Logged { turn: record.name("turn"), span_id: record.name("span_id"), ..Logged::default() }),
+        attributes: attributes.map(|attributes| LazyJson::new(attributes.get())),
+        logged: Some(Logged { turn: name(Field::Turn), span_id: name(Field::SpanId), ..Logged::default() }),
     };
-    let mut shared = |key| record.text(key).map(|name| collector.shared(&name));
-    let (session, agent) = (shared("session"), shared("agent"));
+    let mut shared = |field| fields.text(field).map(|name| collector.shared(&name));
+    let (session, agent) = (shared(Field::Session), shared(Field::Agent));
     let origin = Origin {
         project_id: None,
-        service: shared("service"),
-        host: shared("host"),
-        cwd: shared("cwd"),
-        environment: shared("environment"),
+        service: shared(Field::Service),
+        host: shared(Field::Host),
+        cwd: shared(Field::Cwd),
+        environment: shared(Field::Environment),
     };
-    let trace_id = shared("trace_id").or_else(|| session.clone()).unwrap_or_else(|| collector.shared(History::UNNAMED));
+    let trace_id =
+        shared(Field::TraceId).or_else(|| session.clone()).unwrap_or_else(|| collector.shared(History::UNNAMED));
     let origin = collector.shared_origin(origin);
-    collector.recording.spans.push(Span {
+    let span = Span {
         trace_id,
         id,
-        parent: record.name("parent"),
+        parent: name(Field::Parent),
         start: start.or(end),
         end: if never_ended { None } else { end.or(start) },
         session,
         agent,
         origin,
         role: Role::Tool(Box::new(execution)),
-    });
+    };
+    add(span, &fields, collector);
     Ok(())
 }
 
+/// The fields that a call's record says in none of their ways.
+fn missing(fields: &Fields) -> impl Iterator<Item = Field> + Clone {
+    const WAYS: [&[Field]; 6] = [
+        &[Field::Session, Field::Agent],
+        &[Field::Start, Field::Time],
+        &[Field::End, Field::Duration],
+        &[Field::Args],
+        &[Field::Result],
+        &[Field::Error, Field::Status, Field::Succeeded, Field::Failed],
+    ];
+    let is_missing = |ways: &&[Field]| !ways.iter().any(|&field| fields.has(field));
+    // A trace stands in for a session.
+    let is_needed = |field: &Field| *field != Field::Session || !fields.has(Field::TraceId);
+    WAYS.into_iter().filter(is_missing).map(|ways| ways[0]).filter(is_needed)
+}
+
 fn read_change(record: &Record, collector: &mut Collector) -> Result<(), String> {
-    let time = record.time("time")?.ok_or("\"time\" is missing")?;
-    let actor = record.name("actor").unwrap_or_else(|| "someone".into());
-    let value = record.has("value").then(|| record.value("value")).transpose()?;
-    let change = Change { resource: record.required("resource")?.to_string(), value };
+    let fields = Fields::of(record);
+    let value = fields.has(Field::Value).then(|| fields.value(Field::Value)).transpose()?;
+    fields.report_lookalikes(value.is_none().then_some(Field::Value).into_iter(), collector);
+    // A write that failed changed nothing.
+    if status::error(&fields, collector).is_some() {
+        return Ok(());
+    }
+    add_change(Change { resource: fields.required(Field::Resource)?.trim().to_owned(), value }, &fields, collector)
+}
+
+/// `calls` and `export` write a change as a call.
+fn read_exported_change(fields: &Fields, collector: &mut Collector) -> Result<(), String> {
+    let args = fields.value(Field::Args)?;
+    let resource = args["resource"].as_str().ok_or("an outside change has no \"resource\"")?.to_owned();
+    let is_known = !args["value"].is_null() || args["cleared"] == true;
+    add_change(Change { resource, value: is_known.then(|| args["value"].clone()) }, fields, collector)
+}
+
+fn add_change(change: Change, fields: &Fields, collector: &mut Collector) -> Result<(), String> {
+    let time = timing::read(fields, None, collector)?.start.ok_or("\"time\" is missing")?;
+    let name = |field| fields.text(field).map(Name::from);
+    let actor = name(Field::Actor).or_else(|| name(Field::Agent)).unwrap_or_else(|| "someone".into());
+    let mut args = serde_json::json!({"resource": change.resource, "value": change.value});
+    // Null alone would read back as a value that is not known.
+    if change.value == Some(Value::Null) {
+        args["cleared"] = true.into();
+    }
     let execution = Execution {
-        tool: "(outside change)".into(),
-        args: Payload::new(serde_json::json!({"resource": change.resource, "value": change.value})),
+        tool: CHANGE_TOOL.into(),
+        args: Payload::new(args),
         logged: Some(Logged { change: Some(Box::new(change)), ..Logged::default() }),
         ..Execution::default()
     };
-    collector.recording.spans.push(Span {
+    let span = Span {
         trace_id: format!("{}{actor}", History::OUTSIDE).into(),
-        id: record.name("id"),
+        id: name(Field::Id),
         parent: None,
         start: Some(time),
         end: Some(time),
         session: None,
         agent: Some(actor),
-        origin: Arc::new(Origin { environment: record.name("environment"), ..Origin::default() }),
+        origin: Arc::new(Origin { environment: name(Field::Environment), ..Origin::default() }),
         role: Role::Tool(Box::new(execution)),
-    });
+    };
+    add(span, fields, collector);
     Ok(())
+}
+
+fn add(span: Span, fields: &Fields, collector: &mut Collector) {
+    let findings = fields.raw(Field::EvidenceFor).and_then(|findings| serde_json::from_str(findings.get()).ok());
+    if let Some((id, findings)) = span.id.as_ref().zip(findings) {
+        collector.recording.exported.insert((span.trace_id.clone(), id.clone()), findings);
+    }
+    collector.recording.spans.push(span);
 }
 
 /// A call in the plain format, for writing.

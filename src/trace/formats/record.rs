@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::trace::json::{self, Cursor, Raw, Walked};
-use crate::trace::text::one_line;
+use crate::trace::text::excerpt;
 use crate::trace::{Name, Time};
 
 #[derive(Clone, Default)]
@@ -88,16 +88,15 @@ impl<'a> Record<'a> {
 
     pub(super) fn time(&self, key: impl Key) -> Result<Option<Time>, String> {
         let Some(raw) = self.raw(key).filter(|raw| raw.get() != "\"\"") else { return Ok(None) };
-        // JavaScript's SDK holds a time as seconds and nanoseconds.
-        let pair =
-            || serde_json::from_str(raw.get()).ok().and_then(|(seconds, nanos)| Time::from_parts(seconds, nanos));
-        raw.text().and_then(|text| Time::parse(&text)).or_else(pair).map(Some).ok_or_else(|| {
-            let (key, found) = (key.spellings()[0], one_line(raw.get(), 60));
-            format!("\"{key}\" is {found}, which is not a time; write it like 2026-03-02T10:10:00.310Z")
-        })
+        let time = raw.text().map_or_else(|| Time::from_pair(raw.get()), |text| Time::parse(&text));
+        time.map(Some).ok_or_else(|| not_a_time(key.spellings()[0], raw))
     }
 
     pub(super) fn number(&self, key: impl Key) -> Option<f64> {
         self.text(key)?.parse().ok()
     }
+}
+
+pub(super) fn not_a_time(key: &str, value: Raw) -> String {
+    format!("\"{key}\" is {}, which is not a time; write it like 2026-03-02T10:10:00.310Z", excerpt(value.get(), 60))
 }

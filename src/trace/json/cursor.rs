@@ -25,6 +25,15 @@ impl<'a> Raw<'a> {
         self.0 == "null"
     }
 
+    /// Whether it is null or an empty string.
+    pub(in crate::trace) fn is_blank(self) -> bool {
+        matches!(self.0, "null" | "\"\"")
+    }
+
+    pub(in crate::trace) fn is_structure(self) -> bool {
+        self.0.starts_with(['[', '{'])
+    }
+
     /// `None` if it is nested more than `MAX_DEPTH` deep.
     pub(in crate::trace) fn value(self) -> Option<Value> {
         match self.string() {

@@ -23,6 +23,8 @@ const MANIFEST: &str = r#"
     tools.task = { op = "none" }
 "#;
 
+const MIDNIGHT: f64 = 1_772_409_600.0;
+
 /// A history with one call a line: `SESSION START-END TOOL {ARGS}`, then `=> RESULT` or `!! ERROR`, then `@ {MORE}`.
 /// Times are seconds, and the key is `x` unless the arguments have another.
 fn history(script: &str) -> String {
@@ -35,7 +37,8 @@ fn history(script: &str) -> String {
         let (start, end) = words[1].split_once('-').expect("the script holds times");
         let mut args = parse(words.get(3).unwrap_or(&"{}"));
         args["k"] = args.get("k").cloned().unwrap_or_else(|| "x".into());
-        let mut call = json!({"session": words[0], "start": parse(start), "end": parse(end), "tool": words[2], "args": args, "result": parse(result), "error": error});
+        let time = |seconds: &str| parse(seconds).as_f64().map(|seconds| MIDNIGHT + seconds);
+        let mut call = json!({"session": words[0], "start": time(start), "end": time(end), "tool": words[2], "args": args, "result": parse(result), "error": error});
         for (key, value) in parse(more).as_object().into_iter().flatten() {
             call[key] = value.clone();
         }
@@ -161,7 +164,9 @@ fn an_outside_change_turns_a_stale_write_into_a_proven_loss() {
     assert_eq!(grades(&report(&calls, MANIFEST)), ["stale_write MEDIUM possible"]);
 
     let mut recording = Recording::read(calls.as_bytes()).unwrap();
-    recording.merge(Recording::read_changes(br#"{"resource":"k/x","time":300,"actor":"till","value":"95"}"#).unwrap());
+    recording.merge(
+        Recording::read_changes(br#"{"resource":"k/x","time":1772409900,"actor":"till","value":"95"}"#).unwrap(),
+    );
     let report = racemark::analyze(&recording.into_history(), &Manifest::parse(MANIFEST).unwrap(), &options());
     assert_eq!(grades(&report), ["lost_update HIGH proven"]);
     assert!(report.findings[0].summary.starts_with("An outside change by till set the value to 95 at 00:05:00."));
@@ -208,7 +213,10 @@ fn without_times_only_order_within_a_session_is_known() {
         report(history(script).lines().map(strip).collect::<String>(), MANIFEST)
     };
     let across_sessions = untimed(STORY);
-    assert_eq!((across_sessions.verdict, across_sessions.coverage.gaps[0].kind), (Verdict::Clean, GapKind::NoTimes));
+    assert_eq!(
+        (across_sessions.verdict, across_sessions.coverage.gaps[0].kind),
+        (Verdict::Inconclusive, GapKind::NoTimes)
+    );
     assert_eq!(grades(&untimed("a 0-0 set {\"v\":1}\na 0-0 get => {\"v\":1}")), ["write_without_read MEDIUM possible"]);
 }
 
@@ -340,9 +348,9 @@ fn what_could_not_be_seen_is_not_called_clean() {
         (report.verdict, report.coverage.gaps.first().map(|gap| gap.kind))
     };
     assert_eq!(verdict(r#"{"resourceSpans":[]}"#), (Verdict::Inconclusive, Some(GapKind::NoToolCalls)));
-    assert_eq!(verdict(r#"{"tool":"set","start":1}"#), (Verdict::Inconclusive, Some(GapKind::NoResource)));
-    let unknown = r#"{"tool":"frobnicate","args":{"id":7},"start":1}"#;
+    assert_eq!(verdict(r#"{"tool":"set","start":1772409601}"#), (Verdict::Inconclusive, Some(GapKind::NoResource)));
+    let unknown = r#"{"tool":"frobnicate","args":{"id":7},"start":1772409601}"#;
     assert_eq!(verdict(unknown), (Verdict::Clean, Some(GapKind::UnknownTool)));
-    let beside_another = format!("{unknown}\n{}", r#"{"tool":"get","args":{"k":1,"id":"7"},"start":2}"#);
+    let beside_another = format!("{unknown}\n{}", r#"{"tool":"get","args":{"k":1,"id":"7"},"start":1772409602}"#);
     assert_eq!(verdict(&beside_another), (Verdict::Inconclusive, Some(GapKind::UnknownTool)));
 }

@@ -154,8 +154,9 @@ fn arguments_cut_inside_a_character_keep_their_leading_keys() {
     let document = otlp(&[span(1, "execute_tool write_file", (0, 5), json!({"gen_ai.tool.call.arguments": cut}))]);
     let (before, after) = document.split_once('@').unwrap();
     for remnant in [&b"\xC3"[..], "\u{FFFD}".as_bytes(), br"\ud83d"] {
-        let calls = calls([before.as_bytes(), remnant, after.as_bytes()].concat());
-        assert_eq!(fields(&calls, &["args", "cut"]), json!([[{"path": "a.txt"}, ["args"]]]));
+        let run = super::racemark(&["calls", "-"], [before.as_bytes(), remnant, after.as_bytes()].concat());
+        let call = serde_json::from_str(&run.stdout).unwrap();
+        assert_eq!(fields(&[call], &["args", "cut"]), json!([[{"path": "a.txt"}, ["args"]]]));
     }
 }
 

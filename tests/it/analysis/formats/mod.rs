@@ -1,6 +1,8 @@
 //! Every format and convention, and files as people save them.
 
 mod conventions;
+mod fields;
+mod fixtures;
 mod invariants;
 mod labelled;
 mod odd_input;

@@ -1,11 +1,13 @@
 //! Input beyond the limits, and shapes on which quadratic work would never finish.
 
+use racemark::report::{GapKind, Verdict};
 use serde_json::{Value, json};
 
 use super::scene::{otlp, span, tool};
-use super::{gzip, racemark, read_and_skipped, refusal};
+use super::{gzip, lines, racemark, read_and_skipped, refusal, report};
 
 const MANY: usize = 50_000;
+const EPOCH: u32 = 1_772_445_600;
 const CALL: &str = "{\"tool\":\"a\"}\n";
 
 #[test]
@@ -35,6 +37,59 @@ fn a_file_over_the_limit_is_refused_unread() {
 #[test]
 fn gzip_that_unpacks_out_of_all_proportion_is_refused() {
     assert!(refusal(gzip(vec![b' '; 1 << 20]).repeat(65)).contains("unpacks to over 64 MiB"));
+}
+
+#[test]
+fn a_big_gzip_bomb_is_refused_as_early_as_a_small_one() {
+    assert!(refusal(gzip(vec![b' '; 1 << 20]).repeat(4000)).contains("unpacks to over 64 MiB"));
+}
+
+#[test]
+fn a_tool_name_of_endless_prefixes() {
+    let call = json!({"tool": format!("{}start", "re".repeat(100_000)), "args": {"id": 1}});
+    assert_eq!(read_and_skipped(call.to_string()).0, 1);
+}
+
+#[test]
+fn log_records_inside_each_other_are_refused_with_the_limit() {
+    let wrapped = (0..14).fold(CALL.to_owned(), |line, _| json!({ "log": line }).to_string());
+    assert!(refusal(wrapped).contains("nested more than 12 deep"));
+}
+
+#[test]
+fn resources_past_the_limits_of_one_call_are_a_gap() {
+    let manifest = r#"tools.put = { op = "create", resource = "{args.bucket}/{args.ids}", value = "args.body" }"#;
+    let outcome = |bucket: usize, ids: u32, body: usize| {
+        let args = json!({"bucket": "b".repeat(bucket), "ids": Vec::from_iter(0..ids), "body": "x".repeat(body)});
+        let report = report(json!({"tool": "put", "args": args, "start": EPOCH}).to_string(), manifest);
+        (report.verdict, report.coverage.gaps.first().map(|gap| gap.kind), report.coverage.resources)
+    };
+    assert_eq!(outcome(1, 1000, 1), (Verdict::Clean, None, 1000));
+    assert_eq!(outcome(1, 1001, 1), (Verdict::Inconclusive, Some(GapKind::OverLimit), 1000));
+    assert_eq!(outcome(1 << 20, 1000, 1), (Verdict::Inconclusive, Some(GapKind::OverLimit), 15));
+    assert_eq!(outcome(1, 1000, 1 << 20), (Verdict::Inconclusive, Some(GapKind::OverLimit), 16));
+}
+
+#[test]
+fn tools_that_are_only_offered_leave_room_for_those_that_are_called() {
+    let offered =
+        (0..2000).map(|number| json!({"name": format!("delete_{}", noun(number)), "description": "Deletes."}));
+    let offer = json!({"messages": [{"role": "user", "content": "Hello"}], "tools": Value::from_iter(offered)});
+    let report = report(format!("{offer}\n{}", include_str!("../../../fixtures/saved/tool_name.jsonl")), "");
+    assert_eq!(report.findings[0].title(), "HIGH: lost update on inventory/SKU-42 (proven)");
+}
+
+#[test]
+fn called_tools_past_the_limit_are_a_gap() {
+    let call = |number| json!({"tool": format!("delete_{}", noun(number)), "args": {"id": number}, "start": EPOCH});
+    let report = report(lines((0..2001).map(call)), "");
+    let gap = report.coverage.gaps.iter().find(|gap| gap.kind == GapKind::OverLimit).unwrap();
+    assert_eq!((report.verdict, report.coverage.inferred_tools.len(), gap.count), (Verdict::Inconclusive, 2000, 1));
+}
+
+/// A word of its own for each number.
+fn noun(number: u32) -> String {
+    format!("{number:04}").bytes().map(|digit| char::from(digit - b'0' + b'a')).collect()
 }
 
 #[test]

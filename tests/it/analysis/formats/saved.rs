@@ -14,7 +14,6 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
     vec![
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(&format!("\n{text}"), u16::to_le_bytes),
         gzip(utf16(&windows, u16::to_le_bytes)),
         format!("{windows}\u{1A}").into(),
         text.replace('\n', "\r").into(),
@@ -90,11 +89,9 @@ fn what_cannot_be_read_at_all_is_refused_with_its_cause() {
     let packed = gzip(otlp(&lost_update()));
     for (document, cause) in [
         (&b" \n"[..], "it is empty"),
-        (b"tool,start\nget_stock,1\n", "line 1: found \"tool,start\" in place of JSON"),
-        (b"{\"tool\":\"caf\xE9\"}", "line 1 is not valid UTF-8"),
+        (b"what,start\nget_stock,1\n", "line 1: found \"what,start\" in place of JSON"),
         (b"[\n{\"tool\":\"a\"},\n{\"tool\":\"b\"},\n]", "line 4: not valid JSON (trailing comma)"),
-        (b"PK\x03\x04", "zip archive"),
-        (b"\x28\xB5\x2F\xFD", "zstd"),
+        (b"PK\x03\x04\xB5\xFD", "not valid UTF-8; save the file as UTF-8. If it is an archive"),
         (&packed[..packed.len() / 2], "gzip data is damaged or cut short"),
     ] {
         assert!(refusal(document).contains(cause), "{}", refusal(document));

@@ -95,6 +95,6 @@ fn spans_that_are_their_own_ancestors_are_still_read() {
 
 #[test]
 fn the_plain_format_tells_an_instant_from_a_call_that_never_ended() {
-    let log = [json!({"tool": "a", "start": 1}), json!({"tool": "b", "start": 2, "end": null})];
-    assert_eq!(fields(&calls(lines(log)), &["end"]), json!([["1970-01-01T00:00:01Z"], [Value::Null]]));
+    let log = [json!({"tool": "a", "start": 1_772_445_601}), json!({"tool": "b", "start": 1_772_445_602, "end": null})];
+    assert_eq!(fields(&calls(lines(log)), &["end"]), json!([["2026-03-02T10:00:01Z"], [Value::Null]]));
 }

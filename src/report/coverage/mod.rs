@@ -1,5 +1,7 @@
 //! What was looked at, and what could not be checked.
 
+mod changes;
+
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
@@ -7,8 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Coverage, Gap, GapKind, Options, Scope};
 use crate::detect::count;
 use crate::manifest::{Access, Datum, Interpretation, Knowledge, Op, Reading, identifying_values};
-use crate::trace::text::one_line;
-use crate::trace::{History, Time, ToolCall};
+use crate::trace::{FlawKind, History, Time, ToolCall};
 
 const MAX_EXAMPLES: usize = 5;
 const RECORD_ARGUMENTS: &str = "Switch on the recording of tool arguments in the agent's instrumentation.";
@@ -24,6 +25,11 @@ pub(super) fn of(history: &History, interpretation: &Interpretation, options: &O
         .collect();
     let mut gaps = scope.gaps.clone();
     gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls, &interpretation.accesses)).flatten());
+    gaps.extend(input_gaps(history, &interpretation.accesses).into_iter().flatten());
+    // A service asks only for the changes that match.
+    if scope.sources.is_empty() {
+        gaps.extend(changes::unmatched(&interpretation.accesses));
+    }
     gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
 
     let times = history.agent_calls().flat_map(|call| [call.start, call.end]).flatten();
@@ -50,6 +56,8 @@ pub(super) fn of(history: &History, interpretation: &Interpretation, options: &O
 }
 
 /// A gap for `items`, if there are any. `cause` is given their number with `noun`, as in "3 calls".
+///
+/// The examples are whole, so that they can be redacted before they are cut.
 fn gap<'a>(
     kind: GapKind,
     items: impl Iterator<Item = &'a str>,
@@ -64,11 +72,11 @@ fn gap<'a>(
         }
         (number + 1, examples)
     });
-    let examples = examples.into_iter().map(|example| one_line(example, 300)).collect();
+    let examples = examples.into_iter().map(str::to_owned).collect();
     (number > 0).then(|| Gap { count: number, examples, ..Gap::new(kind, cause(count(number, noun)), cure) })
 }
 
-fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
+fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 4] {
     let source_failed = scope.gaps.iter().any(|gap| gap.kind == GapKind::SourceFailed);
     let is_missing = |id: &&str| !source_failed && !history.trace_ids.iter().any(|found| **found == **id);
     let has_no_calls = history.agent_calls().next().is_none() && !source_failed;
@@ -92,14 +100,6 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
             )
         }),
         gap(
-            GapKind::UnreadableSpan,
-            history.unreadable.iter().map(String::as_str),
-            "span",
-            |spans| format!("{spans} could not be read."),
-            "Mend or export again what the examples point to.",
-        )
-        .map(|gap| Gap { inconclusive: history.has_broken_records(), ..gap }),
-        gap(
             GapKind::PartialTrace,
             history.partial_traces.iter().map(AsRef::as_ref),
             "trace",
@@ -116,7 +116,59 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 5] {
     ]
 }
 
-fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap>; 6] {
+fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
+    let flaws = |kind| history.flaws.iter().filter(move |flaw| flaw.kind == kind).map(|flaw| flaw.message.as_str());
+    let unread = || flaws(FlawKind::UnreadableRecord).chain(flaws(FlawKind::StrayLine));
+    let inconclusive = |gap| Gap { inconclusive: true, ..gap };
+    // Two names may have become one, or one name two.
+    let has_damaged_name = || {
+        let mut names = accesses.iter().flat_map(|access| [&*access.resource.name, &*access.call.session]);
+        names.any(|name| name.contains(char::REPLACEMENT_CHARACTER))
+    };
+    [
+        gap(
+            GapKind::UnreadableSpan,
+            unread(),
+            "record",
+            |records| format!("{records} could not be read."),
+            "Mend or export again what the examples point to.",
+        )
+        .map(|gap| Gap {
+            inconclusive: flaws(FlawKind::UnreadableRecord).next().is_some(),
+            examples: unread().take(MAX_EXAMPLES).map(str::to_owned).collect(),
+            ..gap
+        }),
+        gap(
+            GapKind::UnknownField,
+            flaws(FlawKind::UnknownField),
+            "field",
+            |fields| format!("{fields} that may matter could not be understood."),
+            "Use the names and values of the plain format, or leave out what does not matter.",
+        )
+        .map(inconclusive),
+        gap(
+            GapKind::UnclearTime,
+            flaws(FlawKind::UnclearTime),
+            "doubt",
+            |_| {
+                "The unit or the zone of some times is unclear, so their order and their distances may be wrong."
+                    .to_owned()
+            },
+            "Write each start and end like 2026-03-02T10:10:00.310Z.",
+        )
+        .map(inconclusive),
+        gap(
+            GapKind::InvalidEncoding,
+            flaws(FlawKind::InvalidEncoding),
+            "document",
+            |documents| format!("Bytes that are not UTF-8 were replaced in {documents}."),
+            "Save it as UTF-8. A trace store that cuts long attributes can leave such bytes too.",
+        )
+        .map(|gap| Gap { inconclusive: has_damaged_name(), ..gap }),
+    ]
+}
+
+fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap>; 7] {
     let tools = |holds: fn(&ToolCall, &Reading) -> bool| {
         calls.iter().filter(move |(call, reading)| holds(call, reading)).map(|(call, _)| &*call.tool)
     };
@@ -177,8 +229,28 @@ fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap
             "call",
             |calls| format!("{calls} had no time, so overlaps and other sessions could not be checked."),
             "Record when each call starts and ends.",
-        ),
+        )
+        .map(|gap| Gap { inconclusive: untimed_session_shares_a_resource(accesses), ..gap }),
+        gap(
+            GapKind::OverLimit,
+            tools(|_, reading| reading.over_limit),
+            "call",
+            |calls| format!("{calls} went past a limit: the resources of one call, or the tools that are inferred."),
+            "Describe those tools in a manifest, and give a big batch a resource that ends in `/*`.",
+        )
+        .map(|gap| Gap { inconclusive: true, ..gap }),
     ]
+}
+
+/// Whether a resource that is written is used by a session with no times and by another, which cannot be compared.
+fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
+    let untimed = accesses.iter().filter(|access| access.call.untimed);
+    let sessions: HashMap<&str, &str> = untimed.map(|access| (&*access.resource.name, &*access.call.session)).collect();
+    let writes = accesses.iter().filter(|access| access.is_mutation());
+    let written: HashSet<&str> = writes.map(|write| &*write.resource.name).collect();
+    accesses.iter().any(|Access { call, resource, .. }| {
+        written.contains(&*resource.name) && sessions.get(&*resource.name).is_some_and(|own| **own != *call.session)
+    })
 }
 
 /// Whether a tool of unknown effect shares an identifying argument with another call.

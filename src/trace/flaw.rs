@@ -1,0 +1,37 @@
+//! What was wrong with the input, short of making a whole file unreadable.
+
+use std::fmt;
+
+/// Something that could not be read, or whose meaning is in doubt.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Flaw {
+    pub(crate) kind: FlawKind,
+    /// Where it is, and why it is a flaw.
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FlawKind {
+    /// It may have been a call.
+    UnreadableRecord,
+    /// A line of a log that holds no call.
+    StrayLine,
+    /// Bytes that are not UTF-8, which were replaced.
+    InvalidEncoding,
+    /// A field that looks as if it matters, whose name or value is not known.
+    UnknownField,
+    /// A time or a duration whose unit or zone is not known.
+    UnclearTime,
+}
+
+impl Flaw {
+    pub(crate) fn new(kind: FlawKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
