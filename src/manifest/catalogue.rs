@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
+use super::infer::MAX_TOOLS;
 use super::signature::Signature;
-use super::template::Template;
+use super::template::{MAX_RESOURCES, Template};
 use super::toolbox::Toolbox;
 use super::words::stems;
 use super::{Access, Datum, Effect, Informs, Knowledge, Manifest, Op, Signatures, ToolRule, leaves};
 use crate::trace::{Payload, ToolCall};
 
-const MAX_TOOLS: usize = 2000;
 const MAX_NAME_BYTES: usize = 256;
 
 pub(crate) struct Catalogue {
@@ -47,6 +47,8 @@ pub(crate) enum Limit {
         "It learns {MAX_TOOLS} tools at most, with names of up to {MAX_NAME_BYTES} bytes. Its manifest must name this one."
     )]
     Tools,
+    #[error("It checks {MAX_RESOURCES} resources of one call at most. Split the batch.")]
+    Resources,
 }
 
 impl Catalogue {
@@ -98,7 +100,8 @@ impl Catalogue {
         let is_full = self.signatures.0.len() >= MAX_TOOLS || call.tool.len() > MAX_NAME_BYTES;
         let is_unknown = reading.knowledge == Knowledge::Unknown && !self.has_read_only_hint(&call.tool);
         let is_unplaced = reading.op.mutates() && reading.untied;
-        let exceeded = (is_unknown && is_full && !was_inferred).then_some(Limit::Tools);
+        let too_many_tools = (is_unknown && is_full && !was_inferred).then_some(Limit::Tools);
+        let exceeded = too_many_tools.or((reading.op.mutates() && reading.over_limit).then_some(Limit::Resources));
         let coverage = Coverage { may_write_elsewhere: is_unknown || is_unplaced || reading.unchecked, exceeded };
         (accesses, coverage)
     }

@@ -11,7 +11,7 @@ use super::{Datum, Resource};
 use crate::trace::Name;
 
 /// A call that names more resources than this is tied to the first of them only, and the report says so.
-const MAX_RESOURCES: usize = 1000;
+pub(super) const MAX_RESOURCES: usize = 1000;
 /// The same goes for one whose resources would hold more than this in copies of one key or value.
 pub(super) const MAX_COPIED_BYTES: usize = 16 << 20;
 

@@ -199,3 +199,11 @@ async fn a_tool_of_unknown_effect_is_logged_once_and_one_past_the_limit_is_refus
     rig.end().await;
     assert_eq!(rig.file("log").matches("passed frobnicate unchecked (unknown_effect)").count(), 1);
 }
+
+#[tokio::test]
+async fn a_batch_past_the_limit_is_refused() {
+    let manifest = r#"tools.close = { op = "update", resource = "tickets/{args.ids}", blind = true }"#;
+    let mut rig = Rig::with(manifest, &[], &[]).await.listing(json!([tool("close", &["ids"], false)])).await;
+    rig.client.issue("close", json!({ "ids": Vec::from_iter(0..1001) })).await;
+    rig.is_refused(&["cannot check close", "1000 resources of one call at most"]).await;
+}
