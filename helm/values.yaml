@@ -57,6 +57,8 @@ ingress:
 serviceMonitor:
   enabled: false
   interval: 30s
+  # A Secret whose key `token` has the `read` scope. /metrics needs one once anybody is limited to some services.
+  tokenSecret: ""
   labels: {}
 
 # Applies with more than one replica.

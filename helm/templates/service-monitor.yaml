@@ -13,6 +13,10 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.serviceMonitor.tokenSecret }}
+      authorization:
+        credentials: {name: {{ toJson . }}, key: token}
+      {{- end }}
       # Keeps racemark's own `service` label, which names the agents' service.
       honorLabels: true
 {{- end }}

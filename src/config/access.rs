@@ -46,6 +46,8 @@ struct Token {
     token: Secret,
     /// What it allows.
     scopes: Vec<Permission>,
+    /// The only services whose data it can see or change. The default is all of them.
+    services: Option<Vec<String>>,
 }
 
 /// The `[access.proxy]` table.
@@ -60,6 +62,8 @@ pub struct Proxy {
     /// What its users may do. The default is to read and review.
     #[serde(default = "read_and_review")]
     pub scopes: Vec<Permission>,
+    /// The services that each user can see, or `["*"]` for all. If it is set, a user who is not in it sees none.
+    services: Option<BTreeMap<String, Vec<String>>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -73,6 +77,13 @@ pub struct Credential<'a> {
     pub name: Option<&'a str>,
     pub secret: &'a str,
     pub scopes: &'a [Permission],
+    /// `None` if it is not limited.
+    pub services: Option<&'a [String]>,
+}
+
+/// `None` if the list allows every service.
+fn limit(services: &[String]) -> Option<&[String]> {
+    Some(services).filter(|names| !names.iter().any(|name| name == "*"))
 }
 
 fn read_and_review() -> Vec<Permission> {
@@ -82,13 +93,24 @@ fn read_and_review() -> Vec<Permission> {
 impl Access {
     pub fn credentials(&self) -> impl Iterator<Item = Credential<'_>> {
         let all = &[Permission::Read, Permission::Review, Permission::Write];
-        let shared =
-            self.token.iter().map(|token| Credential { name: None, secret: token.expose().trim(), scopes: all });
-        shared.chain(self.tokens.iter().map(|(name, Token { token, scopes })| Credential {
+        let shared = self.token.iter().map(|token| Credential {
+            name: None,
+            secret: token.expose().trim(),
+            scopes: all,
+            services: None,
+        });
+        shared.chain(self.tokens.iter().map(|(name, Token { token, scopes, services })| Credential {
             name: Some(name),
             secret: token.expose().trim(),
             scopes,
+            services: services.as_deref().and_then(limit),
         }))
+    }
+
+    /// Whether anybody is kept from some service's data.
+    pub fn limits_services(&self) -> bool {
+        self.credentials().any(|credential| credential.services.is_some())
+            || self.proxy.as_ref().is_some_and(|proxy| proxy.services.is_some())
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
@@ -100,10 +122,11 @@ impl Access {
         if self.credentials().next().is_none() && self.proxy.is_none() {
             return Err(Fault::new(&["access"], "nobody could get in; give it a `token`, `tokens` or a `proxy`"));
         }
-        for (name, Token { token, scopes }) in &self.tokens {
+        for (name, Token { token, scopes, services }) in &self.tokens {
             let fault = match () {
                 () if !is_bare(name) => "this name goes in the audit log; keep to letters, digits, `-` and `_`",
                 () if scopes.is_empty() => "give it at least one of the scopes read, review and write",
+                () if services.as_ref().is_some_and(Vec::is_empty) => "list a service in `services`, or leave it out",
                 () if self.credentials().filter(|it| it.secret == token.expose().trim()).count() > 1 => {
                     "another token has the same value, so the two could not be told apart"
                 }
@@ -124,6 +147,11 @@ impl Access {
 }
 
 impl Proxy {
+    /// `None` if the user is not limited.
+    pub fn services_of(&self, user: &str) -> Option<&[String]> {
+        limit(self.services.as_ref()?.get(user).map_or(&[], Vec::as_slice))
+    }
+
     pub fn is_at(&self, address: IpAddr) -> bool {
         self.from.iter().any(|network| network.0.contains(&address.to_canonical()))
     }

@@ -71,6 +71,9 @@ impl Pipeline {
         let Findings { case, explanation, .. } = findings;
         let (audience, link) = (case.audience(), self.link("investigations", &step.investigation));
         findings.account(step).await?;
+        let callers = case.history.agent_calls().filter_map(|call| call.origin.service.as_deref());
+        let services = audience.services.iter().map(String::as_str).chain(callers).collect();
+        step.record_services(services, &case.report.earlier_findings).await?;
         // In this order, a decision is either seen here, or is made later and has this investigation retold.
         step.record_sightings(&case.report.findings, case.is_sweep()).await?;
         let decisions = step.decisions().await?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::AnyConnection;
 
-use super::{Json, Result, Step, Store, Timestamp};
+use super::{Json, Result, Services, Step, Store, Timestamp};
 
 const PAGE: i64 = 500;
 const RENEW_AFTER_MILLIS: i64 = 60_000;
@@ -117,18 +117,23 @@ impl Store {
 
     /// The next few hundred rows, oldest first. No row can later appear before the last of them.
     pub async fn audit_page(&self, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
-        let mut query = sqlx::query_as(sqlx::AssertSqlSafe(format!(
+        self.audit_page_within(&Services::All, filter).await
+    }
+
+    /// Like [`Store::audit_page`], of the investigations that have data of `services` alone.
+    pub async fn audit_page_within(&self, services: &Services, filter: &AuditFilter) -> Result<Vec<AuditRow>> {
+        let is_allowed = services.condition("audit.investigation_id", 3 + filter.investigation.iter().len());
+        let query = sqlx::query_as(sqlx::AssertSqlSafe(format!(
             "SELECT sequence, time, investigation_id, event, detail, document AS document_sha256,
                     COALESCE(body, trigger_json) AS document
              FROM audit LEFT JOIN documents ON hash = audit.document
              LEFT JOIN investigations ON event = 'triggered' AND id = investigation_id AND erased_at IS NULL
-             WHERE sequence > $1 AND sequence <= $3 {} ORDER BY sequence LIMIT $2",
+             WHERE sequence > $1 AND sequence <= $3 {} AND {is_allowed} ORDER BY sequence LIMIT $2",
             if filter.investigation.is_some() { "AND investigation_id = $4" } else { "" },
         )));
-        query = query.bind(filter.after).bind(PAGE).bind(self.last_settled_sequence().await?);
-        if let Some(investigation) = &filter.investigation {
-            query = query.bind(investigation);
-        }
+        let query = query.bind(filter.after).bind(PAGE).bind(self.last_settled_sequence().await?);
+        let values = filter.investigation.iter().chain(services.parameters());
+        let query = values.fold(query, |query, value| query.bind(value));
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
 

@@ -3,8 +3,9 @@
 use chrono::TimeDelta;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use sqlx::AssertSqlSafe;
 
-use super::{Json, Result, Step, Store, Timestamp};
+use super::{Json, Result, Services, Step, Store, Timestamp};
 use crate::report::{EarlierFinding, Evidence, Finding};
 
 const MAX_RECURRING: i64 = 5;
@@ -43,11 +44,15 @@ impl Store {
         Ok(query.bind(MAX_RECURRING).fetch_all(&self.pools.readers).await?)
     }
 
-    pub async fn rule_records(&self) -> Result<Vec<RuleRecord>> {
-        let query = sqlx::query_as(
+    pub async fn rule_records(&self, services: &Services) -> Result<Vec<RuleRecord>> {
+        let is_allowed = services.condition("sightings.investigation_id", 0);
+        let query = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT kind, COUNT(*) AS reviewed, COUNT(NULLIF(decision, 'reject')) AS accepted FROM findings
-             WHERE decision IS NOT NULL GROUP BY kind ORDER BY kind",
-        );
+             WHERE decision IS NOT NULL
+               AND EXISTS (SELECT 1 FROM sightings WHERE finding_id = findings.id AND {is_allowed})
+             GROUP BY kind ORDER BY kind",
+        )));
+        let query = services.parameters().fold(query, |query, name| query.bind(name));
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
 

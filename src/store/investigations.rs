@@ -108,6 +108,13 @@ impl Step<'_> {
         self.audit(AuditEvent::new("skipped", json!({ "reason": reason }))).await
     }
 
+    /// Erases all that the incident's sender said of it.
+    pub async fn erase_trigger(&mut self) -> Result<()> {
+        let erase = sqlx::query("UPDATE investigations SET trigger_json = 'null', title = NULL WHERE id = $1");
+        erase.bind(&self.investigation).execute(&mut *self.transaction).await?;
+        Ok(())
+    }
+
     /// Records that racemark itself could not carry the investigation through.
     pub async fn fail_investigation(&mut self, reason: &str) -> Result<()> {
         let reason = &*self.store.redacted(reason);

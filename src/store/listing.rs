@@ -10,7 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use uuid::Uuid;
 
 use super::investigations::SELECT_INVESTIGATIONS;
-use super::{Investigation, Result, Step, Store};
+use super::{Investigation, Result, Services, Step, Store};
 use crate::report::{Finding, Kind, Report, Severity};
 
 const MAX_SERVICES: i64 = 500;
@@ -67,22 +67,26 @@ impl Store {
     pub async fn investigations(
         &self,
         filter: &Filter,
+        services: &Services,
         before: Option<Uuid>,
         limit: u16,
     ) -> Result<Vec<Investigation>> {
         let tag = filter.tag();
         let (ids, id) = match (&tag, &filter.service) {
-            (None, None) => ("investigations WHERE", "id"),
-            (None, Some(_)) => ("investigations WHERE service = $4 AND", "id"),
-            (Some(_), None) => ("tags WHERE tag = $4 AND", "investigation_id"),
-            (Some(_), Some(_)) => ("tags WHERE tag = $4 AND service = $5 AND", "investigation_id"),
+            (None, None) => ("investigations listed WHERE", "listed.id"),
+            (None, Some(_)) => ("investigations listed WHERE service = $4 AND", "listed.id"),
+            (Some(_), None) => ("tags WHERE tag = $4 AND", "tags.investigation_id"),
+            (Some(_), Some(_)) => ("tags WHERE tag = $4 AND service = $5 AND", "tags.investigation_id"),
         };
+        let filters = Vec::from_iter(tag.iter().chain(&filter.service));
+        let is_allowed = services.condition(id, 3 + filters.len());
         let query = sqlx::query_as(AssertSqlSafe(format!(
-            "{SELECT_INVESTIGATIONS} WHERE i.id IN (SELECT {id} FROM {ids} {id} < $2 ORDER BY {id} DESC LIMIT $3)
+            "{SELECT_INVESTIGATIONS}
+             WHERE i.id IN (SELECT {id} FROM {ids} {id} < $2 AND {is_allowed} ORDER BY {id} DESC LIMIT $3)
              ORDER BY i.id DESC"
         )));
         let query = query.bind(self.now()).bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
-        let query = tag.iter().chain(&filter.service).fold(query, |query, value| query.bind(value));
+        let query = filters.into_iter().chain(services.parameters()).fold(query, |query, value| query.bind(value));
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
 
@@ -101,13 +105,6 @@ impl Store {
 }
 
 impl Step<'_> {
-    /// Takes all that the incident's sender said of it out of the list and the pages.
-    pub async fn erase_trigger(&mut self) -> Result<()> {
-        let erase = sqlx::query("UPDATE investigations SET trigger_json = 'null', title = NULL WHERE id = $1");
-        erase.bind(&self.investigation).execute(&mut *self.transaction).await?;
-        Ok(())
-    }
-
     pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
         let tags: BTreeSet<String> =
             report.active_findings().flat_map(tags_of).chain([report.verdict.to_string()]).collect();

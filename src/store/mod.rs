@@ -21,6 +21,8 @@ mod replicas;
 mod requeue;
 mod retention;
 mod reviews;
+mod services;
+mod sessions;
 mod summaries;
 mod sweeps;
 #[cfg(test)]
@@ -51,6 +53,7 @@ pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
 pub use self::replicas::ROLL_CALL_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
+pub use self::services::Services;
 pub use self::summaries::{SUMMARY_PREFIX, is_summary};
 use crate::clock::Clock;
 use crate::report::Redactor;

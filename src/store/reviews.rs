@@ -5,7 +5,7 @@ use serde_json::json;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::{AuditEvent, Result, Step, Store, Timestamp};
+use super::{AuditEvent, Result, Services, Step, Store, Timestamp};
 
 const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requested_at, closed_at";
 
@@ -85,12 +85,19 @@ impl Store {
     }
 
     /// Up to `limit` open requests that are older than the one called `before`, newest first.
-    pub async fn review_queue(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<QueuedRequest>> {
+    pub async fn review_queue(
+        &self,
+        services: &Services,
+        before: Option<Uuid>,
+        limit: u16,
+    ) -> Result<Vec<QueuedRequest>> {
+        let is_allowed = services.condition("i.id", 2);
         let query = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT {COLUMNS}, title, service FROM reviews r JOIN investigations i ON i.id = r.investigation_id
-             WHERE closed_at IS NULL AND r.id < $1 ORDER BY r.id DESC LIMIT $2",
+             WHERE closed_at IS NULL AND r.id < $1 AND {is_allowed} ORDER BY r.id DESC LIMIT $2",
         )));
         let query = query.bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
+        let query = services.parameters().fold(query, |query, name| query.bind(name));
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
 }

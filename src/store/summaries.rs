@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::audit::keep;
 use super::investigations::SELECT_INVESTIGATIONS;
-use super::{AuditEvent, Investigation, Json, Result, Step, Store};
+use super::{AuditEvent, Investigation, Json, Result, Services, Step, Store};
 use crate::anomaly::{Flagged, Summary};
 
 pub const SUMMARY_PREFIX: &str = "summary-";
@@ -23,11 +23,15 @@ pub fn is_summary(id: &str) -> bool {
 
 impl Store {
     /// Up to `limit` summaries that are older than the one whose id ends in `before`, newest first.
-    pub async fn summaries(&self, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
-        let query = format!("{SELECT_INVESTIGATIONS} WHERE i.id > $2 AND i.id < $3 ORDER BY i.id DESC LIMIT $4");
+    pub async fn summaries(&self, services: &Services, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
+        let is_allowed = services.condition("i.id", 4);
+        let query = format!(
+            "{SELECT_INVESTIGATIONS} WHERE i.id > $2 AND i.id < $3 AND {is_allowed} ORDER BY i.id DESC LIMIT $4"
+        );
         let before = format!("{SUMMARY_PREFIX}{}", before.unwrap_or(Uuid::max()));
         let query = sqlx::query_as(AssertSqlSafe(query)).bind(self.now()).bind(SUMMARY_PREFIX).bind(before);
-        Ok(query.bind(i64::from(limit)).fetch_all(&self.pools.readers).await?)
+        let query = services.parameters().fold(query.bind(i64::from(limit)), |query, name| query.bind(name));
+        Ok(query.fetch_all(&self.pools.readers).await?)
     }
 
     /// A service's last summaries, oldest first.

@@ -74,6 +74,11 @@ impl Sequencing {
         self.0.entry(service).or_default();
     }
 
+    /// Leaves only the services that are `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&str) -> bool) {
+        self.0.retain(|service, _| wanted(service));
+    }
+
     /// Every count, in order.
     pub fn rows(&self) -> impl Iterator<Item = (&str, Period, Fact, u64)> {
         self.0.iter().flat_map(|(service, counts)| {

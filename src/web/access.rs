@@ -1,15 +1,15 @@
 //! Who is asking, and what they may do. A handler asks for proof by taking a [`Reader`], [`Reviewer`] or [`Writer`].
 
-use std::future::{Ready, ready};
-
 use actix_web::dev::Payload;
-use actix_web::http::header::{AUTHORIZATION, COOKIE};
+use actix_web::http::header::AUTHORIZATION;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
+use futures_util::future::LocalBoxFuture;
 
-use super::session::{Purpose, is_same};
+use super::session::{Pass, Purpose, Session, is_same};
 use super::{Problem, State};
 use crate::config::{Access, Credential, Permission};
+use crate::store::Services;
 use crate::trace::text::one_line;
 
 pub const COOKIE_NAME: &str = "racemark_session";
@@ -23,23 +23,36 @@ pub struct Visitor {
     /// The key under `[access]` that let them in.
     pub credential: String,
     scopes: Vec<Permission>,
+    pub services: Services,
+    /// Set if they came with our cookie.
+    pub session: Option<Session>,
     /// Set if a browser sent the proof by itself, as it would on any site's behalf.
     pub form_token: Option<String>,
 }
 
 impl Visitor {
-    pub fn of(request: &HttpRequest) -> Result<Self, Problem> {
+    pub async fn of(request: &HttpRequest) -> Result<Self, Problem> {
         let state = request.app_data::<Data<State>>().ok_or(Problem::Unavailable)?;
         let access = state.access()?;
-        let bearer = bearer(request).and_then(|token| credential(access, token));
-        let visitor = bearer.map(|credential| Self::with(credential, None, None));
-        let visitor = visitor.or_else(|| Self::from_proxy(request, access, state));
-        visitor.or_else(|| Self::from_cookie(request, access, state)).ok_or(Problem::NotSignedIn)
+        if let Some(credential) = bearer(request).and_then(|token| credential(access, token)) {
+            return Ok(Self::with(credential, state));
+        }
+        match Self::from_proxy(request, access, state) {
+            Some(visitor) => Ok(visitor),
+            None => Self::from_cookie(request, access, state).await,
+        }
     }
 
-    fn with(credential: Credential<'_>, person: Option<String>, form_token: Option<String>) -> Self {
-        let (token_name, scopes) = (credential.name.map(str::to_owned), credential.scopes.into());
-        Self { person, token_name, credential: credential.to_string(), scopes, form_token }
+    fn with(credential: Credential<'_>, state: &State) -> Self {
+        Self {
+            person: None,
+            token_name: credential.name.map(str::to_owned),
+            credential: credential.to_string(),
+            scopes: credential.scopes.into(),
+            services: with_agents(credential.services, state),
+            session: None,
+            form_token: None,
+        }
     }
 
     fn from_proxy(request: &HttpRequest, access: &Access, state: &State) -> Option<Self> {
@@ -48,20 +61,29 @@ impl Visitor {
         // A proxy that adds its header to the client's own, in place of replacing it, proves nothing.
         let [name] = request.headers().get_all(&proxy.header).collect::<Vec<_>>()[..] else { return None };
         let name = tidy_name(&String::from_utf8_lossy(name.as_bytes()))?;
-        let form_token = Some(state.notary.form_token("proxy", &name));
-        let (credential, scopes) = ("proxy".into(), proxy.scopes.clone());
-        Some(Self { person: Some(name), token_name: None, credential, scopes, form_token })
+        Some(Self {
+            token_name: None,
+            credential: "proxy".into(),
+            scopes: proxy.scopes.clone(),
+            services: with_agents(proxy.services_of(&name), state),
+            session: None,
+            form_token: Some(state.notary.form_token("proxy", &name)),
+            person: Some(name),
+        })
     }
 
-    fn from_cookie(request: &HttpRequest, access: &Access, state: &State) -> Option<Self> {
-        let cookies =
-            request.headers().get_all(COOKIE).flat_map(|header| header.as_bytes().split(|byte| *byte == b';'));
-        let mut passes = cookies
-            .filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='));
-        passes.find_map(|pass| {
-            let (credential, name) = state.notary.check(Purpose::Cookie, pass, access, state.clock.now())?;
-            Some(Self::with(credential, tidy_name(&name), Some(state.notary.form_token("cookie", pass))))
-        })
+    async fn from_cookie(request: &HttpRequest, access: &Access, state: &State) -> Result<Self, Problem> {
+        // Another racemark, higher up on the same host, sets a cookie of the same name.
+        let pass = request.cookies().ok().and_then(|cookies| {
+            let mut ours = cookies.iter().filter(|cookie| cookie.name() == COOKIE_NAME);
+            ours.find_map(|cookie| state.notary.check(Purpose::Cookie, cookie.value(), access, state.clock.now()))
+        });
+        let Pass { credential, name, session } = pass.ok_or(Problem::NotSignedIn)?;
+        if state.store.is_session_revoked(&session.id).await? {
+            return Err(Problem::NotSignedIn);
+        }
+        let form_token = Some(state.notary.form_token("cookie", &session.id));
+        Ok(Self { person: tidy_name(&name), session: Some(session), form_token, ..Self::with(credential, state) })
     }
 
     pub fn may(&self, permission: Permission) -> bool {
@@ -69,7 +91,7 @@ impl Visitor {
     }
 
     pub fn can_sign_out(&self) -> bool {
-        self.form_token.is_some() && self.credential != "proxy"
+        self.session.is_some()
     }
 
     /// Their name for the audit log. A program may say on whose behalf it acts, and a token's own name is never lost.
@@ -85,8 +107,8 @@ impl Visitor {
         self.form_token.as_ref().is_none_or(|ours| is_same(ours, token)).then_some(()).ok_or(Problem::Forged)
     }
 
-    fn admit(request: &HttpRequest, permission: Permission) -> Result<Self, Problem> {
-        let visitor = Self::of(request)?;
+    async fn admit(request: &HttpRequest, permission: Permission) -> Result<Self, Problem> {
+        let visitor = Self::of(request).await?;
         if !visitor.may(permission) {
             return Err(Problem::NotAllowed(permission));
         }
@@ -106,10 +128,11 @@ macro_rules! visitors {
 
         impl FromRequest for $name {
             type Error = Problem;
-            type Future = Ready<Result<Self, Problem>>;
+            type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
 
             fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-                ready(Visitor::admit(request, Permission::$permission).map(Self))
+                let request = request.clone();
+                Box::pin(async move { Visitor::admit(&request, Permission::$permission).await.map(Self) })
             }
         }
     )+};
@@ -132,6 +155,13 @@ pub fn is_cross_site(request: &HttpRequest) -> bool {
 
 pub fn tidy_name(name: &str) -> Option<String> {
     Some(one_line(name, MAX_NAME_CHARS)).filter(|name| !name.is_empty())
+}
+
+/// Adds the names that `[services]` gives to each service's agents.
+fn with_agents(services: Option<&[String]>, state: &State) -> Services {
+    let Some(services) = services else { return Services::All };
+    let agents = services.iter().filter_map(|service| state.agent_names.get(service)).flatten();
+    Services::Only(services.iter().chain(agents).cloned().collect())
 }
 
 fn bearer(request: &HttpRequest) -> Option<&str> {

@@ -12,11 +12,14 @@ use crate::trace::Recording;
 const MAX_CHANGES: usize = 5000;
 
 pub async fn post(
-    _: Writer,
+    Writer(visitor): Writer,
     state: Data<State>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, Problem> {
+    if !visitor.services.is_all() {
+        return Err(Problem::BeyondServices("a change counts in every service's findings"));
+    }
     let body = body::read(&request, payload).await?;
     // The reader also takes gzip, whose size says nothing of what it holds.
     if !body.trim_ascii_start().starts_with(b"{")

@@ -1,4 +1,4 @@
-//! `GET /metrics`, and the count of webhooks. It is open to all, and holds nothing from a trace but a service's name.
+//! `GET /metrics`, and the count of webhooks. It holds nothing from a trace but a service's name.
 
 use std::time::Duration;
 
@@ -7,12 +7,14 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::middleware::Next;
 use actix_web::web::Data;
-use actix_web::{Error, HttpResponse};
+use actix_web::{Error, FromRequest, HttpRequest, HttpResponse};
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use tokio::time::timeout;
 
-use super::State;
-use crate::store::Lane;
+use super::access::Reader;
+use super::{Problem, State};
+use crate::config::Access;
+use crate::store::{Lane, Services};
 use crate::telemetry::{self, WebhookOutcome};
 
 /// Well under Prometheus's ten seconds: a scrape matters most when the database is down.
@@ -21,7 +23,23 @@ pub const LONGEST_WAIT_FOR_DATABASE: Duration = Duration::from_secs(4);
 /// Marks a 202 that stored nothing.
 pub struct Ignored;
 
-pub async fn show(state: Data<State>) -> HttpResponse {
+pub async fn show(state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    // If it stayed open, somebody who is limited could read everything by leaving their token out.
+    let is_open = !state.access.as_ref().is_some_and(Access::limits_services);
+    let services = if is_open { Services::All } else { Reader::extract(&request).await?.0.services };
+    let text = if services.is_all() { everything(&state).await } else { agents_of(&services, &state).await? };
+    Ok(HttpResponse::Ok().content_type(CONTENT_TYPE).body(text))
+}
+
+/// racemark's own counters add up all services, so they are left out.
+async fn agents_of(services: &Services, state: &State) -> Result<String, Problem> {
+    let (mut sequencing, mut registry) = (state.store.sequencing().await?, telemetry::registry());
+    sequencing.retain(|service| services.allows(service));
+    sequencing.register(&mut registry, state.clock.now());
+    Ok(telemetry::exposition(&registry))
+}
+
+async fn everything(state: &State) -> String {
     let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([
         Lane::investigations(),
         Lane::retellings(),
@@ -36,7 +54,7 @@ pub async fn show(state: Data<State>) -> HttpResponse {
     if let Some((_, sequencing)) = stored {
         sequencing.register(&mut registry, state.clock.now());
     }
-    HttpResponse::Ok().content_type(CONTENT_TYPE).body(state.metrics.exposition() + &telemetry::exposition(&registry))
+    state.metrics.exposition() + &telemetry::exposition(&registry)
 }
 
 /// Counts each webhook by its answer. A name that is not configured could be anything, so it is no label.

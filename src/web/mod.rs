@@ -16,6 +16,7 @@ mod reviews;
 mod service;
 mod session;
 mod summaries;
+mod unread_body;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -42,6 +43,8 @@ struct State {
     clock: Clock,
     webhooks: BTreeMap<String, webhooks::Settings>,
     access: Option<Access>,
+    /// The names of each listed service's agents.
+    agent_names: BTreeMap<String, Vec<String>>,
     sink_names: Vec<String>,
     metrics: Arc<Metrics>,
     notary: Notary,

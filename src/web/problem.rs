@@ -18,6 +18,8 @@ pub enum Problem {
     NotSignedIn,
     #[error("this needs the `{0}` scope; ask whoever runs racemark")]
     NotAllowed(Permission),
+    #[error("you are limited to some services, and {0}; ask whoever runs racemark")]
+    BeyondServices(&'static str),
     #[error("this did not come from a current page of racemark; reload the page, or send JSON or a Bearer token")]
     Forged,
     #[error("{0}")]
@@ -50,7 +52,7 @@ impl ResponseError for Problem {
         match self {
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
             Self::BadSignature(_) | Self::NotSignedIn => StatusCode::UNAUTHORIZED,
-            Self::NotAllowed(_) | Self::Forged => StatusCode::FORBIDDEN,
+            Self::NotAllowed(_) | Self::BeyondServices(_) | Self::Forged => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,

@@ -9,7 +9,7 @@ use super::access::{Reader, Reviewer, Visitor, tidy_name};
 use super::parameters::Paging;
 use super::{Problem, State, body};
 use crate::report::{Decision, KeptCalls, Prevention, Report, Review, Words};
-use crate::store::{NewDecision, Store, Subject};
+use crate::store::{NewDecision, Services, Store, Subject};
 use crate::trace::text::one_line;
 
 const MAX_WORDS_CHARS: usize = 2000;
@@ -43,14 +43,15 @@ pub struct Decided {
     prevention: Option<Prevention>,
 }
 
-pub async fn list(_: Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
-    queue(&state.store, &request).await.map(Json)
+pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    queue(&state.store, &visitor.services, &request).await.map(Json)
 }
 
-pub async fn queue(store: &Store, request: &HttpRequest) -> Result<Value, Problem> {
+pub async fn queue(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
     let paging = Paging::of(request, &[])?;
-    let page = paging.page(store.review_queue(paging.before, paging.to_fetch()).await?, |it| &it.request.id);
-    let rules = store.rule_records().await?.into_iter().map(|rule| {
+    let found = store.review_queue(services, paging.before, paging.to_fetch()).await?;
+    let page = paging.page(found, |it| &it.request.id);
+    let rules = store.rule_records(services).await?.into_iter().map(|rule| {
         let share = rule.accepted as f64 / rule.reviewed as f64;
         json!({ "kind": rule.kind, "reviewed": rule.reviewed, "accepted": rule.accepted, "accepted_share": share })
     });
@@ -68,7 +69,7 @@ pub async fn post(
 
 pub async fn decide(store: &Store, visitor: &Visitor, verdict: Verdict) -> Result<Decided, Problem> {
     let (words, decision) = (verdict.words()?, verdict.decision);
-    let (investigation_id, finding_id) = verdict.subject(store).await?;
+    let (investigation_id, finding_id) = verdict.subject(store, &visitor.services).await?;
     let prevention = match &finding_id {
         Some(id) if decision == Decision::Reject => prevention(store, &investigation_id, id, &words).await?,
         _ => None,
@@ -113,17 +114,26 @@ impl Verdict {
     }
 
     /// The investigation, and the finding if it is about one.
-    async fn subject(&self, store: &Store) -> Result<(String, Option<String>), Problem> {
+    async fn subject(&self, store: &Store, services: &Services) -> Result<(String, Option<String>), Problem> {
         match (&self.id, &self.finding_id) {
             (Some(id), None) => {
                 let request = store.review_request(&store.redacted(id)).await?;
-                let request = request.ok_or(Problem::NotFound("no request for review has this id"))?;
-                Ok((request.investigation_id, request.finding_id))
+                match request {
+                    Some(request) if store.is_within(&request.investigation_id, services).await? => {
+                        Ok((request.investigation_id, request.finding_id))
+                    }
+                    _ => Err(Problem::NotFound("no request for review has this id")),
+                }
             }
             (None, Some(id)) => {
                 let mut seen_in = store.sightings(&id.replace('\0', " ")).await?;
                 seen_in.retain(|seen| self.investigation_id.as_ref().is_none_or(|wanted| wanted == seen));
-                Ok((seen_in.pop().ok_or(Problem::NotFound("no finding has this id"))?, Some(id.clone())))
+                for investigation in seen_in.into_iter().rev() {
+                    if store.is_within(&investigation, services).await? {
+                        return Ok((investigation, Some(id.clone())));
+                    }
+                }
+                Err(Problem::NotFound("no finding has this id"))
             }
             _ => Err(Problem::BadRequest("give either `id`, a request's, or `finding_id`".into())),
         }

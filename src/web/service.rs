@@ -4,11 +4,12 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 
 use actix_web::dev::ServerHandle;
+use actix_web::middleware::from_fn;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
 use super::session::{Notary, Purpose};
-use super::{SpanLinks, State, routes, safety_headers};
+use super::{SpanLinks, State, routes, safety_headers, unread_body};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::pipeline::{Pipeline, SetupError, Workers};
@@ -16,7 +17,10 @@ use crate::store::{self, Database, Store};
 
 /// Handlers do little but wait for the database, so more threads would only cost memory.
 const HTTP_THREADS: usize = 2;
-const CONNECTIONS_PER_THREAD: usize = 512;
+/// Far more than senders need, so that clients that stall do not use them up before they time out.
+const CONNECTIONS_PER_THREAD: usize = 4096;
+/// Twice the connections, which leaves room for the database and the vendors. Many systems start a process at 1,024.
+const OPEN_FILES: u64 = (2 * HTTP_THREADS * CONNECTIONS_PER_THREAD) as u64;
 const SECONDS_TO_FINISH_REQUESTS: u64 = 5;
 
 /// Why the service could not start.
@@ -53,8 +57,12 @@ impl Service {
         let pipeline = Pipeline::new(&config, clock.clone())?;
         let (span_links, public_url) =
             (SpanLinks::new(&config), config.public_url.as_ref().and_then(|url| url.join(&[])));
+        let agent_names = config.services.iter().map(|(name, it)| (name.clone(), it.names.clone())).collect();
         let Config { listen, database, webhooks, access, sinks, redaction, investigation, .. } = config;
 
+        if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+            tracing::warn!(%error, "the limit on open files could not be raised");
+        }
         let cannot_listen = |error| StartError::Listen { address: listen.clone(), error };
         let listener = bind(&listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -74,6 +82,7 @@ impl Service {
             clock,
             webhooks,
             access,
+            agent_names,
             sink_names,
             metrics,
             notary,
@@ -81,15 +90,17 @@ impl Service {
             span_links,
         });
         let shared = state.clone();
-        let server =
-            HttpServer::new(move || App::new().app_data(shared.clone()).wrap(safety_headers()).configure(routes))
-                .workers(HTTP_THREADS)
-                .max_connections(CONNECTIONS_PER_THREAD)
-                .shutdown_timeout(SECONDS_TO_FINISH_REQUESTS)
-                .disable_signals()
-                .listen(listener)
-                .map_err(cannot_listen)?
-                .run();
+        let server = HttpServer::new(move || {
+            let app = App::new().app_data(shared.clone()).configure(routes);
+            app.wrap(safety_headers()).wrap(from_fn(unread_body::close_connection))
+        })
+        .workers(HTTP_THREADS)
+        .max_connections(CONNECTIONS_PER_THREAD)
+        .shutdown_timeout(SECONDS_TO_FINISH_REQUESTS)
+        .disable_signals()
+        .listen(listener)
+        .map_err(cannot_listen)?
+        .run();
 
         let service = Self { address, server: server.handle(), workers: pipeline.start(&store), state };
         tokio::spawn(server);

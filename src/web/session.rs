@@ -1,10 +1,11 @@
-//! Proof of having signed in. It is signed and not stored, so that any replica can check it.
+//! Proof of having signed in. It is signed, so that any replica can check it, and only its revocation is stored.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
+use uuid::Uuid;
 
 use crate::config::{Access, Credential};
 
@@ -19,6 +20,19 @@ pub enum Purpose {
     Link,
 }
 
+/// A pass that is genuine and has not expired.
+pub struct Pass<'a> {
+    pub credential: Credential<'a>,
+    pub name: String,
+    pub session: Session,
+}
+
+/// One sign-in.
+pub struct Session {
+    pub id: String,
+    pub expires_at: DateTime<Utc>,
+}
+
 /// Signs with a key that is kept in the database.
 pub struct Notary(Hmac<Sha256>);
 
@@ -29,23 +43,17 @@ impl Notary {
 
     /// The token is part of what is signed, so changing it signs everybody out.
     pub fn issue(&self, purpose: Purpose, credential: Credential<'_>, name: &str, now: DateTime<Utc>) -> String {
-        let claim = format!("{}.{}", (now + LIFETIME).timestamp(), BASE64.encode(name));
+        let claim = format!("{}.{}.{}", (now + LIFETIME).timestamp(), Uuid::new_v4().simple(), BASE64.encode(name));
         format!("{claim}.{}", self.seal(purpose, credential, &claim))
     }
 
-    /// The token and the name for which a pass was issued, if it is still good.
-    pub fn check<'a>(
-        &self,
-        purpose: Purpose,
-        pass: &str,
-        access: &'a Access,
-        now: DateTime<Utc>,
-    ) -> Option<(Credential<'a>, String)> {
+    pub fn check<'a>(&self, purpose: Purpose, pass: &str, access: &'a Access, now: DateTime<Utc>) -> Option<Pass<'a>> {
         let (claim, seal) = pass.rsplit_once('.')?;
         let credential = access.credentials().find(|&it| is_same(&self.seal(purpose, it, claim), seal))?;
-        let (expiry, name) = claim.split_once('.')?;
+        let [expiry, id, name] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
+        let expires_at = DateTime::from_timestamp(expiry.parse().ok()?, 0)?;
         let name = String::from_utf8(BASE64.decode(name).ok()?).ok()?;
-        (expiry.parse::<i64>().ok()? > now.timestamp()).then_some((credential, name))
+        (expires_at > now).then(|| Pass { credential, name, session: Session { id: id.to_owned(), expires_at } })
     }
 
     /// What each form must carry. Another site can have a browser send its cookie, but cannot learn this.

@@ -13,7 +13,7 @@ use super::parameters::{self, Paging};
 use super::{Problem, State, body};
 use crate::anomaly::Summary;
 use crate::pipeline::{self, SummaryRequest};
-use crate::store::{SUMMARY_PREFIX, Store};
+use crate::store::{SUMMARY_PREFIX, Services, Store};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,41 +30,45 @@ struct Wanted {
 }
 
 pub async fn start(
-    _: Writer,
+    Writer(visitor): Writer,
     state: Data<State>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, Problem> {
     let mut request: SummaryRequest = body::json(&request, payload).await?;
     request.complete(state.clock.now()).map_err(Problem::BadRequest)?;
+    if !visitor.services.allows(&request.service) {
+        return Err(Problem::BeyondServices("this is not one of them"));
+    }
     let id = pipeline::request_summary(&state.store, "api", &Uuid::now_v7().to_string(), &request).await?;
     Ok(HttpResponse::Accepted().insert_header((LOCATION, format!("/v1/summaries/{id}"))).json(json!({ "id": id })))
 }
 
-pub async fn list(_: Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
-    latest(&state.store, &request).await.map(Json)
+pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    latest(&state.store, &visitor.services, &request).await.map(Json)
 }
 
-pub async fn latest(store: &Store, request: &HttpRequest) -> Result<Value, Problem> {
+pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
     let paging = Paging::of(request, &[])?;
-    let page = paging
-        .page(store.summaries(paging.before, paging.to_fetch()).await?, |it| it.id.trim_start_matches(SUMMARY_PREFIX));
+    let found = store.summaries(services, paging.before, paging.to_fetch()).await?;
+    let page = paging.page(found, |it| it.id.trim_start_matches(SUMMARY_PREFIX));
     Ok(json!({ "summaries": page.items, "next": page.next }))
 }
 
-pub async fn load(store: &Store, id: &str) -> Result<Dossier, Problem> {
+pub async fn load(store: &Store, services: &Services, id: &str) -> Result<Dossier, Problem> {
     let id = id.strip_prefix(SUMMARY_PREFIX).and_then(|id| Uuid::parse_str(id).ok());
-    let dossier = Dossier::find(store, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
+    let dossier = Dossier::find(store, services, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
     dossier.ok_or(Problem::NotFound("no summary has this id"))
 }
 
 pub async fn show(
-    _: Reader,
+    Reader(visitor): Reader,
     state: Data<State>,
     request: HttpRequest,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let Dossier { investigation, documents, deliveries, reviews, decisions } = load(&state.store, &id).await?;
+    let Dossier { investigation, documents, deliveries, reviews, decisions } =
+        load(&state.store, &visitor.services, &id).await?;
     if let Wanted { format: Format::Markdown } = parameters::query(&request)? {
         let summary: Summary =
             documents.report.ok_or(Problem::NotFound("this summary is not ready, or was erased"))?.parse()?;

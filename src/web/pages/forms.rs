@@ -52,6 +52,9 @@ pub async fn retry(
         next: String,
     }
     let Fields { id, next } = read(&visitor, &request, payload).await?;
+    if !state.store.is_within(&id, &visitor.services).await? {
+        return Err(Problem::NotFound("no investigation or delivery has this id"));
+    }
     state.store.requeue(Some(&id), &visitor.name(None)).await?;
     Ok(redirect(&next).finish())
 }

@@ -20,7 +20,8 @@ pub async fn show(
     request: HttpRequest,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let Dossier { investigation, documents, deliveries, reviews, decisions } = Dossier::load(&state.store, &id).await?;
+    let Dossier { investigation, documents, deliveries, reviews, decisions } =
+        Dossier::load(&state.store, &visitor.services, &id).await?;
     let calls: KeptCalls = documents.evidence.as_ref().map(Json::parse).transpose()?.unwrap_or_default();
     let report: Option<Report> = documents.report.as_ref().map(Json::parse).transpose()?;
     let report = report.map(|report| report.with_reviews(decisions.clone()));

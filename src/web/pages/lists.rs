@@ -15,17 +15,21 @@ pub async fn investigations(
     state: Data<State>,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
-    let (filter, page) = investigations::search(&state.store, &request).await?;
+    let (filter, page) = investigations::search(&state.store, &visitor.services, &request).await?;
     let chosen = form_urlencoded::parse(request.query_string().as_bytes());
     let chosen = chosen.filter(|(name, value)| name != "before" && !value.is_empty());
+    let mut services = state.store.services().await?;
+    services.retain(|service| visitor.services.allows(service));
+    // A fault is counted over every service that has it.
+    let recurring = if visitor.services.is_all() { state.store.recurring().await? } else { Vec::new() };
     let context = json!({
         "page": page,
         "filter": filter,
         "query": form_urlencoded::Serializer::new(String::new()).extend_pairs(chosen).finish(),
         "is_whole_list": request.query_string().is_empty(),
-        "services": state.store.services().await?,
+        "services": services,
         "kinds": Kind::ALL.map(|kind| [kind.name(), kind.label()]),
-        "recurring": state.store.recurring().await?,
+        "recurring": recurring,
         "webhooks": Vec::from_iter(state.webhooks.keys()),
         "address": state.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')),
     });
@@ -37,5 +41,6 @@ pub async fn reviews(
     state: Data<State>,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
-    Ok(render(&request, Some(&visitor), "reviews.html", reviews::queue(&state.store, &request).await?))
+    let context = reviews::queue(&state.store, &visitor.services, &request).await?;
+    Ok(render(&request, Some(&visitor), "reviews.html", context))
 }

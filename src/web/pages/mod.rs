@@ -95,7 +95,7 @@ pub async fn explain_problems(
         }
         Some(problem) => {
             let context = json!({ "status": problem.status_code().canonical_reason(), "cause": problem.to_string() });
-            render(request, Visitor::of(request).ok().as_ref(), "problem.html", context)
+            render(request, Visitor::of(request).await.ok().as_ref(), "problem.html", context)
         }
     };
     *page.status_mut() = response.status();

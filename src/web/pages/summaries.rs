@@ -14,7 +14,8 @@ use crate::web::investigations::Dossier;
 use crate::web::{Problem, State, summaries};
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    Ok(render(&request, Some(&visitor), "summaries.html", summaries::latest(&state.store, &request).await?))
+    let context = summaries::latest(&state.store, &visitor.services, &request).await?;
+    Ok(render(&request, Some(&visitor), "summaries.html", context))
 }
 
 pub async fn show(
@@ -24,7 +25,7 @@ pub async fn show(
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
     let Dossier { investigation, documents, deliveries, reviews, decisions } =
-        summaries::load(&state.store, &id).await?;
+        summaries::load(&state.store, &visitor.services, &id).await?;
     let summary: Option<Summary> = documents.report.as_ref().map(Json::parse).transpose()?;
     let clusters = summary.iter().flat_map(|summary| &summary.anomaly_clusters);
     let model_clusters = summary.iter().flat_map(|summary| &summary.model_summary).flat_map(|it| &it.anomaly_clusters);

@@ -6,6 +6,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::json;
 
 use super::app::{ACCESS_TOKEN, TestApp, World, assert_has, text};
+use super::senders::client;
 
 const TOKENS: &str = "
     [access.tokens]
@@ -106,6 +107,38 @@ async fn signing_in_sets_a_safe_cookie_that_ends_with_the_shift_or_the_token() {
     let app = app.stop().await.start("").await;
     app.advance(Duration::from_hours(12)).await;
     assert_eq!(list(&app).await.status(), 401);
+}
+
+#[tokio::test]
+async fn signing_out_ends_every_copy_of_that_cookie_on_every_replica() {
+    let app = start("").await;
+    let replica = app.another_replica().await;
+    let signed_in = async || cookie(&sign_in(&app, "dana", ACCESS_TOKEN, "").await);
+    let (laptop, phone) = (signed_in().await, signed_in().await);
+    let list = |url: &str, cookie: &str| client().get(url).header("cookie", cookie);
+    assert_eq!(status(list(&replica.url(), &laptop)).await, 200);
+
+    let token = form_token(list(&app.url(), &laptop)).await;
+    assert_eq!(status(form(&app, "/sign-out", &[("form_token", &token)]).header("cookie", &laptop)).await, 303);
+    for url in [app.url(), replica.url()] {
+        assert_eq!([status(list(&url, &laptop)).await, status(list(&url, &phone)).await], [401, 200]);
+    }
+    replica.stop().await;
+}
+
+#[tokio::test]
+async fn without_a_public_url_the_cookie_is_secure_if_the_browser_used_https() {
+    let app = World::new().await.start_with_only(&format!("access.token = '{ACCESS_TOKEN}'")).await;
+    for (header, value, is_secure) in [
+        ("x-forwarded-proto", "https", true),
+        ("forwarded", "for=192.0.2.7;proto=https", true),
+        ("origin", "https://racemark.example.com", true),
+        ("origin", "http://localhost:8080", false),
+    ] {
+        let request = form(&app, "/sign-in", &[("name", "dana"), ("token", ACCESS_TOKEN)]).header(header, value);
+        let reply = request.send().await.unwrap();
+        assert_eq!(reply.headers()["set-cookie"].to_str().unwrap().contains("; Secure"), is_secure, "{value}");
+    }
 }
 
 #[tokio::test]
