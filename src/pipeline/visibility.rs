@@ -19,6 +19,11 @@ pub(super) enum NotPublic {
 
 /// Asks each tracker whose incident this is, unless its webhook has said.
 pub(super) async fn require_public(trigger: &Trigger, sinks: &[Arc<Sink>]) -> Result<(), NotPublic> {
+    for sink in sinks {
+        if let Some(id) = trigger.incident_by_sink.get(&sink.name) {
+            ask(sink, id).await?;
+        }
+    }
     if trigger.incident.system != Incident::DATADOG {
         return Ok(());
     }

@@ -12,7 +12,8 @@ use crate::outbound::doubles::{Answer, Vendor, wire};
 use crate::service::app::{HEADLINE, World, assert_has, count, delivery, text};
 
 fn is_post(request: &Request) -> bool {
-    request.method == "POST"
+    // Grafana IRM is asked with a POST too.
+    request.method == "POST" && !request.url.path().ends_with("GetIncident")
 }
 
 pub async fn waits_for_as_long_as_it_is_throttled(subject: Subject) {
@@ -113,31 +114,37 @@ fn assert_gave_up(delivery: &Value) {
     assert_has(text(&delivery["reason"]), "It may have arrived");
 }
 
+/// Why the sink got nothing. One that has private incidents fails sooner, when it is asked about this one.
+#[track_caller]
+fn failure(investigation: &Value) -> &str {
+    let failed = if investigation["state"] == "done" { delivery(investigation, "subject") } else { investigation };
+    assert_eq!(failed["state"], "failed");
+    text(&failed["reason"])
+}
+
 pub async fn follows_no_redirect(subject: Subject) {
     let rig = Rig::start(subject.inbox, "").await;
     let elsewhere = rig.app.grafana.url();
     rig.sink.fail_when(|_| true, Answer::text(307, "").header("location", &elsewhere));
-    let delivery = rig.deliver().await;
-    let attempts = if matches!(subject.reader, Reader::Machine) { 94 } else { 1 };
-    assert_eq!([&delivery["state"], &delivery["attempts"]], [&json!("failed"), &json!(attempts)]);
-    assert_has(text(&delivery["reason"]), "Set `url`");
+    assert_has(failure(&rig.app.investigate(&rig.race()).await), "Set `url`");
+    let retries = if matches!(subject.reader, Reader::Machine) { 93 } else { 0 };
+    assert_eq!(rig.app.audited("delivery_deferred").await.len(), retries);
     assert!(rig.app.grafana.requests().is_empty());
 }
 
 pub async fn stops_reading_a_reply_that_is_too_large(subject: Subject) {
     let settings = subject.inbox.settings(&wire::flooding().await) + "timeout = '2m'";
     let rig = Rig::in_world(World::new().await, rig::double(subject.inbox).await, &settings).await;
-    let delivery = rig.deliver().await;
-    assert_eq!(delivery["state"], "failed");
-    assert_has(text(&delivery["reason"]), "sent a reply of over");
-    assert_has(text(&delivery["reason"]), "`url`");
+    let investigation = rig.app.investigate(&rig.race()).await;
+    assert_has(failure(&investigation), "sent a reply of over");
+    assert_has(failure(&investigation), "`url`");
 }
 
 pub async fn keeps_secrets_out_of_errors(subject: Subject) {
     let rig = Rig::start(subject.inbox, "").await;
     rig.sink.vendor().echoes = true;
     let investigation = rig.app.investigate(&rig.race()).await;
-    assert_has(text(&delivery(&investigation, "subject")["reason"]), "[secret]");
+    assert_has(failure(&investigation), "[secret]");
 
     let kept = format!("{investigation} {} {}", json!(rig.app.audit().await), check(&rig.sink.settings()).await);
     for secret in rig.sink.requests().iter().flat_map(rig::credentials).chain(["s3cret".into()]) {

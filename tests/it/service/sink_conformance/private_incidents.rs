@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::outbound::doubles::{Answer, Double, Vendor};
 use crate::service::app::{ACCESS_TOKEN, HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, delivery, text};
 use crate::service::doubles::datadog::Datadog;
+use crate::service::doubles::grafana_irm::GrafanaIrm;
+use crate::service::doubles::incident_io::IncidentIo;
 use crate::service::senders::Webhook;
 
 const TITLE: &str = "Payroll data exposed";
@@ -59,6 +61,19 @@ async fn one_of_several_accounts_is_enough_to_say_that_it_is_public() {
     let owner = Double::start(Datadog::default()).await;
     start(&(sink("a", &stranger) + &sink("b", &owner))).await.investigate(&declared()).await;
     assert_has(&owner.vendor().timeline.ours.concat(), HEADLINE);
+}
+
+#[tokio::test]
+async fn a_private_incident_that_a_request_names_is_skipped_whoever_tracks_it() {
+    let datadog = Double::start(Datadog::with_visibility(json!("private"))).await;
+    let incident_io = Double::start(IncidentIo { is_private: true, ..IncidentIo::default() }).await;
+    let irm = Double::start(GrafanaIrm { is_private: true, ..GrafanaIrm::default() }).await;
+    for tracker in [sink("tracker", &datadog), sink("tracker", &incident_io), sink("tracker", &irm)] {
+        let app = start(&tracker).await;
+        let incident = json!({ "notes": INCIDENT, "tracker": INCIDENT });
+        let request = json!({ "title": TITLE, "trace_ids": [STORY.overwriter], "incident": incident });
+        assert_kept_out(&app, &app.investigate_anomaly(request).await, "the incident is private").await;
+    }
 }
 
 #[tokio::test]
