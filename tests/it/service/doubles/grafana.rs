@@ -6,7 +6,7 @@ use wiremock::Request;
 use super::{Inbox, json_body, path, reply_or_lose, string};
 use crate::outbound::doubles::{Answer, TOKEN, Vendor, header, parameter};
 
-pub const DASHBOARD: &str = "inventory";
+pub const DASHBOARD: &str = "stock";
 
 #[derive(Default)]
 pub struct Grafana {
