@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use futures_util::future::BoxFuture;
 
 use super::backoff::Backoff;
@@ -26,6 +26,7 @@ pub(super) struct Deliver {
     pub sink: Arc<Sink>,
     pub store: Store,
     pub clock: Clock,
+    pub started_at: DateTime<Utc>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -42,12 +43,15 @@ impl Job for Deliver {
 
     #[tracing::instrument(name = "deliver", skip_all, fields(sink = self.sink.name, investigation))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
-        let Self { sink, store, clock, metrics } = self;
+        let Self { sink, store, clock, started_at, metrics } = self;
         let delivery = store.delivery(&lease.id).await?;
         tracing::Span::current().record("investigation", &delivery.investigation_id);
 
         // The claim was on disk before any request left, so it stands witness even after a crash.
-        let may_have_arrived = lease.claims > 1 || delivery.attempts > 0;
+        let was_tried = lease.claims > 1 || delivery.attempts > 0;
+        // The database may be a restored backup, which knows nothing of what was sent after it was made.
+        let may_be_restored = DateTime::from(delivery.triggered_at).timestamp_millis() < started_at.timestamp_millis();
+        let may_have_arrived = was_tried || may_be_restored;
         let payload = &delivery.payload.parse()?;
         let outcome = match crash_in_doubt(sink, lease) {
             Some(failure) => Err(failure),

@@ -114,7 +114,13 @@ impl Pipeline {
     }
 
     fn deliver_to(&self, sink: &Arc<Sink>, store: &Store) -> Deliver {
-        Deliver { sink: sink.clone(), store: store.clone(), clock: self.clock.clone(), metrics: self.metrics.clone() }
+        Deliver {
+            sink: sink.clone(),
+            store: store.clone(),
+            clock: self.clock.clone(),
+            started_at: self.clock.now(),
+            metrics: self.metrics.clone(),
+        }
     }
 
     /// The key may be in the database, so it is not known until that is open.

@@ -34,6 +34,8 @@ pub struct Delivery {
     pub attempts: i64,
     /// When the trigger arrived, if somebody has been waiting since.
     pub awaited_since: Option<Timestamp>,
+    /// When its investigation's trigger arrived.
+    pub triggered_at: Timestamp,
 }
 
 /// How far a message has got, as the API shows it.
@@ -54,8 +56,9 @@ impl Store {
     /// A delivery that exists.
     pub async fn delivery(&self, id: &str) -> Result<Delivery> {
         let query = sqlx::query_as(
-            "SELECT investigation_id, sink, body AS payload, revision, attempts, awaited_since
-             FROM deliveries JOIN documents ON hash = deliveries.payload WHERE id = $1",
+            "SELECT investigation_id, sink, body AS payload, revision, attempts, awaited_since, created_at AS triggered_at
+             FROM deliveries JOIN documents ON hash = deliveries.payload
+             JOIN investigations ON investigations.id = investigation_id WHERE deliveries.id = $1",
         );
         Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
     }

@@ -129,7 +129,7 @@ impl Store {
 
     /// Starts to record a job's result, unless the job now belongs to another worker.
     pub async fn begin<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
-        self.fence(self.pools.writer.begin().await?, lease).await
+        self.fence(self.pools.begin().await?, lease).await
     }
 
     pub(super) async fn fence<'a>(
@@ -237,8 +237,10 @@ impl Step<'_> {
     /// Commits, and ends the job.
     pub async fn finish(mut self) -> Result<()> {
         sqlx::query("DELETE FROM jobs WHERE id = $1").bind(&self.lease.id).execute(&mut *self.transaction).await?;
-        self.store.raw_triggers.forget(&self.lease.id);
-        self.commit().await
+        let (store, lease) = (self.store, self.lease);
+        self.commit().await?;
+        store.raw_triggers.forget(&lease.id);
+        Ok(())
     }
 
     /// Commits, and has the job run again at `due`.

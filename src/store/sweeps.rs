@@ -15,7 +15,7 @@ impl Store {
 
     /// Queues a sweep's one job, unless it is queued already. A new sweep is to start from `beginning`.
     pub async fn start_sweep(&self, sweep: &str, beginning: DateTime<Utc>) -> Result<()> {
-        let mut transaction = self.pools.writer.begin().await?;
+        let mut transaction = self.pools.begin().await?;
         enqueue(&mut transaction, sweep, &Lane::sweeps(), self.now()).await?;
         let insert = sqlx::query("INSERT INTO watermarks (sweep, time) VALUES ($1, $2) ON CONFLICT DO NOTHING");
         insert.bind(sweep).bind(Timestamp::from(beginning)).execute(&mut *transaction).await?;

@@ -250,6 +250,24 @@ async fn only_a_stored_triggers_private_values_are_held() {
 }
 
 #[tokio::test]
+async fn a_triggers_private_values_are_held_until_its_result_is_committed() {
+    let fixture = Fixture::new().await;
+    let (store, id) = (&fixture.store, accept_private(&fixture.store, "event").await.unwrap());
+    let trigger = async || store.trigger(&id).await.unwrap().0.parse::<String>().unwrap();
+    let lease = fixture.claim(Lane::investigations()).await.unwrap();
+
+    let mut step = store.begin(&lease).await.unwrap();
+    let fails_at_commit = "CREATE TABLE orphans (id TEXT REFERENCES investigations DEFERRABLE INITIALLY DEFERRED);
+        INSERT INTO orphans VALUES ('none')";
+    step.transaction.execute(fails_at_commit).await.unwrap();
+    assert!(step.finish().await.is_err());
+    assert_eq!(trigger().await, PRIVATE);
+
+    store.begin(&lease).await.unwrap().finish().await.unwrap();
+    assert!(trigger().await.starts_with("[email:"));
+}
+
+#[tokio::test]
 async fn a_log_that_a_reader_kept_from_being_emptied_is_emptied_the_next_time() {
     let fixture = Fixture::on(None).await;
     let files = || {

@@ -1,7 +1,8 @@
-//! A database that release 0.1.0 wrote opens whole, and what was waiting in it is sent.
+//! A database that release 0.1.0 wrote opens whole, and what was waiting in it is sent. So does a backup.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
+use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use reqwest::Method;
@@ -10,6 +11,8 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
 use super::app::{ACCESS_TOKEN, HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
 use super::process::racemark;
+use super::senders::Webhook;
+use crate::outbound::doubles::Answer;
 
 /// The redaction key in the SQLite database.
 pub const RELEASED_KEY: &str = "6ec74d35e66c4bfaabf136cc19ba2508fdc078aa4bee4470a26172cd9eb51a18";
@@ -47,6 +50,28 @@ pub async fn released_on_postgres() -> (World, PgConnection) {
 #[tokio::test]
 async fn a_released_database_on_sqlite() {
     opens_whole_and_sends_what_was_waiting(released_on_sqlite().await).await;
+}
+
+#[tokio::test]
+async fn work_that_runs_again_from_a_restored_backup_is_not_posted_twice() {
+    let app = World::on_sqlite().await.start("").await;
+    app.tempo.fail_when(|_| true, Answer::text(429, "slow down").header("retry-after", "30"));
+    app.fire(&Webhook::triggered(INCIDENT)).await;
+    app.advance(Duration::from_secs(1)).await;
+    let mut world = app.stop().await;
+    assert!(world.notes_on(INCIDENT).is_empty());
+    let backup = fs::read(world.path("racemark.db")).unwrap();
+
+    world.tempo.recover();
+    for _ in 0..2 {
+        fs::write(world.path("racemark.db"), &backup).unwrap();
+        let app = world.start("").await;
+        app.run_to_the_end().await;
+        assert_eq!(app.audited("delivered").await.len(), 2);
+        world = app.stop().await;
+    }
+    assert_has(&world.note(), HEADLINE);
+    assert_eq!(world.siem().len(), 1);
 }
 
 pub async fn opens_whole_and_sends_what_was_waiting(world: World) -> World {
