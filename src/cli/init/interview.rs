@@ -108,10 +108,11 @@ mod tests {
 
     #[test]
     fn a_wrong_answer_is_asked_for_again() {
-        let (draft, screen) = hold("Alertmanager\n99\n1, phoenix\n\n\n\ntempo:3200\nhttp://tempo:3200\n\n\n");
+        let (draft, screen) = hold("Alertmanager\n99\n1, phoenix\n\n\n\n30d\ntempo:3200\nhttp://tempo:3200\n\n\n");
         let written: toml::Table = draft.unwrap().to_string().parse().unwrap();
         assert_eq!(written["sources"]["tempo"]["url"].as_str(), Some("http://tempo:3200"));
         assert_eq!(written["sources"]["phoenix"]["url"].as_str(), Some("http://localhost:6006"));
+        assert_eq!(written["retention"]["erase_after"].as_str(), Some("30d"));
         assert_eq!(written["sinks"]["file"]["path"].as_str(), Some("findings.jsonl"));
         assert!(screen.contains("a name from the list") && screen.contains("must start with http://"), "{screen}");
     }

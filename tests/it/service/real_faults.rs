@@ -114,6 +114,10 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
     };
     tokio::join!(stream::iter(0..incidents).for_each_concurrent(64, send), mayhem);
 
+    // On a slow machine, few notes have been tried by the last kill.
+    let lost_receipts =
+        || sink.exchanges().into_iter().filter(|(ask, answer)| ask.method == "POST" && answer.status == 502).count();
+    eventually(async || (lost_receipts() > 0).then_some(())).await;
     // Waits double, so the unluckiest of many notes would otherwise take a quarter of an hour.
     sink.vendor().failure_rate = 0.0;
     while !is_idle(&client, &servers[0]).await {
@@ -127,10 +131,7 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
     }
     let events = BTreeSet::from_iter(world.siem().iter().map(|event| event["metadata"]["uid"].to_string()));
     assert_eq!([events.len(), world.siem().len()], [incidents as usize; 2]);
-    let lost_receipts =
-        sink.exchanges().into_iter().filter(|(ask, answer)| ask.method == "POST" && answer.status == 502);
-    let lost_receipts = lost_receipts.count();
-    assert!(lost_receipts > 0);
+    let lost_receipts = lost_receipts();
     println!(
         "{incidents} incidents, {kills} kills, {lost_receipts} lost receipts: one note each after {:?}",
         began.elapsed()
