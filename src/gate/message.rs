@@ -59,7 +59,7 @@ impl fmt::Display for Id {
 
 /// A message from the client.
 pub(super) enum Inbound {
-    Call(Outgoing, Params),
+    Call(Outgoing, Box<Params>),
     List(Outgoing),
     Cancellation(Id),
     Initialize,
@@ -91,7 +91,7 @@ impl Inbound {
             (Some(LIST), Some(id)) => Self::List(request(id)),
             (Some(CALL), None) => Self::Unreadable(None, "a tool call needs a string or a number as its id".into()),
             (Some(CALL), Some(id)) => match params().as_ref().and_then(Params::read) {
-                Some(Ok(params)) => Self::Call(request(id), params),
+                Some(Ok(params)) => Self::Call(request(id), params.into()),
                 Some(Err(error)) => Self::Unreadable(Some(id), format!("the arguments cannot be read: {error}")),
                 None => Self::Unreadable(Some(id), "the tool's name cannot be read".into()),
             },

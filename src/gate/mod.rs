@@ -121,7 +121,7 @@ impl Gate {
     /// It does not wait, so calls join the lock queue in the order in which they arrive.
     fn admit(&self, session: &Name, bytes: &Bytes) -> Admission {
         let (request, params) = match Inbound::read(bytes) {
-            Inbound::Call(request, params) => (request, Some(params)),
+            Inbound::Call(request, params) => (request, Some(*params)),
             Inbound::List(request) => (request, None),
             Inbound::Unreadable(id, why) => return self.reject(id, why),
             Inbound::Cancellation(id) => {
