@@ -7,10 +7,9 @@ use std::process::ExitCode;
 use chrono::Utc;
 
 use super::output::write_json;
-use super::{explained, input};
+use super::{explained, input, user_key};
 use crate::config::Config;
-use crate::report::{self, Options, Redactor, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
-use crate::store::random_key;
+use crate::report::{self, Options, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
 use crate::trace::{History, Recording};
 
 const SEVERITY_MET: u8 = 1;
@@ -39,6 +38,9 @@ pub(super) struct Args {
     /// A service's configuration: the report is redacted, its model explains, and its manifest and risk level are the defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Print secrets and card, bank and identity numbers as the traces have them
+    #[arg(long, conflicts_with = "config")]
+    no_redact: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,7 +51,7 @@ enum Format {
     Json,
     /// One OCSF Detection Finding a line
     Ocsf,
-    /// One self-contained page, with a picture of each finding, redacted
+    /// One self-contained page, with a picture of each finding
     Html,
 }
 
@@ -67,14 +69,18 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
     let (report, excerpt) = match (&config, args.format) {
         (Some(config), _) => explained::report(config, &history, &manifest, options)?,
+        (None, _) if args.no_redact => (report::analyze(&history, &manifest, &options), None),
         // A page holds whole arguments and results, and is made to be passed on.
         (None, Format::Html) => {
-            let redactor = Redactor::new(&random_key(), &[], &[]);
+            let redactor = user_key::redactor();
             let report = report::analyze(&history, &manifest, &options.redactor(Some(redactor.clone())));
             let excerpt = redactor.excerpt(&history, &report);
             (report, Some(excerpt))
         }
-        (None, _) => (report::analyze(&history, &manifest, &options), None),
+        (None, _) => {
+            let redactor = user_key::redactor().keeping_contacts();
+            (report::analyze(&history, &manifest, &options.redactor(Some(redactor))), None)
+        }
     };
 
     let printed = print(&report, excerpt.as_ref().unwrap_or(&history), args.format);

@@ -16,18 +16,17 @@ use tokio::task::LocalSet;
 use tracing::Level;
 use uuid::Uuid;
 
-use super::input;
 use super::serve::stop_signal;
+use super::{input, user_key};
 use crate::clock::Clock;
 use crate::gate::http::{self, Upstream};
-use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, shared_redaction_key, stdio};
+use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, stdio};
 use crate::http::{BaseUrl, Client, Secret};
 use crate::report::Redactor;
 use crate::sinks::signing::StandardKey;
 use crate::telemetry::Telemetry;
 
 const SECRET_VARIABLE: &str = "RACEMARK_GATE_SECRET";
-const REDACTION_VARIABLE: &str = "RACEMARK_REDACTION_KEY";
 
 #[derive(clap::Args)]
 #[command(after_help = "In an MCP client's configuration, put `racemark gate --` before the server's command.")]
@@ -118,13 +117,13 @@ fn open(args: &Args, telemetry: &Telemetry) -> anyhow::Result<Gate> {
 
 /// Calls that are kept may be analysed with another gate's, so a record must have the same pseudonym in both.
 fn redactor(keeps_calls: bool) -> Redactor {
-    if let Some(key) = variable(REDACTION_VARIABLE) {
+    if let Some(key) = variable(user_key::VARIABLE) {
         return Redactor::new(&key, &[], &[]);
     }
     if keeps_calls {
-        match shared_redaction_key() {
+        match user_key::stored() {
             Ok(key) => return Redactor::new(&key, &[], &[]).with_public_contact_key(),
-            Err(error) => tracing::warn!("cannot keep a redaction key ({error}); set {REDACTION_VARIABLE}"),
+            Err(error) => tracing::warn!("cannot keep a redaction key ({error}); set {}", user_key::VARIABLE),
         }
     }
     Redactor::new(&Uuid::new_v4().to_string(), &[], &[]).with_public_contact_key()

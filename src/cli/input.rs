@@ -6,12 +6,13 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use chrono::{DateTime, Utc};
 use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use walkdir::{DirEntry, WalkDir};
 
+use super::user_key;
 use crate::manifest::Manifest;
 use crate::trace::text::one_line;
 use crate::trace::{ReadError, Recording};
@@ -46,11 +47,11 @@ pub(super) fn recording(
                 any_was_read = true;
                 part
             }
-            Err(error) if paths.contains(path) && !error.is_empty() => return Err(error).context(name(path)),
+            Err(error) if paths.contains(path) && !error.is_empty() => return Err(refusal(&error, path)),
             Err(error) => {
                 let gap =
                     if error.is_empty() { Recording::default() } else { Recording::unreadable(error.to_string()) };
-                first_error.get_or_insert(anyhow::Error::from(error).context(name(path)));
+                first_error.get_or_insert(refusal(&error, path));
                 gap
             }
         };
@@ -64,6 +65,11 @@ pub(super) fn recording(
         Some(error) if !any_was_read => Err(error),
         _ => Ok(recording),
     }
+}
+
+/// The error quotes the file, and is printed whatever the command.
+fn refusal(error: &ReadError, path: &Path) -> anyhow::Error {
+    anyhow!("{}: {}", name(path), user_key::redactor().keeping_contacts().text(&error.to_string()))
 }
 
 /// The paths, with each folder replaced by the files below it that are not hidden.

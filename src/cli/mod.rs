@@ -18,6 +18,7 @@ mod retry;
 mod serve;
 mod stored;
 mod summarize;
+mod user_key;
 
 use std::io;
 use std::process::ExitCode;

@@ -9,14 +9,13 @@ use chrono::{DateTime, Utc};
 use tokio::runtime::Runtime;
 
 use super::output::write_json;
-use super::{input, stored};
+use super::{input, stored, user_key};
 use crate::anomaly::{Flag, Summary};
 use crate::clock::Clock;
 use crate::config::{Config, SummarySettings};
 use crate::http::Client;
 use crate::pipeline::{Matter, Models, Pipeline, SummaryRequest, Written};
 use crate::report::{self, Options, Redactor};
-use crate::store::random_key;
 use crate::trace::Recording;
 use crate::trace::text::{self, one_line};
 
@@ -65,7 +64,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         // A summary quotes errors and is made to be passed on, so it is redacted even with no configuration.
         let redactor = match &config {
             Some(config) => stored::redactor(config).await?,
-            None => Some(Redactor::new(&random_key(), &[], &[])),
+            None => Some(user_key::redactor()),
         };
         match config.as_ref().zip(args.service.as_deref()) {
             Some((config, service)) => args.of_service(service, config, redactor).await,

@@ -27,7 +27,7 @@ pub(crate) use self::note::Note;
 pub use self::options::Options;
 pub(crate) use self::options::Scope;
 pub(crate) use self::prevention::Prevention;
-pub(crate) use self::redaction::{FieldPath, Pattern, Redactor, has_pseudonym};
+pub(crate) use self::redaction::{FieldPath, HistoryMask, Pattern, Redactor, has_pseudonym};
 pub use self::remarks::{EarlierFinding, IntentMismatch};
 pub(crate) use self::review::{Decision, Review, Words};
 pub use crate::detect::{

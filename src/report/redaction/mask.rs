@@ -17,7 +17,7 @@ use crate::trace::{History, Name, Origin, Payload, ToolCall};
 const SHORTEST_UNMISTAKABLE: usize = 6;
 
 #[derive(Clone)]
-pub(in crate::report) struct HistoryMask {
+pub(crate) struct HistoryMask {
     redactor: Redactor,
     everywhere: Arc<Known>,
     nearby: Known,
@@ -73,7 +73,7 @@ impl HistoryMask {
         }
     }
 
-    fn call(&self, call: &ToolCall) -> ToolCall {
+    pub fn call(&self, call: &ToolCall) -> ToolCall {
         let name = |name: &Name| Name::from(self.name(name));
         let Origin { host, cwd, .. } = &*call.origin;
         let origin = Origin { host: host.as_ref().map(name), cwd: cwd.as_ref().map(name), ..(*call.origin).clone() };

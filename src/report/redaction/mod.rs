@@ -23,7 +23,7 @@ use regex::Regex;
 use serde_json::Value;
 use sha2::Sha256;
 
-pub(super) use self::mask::HistoryMask;
+pub(crate) use self::mask::HistoryMask;
 pub(crate) use self::rules::{FieldPath, Pattern};
 use crate::detect::Mask;
 
@@ -67,12 +67,14 @@ impl Sort {
 /// A private part of a text.
 type Span = (Range<usize>, Sort);
 
+type Hasher = Arc<LazyLock<Hmac<Sha256>, Box<dyn FnOnce() -> Hmac<Sha256> + Send>>>;
+
 /// A key, and the operator's own rules. Clones are cheap.
 #[derive(Clone)]
 pub struct Redactor {
-    hasher: Hmac<Sha256>,
+    hasher: Hasher,
     /// For email addresses and phone numbers.
-    contact_hasher: Hmac<Sha256>,
+    contact_hasher: Hasher,
     patterns: Arc<[Pattern]>,
     paths: Arc<[FieldPath]>,
     keeps_contacts: bool,
@@ -80,19 +82,20 @@ pub struct Redactor {
 
 impl Redactor {
     pub(crate) fn new(key: &str, patterns: &[Pattern], paths: &[FieldPath]) -> Self {
-        Self {
-            hasher: hasher(key),
-            contact_hasher: hasher(key),
-            patterns: patterns.into(),
-            paths: paths.into(),
-            keeps_contacts: false,
-        }
+        let key = key.to_owned();
+        Self { patterns: patterns.into(), paths: paths.into(), ..Self::with_lazy_key(|| key) }
+    }
+
+    /// With the built-in rules alone. `key` is called when the first value is replaced.
+    pub(crate) fn with_lazy_key(key: impl FnOnce() -> String + Send + 'static) -> Self {
+        let (hasher, patterns, paths) = (hasher(key), Arc::default(), Arc::default());
+        Self { contact_hasher: hasher.clone(), hasher, patterns, paths, keeps_contacts: false }
     }
 
     /// Gives an email address or a phone number the same pseudonym on every machine. Anyone can confirm a guess at one.
     #[must_use]
     pub(crate) fn with_public_contact_key(self) -> Self {
-        Self { contact_hasher: hasher("racemark contacts"), ..self }
+        Self { contact_hasher: hasher(|| "racemark contacts".to_owned()), ..self }
     }
 
     /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
@@ -134,13 +137,14 @@ impl Redactor {
     fn pseudonym(&self, value: &str, sort: Sort) -> String {
         let (label, bytes) = sort.format();
         let hasher = if matches!(sort, Sort::Email | Sort::Phone) { &self.contact_hasher } else { &self.hasher };
-        let hash = hasher.clone().chain_update(value).finalize().into_bytes();
+        let hash = Hmac::clone(hasher).chain_update(value).finalize().into_bytes();
         format!("[{label}:{}]", hex::encode(&hash[..bytes]))
     }
 }
 
-fn hasher(key: &str) -> Hmac<Sha256> {
-    Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length")
+fn hasher(key: impl FnOnce() -> String + Send + 'static) -> Hasher {
+    let keyed = || Hmac::new_from_slice(key().as_bytes()).expect("HMAC takes a key of any length");
+    Arc::new(LazyLock::new(Box::new(keyed)))
 }
 
 impl fmt::Debug for Redactor {

@@ -4,6 +4,8 @@ mod command_line;
 mod formats;
 mod inference;
 pub(crate) mod manual;
+mod pinned;
 mod rules;
+mod secrets;
 mod simulation;
 pub(crate) mod support;
