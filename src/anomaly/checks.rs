@@ -71,8 +71,8 @@ impl<'a> Schemas<'a> {
     }
 
     fn breach(&self, call: &ToolCall) -> Option<String> {
-        let validator = self.0.get(&*call.tool).filter(|_| call.args.value.is_object() && !call.args.cut)?;
-        let error = validator.iter_errors(&call.args.value).find(is_the_agents_doing)?;
+        let validator = self.0.get(&*call.tool).filter(|_| call.args.value().is_object() && !call.args.cut)?;
+        let error = validator.iter_errors(call.args.value()).find(is_the_agents_doing)?;
         Some(format!("arguments{}: {}", error.instance_path(), error.masked()))
     }
 }
@@ -120,7 +120,7 @@ fn error_runs(steps: &[Step]) -> Vec<Anomaly> {
 fn repeats(steps: &[Step]) -> Vec<Anomaly> {
     let (mut times, mut anomalies) = (HashMap::default(), Vec::new());
     for (place, step @ Step { call, .. }) in steps.iter().enumerate().filter(|(_, step)| !step.call.args.is_absent()) {
-        let same_call = (&call.tool, &call.args.value, &call.result.value, &call.error);
+        let same_call = (&call.tool, call.args.value(), call.result.value(), &call.error);
         let count = times.get(&same_call).unwrap_or(&0) + 1;
         if step.op.mutates() && step.outcome == Outcome::Ok {
             times = HashMap::default();

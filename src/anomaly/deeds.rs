@@ -68,5 +68,5 @@ fn deed(steps: &[Step]) -> Option<Deed> {
 }
 
 fn shown(payload: &Payload) -> String {
-    one_line(&payload.value.as_str().map_or_else(|| payload.value.to_string(), str::to_owned), MAX_TEXT_CHARS)
+    one_line(&payload.value().as_str().map_or_else(|| payload.value().to_string(), str::to_owned), MAX_TEXT_CHARS)
 }

@@ -130,7 +130,7 @@ fn event(steps: &[Step], place: usize, state_diff: Vec<Change>, distance: usize)
         agent_id: short(call.agent.as_ref().or(call.origin.service.as_ref()).unwrap_or(&call.session)),
         plan_step: call.plan.as_deref().map_or_else(|| format!("turn {}", call.turns_taken + 1), short),
         tool_name: short(&call.tool),
-        tool_args: (!call.args.is_absent()).then(|| short(&call.args.value.to_string())),
+        tool_args: (!call.args.is_absent()).then(|| short(&call.args.value().to_string())),
         state_diff,
         expected_next_step: match step.outcome {
             Outcome::Ok => issued_with_it,

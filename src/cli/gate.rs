@@ -86,7 +86,7 @@ async fn serve(args: Args, telemetry: &Telemetry) -> anyhow::Result<ExitCode> {
 async fn serve_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("name the server's command after --")?;
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(SECRET_VARIABLE).env_remove(REDACTION_VARIABLE);
+    command.args(arguments).env_remove(SECRET_VARIABLE).env_remove(user_key::VARIABLE);
     let child = stdio::start(&mut command).with_context(|| format!("cannot start {}", program.display()))?;
 
     let gate = Rc::new(gate);

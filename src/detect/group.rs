@@ -64,7 +64,7 @@ fn finding<'a>(hits: impl Iterator<Item = &'a Hit<'a>> + Clone, context: Context
     let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
     let witness: Vec<_> = best.steps.iter().map(|step| step.access.call).collect();
     let voice = Voice::new(resource, &best.steps, context.history, (context.mask_for)(&witness));
-    let pattern = &*voice.mask.name(by_agent.map_or("*", |access| &access.resource.pattern));
+    let pattern = &*voice.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
     let wording = (best.wording)(&voice);
     let mut summary = wording.observed.clone();
     if best.intended.is_some() {
@@ -155,7 +155,7 @@ fn involved_call(&Step { access, is_culprit, remark }: &Step, voice: &Voice) -> 
         arguments_summary: if call.args.is_absent() {
             String::new()
         } else {
-            one_line(&voice.mask.json(&call.args.value).to_string(), MAX_ARGUMENT_CHARS)
+            one_line(&voice.mask.json(call.args.value()).to_string(), MAX_ARGUMENT_CHARS)
         },
         trace_id: voice.mask.name(&call.trace_id).into_owned(),
         span_id: call.span_id.as_deref().map(str::to_owned),

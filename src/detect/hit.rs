@@ -3,7 +3,8 @@
 use super::timeline::Timeline;
 use super::voice::Voice;
 use super::{Evidence, Kind, RaceType, Severity};
-use crate::manifest::{Access, Decimal};
+use crate::manifest::Access;
+use rust_decimal::Decimal;
 
 pub(super) struct Hit<'a> {
     pub(super) kind: Kind,

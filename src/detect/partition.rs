@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use super::Context;
 use super::basis::{Memory, cutoffs};
 use super::timeline::Timeline;
-use crate::manifest::{Access, Effect, Informs};
+use crate::manifest::{Access, Effect, Informs, System};
 use crate::trace::ActorId;
 
 /// Accesses can meet only within one realm.
@@ -24,11 +24,14 @@ pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
     // Where only one environment or host is ever named, a call that names none is taken to be there too.
     let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_deref()));
     let host = only(
-        accesses.iter().filter(|access| access.rule.local).filter_map(|access| access.call.origin.host.as_deref()),
+        accesses
+            .iter()
+            .filter(|access| access.resource.system == System::Host)
+            .filter_map(|access| access.call.origin.host.as_deref()),
     );
-    let realm_of = |Access { call, rule, .. }: &'a Access| Realm {
+    let realm_of = |Access { call, resource, .. }: &'a Access| Realm {
         environment: call.origin.environment.as_deref().or(environment),
-        host: call.origin.host.as_deref().or(host).filter(|_| rule.local),
+        host: call.origin.host.as_deref().or(host).filter(|_| resource.system == System::Host),
         session: call.untimed.then_some(&call.session),
     };
 
@@ -164,7 +167,7 @@ impl<'a> Wildcard<'a> {
             for is_git in [false, true].into_iter().filter(|_| group[place].is_mutation()).collect::<Vec<_>>() {
                 let bases = cutoffs(call, context)
                     .filter_map(|(actor, cutoff)| self.by_actor.get(&(actor, is_git))?.before(cutoff));
-                for access in bases.chain(self.first_in_session.get(&(call.session.as_ref(), is_git)).copied()) {
+                for access in bases.chain(self.first_in_session.get(&(&*call.session, is_git)).copied()) {
                     lend(group, access);
                 }
             }

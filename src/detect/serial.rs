@@ -6,7 +6,8 @@ use super::SerialCheck;
 use super::hit::Hit;
 use super::timeline::Event;
 use super::voice::Voice;
-use crate::manifest::{Datum, Decimal, Effect};
+use crate::manifest::{Datum, Effect};
+use rust_decimal::Decimal;
 
 const MAX_CALLS: usize = 8;
 /// Beyond this many distinct partial sums almost any value would match one, which would show nothing.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::hit::Step;
@@ -146,7 +147,7 @@ impl Voice {
             }
             Effect::Delta(delta) => {
                 let delta = delta.filter(|_| !self.hides_number_of(access));
-                delta.map_or_else(|| "adjusted it".to_owned(), |delta| format!("changed it by {}", delta.signed()))
+                delta.map_or_else(|| "adjusted it".to_owned(), |delta| format!("changed it by {}", signed(delta)))
             }
             Effect::Select => with("selected", "selected it"),
             Effect::Use { .. } => "used it".to_owned(),
@@ -184,7 +185,7 @@ impl ActorName {
             Some(actor) if call.change.is_some() => {
                 named("an outside change by", one_line(&mask.name(actor), MAX_ID_CHARS))
             }
-            _ if mates().next().is_none() && call.session.as_ref() == History::UNNAMED => {
+            _ if mates().next().is_none() && call.session == History::UNNAMED => {
                 Self { actor: call.actor, short: "agent".to_owned(), long: "the agent".to_owned() }
             }
             _ if mates().next().is_none() => {
@@ -231,6 +232,11 @@ fn short_id<'a>(id: &str, mut others: impl Iterator<Item = &'a str>) -> String {
 /// A time of day to the millisecond.
 pub(crate) fn clock_time(time: DateTime<Utc>) -> String {
     time.format("%H:%M:%S%.3f").to_string()
+}
+
+/// With its sign, as in `+3` or `-0.5`.
+pub(super) fn signed(number: Decimal) -> String {
+    format!("{:+}", number.normalize())
 }
 
 /// `1 call`, `2 calls`.

@@ -174,8 +174,8 @@ fn call(CitedCall { is_about_one_record, words, call }: &CitedCall) -> Option<Va
 
 /// A value as it is, or the start of its text if it is long.
 fn payload(payload: &Payload) -> Value {
-    let text = payload.value.to_string();
-    if text.len() <= MAX_TEXT_CHARS { payload.value.clone() } else { short(&text).into() }
+    let text = payload.value().to_string();
+    if text.len() <= MAX_TEXT_CHARS { payload.value().clone() } else { short(&text).into() }
 }
 
 fn short(text: &str) -> String {

@@ -48,7 +48,7 @@ impl Call {
             session: session.clone(),
             origin: origin.clone(),
             tool: params.tool.into(),
-            args: Payload { value: params.arguments, ..Payload::default() },
+            args: Payload::of(&params.arguments),
             decided: issued,
             turns_taken: issued.turn,
             ..ToolCall::default()
@@ -60,7 +60,7 @@ impl Call {
     /// A read that the gate makes for this call.
     pub fn probe(&self, read: &ReadRequest) -> Self {
         let arguments = read.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
-        let args = Payload { value: arguments.unwrap_or_default(), ..Payload::default() };
+        let args = Payload::of(&arguments.unwrap_or_default());
         let record = ToolCall { tool: read.tool.clone(), args, ..outline(&self.record) };
         Self { record, raw_arguments: read.arguments.clone(), meta: self.meta.clone(), task: read.task.clone() }
     }
@@ -78,8 +78,8 @@ impl Call {
     pub fn finish(&mut self, sent: i64, reply: Reply) {
         set_times(&mut self.record, sent, now());
         match reply {
-            Reply::Result(value) => self.record.result = Payload { value, ..Payload::default() },
-            Reply::Error(text) => self.record.error = Some(text),
+            Reply::Result(value) => self.record.result = Payload::of(&value),
+            Reply::Error(text) => self.record.error = Some(text.into()),
             Reply::NeedsInput | Reply::Task(_) => self.record.error = Some("the server has not run it yet".into()),
         }
     }

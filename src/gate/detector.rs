@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use super::call;
 use super::memory::AccessRecord;
-use crate::detect::{self, Context, Facts, Finding, Unmasked};
+use crate::detect::{self, Context, Facts, Finding};
 use crate::manifest::{Access, Manifest};
 use crate::trace::History;
 
@@ -23,7 +23,8 @@ pub(super) fn facts(manifest: &Manifest, known: &[Arc<AccessRecord>], accesses: 
     accesses.iter().find(|access| access.is_mutation() && (access.is_ok() || access.was_refused()))?;
     let own: Vec<_> = accesses.iter().map(AccessRecord::of).collect();
     with_history(manifest, known, &own, |accesses, context| {
-        Some(detect::detect(accesses, context, true).1.pop()?.facts)
+        let timelines = detect::timelines(accesses, context);
+        Some(detect::count_writes(&timelines, &detect::run_rules(&timelines), context).pop()?.facts)
     })
 }
 
@@ -42,12 +43,6 @@ fn with_history<T>(
 
     let indexed = earlier.iter().copied().enumerate().chain(last.iter().map(|record| (earlier.len(), record)));
     let accesses: Vec<_> = indexed.map(|(index, it)| it.access.clone().by(&history.calls[index], index)).collect();
-    let context = Context {
-        history: &history,
-        manifest,
-        is_whole: &|_| true,
-        is_named: &|_| true,
-        mask_for: &|_| Box::new(Unmasked),
-    };
+    let context = Context { history: &history, manifest, is_whole: &|_| true };
     run(&accesses, context)
 }

@@ -39,9 +39,9 @@ impl Attempt {
     pub fn of(call: &ToolCall, write: Option<&Access>) -> Self {
         let key = write.and_then(|write| write.idempotency_key.as_ref());
         let mut parts = Vec::new();
-        for (name, value) in call.args.value.as_object().into_iter().flatten() {
+        for (name, value) in call.args.value().as_object().into_iter().flatten() {
             let datum = Datum::from(value);
-            let names_resource = write.is_some_and(|write| write.resource.keys.contains(&datum.to_string()));
+            let names_resource = write.is_some_and(|write| write.resource.has_key(&datum.to_string()));
             let is_incidental = value == &Value::Null || is_key_or_token(name) || key == Some(&datum);
             if names_resource || !is_incidental {
                 parts.push([name.clone(), datum.to_string()]);

@@ -117,7 +117,7 @@ pub(super) fn contradicts(read: &Access, write: &Access) -> bool {
     }
     // The text of a file may have been taken for the JSON that it holds.
     let result = read.result();
-    let mut shown = leaves(&read.call.result.value).chain(leaves(&result));
+    let mut shown = leaves(read.call.result.value()).chain(leaves(&result));
     !shown.any(|leaf| Datum::from(leaf) == *written)
 }
 

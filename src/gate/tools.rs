@@ -100,7 +100,7 @@ impl Tools {
     }
 
     pub fn headers(&self, call: &Call) -> Vec<(String, String)> {
-        let (tool, arguments) = (&*call.record.tool, &call.record.args.value);
+        let (tool, arguments) = (&*call.record.tool, call.record.args.value());
         lock(&self.header_params).get(tool).unwrap_or(&HeaderParams::default()).headers(tool, arguments)
     }
 
@@ -142,7 +142,7 @@ fn only_looks_failed(read: &Access) -> bool {
     if !read.is_observation() || read.is_ok() {
         return false;
     }
-    let is_marked = read.call.error.is_some() || read.call.result.value["isError"] == true;
+    let is_marked = read.call.error.is_some() || read.call.result.value()["isError"] == true;
     let is_declared = [&read.rule.failed_when, &read.rule.refused_when, &read.rule.unknown_when]
         .iter()
         .any(|pattern| pattern.is_some());

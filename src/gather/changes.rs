@@ -27,7 +27,7 @@ pub(super) async fn consult(look: &mut Look<'_>, log: &dyn ChangeLog) {
     let manifest = look.inquiry.manifest.clone();
     let written = move |history: History| -> Vec<String> {
         let accesses = manifest.interpret(&history).accesses.into_iter();
-        accesses.filter(|access| access.is_mutation()).map(|access| access.resource.name).collect()
+        accesses.filter(|access| access.is_mutation()).map(|access| access.resource.name.into()).collect()
     };
     // Changes are stored redacted, and the detector sees raw names.
     let written = look.haul.with_history(written).await;

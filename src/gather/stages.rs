@@ -249,7 +249,10 @@ fn mutated_values(history: &History, manifest: &Manifest, named_traces: &[String
     mutations.retain(|access| access.is_mutation());
     mutations.sort_by_key(|access| !named_traces.iter().any(|id| **id == *access.call.trace_id));
     // Of `acme` and `order-4417`, the longer is the likelier to be rare.
-    mutations.into_iter().filter_map(|access| access.resource.keys.into_iter().max_by_key(String::len)).collect()
+    mutations
+        .into_iter()
+        .filter_map(|access| access.resource.keys.into_iter().max_by_key(|key| key.len()).map(String::from))
+        .collect()
 }
 
 fn traces_that_write_twice(history: &History, manifest: &Manifest) -> Vec<String> {

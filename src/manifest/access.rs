@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::view::{View, mcp_content};
-use super::{Datum, Decimal, Failure, Outcome, Patch, ToolRule};
+use super::{Datum, Failure, Outcome, Patch, Resource, System, ToolRule};
 use crate::trace::{Name, ToolCall};
+use rust_decimal::Decimal;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Access<'h> {
@@ -26,39 +27,6 @@ pub(crate) struct Access<'h> {
     /// The version returned by a read, or presented by a write.
     pub(crate) version: Option<Datum>,
     pub(crate) idempotency_key: Option<Datum>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Resource {
-    pub(crate) name: String,
-    /// The name ends in `*`, and covers every name that starts with the rest.
-    pub(crate) is_wildcard: bool,
-    /// The name with `*` for each key, such as `inventory/*`.
-    pub(crate) pattern: Name,
-    /// The values that identify it, such as `SKU-42`.
-    pub(crate) keys: Vec<String>,
-}
-
-impl Resource {
-    pub(super) fn push_key(&mut self, key: &str) {
-        self.name.push_str(key);
-        self.keys.push(key.to_owned());
-    }
-
-    /// Names under the folders `.` and `/` do not start with `./` and `//`.
-    pub(super) fn tidy_wildcard(&mut self) {
-        let Some(prefix) = self.prefix() else { return };
-        match self.keys.last().map(String::as_str) {
-            Some(".") if prefix.ends_with("./") => self.name = format!("{}*", &prefix[..prefix.len() - 2]),
-            Some("/") if prefix.ends_with("//") => self.name = format!("{}*", &prefix[..prefix.len() - 1]),
-            _ => {}
-        }
-    }
-
-    /// What the names under a wildcard start with.
-    pub(crate) fn prefix(&self) -> Option<&str> {
-        self.name.strip_suffix('*').filter(|_| self.is_wildcard)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -166,7 +134,7 @@ impl<'h> Access<'h> {
 
     /// Whether it is known where its resource is. A local one needs a host for that.
     pub(crate) fn is_placed(&self) -> bool {
-        !self.rule.local || self.call.origin.host.is_some()
+        self.resource.system != System::Host || self.call.origin.host.is_some()
     }
 
     /// The field that `value` belongs to.
@@ -180,7 +148,8 @@ impl<'h> Access<'h> {
 
     /// What the tool returned, without any MCP envelope.
     pub(crate) fn result(&self) -> Cow<'h, Value> {
-        mcp_content(&self.call.result.value).unwrap_or(Cow::Borrowed(&self.call.result.value))
+        let recorded = self.call.result.value();
+        mcp_content(recorded).unwrap_or(Cow::Borrowed(recorded))
     }
 
     /// The text in which to look for a patch: the value read, or the whole result if the rule names no value.
@@ -192,7 +161,7 @@ impl<'h> Access<'h> {
             None => self.result(),
         };
         // Both spellings: an edit may put in the text of a string, or keys and punctuation.
-        let mut text = self.call.result.text.as_deref().map_or_else(|| structure.to_string(), str::to_owned);
+        let mut text = self.call.result.original().map_or_else(|| structure.to_string(), str::to_owned);
         text.extend(leaves(&structure).filter_map(Value::as_str).flat_map(|leaf| ["\n", leaf]));
         Some(text)
     }

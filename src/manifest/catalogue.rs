@@ -108,7 +108,7 @@ impl Catalogue {
 
     /// Whether more than a guess says that the call changes nothing. A command line may do anything besides reading.
     pub(crate) fn only_reads(&self, call: &ToolCall) -> bool {
-        let Some(rule) = self.toolbox.rule(call) else { return false };
+        let Some(rule) = self.toolbox.rule(&call.tool, call.args.value()) else { return false };
         matches!(rule.op(), Op::Read | Op::List) && self.is_harmless(&call.tool, rule)
     }
 
@@ -130,7 +130,7 @@ impl Catalogue {
             };
             let (mut arguments, mut lacks_one) = (Map::new(), false);
             for (name, shape) in &signature.args.fields {
-                match call.args.value.get(name) {
+                match call.args.value().get(name) {
                     Some(value) => drop(arguments.insert(name.clone(), value.clone())),
                     None => lacks_one |= !shape.is_optional,
                 }
@@ -158,7 +158,7 @@ impl Catalogue {
             matches!(rule.op(), Op::Read | Op::List) && rule.informs == Informs::AnyWrite && is_offered(name)
         });
         let candidates = readers.filter(|(name, _)| !name.contains(['*', '?'])).filter_map(|(name, rule)| {
-            let covers = |template: &&Template| WildMatch::new(&template.pattern).matches(&write.resource.name);
+            let covers = |template: &&Template| WildMatch::new(&template.pattern.text).matches(&write.resource.name);
             Some(self.candidate(name, rule, rule.resource.iter().find(covers)?, write))
         });
         candidates.min_by_key(|read| {
@@ -172,7 +172,7 @@ impl Catalogue {
     fn candidate(&self, tool: &str, rule: &ToolRule, template: &Template, write: &Access) -> PairedRead {
         let signature = self.signatures.0.get(tool);
         let reads_it_whole = |arguments: &Value| {
-            let args = Payload { value: arguments.clone(), ..Payload::default() };
+            let args = Payload::of(arguments);
             let call = ToolCall { tool: tool.into(), args, session: write.call.session.clone(), ..ToolCall::default() };
             matches!(&self.accesses(&call)[..],
                 [read] if read.effect == Effect::Read { partial: false } && read.resource.name == write.resource.name)
@@ -187,7 +187,7 @@ impl Catalogue {
 
 /// The write's keys in the places of the read's template, and whatever else the read requires under the same name.
 fn arguments(template: &Template, read: Option<&Signature>, write: &Access) -> Option<Value> {
-    let (given, mut arguments) = (&write.call.args.value, Map::new());
+    let (given, mut arguments) = (write.call.args.value(), Map::new());
     let shape = |name: &str| read.and_then(|read| read.args.fields.get(name));
     for (place, key) in template.places().zip(&write.resource.keys) {
         let Some(&[name]) = place.argument_keys().as_deref() else { continue };

@@ -1,17 +1,19 @@
 //! A value read or written, in a form that can be compared: `"95"` equals `95`.
 
 use std::fmt;
-use std::ops::{Add, Neg, Sub};
 
+use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::{Number, Value};
+
+use crate::trace::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Datum {
     Null,
     Number(Decimal),
-    Text(Box<str>),
+    Text(Name),
     /// A flag, a list or an object, as JSON with sorted keys.
-    Json(Box<str>),
+    Json(Name),
 }
 
 impl Datum {
@@ -28,12 +30,12 @@ impl From<&Value> for Datum {
         match value {
             Value::Null => Self::Null,
             Value::Number(number) => {
-                Decimal::new(number).map_or_else(|| Self::Json(number.to_string().into()), Self::Number)
+                decimal(number).map_or_else(|| Self::Json(number.to_string().into()), Self::Number)
             }
             Value::String(text) => match text.as_str() {
                 "true" | "True" => Self::from(&Value::Bool(true)),
                 "false" | "False" => Self::from(&Value::Bool(false)),
-                _ => Decimal::parse(text).map_or_else(|| Self::Text(text.as_str().into()), Self::Number),
+                _ => parse_decimal(text).map_or_else(|| Self::Text(text.as_str().into()), Self::Number),
             },
             structure => {
                 let mut sorted = structure.clone();
@@ -48,81 +50,27 @@ impl fmt::Display for Datum {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Null => formatter.write_str("null"),
-            Self::Number(number) => number.fmt(formatter),
+            Self::Number(number) => number.normalize().fmt(formatter),
             Self::Text(text) | Self::Json(text) => formatter.write_str(text),
         }
     }
 }
 
-/// A number in billionths, so that sums of money come out exactly.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Decimal(i128);
-
-impl Decimal {
-    pub(crate) const ZERO: Self = Self(0);
-    const ONE: i128 = 1_000_000_000;
-
-    /// `None` for a number too large or too fine to hold.
-    fn new(number: &Number) -> Option<Self> {
-        if let Some(integer) = number.as_i128() {
-            return Some(Self(integer * Self::ONE));
-        }
-        // The shortest digits that give this float are the ones that were written.
-        let float = number.as_f64().filter(|float| float.abs() < 1e15 && (*float == 0.0 || float.abs() >= 1e-6))?;
-        let digits = float.abs().to_string();
-        let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
-        let tenths_of_billionths: i128 = format!("{whole}{fraction:0<10.10}").parse().ok()?;
-        Some(Self((tenths_of_billionths + 5) / 10 * if float < 0.0 { -1 } else { 1 }))
+/// To nine decimal places, so that sums of money come out exactly. `None` for a number too large or too fine for that.
+fn decimal(number: &Number) -> Option<Decimal> {
+    if let Some(integer) = number.as_i128() {
+        return Decimal::try_from_i128_with_scale(integer, 0).ok();
     }
-
-    /// Only plain decimals: `007` and `12e3` are more likely names than numbers.
-    fn parse(text: &str) -> Option<Self> {
-        let is_plain = text.len() <= 20 && text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
-        Self::new(&is_plain.then(|| text.parse().ok())??)
-    }
-
-    /// With its sign, as in `+3` or `-3`.
-    pub(crate) fn signed(self) -> String {
-        format!("{}{self}", if self.0 < 0 { "" } else { "+" })
-    }
+    // The shortest digits that give this float are the ones that were written.
+    let float = number.as_f64().filter(|float| float.abs() < 1e15 && (*float == 0.0 || float.abs() >= 1e-6))?;
+    let written: Decimal = float.to_string().parse().ok()?;
+    Some(written.round_dp_with_strategy(9, RoundingStrategy::MidpointAwayFromZero).normalize())
 }
 
-impl Add for Decimal {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
-    }
-}
-
-impl Neg for Decimal {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self(self.0.saturating_neg())
-    }
-}
-
-impl Sub for Decimal {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
-    }
-}
-
-impl std::iter::Sum for Decimal {
-    fn sum<I: Iterator<Item = Self>>(numbers: I) -> Self {
-        numbers.fold(Self::ZERO, Add::add)
-    }
-}
-
-impl fmt::Display for Decimal {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let sign = if self.0 < 0 { "-" } else { "" };
-        let digits = format!("{}.{:09}", (self.0 / Self::ONE).abs(), (self.0 % Self::ONE).abs());
-        write!(formatter, "{sign}{}", digits.trim_end_matches('0').trim_end_matches('.'))
-    }
+/// Only plain decimals: `007` and `12e3` are more likely names than numbers.
+fn parse_decimal(text: &str) -> Option<Decimal> {
+    let is_plain = text.len() <= 20 && text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
+    decimal(&is_plain.then(|| text.parse().ok())??)
 }
 
 #[cfg(test)]
@@ -150,6 +98,6 @@ mod tests {
         assert_eq!(number(json!(0.1)) + number(json!(0.2)), number(json!(0.1 + 0.2)));
         assert_eq!((number(json!(123_456_789.01)) - number(json!(123_456_789.26))).to_string(), "-0.25");
         assert_eq!(number(json!(100)).to_string(), "100");
-        assert_eq!(Decimal::ZERO.to_string(), "0");
+        assert_eq!(Datum::Number(number(json!(0.5)) + number(json!(0.5))).to_string(), "1");
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn is_key_or_token(name: &str) -> bool {
 }
 
 /// The values of the arguments that say which thing a call is about.
-pub(crate) fn identifying_values(args: &Value) -> impl Iterator<Item = Datum> {
+pub(crate) fn identifying_values(args: &Value) -> Vec<Datum> {
     const LAST_WORDS: [&str; 14] = [
         "id", "uuid", "key", "path", "file", "filename", "name", "sku", "slug", "number", "url", "uri", "arn", "email",
     ];
@@ -30,7 +30,10 @@ pub(crate) fn identifying_values(args: &Value) -> impl Iterator<Item = Datum> {
         words(name).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str())) && !is_key_or_token(name)
     };
     let fields = args.as_object().into_iter().flatten();
-    fields.filter(move |(name, value)| is_scalar(value) && is_identifying(name)).map(|(_, value)| Datum::from(value))
+    fields
+        .filter(move |(name, value)| is_scalar(value) && is_identifying(name))
+        .map(|(_, value)| Datum::from(value))
+        .collect()
 }
 
 /// The ids that a server made for the effect of a call, by name. Ids that the call passed in are not among them.

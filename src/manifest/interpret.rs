@@ -11,10 +11,10 @@ use super::identity::is_idempotency_key;
 use super::outcome::outcome;
 use super::path::Path;
 use super::shell::{Script, Step};
-use super::template::{Filled, MAX_COPIED_BYTES};
+use super::template::Filled;
 use super::toolbox::Toolbox;
 use super::view::{View, members};
-use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, ToolRule};
+use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule};
 use crate::trace::{Change, History, Name, ToolCall};
 
 /// How many calls are handed to a thread at once.
@@ -88,24 +88,25 @@ impl Toolbox {
         if let Some(change) = &call.change {
             return outside_change(call, index, change, accesses);
         }
-        let Some(rule) = self.rule(call) else {
+        let view = View::new(call);
+        let Some(rule) = self.rule(&call.tool, &view.args) else {
             return Reading { over_limit: self.is_over_limit, ..Reading::new(Op::None, Knowledge::Unknown) };
         };
         match &rule.shell {
-            Some(command) => run_shell(rule, command, call, index, accesses),
-            None => apply(rule, call, index, accesses),
+            Some(command) => run_shell(rule, command, &view, index, accesses),
+            None => apply(rule, &view, index, accesses),
         }
     }
 }
 
-fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
+fn apply<'h>(rule: &Arc<ToolRule>, view: &View<'h>, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
     let mut reading = Reading::new(rule.op(), if rule.inferred { Knowledge::Inferred } else { Knowledge::Declared });
-    let view = View::new(call);
-    if rule.op().mutates() && is_dry_run(&call.args.value) {
+    let call = view.call;
+    if rule.op().mutates() && is_dry_run(&view.args) {
         return Reading { op: Op::None, ..reading };
     }
     let effects = rule.resource.iter().enumerate();
-    let effects = effects.filter_map(|(place, template)| Some((template, effect(rule, place, &view)?)));
+    let effects = effects.filter_map(|(place, template)| Some((template, effect(rule, place, view)?)));
     let uses = rule.uses.iter().map(|template| (template, Effect::Use { pops: false }));
     let selects = rule.selects.iter().map(|template| (template, Effect::Select));
     let mut effects = effects.chain(uses).chain(selects).peekable();
@@ -113,11 +114,11 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         return reading;
     }
 
-    let outcome = outcome(&view, rule);
+    let outcome = outcome(view, rule);
     let token = |path: &Option<Path>| {
         view.datum(path.as_ref()?).filter(|token| *token != Datum::Null && *token != Datum::Text("".into()))
     };
-    let (field, value) = fields(&rule.value, &view);
+    let (field, value) = fields(&rule.value, view);
     let value = match outcome {
         _ if rule.op().mutates() => value,
         Outcome::Ok => value.or_else(|| says_it_is_absent(view.result()).then_some(Datum::Null)),
@@ -125,14 +126,14 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         _ => None,
     };
     let idempotency_key =
-        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&call.args.value))?);
-    let folder = call.origin.cwd.as_deref().filter(|_| rule.local);
+        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&view.args))?);
+    let system = if rule.local { System::Host } else { System::Shared };
     let first = accesses.len();
     for (template, effect) in effects {
-        let Filled { mut resources, is_cut } = template.fill(&view, folder);
+        let Filled { mut resources, is_cut } = template.fill(view, system);
         reading.over_limit |= is_cut;
         if resources.is_empty() && matches!(effect, Effect::Create { .. } | Effect::Send) {
-            resources.extend(template.collection());
+            resources.extend(template.collection(system));
         }
         // A call that failed touched nothing, whatever it lacked.
         reading.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
@@ -140,18 +141,6 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
         let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
         let value = value.as_ref().filter(|_| !is_batch);
         let version = token(&rule.version);
-        // Each access has its own copy of these.
-        let copied_bytes = || {
-            [value, version.as_ref(), idempotency_key.as_ref()]
-                .into_iter()
-                .flatten()
-                .map(|datum| datum.to_string().len())
-                .sum::<usize>()
-        };
-        if resources.len() > 1 && resources.len() * copied_bytes() > MAX_COPIED_BYTES {
-            resources.truncate((MAX_COPIED_BYTES / copied_bytes()).max(1));
-            reading.over_limit = true;
-        }
         accesses.extend(resources.into_iter().map(|resource| Access {
             call,
             index,
@@ -174,13 +163,13 @@ fn apply<'h>(rule: &Arc<ToolRule>, call: &'h ToolCall, index: usize, accesses: &
 fn run_shell<'h>(
     rule: &ToolRule,
     command: &Path,
-    call: &'h ToolCall,
+    view: &View<'h>,
     index: usize,
     accesses: &mut Vec<Access<'h>>,
 ) -> Reading {
-    let view = View::new(call);
-    let script = Script::of(&view, command);
-    let (first, outcome) = (accesses.len(), outcome(&view, rule));
+    let call = view.call;
+    let script = Script::of(view, command);
+    let (first, outcome) = (accesses.len(), outcome(view, rule));
     accesses.extend(script.steps.into_iter().map(|Step { rule, resource, effect, value }| Access {
         call,
         index,
@@ -255,8 +244,8 @@ fn effect(rule: &ToolRule, place: usize, view: &View) -> Option<Effect> {
 fn patch(rule: &ToolRule, view: &View) -> Option<Patch> {
     let mut patch = match rule.patch {
         Some(false) => return None,
-        Some(true) => Patch::implied_by(&view.call.args.value).unwrap_or_default(),
-        None => Patch::implied_by(&view.call.args.value)?,
+        Some(true) => Patch::implied_by(&view.args).unwrap_or_default(),
+        None => Patch::implied_by(&view.args)?,
     };
     if !rule.value.is_empty() {
         let values: Vec<_> = rule.value.iter().flat_map(|path| view.all(path)).collect();
@@ -331,12 +320,11 @@ fn says_it_overwrote(result: &Value) -> bool {
 fn outside_change<'h>(call: &'h ToolCall, index: usize, change: &Change, accesses: &mut Vec<Access<'h>>) -> Reading {
     static RULE: LazyLock<Arc<ToolRule>> =
         LazyLock::new(|| Arc::new(ToolRule { op: Some(Op::Update), blind: Some(true), ..ToolRule::default() }));
-    let name = change.resource.clone();
     accesses.push(Access {
         call,
         index,
         rule: Arc::clone(&RULE),
-        resource: Resource { pattern: name.as_str().into(), name, is_wildcard: false, keys: Vec::new() },
+        resource: Resource::named(&change.resource),
         effect: Effect::Replace { overwrote: false },
         outcome: Outcome::Ok,
         value: change.value.as_ref().map(Datum::from),

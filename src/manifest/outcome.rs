@@ -108,7 +108,8 @@ pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
         return Outcome::Unknown;
     }
     let is_custom = [&rule.failed_when, &rule.refused_when, &rule.unknown_when].iter().any(|pattern| pattern.is_some());
-    let recorded = is_custom.then(|| [call.error.clone(), text_of(view.result()), text_of(&call.result.value)]);
+    let recorded = is_custom
+        .then(|| [call.error.as_deref().map(str::to_owned), text_of(view.result()), text_of(&view.recorded_result)]);
     let custom = |pattern: &Option<Pattern>| {
         pattern.as_ref().map(|pattern| recorded.iter().flatten().flatten().any(|text| pattern.0.is_match(text)))
     };
@@ -116,7 +117,7 @@ pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
         (custom(&rule.failed_when), custom(&rule.refused_when), custom(&rule.unknown_when));
 
     let says_so = || {
-        [view.result(), &call.result.value].iter().any(|result| reports_failure(result, &call.args.value))
+        [view.result(), &*view.recorded_result].iter().any(|result| reports_failure(result, &view.args))
             || rule.op().mutates() && was_turned_down(view)
     };
     if !(call.error.is_some() || refused == Some(true) || unknown == Some(true) || failed.unwrap_or_else(says_so)) {
@@ -184,7 +185,7 @@ fn error_text(view: &View) -> String {
     let mut text = call.error.as_deref().map(without_traceback).unwrap_or_default().to_owned();
     append_messages(view.result(), &mut text);
     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-    let arguments = call.args.value.as_object().into_iter().flat_map(|args| args.values()).filter_map(Value::as_str);
+    let arguments = view.args.as_object().into_iter().flat_map(|args| args.values()).filter_map(Value::as_str);
     for argument in arguments.filter(|argument| argument.len() > 3 && UNKNOWN.is_match(argument)) {
         text = text.replace(argument, "…");
     }

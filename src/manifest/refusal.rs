@@ -10,7 +10,7 @@ use super::words::{Words, squashed, words};
 pub(super) const MAX_REPORT_FIELDS: usize = 4;
 
 pub(super) fn was_turned_down(view: &View) -> bool {
-    let is_given = |value: &Value| leaves(&view.call.args.value).any(|argument| argument == value);
+    let is_given = |value: &Value| leaves(&view.args).any(|argument| argument == value);
     match view.result() {
         result @ Value::Bool(false) => !is_given(result),
         result @ Value::String(text) => starts_as_refusal(text) && !is_given(result),
@@ -50,7 +50,7 @@ fn denies_the_deed(view: &View) -> bool {
         let is_own = verb.len() > 2 && key.starts_with(verb) && key.ends_with("ed") && key != "created";
         is_own || Words("updated applied saved stored written swapped").has(key)
     };
-    let mut denied = fields().filter(|(key, value)| **value == false && member(&view.call.args.value, key).is_none());
+    let mut denied = fields().filter(|(key, value)| **value == false && member(&view.args, key).is_none());
     denied.any(|(key, _)| is_the_deed(key)) && !fields().any(|(_, value)| *value == true)
 }
 
@@ -78,7 +78,7 @@ fn has_refusing_status(view: &View) -> bool {
     let statuses = ["status", "result", "outcome"].into_iter().filter_map(|key| view.result()[key].as_str());
     statuses.filter(|status| status.len() < 16).map(str::to_lowercase).filter(|status| STATUSES.has(status)).any(
         |status| {
-            let arguments = leaves(&view.call.args.value).filter_map(Value::as_str).filter(|text| text.len() < 32);
+            let arguments = leaves(&view.args).filter_map(Value::as_str).filter(|text| text.len() < 32);
             !arguments
                 .chain([&*view.call.tool])
                 .flat_map(words)

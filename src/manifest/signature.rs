@@ -5,10 +5,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 use serde_json::Value;
 
-use super::view::{mcp_content, members};
+use super::view::{View, members};
 use super::words::squashed;
 use super::{Manifest, infer, preset};
 use crate::trace::{History, ToolCall};
@@ -16,6 +18,7 @@ use crate::trace::{History, ToolCall};
 /// Of an object with more keys, the first in the alphabet are kept.
 const MAX_FIELDS: usize = 64;
 const MAX_DEPTH: usize = 3;
+const BATCH_CALLS: usize = 4096;
 const MAX_KEY_BYTES: usize = 64;
 
 /// The signature of each tool, by name. A tool that does several things has one for each, as `editor:view`.
@@ -69,16 +72,12 @@ impl Signatures {
             return Self(tools.into_iter().map(|tool| (tool.to_owned(), Signature::default())).collect());
         }
 
-        let mut called = HashMap::<(&str, Option<&str>), Signature>::default();
-        let mut picks = HashMap::<(&str, &str), bool>::default();
-        for call in history.agent_calls() {
-            let action = action(call).filter(|action| {
-                *picks.entry((&call.tool, action)).or_insert_with(|| is_picked_by(&call.tool, action))
-            });
-            called.entry((&call.tool, action)).or_default().learn(call);
-        }
+        let called = history.calls.par_chunks(BATCH_CALLS).map(learn_all).reduce(HashMap::default, |mut all, more| {
+            more.into_iter().for_each(|(key, signature)| all.entry(key).or_default().merge(signature));
+            all
+        });
         let named = called.into_iter().map(|((tool, action), signature)| match action {
-            Some(action) => (format!("{tool}:{action}"), Signature { action: Some(action.to_owned()), ..signature }),
+            Some(action) => (format!("{tool}:{action}"), Signature { action: Some(action.into()), ..signature }),
             None => (tool.to_owned(), signature),
         });
         // Sorted first, so that of two with one name the same one stays.
@@ -98,10 +97,11 @@ impl Signatures {
 
     /// Learns from a call if it is the first of its tool, or of its action. Returns whether it was.
     pub(super) fn meet(&mut self, call: &ToolCall) -> bool {
-        let action = action(call).filter(|action| is_picked_by(&call.tool, action));
+        let view = View::new(call);
+        let action = action(&view.args).filter(|action| is_picked_by(&call.tool, action));
         let name = action.map_or_else(|| call.tool.to_string(), |action| format!("{}:{action}", call.tool));
         let Entry::Vacant(entry) = self.0.entry(name) else { return false };
-        entry.insert(Signature { action: action.map(str::to_owned), ..Signature::default() }).learn(call);
+        entry.insert(Signature { action: action.map(str::to_owned), ..Signature::default() }).learn(&view);
         true
     }
 
@@ -110,13 +110,33 @@ impl Signatures {
     }
 }
 
+/// By tool and action.
+fn learn_all(calls: &[ToolCall]) -> HashMap<(&str, Option<CompactString>), Signature> {
+    let mut signatures = HashMap::<_, Signature>::default();
+    let mut picks = HashMap::default();
+    for call in calls.iter().filter(|call| call.change.is_none()) {
+        let (tool, view) = (&*call.tool, View::new(call));
+        let action = action(&view.args)
+            .map(CompactString::from)
+            .filter(|action| *picks.entry((tool, action.clone())).or_insert_with(|| is_picked_by(tool, action)));
+        signatures.entry((tool, action)).or_default().learn(&view);
+    }
+    signatures
+}
+
 impl Signature {
-    fn learn(&mut self, call: &ToolCall) {
+    fn learn(&mut self, view: &View) {
         self.was_called = true;
-        self.args.learn(&call.args.value, MAX_DEPTH);
-        if call.error.is_none() {
-            self.result.learn(mcp_content(&call.result.value).as_deref().unwrap_or(&call.result.value), MAX_DEPTH);
+        self.args.learn(&view.args, MAX_DEPTH);
+        if view.call.error.is_none() {
+            self.result.learn(view.result(), MAX_DEPTH);
         }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.was_called |= other.was_called;
+        self.args.merge(other.args);
+        self.result.merge(other.result);
     }
 
     /// The tool's own name, out of the one that this signature is kept under.
@@ -148,6 +168,20 @@ impl Shape {
         for (position, (key, value)) in fields.enumerate().take(MAX_FIELDS) {
             if let Some(field) = self.field(key, position) {
                 field.learn(value, depth - 1);
+            }
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.seen += other.seen;
+        self.text |= other.text;
+        self.number |= other.number;
+        self.negative |= other.negative;
+        self.flag |= other.flag;
+        self.list |= other.list;
+        for (key, shape) in other.fields {
+            if let Some(field) = self.field(&key, shape.position) {
+                field.merge(shape);
             }
         }
     }
@@ -190,9 +224,7 @@ fn is_picked_by(tool: &str, action: &str) -> bool {
 }
 
 /// The word by which a call picks one of the things that its tool does.
-pub(super) fn action(call: &ToolCall) -> Option<&str> {
+pub(super) fn action(args: &Value) -> Option<&str> {
     let is_word = |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-    members(&call.args.value, &["action", "operation", "op", "method", "command"])
-        .filter_map(Value::as_str)
-        .find(is_word)
+    members(args, &["action", "operation", "op", "method", "command"]).filter_map(Value::as_str).find(is_word)
 }

@@ -1,19 +1,22 @@
 //! A resource's name with places to fill in, such as `inventory/{args.sku}`.
 
+use std::sync::Arc;
+
+use compact_str::{CompactString, ToCompactString};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::path::{Path, Root};
+use super::resource::ResourcePattern;
 use super::view::View;
 use super::words::singular;
-use super::{Datum, Resource};
-use crate::trace::Name;
+use super::{Datum, Resource, System};
 
 /// A call that names more resources than this is tied to the first of them only, and the report says so.
 pub(super) const MAX_RESOURCES: usize = 1000;
-/// The same goes for one whose resources would hold more than this in copies of one key or value.
-pub(super) const MAX_COPIED_BYTES: usize = 16 << 20;
+/// The same goes for one whose resources would hold more than this in copies of one key.
+const MAX_COPIED_BYTES: usize = 16 << 20;
 
 /// The resources of one call.
 pub(super) struct Filled {
@@ -29,8 +32,7 @@ pub(crate) struct Template {
     /// As it was written.
     pub(super) text: String,
     parts: Vec<Part>,
-    /// The name with `*` for each place.
-    pub(super) pattern: Name,
+    pub(super) pattern: Arc<ResourcePattern>,
     is_wildcard: bool,
 }
 
@@ -62,16 +64,17 @@ impl TryFrom<String> for Template {
         }
         pattern.push_str(rest);
         parts.push(Part::Text(rest.to_owned()));
-        Ok(Self { parts, pattern: pattern.into(), is_wildcard: rest.ends_with('*'), text })
+        Ok(Self { parts, pattern: ResourcePattern::new(pattern), is_wildcard: rest.ends_with('*'), text })
     }
 }
 
 impl Template {
     /// The resources of a call: several where a place holds a list, and none where one is empty.
-    /// Relative paths of files are joined to `folder`.
-    pub(super) fn fill(&self, view: &View, folder: Option<&str>) -> Filled {
+    pub(super) fn fill(&self, view: &View, system: System) -> Filled {
+        let folder = view.call.origin.cwd.as_deref().filter(|_| system == System::Host);
         let mut is_cut = false;
-        let mut resources = vec![self.named(String::new(), self.is_wildcard)];
+        let mut resources =
+            vec![Resource { is_wildcard: self.is_wildcard, ..Resource::new(system, self.pattern.clone()) }];
         for part in &self.parts {
             match part {
                 Part::Text(text) => resources.iter_mut().for_each(|resource| resource.name.push_str(text)),
@@ -84,7 +87,7 @@ impl Template {
                     [key] if resources.len() == 1 => resources[0].push_key(key),
                     keys => {
                         let longest_name = resources.iter().map(|resource| resource.name.len()).max().unwrap_or(0);
-                        let longest_key = keys.iter().map(String::len).max().unwrap_or(0);
+                        let longest_key = keys.iter().map(CompactString::len).max().unwrap_or(0);
                         let limit = (MAX_COPIED_BYTES / (longest_name + longest_key + 1)).clamp(1, MAX_RESOURCES);
                         is_cut |= resources.len() * keys.len() > limit;
                         let pairs =
@@ -105,9 +108,13 @@ impl Template {
     }
 
     /// Everything that the template could name, for a call whose result, which would have said which, is missing.
-    pub(super) fn collection(&self) -> Option<Resource> {
+    pub(super) fn collection(&self, system: System) -> Option<Resource> {
         let Some(Part::Text(prefix)) = self.parts.first().filter(|_| self.is_named_by_result()) else { return None };
-        Some(self.named(format!("{prefix}*"), true))
+        Some(Resource {
+            name: format!("{prefix}*").into(),
+            is_wildcard: true,
+            ..Resource::new(system, self.pattern.clone())
+        })
     }
 
     /// Whether a create adds to this resource, instead of making it: `comments/{args.post_id}`, not `posts/{args.post_id}`.
@@ -115,9 +122,9 @@ impl Template {
         let names_another_thing = |path: &Path| {
             let name = path.last_name().to_lowercase();
             let owner = name.strip_suffix("id").map(|owner| owner.trim_end_matches(['_', '-', 'y']));
-            owner.is_some_and(|owner| !self.pattern.to_lowercase().contains(owner))
+            owner.is_some_and(|owner| !self.pattern.text.to_lowercase().contains(owner))
         };
-        let ends_in_plural = self.pattern.rsplit_once("*/").is_some_and(|(_, last)| singular(last) != last);
+        let ends_in_plural = self.pattern.part.as_deref().is_some_and(|part| singular(part) != part);
         self.is_wildcard
             || ends_in_plural
             || self.is_named_by_result()
@@ -134,20 +141,16 @@ impl Template {
             Part::Text(_) => None,
         })
     }
-
-    fn named(&self, name: String, is_wildcard: bool) -> Resource {
-        Resource { name, is_wildcard, pattern: self.pattern.clone(), keys: Vec::new() }
-    }
 }
 
-fn keys(view: &View, path: &Path, folder: Option<&str>) -> Vec<String> {
+fn keys(view: &View, path: &Path, folder: Option<&str>) -> Vec<CompactString> {
     let values = view.all(path);
     let values =
         values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
     let key = |value: &Value| match value {
         Value::String(text) if text.is_empty() || crate::trace::is_placeholder(text) => None,
-        Value::String(text) => Some(if path.is_file { resolve(folder, text) } else { text.clone() }),
-        Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_string()),
+        Value::String(text) => Some(if path.is_file { resolve(folder, text).into() } else { text.into() }),
+        Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_compact_string()),
         _ => None,
     };
     // One more than the limit shows that it was passed.

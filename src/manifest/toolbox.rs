@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde_json::Value;
 use toml::Table;
 
 use super::align::{Renaming, align};
 use super::signature::action;
 use super::{Manifest, Signatures, ToolRule, infer, preset};
-use crate::trace::ToolCall;
 
 /// A rule that nobody declared. It is kept as a manifest would write it, so that a draft cannot differ from it.
 pub(super) struct Proposal {
@@ -85,8 +85,8 @@ impl Toolbox {
         }
     }
 
-    pub(crate) fn rule(&self, call: &ToolCall) -> Option<&Arc<ToolRule>> {
-        let of_action = self.action_rules.get(&*call.tool).and_then(|rules| rules.get(action(call)?));
-        of_action.or_else(|| self.rules.get(&*call.tool))
+    pub(crate) fn rule(&self, tool: &str, args: &Value) -> Option<&Arc<ToolRule>> {
+        let of_action = self.action_rules.get(tool).and_then(|rules| rules.get(action(args)?));
+        of_action.or_else(|| self.rules.get(tool))
     }
 }

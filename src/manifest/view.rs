@@ -6,22 +6,27 @@ use serde_json::Value;
 
 use super::Datum;
 use super::path::{Path, Root};
-use crate::trace::{ToolCall, is_placeholder, parse_text};
+use crate::trace::{Payload, ToolCall, is_placeholder, parse_text};
 
+/// It holds the parsed payloads, so that the call need not keep them.
 pub(super) struct View<'h> {
     pub(super) call: &'h ToolCall,
-    /// The result without its MCP envelope, if it has one.
-    content: Option<Cow<'h, Value>>,
+    pub(super) args: Cow<'h, Value>,
+    /// The result in its MCP envelope, if it has one.
+    pub(super) recorded_result: Cow<'h, Value>,
+    content: Option<Value>,
 }
 
 impl<'h> View<'h> {
     pub(super) fn new(call: &'h ToolCall) -> Self {
-        Self { call, content: mcp_content(&call.result.value) }
+        let recorded_result = call.result.peek();
+        let content = mcp_content(&recorded_result).map(Cow::into_owned);
+        Self { call, args: call.args.peek(), recorded_result, content }
     }
 
     /// What the tool returned.
     pub(super) fn result(&self) -> &Value {
-        self.content.as_deref().unwrap_or(&self.call.result.value)
+        self.content.as_ref().unwrap_or(&self.recorded_result)
     }
 
     /// Every value at `path`, except those that were withheld.
@@ -32,14 +37,14 @@ impl<'h> View<'h> {
             Root::Session => name(Some(&call.session)),
             Root::Service => name(call.origin.service.as_deref()),
             Root::Host => name(call.origin.host.as_deref()),
-            Root::Args => query(path, &call.args.value),
-            Root::Result => match (&call.result.text, &path.rest) {
+            Root::Args => query(path, &self.args),
+            Root::Result => match (call.result.original(), &path.rest) {
                 (Some(text), None) if self.content.is_none() => name(Some(text)),
                 _ => Some(query(path, self.result()))
                     .filter(|found| !found.is_empty())
-                    .unwrap_or_else(|| query(path, &call.result.value)),
+                    .unwrap_or_else(|| query(path, &self.recorded_result)),
             },
-            Root::Attributes => call.attributes.as_deref().map_or_else(Vec::new, |attributes| {
+            Root::Attributes => call.attributes.as_deref().map(Payload::value).map_or_else(Vec::new, |attributes| {
                 let flat = path.dotted_key().and_then(|key| attributes.get(key));
                 flat.map_or_else(|| query(path, attributes), |value| vec![Cow::Borrowed(value)])
             }),

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::LazyJson;
 use super::{Flaw, Name, Payload, Time};
 
 /// The tool calls found in one or more recordings, ready to be analysed.
@@ -79,9 +78,9 @@ pub(crate) struct ToolCall {
     pub(crate) args: Payload,
     pub(crate) result: Payload,
     /// Set if the call raised; empty if no text was recorded.
-    pub(crate) error: Option<String>,
+    pub(crate) error: Option<Name>,
     /// The span's other short attributes, as an object.
-    pub(crate) attributes: Option<LazyJson>,
+    pub(crate) attributes: Option<Box<Payload>>,
     pub(crate) start: Option<Time>,
     pub(crate) end: Option<Time>,
     pub(crate) never_ended: bool,
@@ -120,6 +119,8 @@ impl ToolCall {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Origin {
     pub(crate) service: Option<Name>,
+    /// The release of the service.
+    pub(crate) version: Option<Name>,
     /// The container, else the machine.
     pub(crate) host: Option<Name>,
     pub(crate) cwd: Option<Name>,

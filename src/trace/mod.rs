@@ -9,6 +9,7 @@ mod flaw;
 mod formats;
 mod history;
 mod json;
+mod parsed;
 mod payload;
 mod recording;
 mod span;
@@ -21,10 +22,12 @@ pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;
 pub use history::History;
 pub(crate) use history::{Actor, ActorId, Change, ExportedFinding, Interval, Moment, Origin, ToolCall, ToolDefinition};
-pub(crate) use payload::{Payload, is_placeholder, parse_text};
+use parsed::ParsedPayload;
+pub(crate) use parsed::{is_placeholder, parse_text};
+pub(crate) use payload::Payload;
 pub use recording::Recording;
 pub(crate) use recording::TraceOutline;
 pub(crate) use time::Time;
 
 /// An id or a name. Many calls repeat each one, so they share it.
-pub(crate) type Name = std::sync::Arc<str>;
+pub(crate) type Name = arcstr::ArcStr;

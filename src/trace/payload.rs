@@ -1,135 +1,118 @@
-//! Arguments and results, out of the spellings that instrumentations give them.
+//! The arguments or the result of a call, kept as text.
+//!
+//! A parsed value takes ten times the room of its text, and the rules look inside few of them.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::json;
+use super::Name;
+use super::json::{self, Raw};
+use super::parsed::ParsedPayload;
 
-/// How many times over a payload may be encoded or wrapped.
-pub(super) const MAX_WRAPPERS: usize = 4;
-
-/// The arguments or the result of a call.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Clones share the text.
+#[derive(Default)]
 pub(crate) struct Payload {
-    /// Null if nothing was recorded.
-    pub(crate) value: Value,
-    /// The text that `value` was parsed from, if it had several lines: it may be a file, whose layout matters.
-    pub(crate) text: Option<Box<str>>,
-    /// The recording was cut short, and `value` is what came before the cut.
+    /// `None` if nothing was recorded.
+    json: Option<Name>,
+    /// The text that it was parsed from, if that had several lines: it may be a file, whose layout matters.
+    original: Option<Name>,
+    value: OnceLock<Box<Value>>,
+    /// The recording was cut short, and the value is what came before the cut.
     pub(crate) cut: bool,
 }
 
 impl Payload {
     /// Takes a value as it is, and parses a string that holds an object or a list.
     pub(crate) fn new(value: Value) -> Self {
-        match value {
-            Value::String(text) => Self::from_text(text.into()),
-            value => Self { value, ..Self::default() },
-        }
+        ParsedPayload::new(value).into()
     }
 
-    pub(super) fn from_text(text: Cow<str>) -> Self {
-        if is_placeholder(&text) {
-            return Self::default();
-        }
-        match parse_text(&text) {
-            Some((value, cut)) => Self { value, cut, text: text.contains('\n').then(|| text.into()) },
-            None => Self { cut: is_cut_length(&text), value: text.into(), text: None },
-        }
+    /// Takes a value as it is.
+    pub(crate) fn of(value: &Value) -> Self {
+        Self::from_parts(value, None, false)
     }
 
-    pub(super) fn arguments(value: Value) -> Self {
-        Self::new(value).without_half_value()
+    pub(crate) fn from_parts(value: &Value, original: Option<&str>, cut: bool) -> Self {
+        let json = (!value.is_null()).then(|| serde_json::to_string(value).unwrap_or_default().into());
+        Self { json, original: original.map(Name::from), value: OnceLock::new(), cut }
     }
 
-    /// Drops the string in which a cut fell. It was kept in case it was a wrapper's content.
-    pub(super) fn without_half_value(mut self) -> Self {
-        if self.cut {
-            drop_half_string(&mut self.value);
-        }
-        self
+    /// Takes JSON as it is written, and does not parse it.
+    pub(super) fn from_json(json: Raw) -> Self {
+        Self { json: Some(json.get().into()), ..Self::default() }
+    }
+
+    /// Null if nothing was recorded. It is parsed once, and kept.
+    pub(crate) fn value(&self) -> &Value {
+        self.value.get_or_init(|| Box::new(self.parse()))
+    }
+
+    /// The value, without keeping it: for a pass over every call.
+    pub(crate) fn peek(&self) -> Cow<'_, Value> {
+        self.value.get().map_or_else(|| Cow::Owned(self.parse()), |value| Cow::Borrowed(&**value))
+    }
+
+    fn parse(&self) -> Value {
+        self.json.as_deref().and_then(json::parse).unwrap_or_default().0
+    }
+
+    /// In no particular spelling, so it serves only to rule out that something is in the value.
+    pub(crate) fn json(&self) -> &str {
+        self.json.as_deref().unwrap_or("null")
+    }
+
+    pub(crate) fn original(&self) -> Option<&str> {
+        self.original.as_deref()
     }
 
     pub(crate) fn is_absent(&self) -> bool {
-        self.value.is_null()
+        self.json.is_none()
+    }
+
+    pub(crate) fn has_same_value(&self, other: &Self) -> bool {
+        self.json == other.json || self.peek() == other.peek()
     }
 
     /// The value in the form that reads back as this payload.
     pub(crate) fn as_recorded(&self) -> Value {
-        self.text.as_deref().map_or_else(|| self.value.clone(), Value::from)
+        self.original().map_or_else(|| self.parse(), Value::from)
     }
 }
 
-/// A payload as text, which takes less room than its value, for one that is seldom looked at.
-#[derive(Clone, Debug)]
-pub(super) struct PackedPayload {
-    json: Box<str>,
-    text: Option<Box<str>>,
-    cut: bool,
-}
-
-impl From<Payload> for PackedPayload {
-    fn from(Payload { value, text, cut }: Payload) -> Self {
-        Self { json: value.to_string().into(), text, cut }
+impl From<ParsedPayload> for Payload {
+    fn from(ParsedPayload { value, text, cut }: ParsedPayload) -> Self {
+        Self::from_parts(&value, text.as_deref(), cut)
     }
 }
 
-impl PackedPayload {
-    pub(super) fn unpack(&self) -> Payload {
-        Payload { value: json::parse(&self.json).unwrap_or_default().0, text: self.text.clone(), cut: self.cut }
+impl Clone for Payload {
+    fn clone(&self) -> Self {
+        Self { json: self.json.clone(), original: self.original.clone(), value: OnceLock::new(), cut: self.cut }
     }
 }
 
-fn drop_half_string(value: &mut Value) {
-    let is_half = |last: &Value| {
-        last.as_str().is_some_and(|text| text.starts_with(['{', '[']) && parse_text(text).is_none_or(|(_, cut)| cut))
-    };
-    match value {
-        Value::Array(items) if items.last().is_some_and(is_half) => drop(items.pop()),
-        Value::Array(items) => items.last_mut().into_iter().for_each(drop_half_string),
-        Value::Object(fields) => match fields.iter_mut().next_back() {
-            Some((key, last)) if is_half(last) => {
-                let key = key.clone();
-                fields.swap_remove(&key);
-            }
-            Some((_, last)) => drop_half_string(last),
-            None => {}
-        },
-        _ => {}
+impl PartialEq for Payload {
+    fn eq(&self, other: &Self) -> bool {
+        self.cut == other.cut && self.original == other.original && self.has_same_value(other)
     }
 }
 
-/// Text that stands where a value was withheld. Two of them are not the same value.
-pub(crate) fn is_placeholder(text: &str) -> bool {
-    const STARTS: [&str; 3] = ["[Scrubbed due to", "[This value has been dropped", "[REDACTED"];
-    const WHOLE: [&str; 5] = ["__REDACTED__", "<redacted>", "[redacted]", "REDACTED", "[Filtered]"];
-    matches!(text.as_bytes().first(), Some(b'[' | b'_' | b'<' | b'R' | b'r'))
-        && (STARTS.iter().any(|start| text.starts_with(start))
-            || WHOLE.iter().any(|whole| text.eq_ignore_ascii_case(whole)))
-}
+impl Eq for Payload {}
 
-/// Tempo cuts attributes at 2,048 bytes and leaves no mark. A character that it cuts is dropped or replaced.
-fn is_cut_length(text: &str) -> bool {
-    (2045..=2048).contains(&text.trim_end_matches(char::REPLACEMENT_CHARACTER).len())
-}
-
-/// The object or list in `text`, which may be JSON, JSON in a JSON string, or a Python repr; and whether it was cut.
-pub(crate) fn parse_text(text: &str) -> Option<(Value, bool)> {
-    let mut text = Cow::Borrowed(text.trim());
-    let mut cut = false;
-    for _ in 0..MAX_WRAPPERS {
-        if !text.starts_with(['{', '[', '"']) {
-            return None;
-        }
-        let (value, incomplete) = json::parse(&text)?;
-        cut |= incomplete;
-        match value {
-            Value::String(inner) => text = inner.into(),
-            structure => return Some((structure, cut)),
-        }
+impl Hash for Payload {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.peek().hash(state);
     }
-    None
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("Payload").field(&self.json).field(&self.original).field(&self.cut).finish()
+    }
 }
 
 #[cfg(test)]
@@ -139,20 +122,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cut_arguments_keep_their_leading_keys() {
-        let payload = Payload::new(json!("{\"path\": \"a.txt\", \"content\": \"half a fi"));
-        assert_eq!((payload.value, payload.cut), (json!({"path": "a.txt"}), true));
-    }
-
-    #[test]
-    fn text_that_only_starts_like_json_stays_text() {
-        for text in ["[main 5be17c2] Round tax", "\"Hello\", she said", "{a} and {b}"] {
-            assert_eq!(Payload::new(json!(text)).value, json!(text));
-        }
-    }
-
-    #[test]
-    fn a_placeholder_is_no_value() {
-        assert!(Payload::new(json!("__REDACTED__")).is_absent());
+    fn spacing_and_the_order_of_keys_do_not_tell_payloads_apart() {
+        let written = Payload::from_json(Raw::new(r#"{ "b": 2, "a": [1] }"#).unwrap());
+        assert_eq!(written, Payload::new(json!({"a": [1], "b": 2})));
+        assert_ne!(written, Payload::new(json!({"a": [1], "b": 3})));
     }
 }

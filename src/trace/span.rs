@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::json::{LazyJson, Raw};
-use super::payload::PackedPayload;
+use super::json::Raw;
 use super::text::cut_whole;
-use super::{Change, Name, Origin, Payload, Time, is_placeholder};
+use super::{Change, Name, Origin, ParsedPayload, Payload, Time, is_placeholder};
 
 /// A span of any format. It borrows from the document, and most of its attributes are never decoded.
 #[derive(Debug, Default)]
@@ -70,10 +69,12 @@ impl Attribute<'_> {
     }
 
     /// Its value, with a string parsed if it holds a structure.
-    pub(super) fn payload(&self) -> Payload {
+    pub(super) fn payload(&self) -> ParsedPayload {
         match self {
-            Self::Undecoded(raw) if raw.get().starts_with('"') => Payload::from_text(raw.string().unwrap_or_default()),
-            _ => Payload::new(self.value()),
+            Self::Undecoded(raw) if raw.get().starts_with('"') => {
+                ParsedPayload::from_text(raw.string().unwrap_or_default())
+            }
+            _ => ParsedPayload::new(self.value()),
         }
     }
 
@@ -123,6 +124,7 @@ impl<'a> Attributes<'a> {
         Origin {
             project_id: None,
             service: self.name(&["service.name"]),
+            version: self.name(&["service.version"]),
             host: self.name(&["container.id", "k8s.pod.name", "host.name", "host.id"]),
             cwd: self.name(&["process.working_directory"]),
             environment: self.name(&["deployment.environment.name", "deployment.environment"]),
@@ -174,9 +176,9 @@ pub(super) struct Execution {
     pub(super) plan: Option<Name>,
     pub(super) args: Payload,
     pub(super) result: Payload,
-    pub(super) error: Option<String>,
+    pub(super) error: Option<Name>,
     pub(super) never_ended: bool,
-    pub(super) attributes: Option<LazyJson>,
+    pub(super) attributes: Option<Box<Payload>>,
     /// Set for a call from a log or a transcript, whose order means something. The order of spans does not.
     pub(super) logged: Option<Logged>,
 }
@@ -186,7 +188,7 @@ pub(super) struct Logged {
     pub(super) turn: Option<Name>,
     pub(super) span_id: Option<Name>,
     /// Its place among the calls of a transcript, by which a second copy of that is known.
-    pub(super) place: Option<usize>,
+    pub(super) place: Option<u32>,
     pub(super) change: Option<Box<Change>>,
 }
 
@@ -218,7 +220,7 @@ pub(super) fn plan(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Option<
 pub(super) struct Request {
     pub(super) id: Option<Name>,
     pub(super) tool: Name,
-    pub(super) args: PackedPayload,
+    pub(super) args: Payload,
 }
 
 impl Span {

@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value};
 
-use super::payload::{MAX_WRAPPERS, parse_text};
+use super::parsed::{MAX_WRAPPERS, parse_text};
 use super::span::name_of;
-use super::{Name, Payload};
+use super::{Name, ParsedPayload};
 
 /// A payload, and what its wrappers said of the call.
 #[derive(Debug, Default)]
 pub(super) struct Unwrapped {
-    pub(super) payload: Payload,
+    pub(super) payload: ParsedPayload,
     pub(super) call_id: Option<Name>,
     pub(super) failed: bool,
     /// An outer wrapper said that a tool message is inside, which a cut may leave with nothing to know it by.
@@ -51,21 +51,21 @@ impl Wrapper<'_> {
 }
 
 impl Unwrapped {
-    pub(super) fn arguments(recorded: Payload) -> Self {
+    pub(super) fn arguments(recorded: ParsedPayload) -> Self {
         let unwrapped = Self::peel(recorded, Self::inner_arguments);
         Self { payload: unwrapped.payload.without_half_value(), ..unwrapped }
     }
 
-    pub(super) fn result(recorded: Payload) -> Self {
+    pub(super) fn result(recorded: ParsedPayload) -> Self {
         Self::peel(recorded, Self::inner_result)
     }
 
-    fn peel(mut payload: Payload, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
+    fn peel(mut payload: ParsedPayload, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
         let mut unwrapped = Self::default();
         for _ in 0..MAX_WRAPPERS {
             let wrapper = payload.value.as_object_mut().map(|fields| Wrapper { fields, cut: payload.cut });
             let Some((value, cut)) = wrapper.and_then(|wrapper| inner(&mut unwrapped, wrapper)) else { break };
-            payload = Payload::new(value);
+            payload = ParsedPayload::new(value);
             payload.cut |= cut;
         }
         Self { payload, ..unwrapped }
@@ -157,7 +157,11 @@ mod tests {
             json!({"type": "tool_call", "id": "c1", "name": "t", "args": arguments}),
             json!({"args": [], "kwargs": arguments}),
         ] {
-            assert_eq!(Unwrapped::arguments(Payload::new(recorded.clone())).payload.value, arguments, "{recorded}");
+            assert_eq!(
+                Unwrapped::arguments(ParsedPayload::new(recorded.clone())).payload.value,
+                arguments,
+                "{recorded}"
+            );
         }
     }
 
@@ -169,7 +173,7 @@ mod tests {
             json!({"type": "tool", "data": message}),
             json!({"output": {"lc": 1, "kwargs": message}, "kwargs": {}}),
         ] {
-            let result = Unwrapped::result(Payload::new(recorded));
+            let result = Unwrapped::result(ParsedPayload::new(recorded));
             assert_eq!(
                 (result.payload.value, result.call_id.as_deref(), result.failed),
                 (json!({"n": 1}), Some("c1"), true)
@@ -189,23 +193,24 @@ mod tests {
             json!({"args": [], "kwargs": arguments}),
         ] {
             let text = recorded.to_string();
-            let payload = Unwrapped::arguments(Payload::new(text.split("THE CUT").next().into())).payload;
+            let payload = Unwrapped::arguments(ParsedPayload::new(text.split("THE CUT").next().into())).payload;
             assert_eq!((payload.value, payload.cut), (json!({"path": "a.json"}), true), "{text}");
         }
     }
 
     #[test]
     fn a_cut_after_the_arguments_leaves_them_whole() {
-        let payload =
-            Unwrapped::arguments(Payload::new(json!(r#"{"input_str": "{'n': 1, 'm': 2}", "inputs": {"n": 1, "m"#)))
-                .payload;
+        let payload = Unwrapped::arguments(ParsedPayload::new(json!(
+            r#"{"input_str": "{'n': 1, 'm': 2}", "inputs": {"n": 1, "m"#
+        )))
+        .payload;
         assert_eq!((payload.value, payload.cut), (json!({"n": 1, "m": 2}), false));
     }
 
     #[test]
     fn a_cut_tool_message_is_not_taken_for_the_result() {
         let payload =
-            Unwrapped::result(Payload::new(json!(r#"{"type": "tool", "data": {"content": "half a fi"#))).payload;
+            Unwrapped::result(ParsedPayload::new(json!(r#"{"type": "tool", "data": {"content": "half a fi"#))).payload;
         assert_eq!((payload.value, payload.cut), (Value::Null, true));
     }
 }

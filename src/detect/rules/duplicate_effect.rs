@@ -3,6 +3,7 @@
 //! This rule looks across timelines: each of two equal creates may have made a resource of its own.
 
 use foldhash::HashMap;
+use rust_decimal::Decimal;
 use serde_json::Value;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
@@ -41,7 +42,7 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
         }
         let Some(request) = request(event).filter(|_| is_repeatable(event)) else { continue };
         // What is named for its session is that session's own, whatever the arguments.
-        let owner = event.resource.keys.iter().find(|key| **key == *event.call.session);
+        let owner = event.resource.keys.iter().find(|key| **key == &*event.call.session);
         let key = (call.timeline.realm, &event.call.tool, owner, request);
         let earlier = match event.outcome {
             Outcome::Ok | Outcome::Unknown => latest.insert(key, call),
@@ -59,9 +60,9 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
 /// Whether `undo` names what `write` changed or made, or there is nothing that it could name.
 pub(in crate::detect) fn is_about(undo: &Event, write: &Event) -> bool {
     let result = write.result();
-    let ids = result_ids(&result, &write.call.args.value).into_iter().map(|(_, id)| id.to_string());
-    let names: Vec<String> = ids.chain(write.resource.keys.iter().cloned()).collect();
-    let mut mentioned = leaves(&undo.call.args.value).map(|leaf| Datum::from(leaf).to_string());
+    let ids = result_ids(&result, write.call.args.value()).into_iter().map(|(_, id)| id.to_string());
+    let names: Vec<String> = ids.chain(write.resource.keys.iter().map(ToString::to_string)).collect();
+    let mut mentioned = leaves(undo.call.args.value()).map(|leaf| Datum::from(leaf).to_string());
     undo.resource.name == write.resource.name || mentioned.any(|name| names.contains(&name)) || names.is_empty()
 }
 
@@ -72,13 +73,14 @@ fn is_repeatable(event: &Event) -> bool {
 /// What a call asks for: its arguments without keys and tokens. `None` if they were not all recorded.
 fn request(event: &Event) -> Option<Datum> {
     let args = &event.call.args;
-    if args.cut || args.is_absent() || leaves(&args.value).filter_map(Value::as_str).any(is_placeholder) {
+    let value = args.peek();
+    if args.cut || args.is_absent() || leaves(&value).filter_map(Value::as_str).any(is_placeholder) {
         return None;
     }
-    let Some(fields) = args.value.as_object() else { return Some(Datum::from(&args.value)) };
+    let Some(fields) = value.as_object() else { return Some(Datum::from(&*value)) };
     let key_name = event.rule.idempotency_key.as_ref().map(|path| &**path.last_name());
     let asks = |name: &String, value: &Value| {
-        let names_resource = || event.resource.keys.contains(&Datum::from(value).to_string());
+        let names_resource = || event.resource.has_key(&Datum::from(value).to_string());
         !value.is_null() && Some(name.as_str()) != key_name && (!is_key_or_token(name) || names_resource())
     };
     let fields = fields.iter().filter(|(name, value)| asks(name, value));
@@ -118,11 +120,11 @@ impl<'a> Repeat<'a> {
     fn ids(&self) -> Option<(Datum, Datum)> {
         let (first, second) = (self.first.event, self.second.event);
         let (of_first, of_second) = (first.result(), second.result());
-        let of_second = result_ids(&of_second, &second.call.args.value);
+        let of_second = result_ids(&of_second, second.call.args.value());
         let pair = |(name, id): (&str, Datum)| {
             of_second.iter().find(|(other, _)| *other == name).map(|(_, other)| (id, other.clone()))
         };
-        let pairs = result_ids(&of_first, &first.call.args.value).into_iter().filter_map(pair);
+        let pairs = result_ids(&of_first, first.call.args.value()).into_iter().filter_map(pair);
         pairs.filter(|_| first.is_ok() && second.is_ok()).max_by_key(|(a, b)| a != b)
     }
 
@@ -134,7 +136,7 @@ impl<'a> Repeat<'a> {
         let look = timeline.later_look(&calls)?;
         let is_shown = if let Effect::Delta(delta) = second.effect {
             let before = timeline.value_before(self.first.event)?.1.number()?;
-            look.is_read() && delta? != crate::manifest::Decimal::ZERO && look.number()? == before + delta? + delta?
+            look.is_read() && delta? != Decimal::ZERO && look.number()? == before + delta? + delta?
         } else {
             let earlier = second
                 .basis
@@ -218,7 +220,7 @@ fn matching_items(result: &Value, call: &Event) -> usize {
     let arguments = call
         .call
         .args
-        .value
+        .value()
         .as_object()
         .into_iter()
         .flatten()
@@ -226,7 +228,7 @@ fn matching_items(result: &Value, call: &Event) -> usize {
     let arguments: Vec<(&String, Datum)> = arguments.map(|(name, value)| (name, Datum::from(value))).collect();
     // What names the resource is in all of its items, so only the rest can tell them apart.
     let (naming, telling): (Vec<&Datum>, Vec<&Datum>) =
-        arguments.iter().map(|(_, value)| value).partition(|value| call.resource.keys.contains(&value.to_string()));
+        arguments.iter().map(|(_, value)| value).partition(|value| call.resource.has_key(&value.to_string()));
     let telling = call.value.as_ref().map_or(if telling.is_empty() { naming } else { telling }, |value| vec![value]);
     let matches = |item: &&Value| {
         arguments.iter().all(|(name, value)| item.get(name).is_none_or(|own| Datum::from(own) == *value))

@@ -4,9 +4,10 @@ use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::order::{Order, are_untimed_siblings};
 use crate::detect::serial::partial_sums;
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
-use crate::detect::voice::{Voice, count};
+use crate::detect::voice::{Voice, count, signed};
 use crate::detect::{Kind, RaceType};
-use crate::manifest::{Decimal, Effect, Patch};
+use crate::manifest::{Effect, Patch};
+use rust_decimal::Decimal;
 
 /// How many edits of one pile-up are looked for in the later read.
 const MAX_EDITS: usize = 256;
@@ -46,7 +47,7 @@ fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'
     let deltas: Vec<Decimal> = tangle.iter().map(delta).collect::<Option<_>>()?;
     let (source, before) = timeline.value_before(tangle[0])?;
     let (before, after) = (before.number()?, read.number()?);
-    let expected = before + deltas.iter().copied().sum();
+    let expected = (before + deltas.iter().sum::<Decimal>()).normalize();
     if after == expected || !partial_sums(&deltas)?.contains(&(after - before)) {
         return None;
     }
@@ -70,7 +71,7 @@ fn lost_delta<'a>(timeline: &'a Timeline<'a>, tangle: &[&'a Event<'a>], read: &'
                 voice.at(first),
             ),
             expected: format!("In any order, one at a time, they give {expected}."),
-            impact: format!("A change of {} is missing from {}.", missing.signed(), voice.resource),
+            impact: format!("A change of {} is missing from {}.", signed(missing), voice.resource),
             fix: format!("Make {} add its amount in one atomic step, or under a lock.", voice.tool(first)),
         }
     }))

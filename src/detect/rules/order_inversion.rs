@@ -52,7 +52,7 @@ pub(super) fn find_across<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
     }
     let inversion = |(timeline, second): (&'a Timeline<'a>, &'a Event<'a>)| {
         let folders = second.resource.keys.iter().filter_map(|key| Some(key.rsplit_once('/')?.0));
-        let names = leaves(&second.call.args.value).filter_map(Value::as_str).chain(folders);
+        let names = leaves(second.call.args.value()).filter_map(Value::as_str).chain(folders);
         let first = names.filter_map(|name| made.get(&(second.call.turn(), name)).copied()).find(|first| {
             first.call.position < second.call.position && !timeline.context.is_before(first.call, second.call)
         })?;

@@ -31,7 +31,7 @@ fn conflict(a: &Event, b: &Event) -> bool {
         (Effect::Send | Effect::Create { appends: true }, Effect::Send | Effect::Create { appends: true }) => true,
         (Effect::Create { .. }, Effect::Create { .. }) => {
             let (of_a, of_b) = (a.result(), b.result());
-            let (of_a, of_b) = (result_ids(&of_a, &a.call.args.value), result_ids(&of_b, &b.call.args.value));
+            let (of_a, of_b) = (result_ids(&of_a, a.call.args.value()), result_ids(&of_b, b.call.args.value()));
             !of_a.is_empty() && !of_b.is_empty() && of_a != of_b
         }
         _ => false,

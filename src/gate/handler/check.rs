@@ -13,6 +13,7 @@ use crate::gate::retries::{Attempt, Fingerprint};
 use crate::gate::transport::Transport;
 use crate::gate::unchecked::Unchecked;
 use crate::gate::verify::{Verdict, Write, missing_version};
+use crate::trace::Payload;
 
 /// A call may wait out one that hangs, but not a queue of them.
 const TIMEOUTS_TO_WAIT: u32 = 2;
@@ -163,7 +164,8 @@ impl<T: Transport> CallHandler<'_, T> {
             self.known.first().filter(|known| known.snapshot.as_ref().is_some_and(|it| it.version.is_some()))?;
         let write = self.mutations().into_iter().next()?.detached();
         let (keys, version) = missing_version(&write, known)?;
-        self.call.record.args.value = self.request.set_argument(&keys, &to_raw_value(version).ok()?)?;
+        let arguments = self.request.set_argument(&keys, &to_raw_value(version).ok()?)?;
+        self.call.record.args = Payload::of(&arguments);
         self.request.headers = self.gate.tools.headers(&self.call);
         self.actions.filled_version = true;
         Some(())
@@ -171,6 +173,6 @@ impl<T: Transport> CallHandler<'_, T> {
 
     fn resource_name(&self) -> String {
         let first = self.gate.tools.accesses(&self.call.record).into_iter().next();
-        first.map_or_else(|| self.call.record.tool.to_string(), |access| access.resource.name)
+        first.map_or_else(|| self.call.record.tool.to_string(), |access| access.resource.name.into())
     }
 }

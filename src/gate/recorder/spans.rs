@@ -24,12 +24,12 @@ pub(super) fn emit(tracer: &SdkTracer, call: &ToolCall, meta: &Value, actions: &
     let mut attributes = vec![
         KeyValue::new("mcp.method.name", "tools/call"),
         KeyValue::new("gen_ai.operation.name", "execute_tool"),
-        KeyValue::new("gen_ai.tool.name", call.tool.clone()),
-        KeyValue::new("gen_ai.conversation.id", call.session.clone()),
-        KeyValue::new("gen_ai.tool.call.arguments", payload(&call.args.value)),
+        KeyValue::new("gen_ai.tool.name", call.tool.to_string()),
+        KeyValue::new("gen_ai.conversation.id", call.session.to_string()),
+        KeyValue::new("gen_ai.tool.call.arguments", payload(call.args.value())),
     ];
     attributes.extend(
-        (!call.result.is_absent()).then(|| KeyValue::new("gen_ai.tool.call.result", payload(&call.result.value))),
+        (!call.result.is_absent()).then(|| KeyValue::new("gen_ai.tool.call.result", payload(call.result.value()))),
     );
     attributes.extend(actions.refusal.as_ref().map(|it| KeyValue::new("racemark.gate.refusal", it.reason.name())));
     attributes.extend(actions.unchecked.map(|why| KeyValue::new("racemark.gate.unchecked", why.name())));

@@ -80,7 +80,7 @@ impl Script {
             _ => return self.has_unchecked = true,
         };
         // Worktrees share their stash, so the folder is a key and no part of the name.
-        let stash = Resource { keys: folder.map(str::to_owned).into_iter().collect(), ..resource("git-stash", None) };
+        let stash = Resource { keys: folder.map(Into::into).into_iter().collect(), ..resource("git-stash", None) };
         self.push(&GIT, stash, effect, None);
     }
 }

@@ -9,10 +9,11 @@ use serde_json::Value;
 
 pub(crate) use self::git::may_be_one_repository;
 use super::path::Path;
+use super::resource::ResourcePattern;
 use super::template::resolve;
 use super::view::View;
 use super::words::Words;
-use super::{Datum, Effect, Informs, Resource, ToolRule};
+use super::{Datum, Effect, Informs, Resource, System, ToolRule};
 
 /// A longer command line counts as not checked.
 const MAX_BYTES: usize = 64 << 10;
@@ -40,7 +41,7 @@ pub(super) struct Step {
 
 impl Script {
     pub(super) fn of(view: &View, command: &Path) -> Self {
-        let (args, cwd) = (&view.call.args.value, view.call.origin.cwd.as_deref());
+        let (args, cwd) = (&*view.args, view.call.origin.cwd.as_deref());
         let given = ["cwd", "workdir", "working_directory", "directory", "dir_path", "Cwd"];
         let given = given.iter().find_map(|key| args[key].as_str().filter(|folder| !folder.is_empty()));
         let mut output = super::leaves(view.result()).filter_map(Value::as_str);
@@ -130,9 +131,14 @@ fn rule(informs: Informs, blind: bool) -> Arc<ToolRule> {
 }
 
 /// Named as the presets name it, such as `git-index:/srv/app`.
-fn resource(sort: &str, key: Option<String>) -> Resource {
-    let name = key.as_ref().map_or_else(|| sort.to_owned(), |key| format!("{sort}:{key}"));
-    Resource { name, is_wildcard: false, pattern: format!("{sort}:*").into(), keys: key.into_iter().collect() }
+fn resource(kind: &str, key: Option<String>) -> Resource {
+    let mut resource = Resource::new(System::Host, ResourcePattern::new(format!("{kind}:*")));
+    resource.name.push_str(kind);
+    if let Some(key) = key {
+        resource.name.push(':');
+        resource.push_key(&key);
+    }
+    resource
 }
 
 /// Every file below a folder; or every file, if the folder is not known.

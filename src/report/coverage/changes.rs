@@ -58,7 +58,9 @@ impl<'a> Touched<'a> {
         let mut touched = Self::default();
         for Access { call, resource, .. } in accesses {
             touched.environments.entry(&resource.name).or_default().insert(call.origin.environment.as_deref());
-            touched.loose_names.extend(resource.keys.iter().chain([&resource.name]).map(|name| name.to_lowercase()));
+            touched
+                .loose_names
+                .extend(resource.keys.iter().chain([&resource.name]).map(|name| name.as_str().to_lowercase()));
             for time in call.start.into_iter().chain(call.end) {
                 let (first, last) = touched.period.unwrap_or((time, time));
                 touched.period = Some((first.min(time), last.max(time)));
@@ -79,7 +81,7 @@ impl<'a> Touched<'a> {
 
     /// Whether the change names a resource of the calls by its key alone, or in another case.
     fn is_slip(&self, change: &Access, why: &Mismatch) -> bool {
-        matches!(why, Mismatch::Resource) && self.loose_names.contains(&change.resource.name.to_lowercase())
+        matches!(why, Mismatch::Resource) && self.loose_names.contains(&change.resource.name.as_str().to_lowercase())
     }
 
     fn describe(&self, change: &Access, why: &Mismatch) -> String {

@@ -257,24 +257,32 @@ fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
 fn unknown_tool_meets_another(calls: &[(&ToolCall, Reading)]) -> bool {
     let unknown = calls.iter().enumerate().filter(|(_, (_, reading))| reading.knowledge == Knowledge::Unknown);
     let unknown_use: HashMap<_, usize> = unknown
-        .flat_map(|(place, (call, _))| identifying_values(&call.args.value).map(move |value| (value, place)))
+        .flat_map(|(place, (call, _))| {
+            identifying_values(&call.args.peek()).into_iter().map(move |value| (value, place))
+        })
         .collect();
     let is_shared = |(place, (call, _)): (usize, &(&ToolCall, Reading))| {
-        identifying_values(&call.args.value).any(|value| unknown_use.get(&value).is_some_and(|other| *other != place))
+        identifying_values(&call.args.peek())
+            .iter()
+            .any(|value| unknown_use.get(value).is_some_and(|other| *other != place))
     };
     !unknown_use.is_empty() && calls.iter().enumerate().any(is_shared)
 }
 
 /// Whether it has an argument, whatever its name, by which a known tool names a resource.
 fn unknown_tool_takes_a_key(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> bool {
-    fn arguments(call: &ToolCall) -> impl Iterator<Item = (&String, String)> {
-        let fields = call.args.value.as_object().into_iter().flatten();
-        let scalars = fields.filter(|(_, value)| value.is_string() || value.is_number());
-        scalars.map(|(name, value)| (name, Datum::from(value).to_string()))
+    fn arguments(call: &ToolCall) -> Vec<(String, String)> {
+        let args = call.args.peek();
+        let scalars =
+            args.as_object().into_iter().flatten().filter(|(_, value)| value.is_string() || value.is_number());
+        scalars.map(|(name, value)| (name.clone(), Datum::from(value).to_string())).collect()
     }
     let unknown = calls.iter().filter(|(_, reading)| reading.knowledge == Knowledge::Unknown);
     let taken: HashSet<_> = unknown.flat_map(|(call, _)| arguments(call)).collect();
-    accesses.iter().any(|access| {
-        arguments(access.call).any(|argument| access.resource.keys.contains(&argument.1) && taken.contains(&argument))
+    let values: HashSet<&str> = taken.iter().map(|(_, value)| &**value).collect();
+    let mut candidates =
+        accesses.iter().filter(|access| access.resource.keys.iter().any(|key| values.contains(&**key)));
+    candidates.any(|access| {
+        arguments(access.call).iter().any(|argument| access.resource.has_key(&argument.1) && taken.contains(argument))
     })
 }

@@ -24,15 +24,16 @@ pub(super) struct Known(BTreeMap<String, Sort>);
 impl Known {
     /// Adds the private values of a call, as far as they are `wanted`.
     pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath], wanted: fn(&str) -> bool) {
-        self.learn_fields(&call.args.value, wanted);
-        self.learn_fields(&call.result.value, wanted);
+        for payload in [&call.args, &call.result].into_iter().filter(|payload| names::may_be_in(payload.json())) {
+            self.learn_fields(&payload.peek(), wanted);
+        }
         if let Some(Change { resource, value: Some(value) }) = call.change.as_deref() {
             // A change to `users/7/password` has that field's value.
             let field = resource.rsplit(['/', '.', '#']).next().unwrap_or_default();
             self.learn_fields(&json!({ field: value }), wanted);
         }
         for path in paths {
-            each_document(path.root(call), MAX_ENCODINGS, &mut |document| {
+            each_document(&path.root(call).peek(), MAX_ENCODINGS, &mut |document| {
                 path.within.query(document).into_iter().for_each(|value| self.add(value, Sort::Personal, wanted));
             });
         }

@@ -90,7 +90,7 @@ impl HistoryMask {
             plan: call.plan.as_deref().map(|plan| self.text(plan).into()),
             args: self.payload(&call.args),
             result: self.payload(&call.result),
-            error: call.error.as_deref().map(|error| self.text(error).into_owned()),
+            error: call.error.as_deref().map(|error| self.text(error).into()),
             attributes: None,
             change,
             ..call.clone()
@@ -98,10 +98,11 @@ impl HistoryMask {
     }
 
     fn payload(&self, payload: &Payload) -> Payload {
-        let value = self.json(&payload.value);
+        let raw = payload.peek();
+        let value = self.json(&raw);
         // The recorded text may spell a private value in a way that its parser knew and we do not.
-        let text = payload.text.as_deref().filter(|_| value == payload.value).map(|text| self.text(text).into());
-        Payload { value, text, cut: payload.cut }
+        let original = payload.original().filter(|_| value == *raw).map(|text| self.text(text));
+        Payload::from_parts(&value, original.as_deref(), payload.cut)
     }
 }
 

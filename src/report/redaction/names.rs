@@ -40,13 +40,19 @@ const PUBLIC_TOKENS: &str = "(^|_)(page|next|prev|previous|start|continuation|pa
                              |max|min|num|per|total|input|output|prompt|completion|cached|reasoning|stop|eos|bos)\
                              _?tokens?$|^tokens$";
 
+/// Whether a text, or any JSON that is encoded in it, could have a private name. It is quicker than parsing.
+pub(super) fn may_be_in(text: &str) -> bool {
+    // An ASCII letter can be written as an escape, though no encoder does so.
+    static STEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i-u){STEMS}|\\u00[4-7]")));
+    STEM.is_match(text)
+}
+
 pub(super) fn sort_of(name: &str) -> Option<Sort> {
-    static HAS_STEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i){STEMS}")));
     static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_TOKENS));
     static PRIVATE: LazyLock<[(Sort, Regex); 6]> =
         LazyLock::new(|| ENDINGS.map(|(sort, ending)| (sort, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
 
-    if !HAS_STEM.is_match(name) {
+    if !may_be_in(name) {
         return None;
     }
     let name = words(name).join("_");

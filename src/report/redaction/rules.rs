@@ -2,11 +2,10 @@
 
 use regex::Regex;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use super::{Sort, Span};
-use crate::trace::ToolCall;
+use crate::trace::{Payload, ToolCall};
 
 const MAX_PATTERN_BYTES: usize = 1024;
 /// Longer paths are mistakes, and the JSONPath parser recurses on brackets.
@@ -51,8 +50,8 @@ pub(crate) struct FieldPath {
 
 impl FieldPath {
     /// The part of a call that it starts from.
-    pub(super) fn root<'c>(&self, call: &'c ToolCall) -> &'c Value {
-        if self.is_in_result { &call.result.value } else { &call.args.value }
+    pub(super) fn root<'c>(&self, call: &'c ToolCall) -> &'c Payload {
+        if self.is_in_result { &call.result } else { &call.args }
     }
 }
 

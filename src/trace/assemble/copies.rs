@@ -29,7 +29,7 @@ pub(super) fn drop_overlap(spans: &mut Vec<Span>, document_starts: &[usize]) {
     let mut is_kept = vec![true; spans.len()];
     for (index, span) in spans.iter().enumerate() {
         let Some(call) = span.execution().filter(|_| span.id.is_none() && span.start.is_some()) else { continue };
-        let content = (&span.session, &span.agent, &span.origin, span.end, &call.result.value, &call.error);
+        let content = (&span.session, &span.agent, &span.origin, span.end, &call.result, &call.error);
         let document = document_starts.partition_point(|&start| start <= index);
         is_kept[index] = repeats.entry((line(span), content)).or_default().is_new(document);
     }
@@ -88,8 +88,7 @@ fn kept(spans: &[Span]) -> Vec<bool> {
 
 /// What two logged calls must share to be one.
 fn line(span: &Span) -> impl Hash + Eq {
-    let call =
-        span.execution().map(|call| (call.logged.as_ref().map(|logged| logged.place), &call.tool, &call.args.value));
+    let call = span.execution().map(|call| (call.logged.as_ref().map(|logged| logged.place), &call.tool, &call.args));
     (&span.trace_id, &span.id, span.start, call)
 }
 

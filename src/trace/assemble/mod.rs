@@ -134,7 +134,7 @@ fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
     for (index, Draft { call, span, .. }) in drafts.iter_mut().enumerate() {
         if call.id.is_empty() {
             // From its content, so that a finding's id is the same in any extract of the log.
-            let mut args = call.args.value.clone();
+            let mut args = call.args.peek().into_owned();
             args.sort_all_objects();
             let content = format!("{} {} {:?} {args}", call.session, call.tool, call.start);
             call.id = format!("call-{}", hex::encode(&Sha256::digest(content)[..4])).into();

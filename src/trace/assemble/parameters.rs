@@ -5,32 +5,33 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::trace::span::{Role, Span};
-use crate::trace::{Name, ToolDefinition};
+use crate::trace::{Name, Payload, ToolDefinition};
 
 pub(super) fn name_arguments(spans: &mut [Span], definitions: &BTreeMap<Name, ToolDefinition>) {
     for span in spans.iter_mut().filter(|span| !span.is_logged()) {
         if let Role::Tool(call) = &mut span.role
             && let Some(definition) = definitions.get(&call.tool)
-            && !(call.args.cut && call.args.value.is_string())
+            && let Some(named) = named(&call.args, &definition.parameters)
         {
-            name(&mut call.args.value, &definition.parameters);
+            call.args = Payload::from_parts(&named, call.args.original(), call.args.cut);
         }
     }
 }
 
-fn name(arguments: &mut Value, parameters: &[String]) {
+/// `None` if they have their names already.
+fn named(arguments: &Payload, parameters: &[String]) -> Option<Value> {
     let is_declared = |key: &str| parameters.iter().any(|parameter| parameter == key);
-    match (&mut *arguments, parameters) {
-        (Value::String(_) | Value::Number(_), [only]) => *arguments = Value::from_iter([(only, arguments.take())]),
+    match (arguments.peek().into_owned(), parameters) {
+        (Value::String(_), _) if arguments.cut => None,
+        (bare @ (Value::String(_) | Value::Number(_)), [only]) => Some(Value::from_iter([(only, bare)])),
         // LangChain's name for a lone string.
-        (Value::Object(given), [only]) if given.len() == 1 && given.contains_key("input") => {
-            *arguments = Value::from_iter([(only, given["input"].take())]);
+        (Value::Object(mut given), [only]) if given.len() == 1 && given.contains_key("input") => {
+            Some(Value::from_iter([(only, given["input"].take())]))
         }
         (Value::Object(given), _) if given.contains_key("arg0") && !is_declared("arg0") => {
-            let named = |key: &str| parameters.get(key.strip_prefix("arg")?.parse::<usize>().ok()?).cloned();
-            *given =
-                std::mem::take(given).into_iter().map(|(key, value)| (named(&key).unwrap_or(key), value)).collect();
+            let name = |key: &str| parameters.get(key.strip_prefix("arg")?.parse::<usize>().ok()?).cloned();
+            Some(given.into_iter().map(|(key, value)| (name(&key).unwrap_or(key), value)).collect())
         }
-        _ => {}
+        _ => None,
     }
 }

@@ -1,10 +1,10 @@
 //! Links each tool span to the model's answer that asked for it.
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use crate::trace::Name;
 use crate::trace::span::{Answer, Execution, Request, Role, Span, scalar_text};
-use crate::trace::{Name, Payload};
 
 /// How many unanswered requests for one tool are compared with a call that has no id.
 const MAX_CANDIDATES: usize = 256;
@@ -93,13 +93,14 @@ fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {
 
 /// Whether the span's arguments could be the request's. A tool may add defaults, and a lone one may lose its name.
 fn asks_for(request: &Request, execution: &Execution) -> bool {
+    if request.args.json() == execution.args.json() {
+        return true;
+    }
     let same = |a: &Value, b: &Value| a == b || scalar_text(a).is_some_and(|text| Some(text) == scalar_text(b));
-    let requested = request.args.unpack();
-    match (&requested.value, &execution.args.value) {
+    match (&*request.args.peek(), &*execution.args.peek()) {
         (_, Value::Null) => true,
-        (Value::Object(asked), Value::Object(_)) if is_unnamed(&execution.args, &requested) => {
-            let given = execution.args.value.as_object().into_iter().flat_map(|given| given.values());
-            asked.values().zip(given).all(|(asked, given)| same(asked, given))
+        (Value::Object(asked), bare @ Value::Object(given)) if is_unnamed(bare, asked) => {
+            asked.values().zip(given.values()).all(|(asked, given)| same(asked, given))
         }
         (Value::Object(asked), Value::Object(given)) => {
             asked.iter().all(|(key, asked)| given.get(key).map_or(execution.args.cut, |given| same(asked, given)))
@@ -110,19 +111,17 @@ fn asks_for(request: &Request, execution: &Execution) -> bool {
 }
 
 /// The span recorded the arguments under none of their names.
-fn is_unnamed(given: &Payload, asked: &Payload) -> bool {
-    asked
-        .value
-        .as_object()
-        .is_some_and(|asked| !asked.is_empty() && asked.keys().all(|key| given.value.get(key).is_none()))
+fn is_unnamed(given: &Value, asked: &Map<String, Value>) -> bool {
+    !asked.is_empty() && asked.keys().all(|key| given.get(key).is_none())
 }
 
 fn complete(span: &mut Span, asked: Request) {
     let Role::Tool(execution) = &mut span.role else { return };
     execution.call_id = execution.call_id.take().or(asked.id);
-    let args = asked.args.unpack();
-    let is_better = execution.args.is_absent() || is_unnamed(&execution.args, &args) || execution.args.cut && !args.cut;
-    if is_better && !args.is_absent() {
+    let (given, args) = (&execution.args, asked.args);
+    let lacks_names =
+        || given.json() != args.json() && args.peek().as_object().is_some_and(|asked| is_unnamed(&given.peek(), asked));
+    if !args.is_absent() && (given.is_absent() || given.cut && !args.cut || lacks_names()) {
         execution.args = args;
     }
 }

@@ -154,7 +154,7 @@ impl Tree {
 }
 
 fn agree(one: &Payload, other: &Payload) -> bool {
-    one.value == other.value || [one, other].iter().any(|payload| payload.is_absent() || payload.cut)
+    one.has_same_value(other) || [one, other].iter().any(|payload| payload.is_absent() || payload.cut)
 }
 
 fn parents(spans: &[Span]) -> (Vec<Option<usize>>, BTreeSet<Name>) {

@@ -19,7 +19,7 @@ pub(in crate::trace) struct Collector {
     seen_definitions: HashSet<u64>,
     seen_doubts: HashSet<String>,
     names: HashSet<Name>,
-    latest_origin: Arc<Origin>,
+    origins: HashSet<Arc<Origin>>,
 }
 
 impl Collector {
@@ -110,10 +110,11 @@ impl Collector {
     }
 
     pub(in crate::trace) fn shared_origin(&mut self, origin: Origin) -> Arc<Origin> {
-        if *self.latest_origin != origin {
-            self.latest_origin = Arc::new(origin);
-        }
-        Arc::clone(&self.latest_origin)
+        self.origins.get(&origin).cloned().unwrap_or_else(|| {
+            let origin = Arc::new(origin);
+            self.origins.insert(origin.clone());
+            origin
+        })
     }
 
     pub(in crate::trace) fn define_all(&mut self, definitions: Raw) {

@@ -3,20 +3,19 @@
 use serde_json::Value;
 
 use crate::trace::span::{Answer, Request, name_of, plan};
-use crate::trace::{Name, Payload, ToolDefinition};
+use crate::trace::{Name, ParsedPayload, ToolDefinition};
 
 /// Where providers put what a model said or reasoned.
 const WORDS: [&str; 6] = ["text", "content", "thinking", "reasoning", "reasoning_content", "output"];
 
 /// The calls that a model's output asks for, in order, and its words beside them.
-pub(super) fn answer_in(output: Payload) -> Answer {
+pub(super) fn answer_in(output: ParsedPayload) -> Answer {
     let (mut requests, mut words) = (Vec::new(), Vec::new());
     search(output.value, output.cut, true, &mut requests, &mut words);
     // LangChain keeps the provider's list beside its own.
     if requests.len() > 1 {
         let mut seen = foldhash::HashSet::default();
-        requests
-            .retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.unpack().value)));
+        requests.retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.clone())));
     }
     Answer { requests, cut: output.cut, words: plan(words) }
 }
@@ -48,17 +47,17 @@ fn take_request(call: &mut Value, cut: bool) -> Option<Request> {
     let tool = ["name", "toolName", "tool.name"].iter().find_map(|key| function.get(*key)).and_then(name_of)?;
     let id = first(call, &["call_id", "tool_id", "toolCallId", "toolUseId", "id"]).and_then(name_of);
     let function = if call.get("function").is_some() { call.get_mut("function")? } else { call };
-    let mut args = Payload::new(function.get_mut(key)?.take());
+    let mut args = ParsedPayload::new(function.get_mut(key)?.take());
     args.cut |= cut;
     Some(Request { id, tool, args: args.without_half_value().into() })
 }
 
 /// The tools that a definition, or a list of them, describes. Any level may be encoded as a string.
 pub(super) fn definitions_in(definitions: Value) -> Vec<(Name, ToolDefinition)> {
-    let mut definitions = Payload::new(definitions).value;
+    let mut definitions = ParsedPayload::new(definitions).value;
     // pydantic-ai's request parameters.
     match definitions.get_mut("function_tools").map(Value::take).unwrap_or(definitions) {
-        Value::Array(list) => list.into_iter().filter_map(|item| definition(&Payload::new(item).value)).collect(),
+        Value::Array(list) => list.into_iter().filter_map(|item| definition(&ParsedPayload::new(item).value)).collect(),
         single => definition(&single).into_iter().collect(),
     }
 }

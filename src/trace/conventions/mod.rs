@@ -17,10 +17,10 @@ use serde_json::Value;
 pub(super) use self::collector::Collector;
 pub(super) use self::genai::keys;
 use self::numbered::NumberedRequests;
-use super::json::LazyJson;
+use super::json::Raw;
 use super::span::{Answer, Attribute, Attributes, Execution, RawSpan, plan, scalar_text};
 use super::wrappers::Unwrapped;
-use super::{Name, Payload, is_placeholder};
+use super::{Name, ParsedPayload, Payload, is_placeholder};
 
 const CONVENTIONS: [&Convention; 6] = [
     &genai::CONVENTION,
@@ -125,7 +125,7 @@ fn first_name(attributes: &Attributes, field: fn(&Convention) -> Keys) -> Option
 fn first_payload(
     attributes: &Attributes,
     field: fn(&Convention) -> Keys,
-    unwrap: fn(Payload) -> Unwrapped,
+    unwrap: fn(ParsedPayload) -> Unwrapped,
 ) -> Unwrapped {
     let mut found = all_keys(field).filter_map(|key| attributes.get(key)).map(|attribute| unwrap(attribute.payload()));
     // A cut can leave nothing of a value, which is not the same as none being recorded.
@@ -143,9 +143,9 @@ fn execution(raw: &RawSpan) -> Execution {
         tool: first_name(attributes, |convention| convention.tool)
             .unwrap_or_else(|| tool_in_span_name(&raw.name).into()),
         call_id: first_name(attributes, |convention| convention.call_id).or(args.call_id).or(result.call_id),
-        args: args.payload,
-        result: result.payload,
-        error: error.or((raw.error.is_some() || result.failed).then(String::new)),
+        args: args.payload.into(),
+        result: result.payload.into(),
+        error: error.map(Name::from).or((raw.error.is_some() || result.failed).then(Name::new)),
         never_ended: raw.end.is_none(),
         attributes: short_attributes(attributes),
         plan: None,
@@ -159,7 +159,7 @@ fn tool_in_span_name(name: &str) -> &str {
 }
 
 /// The attributes beside the payloads, for a manifest's `attributes.*` paths.
-fn short_attributes(attributes: &Attributes) -> Option<LazyJson> {
+fn short_attributes(attributes: &Attributes) -> Option<Box<Payload>> {
     let is_short = |attribute: &Attribute| match attribute {
         Attribute::Undecoded(raw) => raw.get().len() <= MAX_KEPT_ATTRIBUTE_BYTES,
         Attribute::Decoded(value) => {
@@ -178,7 +178,7 @@ fn short_attributes(attributes: &Attributes) -> Option<LazyJson> {
             Attribute::Decoded(value) => json.push_str(&value.to_string()),
         }
     }
-    (!json.is_empty()).then(|| LazyJson::new(&(json + "}")))
+    Some(Box::new(Payload::from_json(Raw::new(&(json + "}"))?)))
 }
 
 fn answer(attributes: &Attributes) -> Answer {

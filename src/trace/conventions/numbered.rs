@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::trace::span::{Attribute, Attributes, Request};
-use crate::trace::{Name, Payload, ToolDefinition};
+use crate::trace::{Name, ParsedPayload, ToolDefinition};
 
 /// Keys such as `{prefix}0.tool_calls.1{name}`.
 pub(super) struct NumberedRequests {
@@ -20,7 +20,7 @@ impl NumberedRequests {
             Some(Request {
                 id: id.and_then(Attribute::text).map(Name::from),
                 tool: name?.text()?.into(),
-                args: args.map(|args| Payload::arguments(args.value())).unwrap_or_default().into(),
+                args: args.map(|args| ParsedPayload::arguments(args.value())).unwrap_or_default().into(),
             })
         };
         calls.filter(|(stem, _)| stem.contains(".tool_calls.")).filter_map(|(_, parts)| request(parts)).collect()
@@ -37,7 +37,9 @@ pub(super) fn definitions(attributes: &Attributes) -> impl Iterator<Item = (Name
 pub(super) fn definition(description: Option<&Attribute>, schema: Option<&Attribute>) -> ToolDefinition {
     ToolDefinition {
         description: description.and_then(Attribute::text).unwrap_or_default().into_owned(),
-        ..schema.map(|schema| super::messages::described_by(&Payload::new(schema.value()).value)).unwrap_or_default()
+        ..schema
+            .map(|schema| super::messages::described_by(&ParsedPayload::new(schema.value()).value))
+            .unwrap_or_default()
     }
 }
 

@@ -84,6 +84,7 @@ fn add<'a>(
             project_id: None,
             service: span.name("service"),
             host: attributes.name(&["container_id"]).or(tagged.host).or_else(|| span.name("host")),
+            version: span.name("version").or_else(|| attributes.name(&["version"])).or(tagged.version),
             cwd: tagged.cwd,
             environment: span.name("env").or_else(|| attributes.name(&["env"])).or(tagged.environment),
         }),

@@ -72,6 +72,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
             project_id: None,
             service: tag("service").or_else(|| span.name("ml_app")).or_else(|| tag("ml_app")),
             host: tag("container_id").or_else(|| tag("host")),
+            version: tag("version"),
             cwd: None,
             environment: tag("env"),
         }),

@@ -44,6 +44,7 @@ pub(super) enum Field {
     ParentSpanId,
     SpanContext,
     Service,
+    Version,
     Host,
     Cwd,
     Environment,
@@ -60,7 +61,7 @@ pub(super) enum Field {
 }
 
 /// Each field's names, the preferred first. They match in any case, with any spacing or punctuation.
-const NAMES: [(Field, &str); 35] = [
+const NAMES: [(Field, &str); 36] = [
     (Field::Tool, "tool tool_name function_name function gen_ai.tool.name"),
     (Field::Name, "name span_name"),
     (
@@ -98,6 +99,7 @@ const NAMES: [(Field, &str); 35] = [
     (Field::ParentSpanId, "parent_span_id"),
     (Field::SpanContext, "context span_context"),
     (Field::Service, "service service_name"),
+    (Field::Version, "service_version app_version"),
     (Field::Host, "host hostname"),
     (Field::Cwd, "cwd"),
     (Field::Environment, "environment env"),

@@ -61,6 +61,7 @@ fn read(observation: &Record, trace: &Record, collector: &mut Collector) -> Resu
 
     let origin = attributes::read(metadata.raw("resourceAttributes")).origin();
     let environment = observation.name("environment").filter(|name| &**name != "default");
+    let version = trace.name("release").or(origin.version.clone());
     let failed = observation.text("level").is_some_and(|level| level == "ERROR");
     collector.add(RawSpan {
         trace_id: observation.required(TRACE_ID).or_else(|missing| trace.name("id").ok_or(missing))?,
@@ -70,7 +71,7 @@ fn read(observation: &Record, trace: &Record, collector: &mut Collector) -> Resu
         start: observation.time(START)?,
         end: observation.time(["endTime", "end_time"])?,
         error: failed.then(|| observation.text(["statusMessage", "status_message"]).unwrap_or_default().into_owned()),
-        origin: Arc::new(Origin { environment: environment.or(origin.environment), ..origin }),
+        origin: Arc::new(Origin { environment: environment.or(origin.environment), version, ..origin }),
         attributes: own,
     });
     Ok(())

@@ -100,6 +100,7 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
         origin: Arc::new(Origin {
             service: run.name("session_name"),
             environment: metadata("environment").or_else(|| metadata("env")),
+            version: metadata("service.version").or_else(|| metadata("revision_id")),
             project_id: run.name(["project_id", "session_id"]),
             ..Origin::default()
         }),

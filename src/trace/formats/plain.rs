@@ -11,9 +11,8 @@ use super::record::Record;
 use super::status;
 use super::timing::{self, Timing};
 use crate::trace::conventions::Collector;
-use crate::trace::json::LazyJson;
 use crate::trace::span::{Execution, Logged, Role, Span, plan};
-use crate::trace::{Change, History, Name, Origin, Payload, Time, ToolCall};
+use crate::trace::{Change, History, Name, Origin, ParsedPayload, Payload, Time, ToolCall};
 
 /// The tool of the call that stands for a change.
 const CHANGE_TOOL: &str = "(outside change)";
@@ -55,13 +54,11 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         return read_exported_change(&fields, collector);
     }
     let cut = fields.raw(Field::Cut).and_then(|cut| cut.value()).unwrap_or_default();
-    let payload = |field: Field, part: &str, parse: fn(Value) -> Payload| {
-        let mut payload = parse(fields.value(field)?);
-        payload.cut |= cut.as_array().is_some_and(|cut| cut.iter().any(|cut| cut == part));
-        Ok::<_, String>(payload)
-    };
-    let args = payload(Field::Args, "args", Payload::arguments)?;
-    let result = payload(Field::Result, "result", Payload::new)?;
+    let was_cut = |part: &str| cut.as_array().is_some_and(|cut| cut.iter().any(|cut| cut == part));
+    let mut args = payload(&fields, Field::Args, ParsedPayload::arguments)?;
+    let mut result = payload(&fields, Field::Result, ParsedPayload::new)?;
+    args.cut |= was_cut("args");
+    result.cut |= was_cut("result");
     let Timing { start, end } = timing::read(&fields, None, collector)?;
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         return Err("\"end\" is before \"start\"".to_owned());
@@ -79,9 +76,9 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         plan: fields.text(Field::Plan).and_then(|words| plan([words])),
         args,
         result,
-        error: status::error(&fields, collector),
+        error: status::error(&fields, collector).map(Name::from),
         never_ended,
-        attributes: attributes.map(|attributes| LazyJson::new(attributes.get())),
+        attributes: attributes.map(|attributes| Box::new(Payload::from_json(attributes))),
         logged: Some(Logged { turn: name(Field::Turn), span_id: name(Field::SpanId), ..Logged::default() }),
     };
     let mut shared = |field| fields.text(field).map(|name| collector.shared(&name));
@@ -89,6 +86,7 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let origin = Origin {
         project_id: None,
         service: shared(Field::Service),
+        version: shared(Field::Version),
         host: shared(Field::Host),
         cwd: shared(Field::Cwd),
         environment: shared(Field::Environment),
@@ -109,6 +107,13 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     };
     add(span, &fields, collector);
     Ok(())
+}
+
+fn payload(fields: &Fields, field: Field, parse: fn(Value) -> ParsedPayload) -> Result<Payload, String> {
+    match fields.raw(field) {
+        Some(json) if json.is_structure() && json.is_surely_shallow() => Ok(Payload::from_json(json)),
+        _ => Ok(parse(fields.value(field)?).into()),
+    }
 }
 
 /// The fields that a call's record says in none of their ways.
@@ -197,6 +202,8 @@ pub(crate) struct PlainCall<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     service: &'a Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    service_version: &'a Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     host: &'a Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cwd: &'a Option<Name>,
@@ -231,6 +238,7 @@ impl<'a> From<&'a ToolCall> for PlainCall<'a> {
             session: &call.session,
             agent: &call.agent,
             service: &call.origin.service,
+            service_version: &call.origin.version,
             host: &call.origin.host,
             cwd: &call.origin.cwd,
             environment: &call.origin.environment,

@@ -14,7 +14,7 @@ use super::format::{Format, Read, read_each};
 use super::record::Record;
 use crate::trace::conventions::Collector;
 use crate::trace::span::{Execution, Logged, Role, Span, plan};
-use crate::trace::{Name, Origin, Payload, Time};
+use crate::trace::{Name, Origin, ParsedPayload, Payload, Time};
 
 const LISTS: [&str; 7] = ["messages", "traj", "trajectory", "conversation", "history", "input", "output"];
 const SESSION: [&str; 4] = ["session_id", "sessionId", "conversation_id", "thread_id"];
@@ -171,10 +171,13 @@ impl Conversation {
         let function = call.record(["function", "custom"]);
         let function = function.as_ref().unwrap_or(call);
         let (id, tool) = (call.name(["call_id", "id"]), function.required("name")?);
-        let logged =
-            Logged { turn: Some(self.turn.to_string().into()), place: Some(self.calls.len()), ..Logged::default() };
+        let logged = Logged {
+            turn: Some(self.turn.to_string().into()),
+            place: Some(self.calls.len() as u32),
+            ..Logged::default()
+        };
         let execution = Execution {
-            args: Payload::arguments(function.value(["arguments", "input", "args"])?),
+            args: ParsedPayload::arguments(function.value(["arguments", "input", "args"])?).into(),
             call_id: id.clone(),
             plan: self.plan.clone(),
             tool: tool.clone(),
@@ -217,8 +220,8 @@ impl Conversation {
         let failed = answer.is_true("is_error") || answer.text("status").is_some_and(|status| status == "error");
         execution.error = answer
             .text("error")
-            .map(String::from)
-            .or_else(|| failed.then(|| content.as_str().unwrap_or_default().to_owned()));
+            .map(Name::from)
+            .or_else(|| failed.then(|| content.as_str().unwrap_or_default().into()));
         execution.result = Payload::new(content);
         execution.never_ended = false;
         // A transcript does not show calls running at once, so each is taken to start when the one before has ended.

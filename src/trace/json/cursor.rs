@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiter::{Jiter, JiterError, Peek};
 use serde_json::Value;
 
-use super::parse;
+use super::{MAX_DEPTH, parse};
 
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -32,6 +32,11 @@ impl<'a> Raw<'a> {
 
     pub(in crate::trace) fn is_structure(self) -> bool {
         self.0.starts_with(['[', '{'])
+    }
+
+    /// Whether it has too few brackets to be nested more than `MAX_DEPTH` deep.
+    pub(in crate::trace) fn is_surely_shallow(self) -> bool {
+        self.0.len() <= MAX_DEPTH || memchr::memchr2_iter(b'{', b'[', self.0.as_bytes()).nth(MAX_DEPTH).is_none()
     }
 
     /// `None` if it is nested more than `MAX_DEPTH` deep.

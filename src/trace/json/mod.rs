@@ -4,8 +4,6 @@ mod cursor;
 mod lenient;
 
 use std::borrow::Cow;
-use std::ops::Deref;
-use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -49,27 +47,6 @@ pub(super) fn without_lone_surrogates(mut json: Cow<'_, str>) -> Cow<'_, str> {
         json.to_mut().replace_range(at..at + LENGTH, r"\ufffd");
     }
     json
-}
-
-/// JSON that is parsed when it is first looked at, which most never is.
-#[derive(Clone, Debug)]
-pub(crate) struct LazyJson {
-    text: Box<str>,
-    value: OnceLock<Box<Value>>,
-}
-
-impl LazyJson {
-    pub(super) fn new(text: &str) -> Self {
-        Self { text: text.into(), value: OnceLock::new() }
-    }
-}
-
-impl Deref for LazyJson {
-    type Target = Value;
-
-    fn deref(&self) -> &Value {
-        self.value.get_or_init(|| Box::new(parse(&self.text).unwrap_or_default().0))
-    }
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use crate::detect::hit::{Grade, Hit, Step};
 use crate::detect::order::{Order, are_untimed_siblings};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::{Kind, RaceType};
-use crate::manifest::{Access, Decimal, Effect};
+use crate::manifest::{Access, Effect};
+use rust_decimal::Decimal;
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     let finished = Finished::new(timeline);

@@ -3,8 +3,9 @@
 use super::{Overwrite, set_different_fields};
 use crate::detect::basis::Basis;
 use crate::detect::hit::Wording;
-use crate::detect::voice::{Voice, duration};
-use crate::manifest::{Decimal, Effect};
+use crate::detect::voice::{Voice, duration, signed};
+use crate::manifest::Effect;
+use rust_decimal::Decimal;
 
 impl Overwrite<'_> {
     /// The change that the write seems to have meant, and the value that it would have left.
@@ -18,7 +19,7 @@ impl Overwrite<'_> {
             _ => return None,
         };
         let change = self.write.number()? - read;
-        Some((change, current + change))
+        Some((change, (current + change).normalize()))
     }
 
     pub(super) fn wording(&self, voice: &Voice) -> Wording {
@@ -59,7 +60,7 @@ impl Overwrite<'_> {
         };
         let impact = match self.intent() {
             Some((change, intended)) => {
-                format!("If it meant a change of {}, {field} should be {intended}.", change.signed())
+                format!("If it meant a change of {}, {field} should be {intended}.", signed(change))
             }
             None if set_different_fields(write, lost) => {
                 "They set different fields, so nothing is lost unless the tool stores the whole record.".to_owned()

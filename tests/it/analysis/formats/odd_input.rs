@@ -67,7 +67,7 @@ fn resources_past_the_limits_of_one_call_are_a_gap() {
     assert_eq!(outcome(1, 1000, 1), (Verdict::Clean, None, 1000));
     assert_eq!(outcome(1, 1001, 1), (Verdict::Inconclusive, Some(GapKind::OverLimit), 1000));
     assert_eq!(outcome(1 << 20, 1000, 1), (Verdict::Inconclusive, Some(GapKind::OverLimit), 15));
-    assert_eq!(outcome(1, 1000, 1 << 20), (Verdict::Inconclusive, Some(GapKind::OverLimit), 16));
+    assert_eq!(outcome(1, 1000, 1 << 20), (Verdict::Clean, None, 1000), "they share the value");
 }
 
 #[test]
