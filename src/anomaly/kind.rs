@@ -30,31 +30,7 @@ impl AnomalyKind {
     /// A heading, and what happened in a session that has it.
     pub(super) fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Finding(Kind::LostUpdate) => ("Lost updates", "one agent's change was overwritten by another's"),
-            Self::Finding(Kind::OrderInversion) => {
-                ("Steps out of order", "dependent steps took effect in the wrong order")
-            }
-            Self::Finding(Kind::DuplicateEffect) => ("Done twice", "something meant to happen once was done again"),
-            Self::Finding(Kind::WriteWrite) => ("Colliding changes", "one record was changed twice at the same moment"),
-            Self::Finding(Kind::ReadWrite) => ("Reads during a change", "a record was read while it was being changed"),
-            Self::Finding(Kind::WriteWithoutRead) => {
-                ("Changes made blind", "the agent changed a record that it had not looked at")
-            }
-            Self::Finding(Kind::StaleWrite) => {
-                ("Changes from old information", "the agent wrote from what it had read long before")
-            }
-            Self::Finding(Kind::VersionConflict) => {
-                ("Outdated changes refused", "a change was refused because the record had moved on")
-            }
-            Self::Finding(Kind::PartialOverwrite) => {
-                ("Overwritten half-read", "the agent replaced a record of which it had read only part")
-            }
-            Self::Finding(Kind::ContextHijack) => {
-                ("Shared state switched", "one agent switched what another was working in")
-            }
-            Self::Finding(Kind::ConcurrentAccess) => {
-                ("Overlapping access", "calls overlapped on a record, in a way that is usually safe")
-            }
+            Self::Finding(kind) => (kind.rule().general.heading, kind.rule().general.story),
             Self::FailedUpdate => {
                 ("Changes that did not go through", "the agent tried to change something, and the tool gave an error")
             }

@@ -6,6 +6,8 @@ use chrono::{DateTime, NaiveDate, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Kind;
+
 /// One cause, with the fewest calls that show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -141,77 +143,6 @@ pub struct InvolvedCall {
 impl InvolvedCall {
     pub(crate) fn is_outside_change(&self) -> bool {
         self.trace_id.starts_with(crate::trace::History::OUTSIDE)
-    }
-}
-
-/// The rule that a finding breaks. Of several that hold, the first names the finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// Dependent calls of one turn took effect in the other order.
-    OrderInversion,
-    /// Something that should happen once was done twice.
-    DuplicateEffect,
-    /// A write destroyed a change that its author had not seen.
-    LostUpdate,
-    /// Two mutations of one resource overlapped.
-    WriteWrite,
-    /// A read overlapped a mutation of its resource.
-    ReadWrite,
-    /// A resource was changed by a session that had never read it.
-    WriteWithoutRead,
-    /// A value was replaced long after it was read.
-    StaleWrite,
-    /// A write was refused because its version was out of date.
-    VersionConflict,
-    /// A whole value was replaced after only part of it was read.
-    PartialOverwrite,
-    /// Shared state was switched by one actor while another relied on it.
-    ContextHijack,
-    /// Calls overlapped on a resource in a way that is usually safe.
-    ConcurrentAccess,
-}
-
-impl Kind {
-    pub(crate) const ALL: [Self; 11] = [
-        Self::OrderInversion,
-        Self::DuplicateEffect,
-        Self::LostUpdate,
-        Self::WriteWrite,
-        Self::ReadWrite,
-        Self::WriteWithoutRead,
-        Self::StaleWrite,
-        Self::VersionConflict,
-        Self::PartialOverwrite,
-        Self::ContextHijack,
-        Self::ConcurrentAccess,
-    ];
-
-    /// Its name in JSON, such as `lost_update`.
-    pub fn name(self) -> &'static str {
-        self.names().0
-    }
-
-    /// Its name in a sentence, such as `lost update`.
-    pub fn label(self) -> &'static str {
-        self.names().1
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::OrderInversion => ("order_inversion", "order inversion"),
-            Self::DuplicateEffect => ("duplicate_effect", "duplicate effect"),
-            Self::LostUpdate => ("lost_update", "lost update"),
-            Self::WriteWrite => ("write_write", "overlapping writes"),
-            Self::ReadWrite => ("read_write", "read during a write"),
-            Self::WriteWithoutRead => ("write_without_read", "write without a read"),
-            Self::StaleWrite => ("stale_write", "stale write"),
-            Self::VersionConflict => ("version_conflict", "version conflict"),
-            Self::PartialOverwrite => ("partial_overwrite", "overwrite after a partial read"),
-            Self::ContextHijack => ("context_hijack", "context hijack"),
-            Self::ConcurrentAccess => ("concurrent_access", "concurrent access"),
-        }
     }
 }
 

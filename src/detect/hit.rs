@@ -6,7 +6,7 @@ use super::{Evidence, Kind, RaceType, Severity};
 use crate::manifest::Access;
 use rust_decimal::Decimal;
 
-pub(super) struct Hit<'a> {
+pub(crate) struct Hit<'a> {
     pub(super) kind: Kind,
     pub(super) race_type: RaceType,
     pub(super) grade: Grade,
@@ -18,7 +18,7 @@ pub(super) struct Hit<'a> {
     /// The value that the writes may have meant to leave.
     pub(super) intended: Option<Decimal>,
     /// Called only for the hit that stands for its finding.
-    pub(super) wording: Box<dyn Fn(&Voice) -> Wording + 'a>,
+    pub(super) wording: Box<dyn Fn(&Voice) -> Wording + Send + Sync + 'a>,
 }
 
 impl<'a> Hit<'a> {
@@ -27,7 +27,7 @@ impl<'a> Hit<'a> {
         grade: Grade,
         timeline: &'a Timeline<'a>,
         steps: impl IntoIterator<Item = Step<'a>>,
-        wording: impl Fn(&Voice) -> Wording + 'a,
+        wording: impl Fn(&Voice) -> Wording + Send + Sync + 'a,
     ) -> Self {
         let mut steps: Vec<Step> = steps.into_iter().collect();
         steps.sort_by_key(|step| (step.access.index, !step.is_culprit));

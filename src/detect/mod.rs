@@ -4,11 +4,13 @@
 //! pairs, and reports hits. Hits that share a mutation become one finding.
 
 mod basis;
+mod describe;
 mod finding;
 mod group;
 mod hit;
 mod order;
 mod partition;
+mod rule;
 mod rules;
 mod serial;
 mod tally;
@@ -16,14 +18,23 @@ mod timeline;
 mod valueless;
 mod voice;
 
+pub(crate) use self::describe::describe;
 pub use self::finding::{
-    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
+    Evidence, Finding, InvolvedCall, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
     SerialCheck, Severity, Suppressed,
 };
-pub(crate) use self::tally::{Fact, Facts, Write};
+pub(crate) use self::group::{Detection, group};
+pub(crate) use self::partition::timelines;
+pub(crate) use self::rule::Setting;
+pub use self::rules::Kind;
+pub(crate) use self::rules::run_rules;
+pub(crate) use self::tally::{Fact, Facts, Write, count_writes};
 pub(crate) use self::voice::{Mask, Unmasked, clock_time, count, duration};
 use crate::manifest::{Access, Manifest};
-use crate::trace::{History, ToolCall};
+use crate::trace::History;
+
+/// Fewer items than this are done sooner than they are handed to another thread.
+const MIN_BATCH: usize = 256;
 
 /// What the rules know besides the accesses.
 #[derive(Clone, Copy)]
@@ -31,25 +42,14 @@ pub(crate) struct Context<'a> {
     pub(crate) history: &'a History,
     pub(crate) manifest: &'a Manifest,
     /// Whether every call of a session is in the history, so that the absence of one means something.
-    pub(crate) is_whole: &'a dyn Fn(&str) -> bool,
-    /// Whether the incident names this access's trace, session or resource.
-    pub(crate) is_named: &'a dyn Fn(&Access) -> bool,
-    /// What hides private text in a finding about these calls. The rules themselves see everything.
-    pub(crate) mask_for: &'a dyn Fn(&[&ToolCall]) -> Box<dyn Mask>,
-}
-
-/// Every finding, in the order in which they happened, and every write if a `tally` is asked for.
-pub(crate) fn detect(accesses: &[Access], context: Context, tally: bool) -> (Vec<Finding>, Vec<Write>) {
-    let timelines = partition::timelines(accesses, context);
-    let hits = rules::hits(&timelines, context);
-    let writes = if tally { tally::writes(&timelines, &hits, context) } else { Vec::new() };
-    (group::findings(hits, context), writes)
+    pub(crate) is_whole: &'a (dyn Fn(&str) -> bool + Sync),
 }
 
 /// What would be found against the last call, if it succeeded, for the read that it was decided from.
 pub(crate) fn foresee<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Option<Finding> {
-    let (timelines, last) = (partition::timelines(accesses, context), accesses.last()?.index);
-    let hits =
-        timelines.iter().flat_map(rules::foreseeable).filter(|hit| hit.calls_at_fault().any(|call| call == last));
-    group::findings(hits.collect(), context).pop()
+    let (timelines, last) = (timelines(accesses, context), accesses.last()?.index);
+    let mut hits: Vec<_> = timelines.iter().flat_map(rules::foreseeable).collect();
+    hits.retain(|hit| hit.calls_at_fault().any(|call| call == last));
+    let detection = group(&hits, context.history.calls.len()).pop()?;
+    Some(describe(&detection, Relevance::Linked, Box::new(Unmasked)))
 }

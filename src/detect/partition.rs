@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
+use rayon::prelude::*;
 
-use super::Context;
 use super::basis::{Memory, cutoffs};
 use super::timeline::Timeline;
+use super::{Context, MIN_BATCH};
 use crate::manifest::{Access, Effect, Informs, System};
 use crate::trace::ActorId;
 
@@ -20,7 +21,7 @@ pub(super) struct Realm<'a> {
     session: Option<&'a str>,
 }
 
-pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Vec<Timeline<'a>> {
+pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Vec<Timeline<'a>> {
     // Where only one environment or host is ever named, a call that names none is taken to be there too.
     let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_deref()));
     let host = only(
@@ -77,7 +78,7 @@ pub(super) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
         }
         group.iter().any(|access| !access.is_observation()).then(|| Timeline::new(resource, realm, group, context))
     };
-    groups.into_iter().filter_map(timeline).collect()
+    groups.into_par_iter().with_min_len(MIN_BATCH).filter_map(timeline).collect()
 }
 
 fn only<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {

@@ -63,7 +63,7 @@ pub(crate) struct Write {
     pub(crate) facts: Facts,
 }
 
-pub(super) fn writes(timelines: &[Timeline], hits: &[Hit], context: Context) -> Vec<Write> {
+pub(crate) fn count_writes(timelines: &[Timeline], hits: &[Hit], context: Context) -> Vec<Write> {
     let culprits = |kind| -> HashSet<usize> {
         hits.iter().filter(|hit| hit.kind == kind).flat_map(Hit::culprits).map(|access| access.index).collect()
     };

@@ -50,7 +50,7 @@ impl<'a> Event<'a> {
     }
 }
 
-pub(super) struct Timeline<'a> {
+pub(crate) struct Timeline<'a> {
     pub(super) resource: &'a Resource,
     pub(super) realm: Realm<'a>,
     pub(super) context: Context<'a>,

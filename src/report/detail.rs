@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::analysis::explanation;
+use super::build::explanation;
 use super::{GapKind, Report, Words};
 
 /// How much of the tool calls is shown.

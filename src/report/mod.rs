@@ -1,6 +1,7 @@
 //! The report, and its renderings.
 
 mod analysis;
+mod build;
 mod coverage;
 mod detail;
 mod edges;
@@ -17,6 +18,7 @@ mod prevention;
 mod redaction;
 mod remarks;
 mod review;
+mod select;
 pub(crate) mod text;
 
 pub use self::analysis::analyze;

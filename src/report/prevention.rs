@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Finding, KeptCalls, Kind};
+use super::{Finding, KeptCalls};
+use crate::detect::Setting;
 use crate::manifest::{Manifest, Signatures, draft};
 use crate::trace::Recording;
 use crate::trace::text::one_line;
@@ -35,15 +36,11 @@ impl Prevention {
 
 fn setting(finding: &Finding) -> Option<String> {
     let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault)?;
-    let of_tool = format!("In the table of the tool {}", one_line(&culprit.tool_name, MAX_TOOL_CHARS));
-    let (place, condition, line) = match finding.kind {
-        Kind::LostUpdate | Kind::WriteWithoutRead | Kind::PartialOverwrite => {
-            (&*of_tool, "what it writes never depends on an earlier read", "blind = true")
-        }
-        Kind::WriteWrite | Kind::ReadWrite => (&*of_tool, "it takes a lock of its own", "atomic = true"),
-        Kind::StaleWrite => ("At the top", "a read may be this old", "staleness_window = \"1h\""),
-        Kind::DuplicateEffect => ("At the top", "only a repeat this soon is a mistake", "duplicate_window = \"10s\""),
-        Kind::OrderInversion | Kind::VersionConflict | Kind::ContextHijack | Kind::ConcurrentAccess => return None,
+    let Setting { of_tool, condition, line } = finding.kind.rule().setting.as_ref()?;
+    let place = if *of_tool {
+        format!("In the table of the tool {}", one_line(&culprit.tool_name, MAX_TOOL_CHARS))
+    } else {
+        "At the top".to_owned()
     };
     Some(format!("# {place}, if {condition}:\n{line}\n"))
 }

@@ -1,11 +1,35 @@
 //! Any other overlap with a successful mutation in it.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::detect::timeline::Timeline;
 use crate::detect::{Kind, RaceType};
 
+pub(super) const RULE: Rule = Rule {
+    label: "concurrent access",
+    find: find_unexplained,
+    gate_prevents: GatePrevents::Never,
+    setting: None,
+    general: GeneralWording {
+        heading: "Overlapping access",
+        story: "calls overlapped on a record, in a way that is usually safe",
+        observed: "Calls overlapped in a way that is usually safe",
+        expected: "Such calls may overlap, if the tools behave as they are described.",
+        harm: "The risk is that they are less safe than that.",
+        fix: "Nothing needs mending, unless the tools are less safe than they are described.",
+    },
+};
+
+fn find_unexplained<'a>(timelines: &'a [Timeline<'a>], earlier: &[Hit<'a>]) -> Vec<Hit<'a>> {
+    let mut explained = vec![false; timelines.first().map_or(0, |timeline| timeline.context.history.calls.len())];
+    for call in earlier.iter().flat_map(Hit::calls_at_fault) {
+        explained[call] = true;
+    }
+    in_each(timelines, |timeline| find(timeline, &explained))
+}
+
 /// `explained` says for each call whether another rule already blames it.
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>, explained: &[bool]) -> impl Iterator<Item = Hit<'a>> {
+fn find<'a>(timeline: &'a Timeline<'a>, explained: &[bool]) -> impl Iterator<Item = Hit<'a>> {
     let events = timeline
         .events
         .iter()

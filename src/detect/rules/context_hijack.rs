@@ -4,16 +4,32 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Informs, Outcome, leaves, may_be_one_repository};
 use crate::trace::ActorId;
 
+pub(super) const RULE: Rule = Rule {
+    label: "context hijack",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::Never,
+    setting: None,
+    general: GeneralWording {
+        heading: "Shared state switched",
+        story: "one agent switched what another was working in",
+        observed: "One agent switched shared state while another relied on it",
+        expected: "The state should still have held what the first agent selected.",
+        harm: "The risk is that a call acted on the other agent's selection.",
+        fix: "Give each agent its own state, or have each call name what it acts on.",
+    },
+};
+
 /// How far down the selections a use looks for the one that it acts on.
 const MAX_DEPTH: usize = 64;
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
+fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     // Selections stack up, so that taking the top one away brings back the one before.
     let mut selections = Vec::<&Event>::new();
     let mut by_actor = HashMap::<ActorId, Vec<&Event>>::default();

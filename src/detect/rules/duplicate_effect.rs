@@ -3,15 +3,36 @@
 //! This rule looks across timelines: each of two equal creates may have made a resource of its own.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 use rust_decimal::Decimal;
 use serde_json::Value;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting};
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
 use crate::detect::voice::{Voice, duration};
-use crate::detect::{Context, Kind, RaceType};
+use crate::detect::{Context, Kind, MIN_BATCH, RaceType};
 use crate::manifest::{Datum, Effect, Failure, Outcome, descendants, is_key_or_token, leaves, result_ids};
 use crate::trace::is_placeholder;
+
+pub(super) const RULE: Rule = Rule {
+    label: "duplicate effect",
+    find: |timelines, _| find(timelines),
+    gate_prevents: GatePrevents::Never,
+    setting: Some(Setting {
+        of_tool: false,
+        condition: "only a repeat this soon is a mistake",
+        line: "duplicate_window = \"10s\"",
+    }),
+    general: GeneralWording {
+        heading: "Done twice",
+        story: "something meant to happen once was done again",
+        observed: "The same request was made twice",
+        expected: "It should have taken effect once.",
+        harm: "The risk is that it took effect twice.",
+        fix: "Have {tool} take an idempotency key, and send the same key with a repeat.",
+    },
+};
 
 #[derive(Clone, Copy)]
 struct Call<'a> {
@@ -19,7 +40,7 @@ struct Call<'a> {
     timeline: &'a Timeline<'a>,
 }
 
-pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> Vec<Hit<'a>> {
+fn find<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
     let own_mutations = |timeline: &'a Timeline<'a>| {
         timeline
             .events
@@ -35,12 +56,13 @@ pub(super) fn find<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> V
     let mut latest = HashMap::default();
     let mut undoings = HashMap::<&str, Vec<&Event>>::default();
     let mut hits = Vec::new();
-    for call in calls {
-        let event = call.event;
+    let requests: Vec<_> = calls.par_iter().with_min_len(MIN_BATCH).map(|call| request(call.event)).collect();
+    for (call, request) in calls.into_iter().zip(requests) {
+        let (event, context) = (call.event, call.timeline.context);
         if let Some(undone) = event.rule.undoes.as_deref().filter(|_| event.took_effect()) {
             undoings.entry(undone).or_default().push(event);
         }
-        let Some(request) = request(event).filter(|_| is_repeatable(event)) else { continue };
+        let Some(request) = request.filter(|_| is_repeatable(event)) else { continue };
         // What is named for its session is that session's own, whatever the arguments.
         let owner = event.resource.keys.iter().find(|key| **key == &*event.call.session);
         let key = (call.timeline.realm, &event.call.tool, owner, request);

@@ -3,7 +3,6 @@
 mod concurrent_access;
 mod context_hijack;
 mod duplicate_effect;
-mod lost_patch;
 mod lost_update;
 mod order_inversion;
 mod partial_overwrite;
@@ -13,30 +12,49 @@ mod version_conflict;
 mod write_without_read;
 mod write_write;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 pub(super) use self::duplicate_effect::is_about;
-use super::Context;
 use super::hit::Hit;
+use super::rule::{Rule, rules};
 use super::timeline::Timeline;
 use crate::manifest::Access;
 
-pub(super) fn hits<'a>(timelines: &'a [Timeline<'a>], context: Context<'a>) -> Vec<Hit<'a>> {
-    let mut hits = duplicate_effect::find(timelines, context);
-    hits.extend(order_inversion::find_across(timelines));
-    for timeline in timelines {
-        hits.extend(order_inversion::find(timeline));
-        hits.extend(lost_update::find(timeline));
-        hits.extend(lost_patch::find(timeline));
-        hits.extend(write_write::find(timeline));
-        hits.extend(read_write::find(timeline));
-        hits.extend(write_without_read::find(timeline));
-        hits.extend(stale_write::find(timeline));
-        hits.extend(version_conflict::find(timeline));
-        hits.extend(partial_overwrite::find(timeline));
-        hits.extend(context_hijack::find(timeline));
+// They run in this order, the most specific first.
+rules! {
+    OrderInversion => order_inversion: "Dependent calls of one turn took effect in the other order.",
+    DuplicateEffect => duplicate_effect: "Something that should happen once was done twice.",
+    LostUpdate => lost_update: "A write destroyed a change that its author had not seen.",
+    WriteWrite => write_write: "Two mutations of one resource overlapped.",
+    ReadWrite => read_write: "A read overlapped a mutation of its resource.",
+    WriteWithoutRead => write_without_read: "A resource was changed by a session that had never read it.",
+    StaleWrite => stale_write: "A value was replaced long after it was read.",
+    VersionConflict => version_conflict: "A write was refused because its version was out of date.",
+    PartialOverwrite => partial_overwrite: "A whole value was replaced after only part of it was read.",
+    ContextHijack => context_hijack: "Shared state was switched by one actor while another relied on it.",
+    ConcurrentAccess => concurrent_access: "Calls overlapped on a resource in a way that is usually safe.",
+}
+
+impl Kind {
+    /// Its name in JSON, such as `lost_update`.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
-    let mut explained = vec![false; context.history.calls.len()];
-    hits.iter().flat_map(Hit::calls_at_fault).for_each(|call| explained[call] = true);
-    hits.extend(timelines.iter().flat_map(|timeline| concurrent_access::find(timeline, &explained)));
+
+    /// Its name in a sentence, such as `lost update`.
+    pub fn label(self) -> &'static str {
+        self.rule().label
+    }
+}
+
+/// Every place where a rule holds.
+pub(crate) fn run_rules<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
+    let mut hits = Vec::new();
+    for kind in Kind::ALL {
+        let found = (kind.rule().find)(timelines, &hits);
+        hits.extend(found);
+    }
     hits
 }
 

@@ -4,15 +4,31 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Datum, Effect, Failure, Outcome, leaves};
 
+pub(super) const RULE: Rule = Rule {
+    label: "order inversion",
+    find: |timelines, _| find_across(timelines).into_iter().chain(in_each(timelines, find)).collect(),
+    gate_prevents: GatePrevents::ByLocking,
+    setting: None,
+    general: GeneralWording {
+        heading: "Steps out of order",
+        story: "dependent steps took effect in the wrong order",
+        observed: "Calls of one turn took effect in another order than they were issued in",
+        expected: "Each call should have run only after the one before it had returned.",
+        harm: "The risk is a state that the agent did not mean to leave.",
+        fix: "Run the calls of one turn in the order issued when they touch one resource.",
+    },
+};
+
 /// How far after an inversion a retry is looked for. Beyond it, one is assumed.
 const MAX_RETRY_DISTANCE: usize = 256;
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
+fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     let mut issued: Vec<&Event> = timeline.events.iter().filter(|event| event.is_own && event.is_mutation()).collect();
     issued.sort_by_key(|event| (event.call.turn(), event.call.position));
     let mut hits = Vec::new();
@@ -35,7 +51,7 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
 }
 
 /// A call failed for want of what holds its resource, such as a folder, which its own turn was still making.
-pub(super) fn find_across<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
+fn find_across<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
     let own_mutations = || {
         let of = |timeline: &'a Timeline<'a>| timeline.events.iter().map(move |event| (timeline, event));
         timelines.iter().flat_map(of).filter(|(_, event)| event.is_own && event.is_mutation())

@@ -1,11 +1,27 @@
 //! A whole value was replaced by an agent that had read only part of it.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::Timeline;
 use crate::detect::{Kind, RaceType};
 use crate::manifest::Effect;
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+pub(super) const RULE: Rule = Rule {
+    label: "overwrite after a partial read",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::Never,
+    setting: Some(Setting::BLIND),
+    general: GeneralWording {
+        heading: "Overwritten half-read",
+        story: "the agent replaced a record of which it had read only part",
+        observed: "A whole value was replaced after only part of it was read",
+        expected: "The agent should have read all of it, or edited only the part that it saw.",
+        harm: "The risk is that the unread part is gone.",
+        fix: "Use a tool that edits in place, or have {tool} refuse to replace what was only partly read.",
+    },
+};
+
+fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     // A version does not help here: it says that nothing changed, not that all was seen.
     let writes = timeline
         .mutations()

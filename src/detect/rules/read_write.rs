@@ -1,11 +1,27 @@
 //! A read overlaps a mutation of its resource.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::{Event, Reliance, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+pub(super) const RULE: Rule = Rule {
+    label: "read during a write",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::ByLocking,
+    setting: Some(Setting::ATOMIC),
+    general: GeneralWording {
+        heading: "Reads during a change",
+        story: "a record was read while it was being changed",
+        observed: "A read overlapped a change",
+        expected: "The read should have come before the change began, or after it ended.",
+        harm: "The risk is a decision made on a state that was out of date or half changed.",
+        fix: "Read only after {tool} has returned, or have later writes present the version that was read.",
+    },
+};
+
+fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     timeline.events.iter().filter(|event| event.saw_state()).filter_map(move |read| {
         // A list is expected to be a little behind, unless it was asked for in order to see the write.
         let was_issued_after =

@@ -1,10 +1,26 @@
 //! A value was replaced long after it was read.
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::{Voice, count, duration};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::Access;
+
+pub(super) const RULE: Rule = Rule {
+    label: "stale write",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::Always,
+    setting: Some(Setting { of_tool: false, condition: "a read may be this old", line: "staleness_window = \"1h\"" }),
+    general: GeneralWording {
+        heading: "Changes from old information",
+        story: "the agent wrote from what it had read long before",
+        observed: "A write was decided from an old read",
+        expected: "The agent should have read again first.",
+        harm: "The risk is that a change made in between was overwritten.",
+        fix: "Read again just before calling {tool}, or have it take the version from the read.",
+    },
+};
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     timeline.mutations().filter(|write| write.is_own).filter_map(move |write| {

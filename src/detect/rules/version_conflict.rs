@@ -3,12 +3,28 @@
 use foldhash::HashMap;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 use crate::manifest::Outcome;
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
+pub(super) const RULE: Rule = Rule {
+    label: "version conflict",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::Never,
+    setting: None,
+    general: GeneralWording {
+        heading: "Outdated changes refused",
+        story: "a change was refused because the record had moved on",
+        observed: "A write was refused because its version was out of date",
+        expected: "After a refusal, the agent should read again and decide from what it finds.",
+        harm: "The risk is that the refused change was never made.",
+        fix: "When {tool} is refused, have the agent read again and redo its change.",
+    },
+};
+
+fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     let is_refused = |event: &Event| event.is_own && event.is_mutation() && event.outcome == Outcome::Refused;
     let Some(first) = timeline.events.iter().position(is_refused) else { return Vec::new() };
     let mut next_read = HashMap::default();

@@ -3,10 +3,26 @@
 use foldhash::HashMap;
 
 use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::Voice;
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Informs};
+
+pub(super) const RULE: Rule = Rule {
+    label: "write without a read",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::Always,
+    setting: Some(Setting::BLIND),
+    general: GeneralWording {
+        heading: "Changes made blind",
+        story: "the agent changed a record that it had not looked at",
+        observed: "A session changed what it had never read",
+        expected: "The agent should have read it first.",
+        harm: "The risk is that it replaced something that mattered.",
+        fix: "Have the agent read before it calls {tool}, or say blind = true in the manifest.",
+    },
+};
 
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     if !timeline.events.iter().any(|event| needs_a_read(timeline, event)) {

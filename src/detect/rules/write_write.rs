@@ -3,12 +3,28 @@
 use super::set_different_fields;
 use crate::detect::hit::{Grade, Hit, Step, Wording};
 use crate::detect::order::overlap_nanos;
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::voice::{Voice, duration};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Failure, Outcome, result_ids};
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+pub(super) const RULE: Rule = Rule {
+    label: "overlapping writes",
+    find: |timelines, _| in_each(timelines, find),
+    gate_prevents: GatePrevents::ByLocking,
+    setting: Some(Setting::ATOMIC),
+    general: GeneralWording {
+        heading: "Colliding changes",
+        story: "one record was changed twice at the same moment",
+        observed: "Changes to one resource overlapped",
+        expected: "They should have run one at a time.",
+        harm: "The risk is that one of them is lost.",
+        fix: "Run calls that change one resource one at a time.",
+    },
+};
+
+fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     let contenders = timeline.events.iter().filter(|event| event.took_effect() || hit_a_lock(event));
     contenders.filter_map(move |event| {
         let other = timeline.overlapping(event).find(|other| conflict(event, other))?;

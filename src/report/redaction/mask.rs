@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Redactor;
 use super::known::Known;
 use crate::detect::Mask;
-use crate::report::{Coverage, Report};
+use crate::report::Report;
 use crate::trace::{History, Name, Origin, Payload, ToolCall};
 
 /// A shorter private value, such as a PIN, equals some amount or id in any large history. It is hidden only in the
@@ -48,23 +48,11 @@ impl HistoryMask {
         mask
     }
 
-    /// Stores' complaints and sessions' names end up here.
-    pub fn coverage(&self, coverage: &mut Coverage) {
-        for gap in &mut coverage.gaps {
-            self.names(gap.examples.iter_mut().chain([&mut gap.cause]));
-        }
-        self.names(coverage.stages.iter_mut().map(|stage| &mut stage.detail));
-    }
-
-    pub fn names<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
-        for text in texts {
-            *text = self.name(text).into_owned();
-        }
-    }
-
     fn history(&self, history: &History, is_wanted: impl Fn(&&ToolCall) -> bool) -> History {
         let mut definitions = history.definitions.clone();
-        self.names(definitions.values_mut().map(|definition| &mut definition.description));
+        for definition in definitions.values_mut() {
+            definition.description = self.name(&definition.description).into_owned();
+        }
         History {
             calls: history.calls.iter().filter(is_wanted).map(|call| self.around(&[call]).call(call)).collect(),
             actors: history.actors.clone(),

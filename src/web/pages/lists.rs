@@ -28,7 +28,7 @@ pub async fn investigations(
         "query": form_urlencoded::Serializer::new(String::new()).extend_pairs(chosen).finish(),
         "is_whole_list": request.query_string().is_empty(),
         "services": services,
-        "kinds": Kind::ALL.map(|kind| [kind.name(), kind.label()]),
+        "kinds": Vec::from_iter(Kind::ALL.iter().map(|kind| [kind.name(), kind.label()])),
         "recurring": recurring,
         "webhooks": Vec::from_iter(state.webhooks.keys()),
         "address": state.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')),

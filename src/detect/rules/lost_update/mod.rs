@@ -1,5 +1,6 @@
 //! A replace overwrote a mutation that its basis had not seen.
 
+mod lost_patch;
 mod proof;
 mod wording;
 
@@ -7,12 +8,28 @@ use super::set_different_fields;
 use crate::detect::basis::Basis;
 use crate::detect::hit::{Grade, Hit, Step};
 use crate::detect::order::{Order, are_untimed_siblings};
+use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::{Event, Timeline};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Access, Effect};
 use rust_decimal::Decimal;
 
-pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+pub(super) const RULE: Rule = Rule {
+    label: "lost update",
+    find: |timelines, _| in_each(timelines, |timeline| find(timeline).chain(lost_patch::find(timeline))),
+    gate_prevents: GatePrevents::ByLocking,
+    setting: Some(Setting::BLIND),
+    general: GeneralWording {
+        heading: "Lost updates",
+        story: "one agent's change was overwritten by another's",
+        observed: "One change was made without sight of another",
+        expected: "Each write should have started from the current state, or been refused.",
+        harm: "The risk is that a change is gone although its call reported success.",
+        fix: "Have {tool} make its change in one atomic step, or take the version from the read.",
+    },
+};
+
+fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     let finished = Finished::new(timeline);
     timeline.mutations().filter_map(move |write| {
         let basis = write.unprotected_basis()?;

@@ -119,7 +119,7 @@ fn hit<'a>(
     timeline: &'a Timeline<'a>,
     tangle: &[&Event],
     steps: impl IntoIterator<Item = Step<'a>>,
-    wording: impl Fn(&Voice) -> Wording + 'a,
+    wording: impl Fn(&Voice) -> Wording + Send + Sync + 'a,
 ) -> Hit<'a> {
     // If the tool is declared safe, or no overlap was seen, a change from outside may explain the read better.
     let is_doubtful =
