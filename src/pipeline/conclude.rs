@@ -54,8 +54,10 @@ impl Pipeline {
         let tokens_today = store.tokens_today().await?;
         let deeds = if self.intent.enabled { case.deeds(self.intent.max_writes) } else { Vec::new() };
         let judge = self.models.named_or_default(Some(&self.intent.model)).filter(|_| !deeds.is_empty());
-        let explain = (self.models.named_or_default(None))
-            .map(|model| model.explain(&mut case.report, &case.history, &case.scope.manifest, tokens_today));
+        let title = case.located.trigger.title.as_deref().filter(|_| !case.is_sweep());
+        let explain = self.models.named_or_default(None).map(|model| {
+            model.explain_incident(&mut case.report, &case.history, &case.scope.manifest, title, tokens_today)
+        });
         let compare = judge.map(|model| model.compare_intent(&deeds, tokens_today));
         // At once, so that the note waits for one deadline and not for two.
         let (explanation, intent) = tokio::join!(OptionFuture::from(explain), OptionFuture::from(compare));

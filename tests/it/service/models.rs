@@ -224,6 +224,7 @@ async fn the_model_gets_the_title_and_the_agents_words_and_nothing_of_another_re
     app.run_to_the_end().await;
 
     let [race, summary] = &Vec::from_iter(model.requests().iter().map(prompt))[..] else { panic!("two prompts") };
+    assert_has(text(&evidence(race)["incident_title"]), "Oversold to [email:");
     for prompt in [race, summary] {
         assert_has(prompt, "Selling three to [email:");
         assert!(!prompt.contains("BYSTANDER") && !prompt.contains("SKU-7"), "{prompt}");
@@ -245,4 +246,16 @@ async fn at_metadata_the_model_gets_neither_the_title_nor_the_agents_words() {
     investigate_titled(&with_a_bystander(&model, "detail = 'metadata'").await, "Oversold").await;
     let prompt = prompt(&model.requests()[0]);
     assert!(!prompt.contains("Oversold") && !prompt.contains("Selling"), "{prompt}");
+}
+
+#[tokio::test]
+async fn an_answer_that_draws_on_one_incidents_title_is_not_shared_with_another() {
+    let quotes = Conduct::Edits(|answer| answer["findings"][0]["impact_assessment"] = "Hence Acme complains.".into());
+    let model = Double::start(OpenAi::that([quotes, Conduct::Faithful])).await;
+    let app = with_a_bystander(&model, "").await;
+    for (title, has_quote, requests) in [("Acme is upset", true, 1), ("Oversold", false, 2), ("Acme is upset", true, 2)]
+    {
+        let report = investigate_titled(&app, title).await["report"].to_string();
+        assert_eq!((report.contains("Acme"), model.requests().len()), (has_quote, requests), "{title}");
+    }
 }
