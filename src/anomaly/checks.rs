@@ -20,7 +20,7 @@ const MAX_DETAIL_CHARS: usize = 300;
 
 /// A call, with what it is known to have done.
 #[derive(Clone, Copy)]
-pub(super) struct Step<'a> {
+pub(super) struct SessionCall<'a> {
     pub call: &'a ToolCall,
     pub op: Op,
     pub outcome: Outcome,
@@ -41,13 +41,13 @@ pub(crate) struct Anomaly {
 }
 
 impl Anomaly {
-    pub(super) fn at(steps: &[Step], place: usize, kind: AnomalyKind, severity: Severity, detail: &str) -> Self {
+    pub(super) fn at(steps: &[SessionCall], place: usize, kind: AnomalyKind, severity: Severity, detail: &str) -> Self {
         let tool = one_line(&steps[place].call.tool, MAX_DETAIL_CHARS);
         Self { kind, severity, is_proven: false, tool, detail: one_line(detail, MAX_DETAIL_CHARS), place }
     }
 }
 
-impl Step<'_> {
+impl SessionCall<'_> {
     /// A transcript that stops in the middle of a call does not show that the call failed.
     fn failed(&self) -> bool {
         self.outcome != Outcome::Ok && !(self.call.never_ended && self.call.untimed)
@@ -70,7 +70,7 @@ impl<'a> Schemas<'a> {
         )
     }
 
-    fn breach(&self, call: &ToolCall) -> Option<String> {
+    fn schema_violation(&self, call: &ToolCall) -> Option<String> {
         let validator = self.0.get(&*call.tool).filter(|_| call.args.value().is_object() && !call.args.cut)?;
         let error = validator.iter_errors(call.args.value()).find(is_the_agents_doing)?;
         Some(format!("arguments{}: {}", error.instance_path(), error.masked()))
@@ -87,18 +87,24 @@ fn is_the_agents_doing(error: &ValidationError) -> bool {
     !is_altered && !matches!(error.kind(), ValidationErrorKind::AdditionalProperties { .. })
 }
 
-pub(super) fn check(steps: &[Step], schemas: &Schemas) -> Vec<Anomaly> {
+pub(super) fn check(steps: &[SessionCall], schemas: &Schemas) -> Vec<Anomaly> {
     let invalid = steps.iter().enumerate().filter_map(|(place, step)| {
-        Some(Anomaly::at(steps, place, AnomalyKind::InvalidArguments, Severity::Medium, &schemas.breach(step.call)?))
+        Some(Anomaly::at(
+            steps,
+            place,
+            AnomalyKind::InvalidArguments,
+            Severity::Medium,
+            &schemas.schema_violation(step.call)?,
+        ))
     });
     invalid.chain(failed_updates(steps)).chain(error_runs(steps)).chain(repeats(steps)).collect()
 }
 
 /// It is LOW if the same tool worked later, since the agent then probably recovered.
-fn failed_updates(steps: &[Step]) -> Vec<Anomaly> {
+fn failed_updates(steps: &[SessionCall]) -> Vec<Anomaly> {
     let successes = steps.iter().enumerate().filter(|(_, step)| step.outcome == Outcome::Ok);
     let last_success: HashMap<&str, usize> = successes.map(|(place, step)| (&*step.call.tool, place)).collect();
-    let anomaly = |(place, step): (usize, &Step)| {
+    let anomaly = |(place, step): (usize, &SessionCall)| {
         let recovered = last_success.get(&*step.call.tool).is_some_and(|success| *success > place);
         let severity = if recovered { Severity::Low } else { Severity::Medium };
         Some(Anomaly::at(steps, place, AnomalyKind::FailedUpdate, severity, &step.error()?))
@@ -107,19 +113,21 @@ fn failed_updates(steps: &[Step]) -> Vec<Anomaly> {
 }
 
 /// A call with no effect, such as thinking aloud, does not end a run.
-fn error_runs(steps: &[Step]) -> Vec<Anomaly> {
+fn error_runs(steps: &[SessionCall]) -> Vec<Anomaly> {
     let acts: Vec<_> = steps.iter().enumerate().filter(|(_, step)| step.op != Op::None || step.failed()).collect();
     let runs = acts.chunk_by(|a, b| a.1.failed() == b.1.failed()).filter(|run| run.len() >= PATTERN);
-    let anomaly = |&(place, last): &(usize, &Step)| {
+    let anomaly = |&(place, last): &(usize, &SessionCall)| {
         Some(Anomaly::at(steps, place, AnomalyKind::ErrorRun, Severity::Medium, &last.error()?))
     };
     runs.filter_map(|run| anomaly(run.last()?)).collect()
 }
 
 /// Asking again is no fault if the answer changes, or if the agent has changed something since.
-fn repeats(steps: &[Step]) -> Vec<Anomaly> {
+fn repeats(steps: &[SessionCall]) -> Vec<Anomaly> {
     let (mut times, mut anomalies) = (HashMap::default(), Vec::new());
-    for (place, step @ Step { call, .. }) in steps.iter().enumerate().filter(|(_, step)| !step.call.args.is_absent()) {
+    for (place, step @ SessionCall { call, .. }) in
+        steps.iter().enumerate().filter(|(_, step)| !step.call.args.is_absent())
+    {
         let same_call = (&call.tool, call.args.value(), call.result.value(), &call.error);
         let count = times.get(&same_call).unwrap_or(&0) + 1;
         if step.op.mutates() && step.outcome == Outcome::Ok {

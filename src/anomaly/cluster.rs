@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Flagged;
 use super::checks::Anomaly;
 use super::kind::AnomalyKind;
-use super::sessions::gist;
+use super::sessions::normalized_message;
 use crate::detect::count;
 use crate::report::Severity;
 
@@ -186,7 +186,7 @@ fn causes(seen: &[Seen]) -> Vec<Cause> {
         let message = if matches!(anomaly.kind, AnomalyKind::Finding(_)) {
             anomaly.kind.id().into()
         } else {
-            gist(&anomaly.detail)
+            normalized_message(&anomaly.detail)
         };
         alike
             .entry((&anomaly.tool, message))

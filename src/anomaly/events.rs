@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::checks::Step;
+use super::checks::SessionCall;
 use super::record::words_on_record;
-use crate::manifest::{Datum, Outcome};
+use crate::manifest::{CanonicalValue, Outcome};
 use crate::report::Detail;
 use crate::trace::Time;
 use crate::trace::text::one_line;
@@ -15,7 +15,7 @@ const MAX_TEXT_CHARS: usize = 240;
 const MAX_CHANGES: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Event {
+pub(crate) struct SessionEvent {
     timestamp: Option<DateTime<Utc>>,
     agent_id: String,
     /// What the agent last said, or else which of its turns this was.
@@ -58,9 +58,9 @@ struct Change {
     after: Option<String>,
 }
 
-impl Event {
+impl SessionEvent {
     /// Decides what a model may see of it. `anomalies` are places in `steps`.
-    pub(super) fn keep_to_records_of(&mut self, anomalies: &[usize], steps: &[Step]) {
+    pub(super) fn keep_to_records_of(&mut self, anomalies: &[usize], steps: &[SessionCall]) {
         let step = &steps[self.place];
         let is_anomaly = self.distance == 0;
         let is_on_record = anomalies.iter().filter_map(|place| steps[*place].record()).any(|it| step.is_about(it));
@@ -89,12 +89,12 @@ impl Event {
 }
 
 /// `anomalies` are places in `steps`, in order. Only the events within `reach` of one are made.
-pub(super) fn around(steps: &[Step], anomalies: &[usize], reach: usize) -> Vec<Event> {
+pub(super) fn around(steps: &[SessionCall], anomalies: &[usize], reach: usize) -> Vec<SessionEvent> {
     let distance = |place: usize| {
         let next = anomalies.partition_point(|anomaly| *anomaly < place);
         anomalies[next.saturating_sub(1)..].iter().take(2).map(|anomaly| anomaly.abs_diff(place)).min().unwrap_or(0)
     };
-    let (mut seen, mut events) = (HashMap::<&str, Option<&Datum>>::default(), Vec::<Event>::new());
+    let (mut seen, mut events) = (HashMap::<&str, Option<&CanonicalValue>>::default(), Vec::<SessionEvent>::new());
     for (place, step) in steps.iter().enumerate() {
         let mut state_diff = Vec::new();
         for access in step.accesses.iter().filter(|access| access.saw_state() || access.took_effect()) {
@@ -117,15 +117,15 @@ pub(super) fn around(steps: &[Step], anomalies: &[usize], reach: usize) -> Vec<E
     events
 }
 
-fn is_same(a: &Step, b: &Step) -> bool {
+fn is_same(a: &SessionCall, b: &SessionCall) -> bool {
     (&a.call.tool, &a.call.args, &a.call.result, a.outcome) == (&b.call.tool, &b.call.args, &b.call.result, b.outcome)
 }
 
-fn event(steps: &[Step], place: usize, state_diff: Vec<Change>, distance: usize) -> Event {
+fn event(steps: &[SessionCall], place: usize, state_diff: Vec<Change>, distance: usize) -> SessionEvent {
     let (step, next) = (&steps[place], steps.get(place + 1));
     let call = step.call;
     let issued_with_it = next.filter(|next| next.call.turn() == call.turn()).map(|next| short(&next.call.tool));
-    Event {
+    SessionEvent {
         timestamp: call.start.map(Time::to_utc),
         agent_id: short(call.agent.as_ref().or(call.origin.service.as_ref()).unwrap_or(&call.session)),
         plan_step: call.plan.as_deref().map_or_else(|| format!("turn {}", call.turns_taken + 1), short),

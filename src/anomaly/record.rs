@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::checks::Step;
+use super::checks::SessionCall;
 use super::sessions::sessions;
 use crate::manifest::{Effect, Manifest, Resource};
 use crate::report::InvolvedCall;
@@ -24,7 +24,7 @@ pub(crate) fn cited_calls(history: &History, manifest: &Manifest, cited: &[&Invo
     let interpretation = manifest.interpret(history);
     let mut calls = CitedCalls::new();
     for steps in sessions(history, &interpretation).values() {
-        for (place, step @ Step { call, .. }) in steps.iter().enumerate() {
+        for (place, step @ SessionCall { call, .. }) in steps.iter().enumerate() {
             if cited.iter().any(|it| it.tool_call_id == *call.id && it.trace_id == *call.trace_id) {
                 let cited = CitedCall {
                     is_about_one_record: step.record().is_some(),
@@ -38,7 +38,7 @@ pub(crate) fn cited_calls(history: &History, manifest: &Manifest, cited: &[&Invo
     calls
 }
 
-impl<'a> Step<'a> {
+impl<'a> SessionCall<'a> {
     /// The record that it is about, if there is exactly one.
     pub fn record(&self) -> Option<&'a Resource> {
         let first = &self.accesses.first()?.resource;
@@ -55,7 +55,7 @@ impl<'a> Step<'a> {
 }
 
 /// What the agent last said before a call, if it said so of that call's record and named no other.
-pub(super) fn words_on_record<'a>(steps: &[Step<'a>], place: usize) -> Option<&'a str> {
+pub(super) fn words_on_record<'a>(steps: &[SessionCall<'a>], place: usize) -> Option<&'a str> {
     let step = steps[place];
     let (words, record) = (step.call.plan.as_deref()?, step.record()?);
     // Words are carried forward until the agent speaks again. They were about the call that came straight after.

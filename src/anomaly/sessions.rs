@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::checks::{self, Anomaly, Schemas, Step};
-use super::events::{self, Event};
+use super::checks::{self, Anomaly, Schemas, SessionCall};
+use super::events::{self, SessionEvent};
 use super::kind::AnomalyKind;
 use crate::manifest::{Interpretation, Manifest, plain_outcome};
 use crate::report::{Detail, Evidence, Finding, Report, Severity};
@@ -51,7 +51,7 @@ pub(crate) struct Flagged {
     pub(crate) signature: String,
     /// The gravest first. There is at least one.
     pub(crate) anomalies: Vec<Anomaly>,
-    pub(crate) events: Vec<Event>,
+    pub(crate) events: Vec<SessionEvent>,
 }
 
 impl Flagged {
@@ -87,7 +87,7 @@ pub(crate) fn flagged(
     let (mut by_trace, mut used) = (BTreeMap::<String, Flagged>::new(), vec![false; flags.len()]);
     for (session, steps) in sessions(history, &interpretation) {
         let mut anomalies = checks::check(&steps, &schemas);
-        for (place, Step { call, .. }) in steps.iter().enumerate() {
+        for (place, SessionCall { call, .. }) in steps.iter().enumerate() {
             anomalies.extend(findings.get(&(&*call.trace_id, &*call.id)).into_iter().flatten().map(|finding| {
                 let found =
                     Anomaly::at(&steps, place, AnomalyKind::Finding(finding.kind), finding.severity, &finding.summary);
@@ -113,17 +113,25 @@ pub(crate) fn flagged(
     (by_trace.into_values().collect(), unused.collect())
 }
 
-pub(super) fn sessions<'a>(history: &'a History, read: &'a Interpretation<'a>) -> BTreeMap<&'a str, Vec<Step<'a>>> {
+pub(super) fn sessions<'a>(
+    history: &'a History,
+    read: &'a Interpretation<'a>,
+) -> BTreeMap<&'a str, Vec<SessionCall<'a>>> {
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
     for (index, call) in history.calls.iter().enumerate().filter(|(_, call)| call.change.is_none() && !call.container) {
         let accesses = read.accesses_of(index);
         let outcome = accesses.first().map_or_else(|| plain_outcome(call), |access| access.outcome);
-        sessions.entry(&*call.session).or_default().push(Step { call, op: read.readings[index].op, outcome, accesses });
+        sessions.entry(&*call.session).or_default().push(SessionCall {
+            call,
+            op: read.call_meanings[index].op,
+            outcome,
+            accesses,
+        });
     }
     sessions
 }
 
-fn describe(steps: &[Step], mut anomalies: Vec<Anomaly>, dimension: Dimension) -> Option<Flagged> {
+fn describe(steps: &[SessionCall], mut anomalies: Vec<Anomaly>, dimension: Dimension) -> Option<Flagged> {
     anomalies.sort_by_key(|it| (Reverse((it.severity, it.is_proven)), it.kind, it.place));
     let gravest = anomalies.first()?;
     let call = steps[gravest.place].call;
@@ -133,7 +141,9 @@ fn describe(steps: &[Step], mut anomalies: Vec<Anomaly>, dimension: Dimension) -
         }
         (Dimension::Capability, _) => gravest.tool.clone(),
         (Dimension::FailureMode, kind @ AnomalyKind::Finding(_)) => format!("{} {}", kind.id(), gravest.tool),
-        (Dimension::FailureMode, kind) => format!("{} {} {}", kind.id(), gravest.tool, gist(&gravest.detail)),
+        (Dimension::FailureMode, kind) => {
+            format!("{} {} {}", kind.id(), gravest.tool, normalized_message(&gravest.detail))
+        }
     };
     let places = Vec::from_iter(BTreeSet::from_iter(anomalies.iter().map(|anomaly| anomaly.place)));
     let mut events = events::around(steps, &places, CALLS_AROUND);
@@ -143,7 +153,7 @@ fn describe(steps: &[Step], mut anomalies: Vec<Anomaly>, dimension: Dimension) -
     Some(Flagged { trace_id: call.trace_id.to_string(), signature, anomalies, events })
 }
 
-fn keep_nearest(events: &mut Vec<Event>, count: usize) {
+fn keep_nearest(events: &mut Vec<SessionEvent>, count: usize) {
     let mut ranks: Vec<_> = events.iter().enumerate().map(|(place, event)| (event.distance, place)).collect();
     ranks.sort_unstable();
     let (kept, mut places) = (BTreeSet::from_iter(ranks.into_iter().take(count).map(|(_, place)| place)), 0..);
@@ -151,7 +161,7 @@ fn keep_nearest(events: &mut Vec<Event>, count: usize) {
 }
 
 /// A message without the words that hold digits, so that the same complaint about another order is the same.
-pub(super) fn gist(message: &str) -> String {
+pub(super) fn normalized_message(message: &str) -> String {
     let words = message.split(' ').map(|word| if word.contains(|c: char| c.is_ascii_digit()) { "…" } else { word });
     words.collect::<Vec<_>>().join(" ")
 }

@@ -40,8 +40,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let history = input::recording(&args.files, Recording::read)?.into_history();
     let interpretation = manifest.interpret(&history);
     let mask = (!args.no_redact).then(|| HistoryMask::new(&user_key::redactor().keeping_contacts(), &history.calls));
-    for flaw in &history.flaws {
-        anstream::eprintln!("racemark: {}", redacted(mask.as_ref(), &flaw.message));
+    for problem in &history.problems {
+        anstream::eprintln!("racemark: {}", redacted(mask.as_ref(), &problem.message));
     }
 
     // The plain format gives the order of issue by the order of lines.
@@ -53,7 +53,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let shown = mask.as_ref().map_or(Cow::Borrowed(call), |mask| Cow::Owned(mask.call(call)));
         let accesses = interpretation.accesses_of(index).iter();
         let resources = accesses.map(|access| redacted(mask.as_ref(), &access.resource.name)).collect();
-        let line = Line { call: shown.as_ref().into(), op: interpretation.readings[index].op, resources };
+        let line = Line { call: shown.as_ref().into(), op: interpretation.call_meanings[index].op, resources };
         write_json(&mut out, &serde_json::to_string(&line)?)?;
     }
     out.flush()?;

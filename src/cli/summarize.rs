@@ -14,7 +14,7 @@ use crate::anomaly::{Flag, Summary};
 use crate::clock::Clock;
 use crate::config::{Config, SummarySettings};
 use crate::http::Client;
-use crate::pipeline::{Matter, Models, Pipeline, SummaryRequest, Written};
+use crate::pipeline::{Models, Pipeline, SummaryInput, SummaryRequest, Written};
 use crate::report::{self, Options, Redactor};
 use crate::trace::Recording;
 use crate::trace::text::{self, one_line};
@@ -96,8 +96,9 @@ impl Args {
             redactor.iter().for_each(|redactor| models.redact_with(redactor));
         }
         let (flags, earlier) = (self.flags(redactor.as_ref()), self.earlier()?);
-        let matter = Matter { history, manifest: manifest.into(), report, flags, earlier, tokens_today: 0 };
-        Ok(matter.summarize(config.map_or(&defaults, |config| &config.summaries), &models).await)
+        let summary_input =
+            SummaryInput { history, manifest: manifest.into(), report, flags, earlier, tokens_today: 0 };
+        Ok(summary_input.summarize(config.map_or(&defaults, |config| &config.summaries), &models).await)
     }
 
     async fn of_service(&self, service: &str, config: &Config, redactor: Option<Redactor>) -> anyhow::Result<Written> {

@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 use toml::de::DeValue;
 use toml::{Table, Value};
 
-use super::error::{Error, Fault, Step};
+use super::error::{Error, Fault, PathSegment};
 use super::variables::{self, Environment};
 
 /// How serde quotes a value of the wrong type, which may be a secret in the wrong place.
@@ -51,15 +51,15 @@ impl<'a> Document<'a> {
     }
 
     /// Where the key is written, or else the nearest table around it.
-    fn offset_of(&self, key: &[Step]) -> Option<usize> {
+    fn offset_of(&self, key: &[PathSegment]) -> Option<usize> {
         let root = DeValue::Table(toml::de::DeTable::parse(self.text).ok()?.into_inner());
         let found = key.iter().scan(&root, |value, step| {
             let (offset, inner) = match step {
-                Step::Key(name) => {
+                PathSegment::Key(name) => {
                     let (key, inner) = value.as_table()?.iter().find(|(key, _)| key.get_ref() == name)?;
                     (key.span().start, inner)
                 }
-                Step::Index(index) => value.get(*index).map(|item| (item.span().start, item))?,
+                PathSegment::Index(index) => value.get(*index).map(|item| (item.span().start, item))?,
             };
             *value = inner.get_ref();
             Some(offset)
@@ -71,8 +71,8 @@ impl<'a> Document<'a> {
 fn decode<T: DeserializeOwned>(root: &Value) -> Result<T, Fault> {
     serde_path_to_error::deserialize(root.clone()).map_err(|error| {
         let steps = error.path().iter().filter_map(|segment| match segment {
-            Segment::Map { key } => Some(Step::Key(key.clone())),
-            Segment::Seq { index } => Some(Step::Index(*index)),
+            Segment::Map { key } => Some(PathSegment::Key(key.clone())),
+            Segment::Seq { index } => Some(PathSegment::Index(*index)),
             Segment::Enum { .. } | Segment::Unknown => None,
         });
         Fault { key: steps.collect(), message: reword(error.inner().message()) }
@@ -93,15 +93,15 @@ fn narrow<T: DeserializeOwned>(root: &Value, mut fault: Fault) -> Fault {
     if table.contains_key("type") && !fault.message.starts_with("missing key") {
         let culprit = table.keys().find(|name| *name != "type" && !complains_without(name));
         let is_unknown_type = fault.message.starts_with("unknown value");
-        fault.key.extend(culprit.cloned().or(is_unknown_type.then(|| "type".into())).map(Step::Key));
+        fault.key.extend(culprit.cloned().or(is_unknown_type.then(|| "type".into())).map(PathSegment::Key));
     }
     fault
 }
 
-fn table_at<'a>(root: &'a mut Value, key: &[Step]) -> Option<&'a mut Table> {
+fn table_at<'a>(root: &'a mut Value, key: &[PathSegment]) -> Option<&'a mut Table> {
     let value = key.iter().try_fold(root, |value, step| match step {
-        Step::Key(name) => value.get_mut(name),
-        Step::Index(index) => value.get_mut(index),
+        PathSegment::Key(name) => value.get_mut(name),
+        PathSegment::Index(index) => value.get_mut(index),
     });
     value?.as_table_mut()
 }

@@ -27,23 +27,23 @@ impl Error {
 /// A problem with one key, before its line has been looked up.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Fault {
-    pub key: Vec<Step>,
+    pub key: Vec<PathSegment>,
     pub message: String,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum PathSegment {
     Key(String),
     Index(usize),
 }
 
 impl Fault {
     pub fn new(key: &[&str], message: impl Into<String>) -> Self {
-        Self { key: key.iter().map(|&name| Step::Key(name.into())).collect(), message: message.into() }
+        Self { key: key.iter().map(|&name| PathSegment::Key(name.into())).collect(), message: message.into() }
     }
 
     /// The same fault, as seen from the table or list that holds the key.
-    pub fn inside(mut self, step: Step) -> Self {
+    pub fn inside(mut self, step: PathSegment) -> Self {
         self.key.insert(0, step);
         self
     }
@@ -54,9 +54,9 @@ impl fmt::Display for Fault {
         for (position, step) in self.key.iter().enumerate() {
             let dot = if position == 0 { "" } else { "." };
             match step {
-                Step::Key(name) if is_bare(name) => write!(f, "{dot}{name}")?,
-                Step::Key(name) => write!(f, "{dot}{name:?}")?,
-                Step::Index(index) => write!(f, "[{index}]")?,
+                PathSegment::Key(name) if is_bare(name) => write!(f, "{dot}{name}")?,
+                PathSegment::Key(name) => write!(f, "{dot}{name:?}")?,
+                PathSegment::Index(index) => write!(f, "[{index}]")?,
             }
         }
         write!(f, "{}{}", if self.key.is_empty() { "" } else { ": " }, self.message)

@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use super::error::{Fault, Step};
+use super::error::{Fault, PathSegment};
 
 /// Looks an environment variable up.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -12,12 +12,12 @@ pub(super) fn expand(value: &mut Value, environment: Environment<'_>) -> Result<
         Value::String(text) => *text = expand_text(text, environment).map_err(|message| Fault::new(&[], message))?,
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                expand(item, environment).map_err(|fault| fault.inside(Step::Index(index)))?;
+                expand(item, environment).map_err(|fault| fault.inside(PathSegment::Index(index)))?;
             }
         }
         Value::Table(table) => {
             for (name, item) in table.iter_mut() {
-                expand(item, environment).map_err(|fault| fault.inside(Step::Key(name.clone())))?;
+                expand(item, environment).map_err(|fault| fault.inside(PathSegment::Key(name.clone())))?;
             }
         }
         _ => {}

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::DEFAULT_MODEL;
 use crate::anomaly::Dimension;
-use crate::explain::Brief;
+use crate::explain::SummaryBrief;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
 const LONGEST_INTERVAL: Duration = Duration::from_hours(12);
@@ -85,9 +85,9 @@ impl Default for IntentSettings {
 }
 
 impl SummarySettings {
-    pub(crate) fn brief(&self) -> Brief<'_> {
+    pub(crate) fn brief(&self) -> SummaryBrief<'_> {
         let (policy, rubric) = (self.policy.as_deref().unwrap_or(POLICY), self.rubric.as_deref().unwrap_or(RUBRIC));
-        Brief { policy, rubric, dimension: self.cluster_by }
+        SummaryBrief { policy, rubric, dimension: self.cluster_by }
     }
 }
 

@@ -16,9 +16,9 @@ pub(super) struct Basis<'a> {
 
 /// Accesses in the order in which their results came back.
 #[derive(Default)]
-pub(super) struct Memory<'a>(Vec<&'a Access<'a>>);
+pub(super) struct KnownAccesses<'a>(Vec<&'a Access<'a>>);
 
-impl<'a> Memory<'a> {
+impl<'a> KnownAccesses<'a> {
     pub(super) fn remember(&mut self, access: &'a Access<'a>) {
         self.0.push(access);
     }
@@ -44,7 +44,7 @@ pub(super) fn cutoffs(call: &ToolCall, context: Context) -> impl Iterator<Item =
 
 /// How much an access tells its actor.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Sight {
+enum ReadKind {
     /// A whole read, or its own replace.
     Whole,
     Partial,
@@ -55,7 +55,7 @@ enum Sight {
     Touch,
 }
 
-impl Sight {
+impl ReadKind {
     fn of(access: &Access) -> Option<Self> {
         if !(access.saw_state() || access.is_mutation() && access.is_ok()) {
             return None;
@@ -74,15 +74,16 @@ impl Sight {
 }
 
 /// What each actor learned of one resource, sorted by who learned it, how and when.
-pub(super) struct Memories<'a>(Vec<((ActorId, Sight, Moment), &'a Access<'a>)>);
+pub(super) struct ActorKnowledge<'a>(Vec<((ActorId, ReadKind, Moment), &'a Access<'a>)>);
 
-impl<'a> Memories<'a> {
+impl<'a> ActorKnowledge<'a> {
     pub(super) fn new(accesses: &[&'a Access<'a>]) -> Self {
-        let memory =
-            |&access: &&'a Access<'a>| Some(((access.call.actor, Sight::of(access)?, access.call.answered()), access));
-        let mut memories: Vec<_> = accesses.iter().filter_map(memory).collect();
-        memories.sort_by_key(|(key, _)| *key);
-        Self(memories)
+        let memory = |&access: &&'a Access<'a>| {
+            Some(((access.call.actor, ReadKind::of(access)?, access.call.answered()), access))
+        };
+        let mut knowledge: Vec<_> = accesses.iter().filter_map(memory).collect();
+        knowledge.sort_by_key(|(key, _)| *key);
+        Self(knowledge)
     }
 
     /// The actor's latest read or own replace; failing that, its list, create or patch; failing that, its parent's.
@@ -90,16 +91,16 @@ impl<'a> Memories<'a> {
         cutoffs(write.call, context).find_map(|(actor, cutoff)| {
             let own = &self.0[self.0.partition_point(|(key, _)| key.0 < actor)..];
             let own = &own[..own.partition_point(|(key, _)| key.0 == actor)];
-            let recall = |sight| {
-                let known = own.partition_point(|(key, _)| *key < (actor, sight, cutoff));
-                own[..known].last().filter(|(key, _)| key.1 == sight).map(|(_, access)| *access)
+            let recall = |read_kind| {
+                let known = own.partition_point(|(key, _)| *key < (actor, read_kind, cutoff));
+                own[..known].last().filter(|(key, _)| key.1 == read_kind).map(|(_, access)| *access)
             };
             let latest = |accesses: [Option<&'a Access<'a>>; 3]| {
                 accesses.into_iter().flatten().max_by_key(|a| a.call.answered())
             };
-            let git = recall(Sight::Git).filter(|_| write.rule.informs == Informs::Git);
+            let git = recall(ReadKind::Git).filter(|_| write.rule.informs == Informs::Git);
             let (whole, partial, list, touch) =
-                (recall(Sight::Whole), recall(Sight::Partial), recall(Sight::List), recall(Sight::Touch));
+                (recall(ReadKind::Whole), recall(ReadKind::Partial), recall(ReadKind::List), recall(ReadKind::Touch));
             let access = latest([whole, partial, git]).or_else(|| latest([list, touch, None]))?;
             let made_it = touch.is_some_and(|touch| matches!(touch.effect, Effect::Create { .. }));
             Some(Basis {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
-use super::hit::{Hit, Step};
+use super::formatter::{Formatter, clock_time, count};
+use super::hit::{Hit, WitnessStep};
 use super::rule::GatePrevents;
-use super::voice::{Voice, clock_time, count};
 use super::{Detection, Finding, InvolvedCall, Kind, Mask, Operation, Relevance, Safeguard, Safeguards, serial};
 use crate::manifest::{Access, Effect};
 use crate::trace::Time;
@@ -21,9 +21,9 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     // An outside change gives only a whole name, values and all.
     let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
     let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
-    let voice = Voice::new(resource, &best.steps, best.timeline.context.history, mask);
-    let pattern = &*voice.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
-    let wording = (best.wording)(&voice);
+    let formatter = Formatter::new(resource, &best.steps, best.timeline.context.history, mask);
+    let pattern = &*formatter.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
+    let wording = (best.wording)(&formatter);
     let mut summary = wording.observed.clone();
     if best.intended.is_some() {
         summary = format!("{summary} {}", wording.impact);
@@ -31,8 +31,9 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     if further_mutations > 0 {
         summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
     }
-    let names =
-        best.culprits().map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| voice.mask.name(name)));
+    let names = best
+        .culprits()
+        .map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| formatter.mask.name(name)));
     let names: Vec<_> = names.collect();
     let calls = best.culprits().zip(&names).flat_map(|(access, [session, trace])| [&**session, trace, &access.call.id]);
     let tools: BTreeSet<&str> =
@@ -47,25 +48,30 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         severity: detection.severity(),
         evidence: detection.evidence(),
         relevance,
-        affected_resource: voice.mask.text(&resource.name).into_owned(),
+        affected_resource: formatter.mask.text(&resource.name).into_owned(),
         resource_pattern: pattern.to_owned(),
         inferred: detection.rests_on_a_guess(),
         summary,
-        tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &voice)).collect(),
+        tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &formatter)).collect(),
         further_mutations,
-        timeline_description: best.steps.iter().map(|step| narrate(step.access, &voice)).collect::<Vec<_>>().join(" "),
+        timeline_description: best
+            .steps
+            .iter()
+            .map(|step| narrate(step.access, &formatter))
+            .collect::<Vec<_>>()
+            .join(" "),
         expected_behavior: wording.expected,
         observed_behavior: wording.observed,
         impact_assessment: wording.impact,
         recommendation: if gate_prevents(best) { format!("{} {GATE_ADVICE}", wording.fix) } else { wording.fix },
         safeguards: safeguards(best),
-        serial_check: serial::check(best, &voice),
+        serial_check: serial::check(best, &formatter),
         suppressed: None,
         explained_by: Finding::DETECTOR.to_owned(),
         model_explanation: None,
     };
     // The rules do sums with numbers, and a sum would give a private one away.
-    if best.steps.iter().any(|step| voice.hides_number_of(step.access)) {
+    if best.steps.iter().any(|step| formatter.hides_number_of(step.access)) {
         finding.reword_without_values();
     }
     finding
@@ -84,16 +90,17 @@ fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {
     hex::encode(&hash[..bytes])
 }
 
-fn narrate(access: &Access, voice: &Voice) -> String {
+fn narrate(access: &Access, formatter: &Formatter) -> String {
     let opening = match access.call.start {
-        Some(start) => format!("At {} {}", clock_time(start.to_utc()), voice.who(access)),
-        None => voice.subject(access),
+        Some(start) => format!("At {} {}", clock_time(start.to_utc()), formatter.who(access)),
+        None => formatter.subject(access),
     };
-    let called = if access.is_outside_change() { String::new() } else { format!(" called {} and", voice.tool(access)) };
-    format!("{opening}{called} {}.", voice.action(access))
+    let called =
+        if access.is_outside_change() { String::new() } else { format!(" called {} and", formatter.tool(access)) };
+    format!("{opening}{called} {}.", formatter.action(access))
 }
 
-fn involved_call(&Step { access, is_culprit, remark }: &Step, voice: &Voice) -> InvolvedCall {
+fn involved_call(&WitnessStep { access, is_culprit, remark }: &WitnessStep, formatter: &Formatter) -> InvolvedCall {
     let call = access.call;
     InvolvedCall {
         tool_call_id: call.id.to_string(),
@@ -109,15 +116,15 @@ fn involved_call(&Step { access, is_culprit, remark }: &Step, voice: &Voice) -> 
         arguments_summary: if call.args.is_absent() {
             String::new()
         } else {
-            one_line(&voice.mask.json(call.args.value()).to_string(), MAX_ARGUMENT_CHARS)
+            one_line(&formatter.mask.json(call.args.value()).to_string(), MAX_ARGUMENT_CHARS)
         },
-        trace_id: voice.mask.name(&call.trace_id).into_owned(),
+        trace_id: formatter.mask.name(&call.trace_id).into_owned(),
         span_id: call.span_id.as_deref().map(str::to_owned),
-        session: voice.mask.name(&call.session).into_owned(),
+        session: formatter.mask.name(&call.session).into_owned(),
         service: call.origin.service.as_deref().map(str::to_owned),
         project_id: call.origin.project_id.as_deref().map(str::to_owned),
-        actor: voice.label(access).to_owned(),
-        action: voice.action(access),
+        actor: formatter.label(access).to_owned(),
+        action: formatter.action(access),
         at_fault: is_culprit,
         remark: remark.map(str::to_owned),
     }

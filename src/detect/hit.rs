@@ -1,7 +1,7 @@
 //! One place where one rule holds.
 
+use super::formatter::Formatter;
 use super::timeline::Timeline;
-use super::voice::Voice;
 use super::{Evidence, Kind, RaceType, Severity};
 use crate::manifest::Access;
 use rust_decimal::Decimal;
@@ -12,13 +12,13 @@ pub(crate) struct Hit<'a> {
     pub(super) grade: Grade,
     pub(super) timeline: &'a Timeline<'a>,
     /// The fewest calls that show it.
-    pub(super) steps: Vec<Step<'a>>,
+    pub(super) steps: Vec<WitnessStep<'a>>,
     /// More calls that are at fault, besides the culprits among the steps.
     pub(super) also: Vec<usize>,
     /// The value that the writes may have meant to leave.
     pub(super) intended: Option<Decimal>,
     /// Called only for the hit that stands for its finding.
-    pub(super) wording: Box<dyn Fn(&Voice) -> Wording + Send + Sync + 'a>,
+    pub(super) wording: Box<dyn Fn(&Formatter) -> Wording + Send + Sync + 'a>,
 }
 
 impl<'a> Hit<'a> {
@@ -26,10 +26,10 @@ impl<'a> Hit<'a> {
         (kind, race_type): (Kind, RaceType),
         grade: Grade,
         timeline: &'a Timeline<'a>,
-        steps: impl IntoIterator<Item = Step<'a>>,
-        wording: impl Fn(&Voice) -> Wording + Send + Sync + 'a,
+        steps: impl IntoIterator<Item = WitnessStep<'a>>,
+        wording: impl Fn(&Formatter) -> Wording + Send + Sync + 'a,
     ) -> Self {
-        let mut steps: Vec<Step> = steps.into_iter().collect();
+        let mut steps: Vec<WitnessStep> = steps.into_iter().collect();
         steps.sort_by_key(|step| (step.access.index, !step.is_culprit));
         steps.dedup_by_key(|step| step.access.index);
         Self { kind, race_type, grade, timeline, steps, also: Vec::new(), intended: None, wording: Box::new(wording) }
@@ -77,14 +77,14 @@ impl Grade {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Step<'a> {
+pub(super) struct WitnessStep<'a> {
     pub(super) access: &'a Access<'a>,
     /// It is one of the mutations at fault, and not only evidence of them.
     pub(super) is_culprit: bool,
     pub(super) remark: Option<&'static str>,
 }
 
-impl<'a> Step<'a> {
+impl<'a> WitnessStep<'a> {
     pub(super) fn culprit(access: &'a Access<'a>) -> Self {
         Self { access, is_culprit: true, remark: None }
     }

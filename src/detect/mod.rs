@@ -6,30 +6,30 @@
 mod basis;
 mod describe;
 mod finding;
+mod formatter;
 mod group;
 mod hit;
+mod metadata_only;
 mod order;
 mod partition;
 mod rule;
 mod rules;
 mod serial;
-mod tally;
 mod timeline;
-mod valueless;
-mod voice;
+mod write_facts;
 
 pub(crate) use self::describe::describe;
 pub use self::finding::{
     Evidence, Finding, InvolvedCall, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
     SerialCheck, Severity, Suppressed,
 };
+pub(crate) use self::formatter::{Mask, Unmasked, clock_time, count, duration};
 pub(crate) use self::group::{Detection, group};
 pub(crate) use self::partition::timelines;
 pub(crate) use self::rule::Setting;
 pub use self::rules::Kind;
 pub(crate) use self::rules::run_rules;
-pub(crate) use self::tally::{Fact, Facts, Write, count_writes};
-pub(crate) use self::voice::{Mask, Unmasked, clock_time, count, duration};
+pub(crate) use self::write_facts::{Fact, Facts, Write, count_writes};
 use crate::manifest::{Access, Manifest};
 use crate::trace::History;
 
@@ -46,9 +46,9 @@ pub(crate) struct Context<'a> {
 }
 
 /// What would be found against the last call, if it succeeded, for the read that it was decided from.
-pub(crate) fn foresee<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Option<Finding> {
+pub(crate) fn check_pending_write<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Option<Finding> {
     let (timelines, last) = (timelines(accesses, context), accesses.last()?.index);
-    let mut hits: Vec<_> = timelines.iter().flat_map(rules::foreseeable).collect();
+    let mut hits: Vec<_> = timelines.iter().flat_map(rules::pending_write_hits).collect();
     hits.retain(|hit| hit.calls_at_fault().any(|call| call == last));
     let detection = group(&hits, context.history.calls.len()).pop()?;
     Some(describe(&detection, Relevance::Linked, Box::new(Unmasked)))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
 
-use super::basis::{Memory, cutoffs};
+use super::basis::{KnownAccesses, cutoffs};
 use super::timeline::Timeline;
 use super::{Context, MIN_BATCH};
 use crate::manifest::{Access, Effect, Informs, System};
@@ -13,7 +13,7 @@ use crate::trace::ActorId;
 
 /// Accesses can meet only within one realm.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Realm<'a> {
+pub(super) struct Partition<'a> {
     environment: Option<&'a str>,
     /// Set for a local resource.
     host: Option<&'a str>,
@@ -30,53 +30,53 @@ pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
             .filter(|access| access.resource.system == System::Host)
             .filter_map(|access| access.call.origin.host.as_deref()),
     );
-    let realm_of = |Access { call, resource, .. }: &'a Access| Realm {
+    let partition_of = |Access { call, resource, .. }: &'a Access| Partition {
         environment: call.origin.environment.as_deref().or(environment),
         host: call.origin.host.as_deref().or(host).filter(|_| resource.system == System::Host),
         session: call.untimed.then_some(&call.session),
     };
 
-    let mut groups = Vec::<(Realm, Vec<&Access>)>::new();
-    let mut realms = HashMap::default();
+    let mut groups = Vec::<(Partition, Vec<&Access>)>::new();
+    let mut partitions = HashMap::default();
     let mut places = HashMap::with_capacity(accesses.len() / 2);
     let mut changes = HashMap::<&str, Vec<&Access>>::default();
     for access in accesses.iter().filter(|access| !access.call.container) {
-        let (realm, resource) = (realm_of(access), &access.resource);
+        let (partition, resource) = (partition_of(access), &access.resource);
         if access.is_outside_change() {
             changes.entry(&resource.name).or_default().push(access);
             continue;
         }
         // Realms are few, and by number they keep the big map's keys small.
-        let next_realm = realms.len() as u32;
-        let realm_number = *realms.entry(realm).or_insert(next_realm);
-        let place = *places.entry((realm_number, &resource.name, resource.is_wildcard)).or_insert(groups.len());
+        let next_partition = partitions.len() as u32;
+        let partition_number = *partitions.entry(partition).or_insert(next_partition);
+        let place = *places.entry((partition_number, &resource.name, resource.is_wildcard)).or_insert(groups.len());
         match groups.get_mut(place) {
             Some((_, group)) => group.push(access),
-            None => groups.push((realm, vec![access])),
+            None => groups.push((partition, vec![access])),
         }
     }
     drop(places);
 
     let wildcards = Wildcards::new(&groups);
-    let timeline = |(realm, mut group): (Realm<'a>, Vec<&'a Access<'a>>)| {
+    let timeline = |(partition, mut group): (Partition<'a>, Vec<&'a Access<'a>>)| {
         let resource = &group.first()?.resource;
         if context.manifest.resource(&resource.name).is_some_and(|rule| rule.immutable) {
             return None;
         }
         let is_here = |change: &&&Access| {
-            realm.session.is_none()
-                && change.call.origin.environment.as_deref().is_none_or(|own| Some(own) == realm.environment)
+            partition.session.is_none()
+                && change.call.origin.environment.as_deref().is_none_or(|own| Some(own) == partition.environment)
         };
         let own = group.len();
         group.extend(changes.get(resource.name.as_str()).into_iter().flatten().filter(is_here));
-        for wildcard in wildcards.covering(realm, group[0]) {
+        for wildcard in wildcards.covering(partition, group[0]) {
             wildcard.lend_neighbours(&mut group, own, context);
         }
         if group.len() > own {
             group.sort_by_key(|access| (access.index, std::ptr::from_ref(*access)));
             group.dedup_by(|a, b| std::ptr::eq(*a, *b));
         }
-        group.iter().any(|access| !access.is_observation()).then(|| Timeline::new(resource, realm, group, context))
+        group.iter().any(|access| !access.is_observation()).then(|| Timeline::new(resource, partition, group, context))
     };
     groups.into_par_iter().with_min_len(MIN_BATCH).filter_map(timeline).collect()
 }
@@ -88,7 +88,7 @@ fn only<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
 
 /// The accesses to wildcards, by prefix.
 struct Wildcards<'a> {
-    by_prefix: HashMap<(Realm<'a>, &'a str), Wildcard<'a>>,
+    by_prefix: HashMap<(Partition<'a>, &'a str), Wildcard<'a>>,
     lengths: BTreeSet<usize>,
 }
 
@@ -96,25 +96,25 @@ struct Wildcards<'a> {
 struct Wildcard<'a> {
     observations: Vec<&'a Access<'a>>,
     mutations: Vec<&'a Access<'a>>,
-    by_actor: HashMap<(ActorId, bool), Memory<'a>>,
+    by_actor: HashMap<(ActorId, bool), KnownAccesses<'a>>,
     first_in_session: HashMap<(&'a str, bool), &'a Access<'a>>,
 }
 
 impl<'a> Wildcards<'a> {
-    fn new(groups: &[(Realm<'a>, Vec<&'a Access<'a>>)]) -> Self {
-        let wildcard = |(realm, group): &(Realm<'a>, Vec<&'a Access<'a>>)| {
+    fn new(groups: &[(Partition<'a>, Vec<&'a Access<'a>>)]) -> Self {
+        let wildcard = |(partition, group): &(Partition<'a>, Vec<&'a Access<'a>>)| {
             let prefix = group.first()?.resource.prefix()?;
-            Some(((*realm, prefix), Wildcard::new(group)))
+            Some(((*partition, prefix), Wildcard::new(group)))
         };
         let by_prefix: HashMap<_, _> = groups.iter().filter_map(wildcard).collect();
         Self { lengths: by_prefix.keys().map(|(_, prefix)| prefix.len()).collect(), by_prefix }
     }
 
     /// The wildcards above an access's resource, other than that resource itself.
-    fn covering(&self, realm: Realm<'a>, access: &'a Access) -> impl Iterator<Item = &Wildcard<'a>> {
+    fn covering(&self, partition: Partition<'a>, access: &'a Access) -> impl Iterator<Item = &Wildcard<'a>> {
         let name = &access.resource.name;
         let longest = access.resource.prefix().map_or(name.len() + 1, str::len);
-        self.lengths.range(..longest).filter_map(move |&length| self.by_prefix.get(&(realm, name.get(..length)?)))
+        self.lengths.range(..longest).filter_map(move |&length| self.by_prefix.get(&(partition, name.get(..length)?)))
     }
 }
 
@@ -134,7 +134,7 @@ impl<'a> Wildcard<'a> {
                 wildcard.first_in_session.entry((&access.call.session, is_git)).or_insert(access);
             }
         }
-        wildcard.by_actor.values_mut().for_each(Memory::settle);
+        wildcard.by_actor.values_mut().for_each(KnownAccesses::settle);
         wildcard
     }
 

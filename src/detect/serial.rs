@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::SerialCheck;
+use super::formatter::Formatter;
 use super::hit::Hit;
-use super::timeline::Event;
-use super::voice::Voice;
-use crate::manifest::{Datum, Effect};
+use super::timeline::TimelineEvent;
+use crate::manifest::{CanonicalValue, Effect};
 use rust_decimal::Decimal;
 
 const MAX_CALLS: usize = 8;
 /// Beyond this many distinct partial sums almost any value would match one, which would show nothing.
 const MAX_SUMS: usize = 1024;
 
-pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
+pub(super) fn check(hit: &Hit, formatter: &Formatter) -> Option<SerialCheck> {
     let timeline = hit.timeline;
     let at_fault: BTreeSet<usize> = hit.calls_at_fault().collect();
-    let calls: Vec<&Event> =
+    let calls: Vec<&TimelineEvent> =
         at_fault.iter().take(MAX_CALLS + 1).map(|&call| timeline.mutation_of(call)).collect::<Option<_>>()?;
     let mut fields = calls.iter().filter(|call| call.is_replace()).filter_map(|call| call.field());
     let one_field = fields.next().is_none_or(|first| fields.all(|field| field == first));
@@ -30,7 +30,7 @@ pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
         let mut next = BTreeSet::new();
         for (done, value) in states {
             let pending = || calls.iter().enumerate().filter(|(place, _)| done & (1 << place) == 0);
-            let may_run = |call: &Event| {
+            let may_run = |call: &TimelineEvent| {
                 pending()
                     .all(|(_, other)| other.index == call.index || !timeline.context.is_before(other.call, call.call))
             };
@@ -44,20 +44,20 @@ pub(super) fn check(hit: &Hit, voice: &Voice) -> Option<SerialCheck> {
         states = next;
     }
 
-    let results = states.iter().map(|(_, value)| Some(voice.value(value.as_ref()?))).collect::<Option<Vec<_>>>()?;
+    let results = states.iter().map(|(_, value)| Some(formatter.value(value.as_ref()?))).collect::<Option<Vec<_>>>()?;
     Some(SerialCheck {
         possible_results: results,
-        observed: timeline.later_read(&calls).and_then(|read| Some(voice.value(read.value.as_ref()?))),
+        observed: timeline.later_read(&calls).and_then(|read| Some(formatter.value(read.value.as_ref()?))),
         intended: hit.intended.map(|intended| intended.to_string()),
     })
 }
 
 /// The value after `call`; `None` if it is not known.
-fn apply(call: &Event, value: Option<&Datum>) -> Option<Datum> {
+fn apply(call: &TimelineEvent, value: Option<&CanonicalValue>) -> Option<CanonicalValue> {
     match &call.effect {
         Effect::Replace { .. } | Effect::Create { appends: false } => call.value.clone(),
-        Effect::Delete => Some(Datum::Null),
-        Effect::Delta(delta) => Some(Datum::Number(value?.number()? + (*delta)?)),
+        Effect::Delete => Some(CanonicalValue::Null),
+        Effect::Delta(delta) => Some(CanonicalValue::Number(value?.number()? + (*delta)?)),
         _ => None,
     }
 }

@@ -5,16 +5,16 @@ use std::ops::Deref;
 use foldhash::HashMap;
 
 use super::Context;
-use super::basis::{Basis, Memories};
+use super::basis::{ActorKnowledge, Basis};
 use super::order::Order;
-use super::partition::Realm;
-use crate::manifest::{Access, Datum, Effect, Outcome, Resource};
+use super::partition::Partition;
+use crate::manifest::{Access, CanonicalValue, Effect, Outcome, Resource};
 
 /// How many mutations on each side of a call are compared with it. In a pile-up, these link all the rest.
 pub(super) const NEIGHBOURS: usize = 8;
 
 /// An access, with what its timeline knows of it.
-pub(super) struct Event<'a> {
+pub(super) struct TimelineEvent<'a> {
     pub(super) access: &'a Access<'a>,
     /// Set only for a mutation.
     pub(super) basis: Option<Basis<'a>>,
@@ -35,7 +35,7 @@ pub(super) enum Reliance {
     Unchecked,
 }
 
-impl<'a> Deref for Event<'a> {
+impl<'a> Deref for TimelineEvent<'a> {
     type Target = Access<'a>;
 
     fn deref(&self) -> &Self::Target {
@@ -43,7 +43,7 @@ impl<'a> Deref for Event<'a> {
     }
 }
 
-impl<'a> Event<'a> {
+impl<'a> TimelineEvent<'a> {
     /// The basis of a replace that took effect and that nothing protects from a stale one.
     pub(super) fn unprotected_basis(&self) -> Option<Basis<'a>> {
         self.basis.filter(|_| self.is_replace() && self.took_effect() && !self.rule.is_blind() && !self.guarded)
@@ -52,10 +52,10 @@ impl<'a> Event<'a> {
 
 pub(crate) struct Timeline<'a> {
     pub(super) resource: &'a Resource,
-    pub(super) realm: Realm<'a>,
+    pub(super) partition: Partition<'a>,
     pub(super) context: Context<'a>,
     /// In order of their start.
-    pub(super) events: Vec<Event<'a>>,
+    pub(super) events: Vec<TimelineEvent<'a>>,
     /// The mutations that took effect, in the same order.
     mutations: Vec<Mutation>,
     /// The whole reads.
@@ -75,7 +75,7 @@ struct Mutation {
 impl<'a> Timeline<'a> {
     pub(super) fn new(
         resource: &'a Resource,
-        realm: Realm<'a>,
+        partition: Partition<'a>,
         accesses: Vec<&'a Access<'a>>,
         context: Context<'a>,
     ) -> Self {
@@ -95,22 +95,22 @@ impl<'a> Timeline<'a> {
             }
         }
         let has_unknown = mutations.iter().any(|mutation| !events[mutation.event].is_ok());
-        Self { resource, realm, context, events, mutations, reads, lists, has_unknown }
+        Self { resource, partition, context, events, mutations, reads, lists, has_unknown }
     }
 
     /// The mutations that took effect, or may have, in order of their start.
-    pub(super) fn mutations(&self) -> impl DoubleEndedIterator<Item = &Event<'a>> {
+    pub(super) fn mutations(&self) -> impl DoubleEndedIterator<Item = &TimelineEvent<'a>> {
         self.mutations.iter().map(|mutation| &self.events[mutation.event])
     }
 
     /// The mutation by the call at this place in the history, if it took effect.
-    pub(super) fn mutation_of(&self, call: usize) -> Option<&Event<'a>> {
+    pub(super) fn mutation_of(&self, call: usize) -> Option<&TimelineEvent<'a>> {
         let mutation = self.mutations.get(self.mutations_before(call))?;
         Some(&self.events[mutation.event]).filter(|event| event.index == call)
     }
 
     /// The mutations that start after `first` and before `last`, or the earliest of them if there are many.
-    pub(super) fn mutations_between(&self, first: &Access, last: &Access) -> impl Iterator<Item = &Event<'a>> {
+    pub(super) fn mutations_between(&self, first: &Access, last: &Access) -> impl Iterator<Item = &TimelineEvent<'a>> {
         let between = self.mutations_before(first.index + 1)..self.mutations_before(last.index);
         self.mutations
             .get(between)
@@ -121,7 +121,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Mutations of other calls that started near `access`, or long before and may still be running. Nearest first.
-    pub(super) fn mutations_near(&self, access: &Access) -> impl Iterator<Item = &Event<'a>> {
+    pub(super) fn mutations_near(&self, access: &Access) -> impl Iterator<Item = &TimelineEvent<'a>> {
         let (earlier, later) = self.mutations.split_at(self.mutations_before(access.index));
         let (far, near) = earlier.split_at(earlier.len().saturating_sub(NEIGHBOURS));
         let near = near.iter().rev().chain(later.iter().take(NEIGHBOURS + 1)).map(|mutation| mutation.event);
@@ -131,7 +131,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Agents' mutations that surely overlap `event`.
-    pub(super) fn overlapping(&self, event: &Event) -> impl Iterator<Item = &Event<'a>> {
+    pub(super) fn overlapping(&self, event: &TimelineEvent) -> impl Iterator<Item = &TimelineEvent<'a>> {
         self.mutations_near(event).filter(move |other| {
             (event.is_own || other.is_own)
                 && !(event.is_outside_change() || other.is_outside_change())
@@ -140,20 +140,22 @@ impl<'a> Timeline<'a> {
     }
 
     /// The first whole read after `calls`, if no other mutation is among them, between, or beside it.
-    pub(super) fn later_read(&self, calls: &[&Event]) -> Option<&Event<'a>> {
+    pub(super) fn later_read(&self, calls: &[&TimelineEvent]) -> Option<&TimelineEvent<'a>> {
         self.later(&self.reads, calls)
     }
 
     /// The later read, or else a list that is placed as well. A list shows only whether something exists.
-    pub(super) fn later_look(&self, calls: &[&Event]) -> Option<&Event<'a>> {
+    pub(super) fn later_observation(&self, calls: &[&TimelineEvent]) -> Option<&TimelineEvent<'a>> {
         self.later_read(calls).or_else(|| self.later(&self.lists, calls))
     }
 
-    fn later(&self, looks: &[usize], calls: &[&Event]) -> Option<&Event<'a>> {
+    fn later(&self, observations: &[usize], calls: &[&TimelineEvent]) -> Option<&TimelineEvent<'a>> {
         let first = calls.iter().min_by_key(|call| call.index)?;
         let end = calls.iter().map(|call| (call.call.during.end, call.index)).max()?;
-        let next = looks.partition_point(|&look| (self.events[look].call.during.start, self.events[look].index) <= end);
-        let look = &self.events[*looks.get(next)?];
+        let next = observations.partition_point(|&observation| {
+            (self.events[observation].call.during.start, self.events[observation].index) <= end
+        });
+        let observation = &self.events[*observations.get(next)?];
 
         let (earlier, rest) = self.mutations.split_at(self.mutations_before(first.index));
         let mut others = rest
@@ -162,13 +164,14 @@ impl<'a> Timeline<'a> {
             .skip(calls.iter().filter(|call| call.took_effect()).count());
         let is_undisturbed =
             earlier.last().is_none_or(|last| self.context.is_before(self.events[last.longest].call, first.call))
-                && others.next().is_none_or(|next| self.context.is_before(look.call, next.call));
-        (is_undisturbed && calls.iter().all(|call| self.context.is_before(call.call, look.call))).then_some(look)
+                && others.next().is_none_or(|next| self.context.is_before(observation.call, next.call));
+        (is_undisturbed && calls.iter().all(|call| self.context.is_before(call.call, observation.call)))
+            .then_some(observation)
     }
 
     /// The read or replace that says what the resource held when `first` started.
-    pub(super) fn value_before(&self, first: &Event) -> Option<(&Event<'a>, &Datum)> {
-        let is_before = |a: &Event, b: &Event| self.context.is_before(a.call, b.call);
+    pub(super) fn value_before(&self, first: &TimelineEvent) -> Option<(&TimelineEvent<'a>, &CanonicalValue)> {
+        let is_before = |a: &TimelineEvent, b: &TimelineEvent| self.context.is_before(a.call, b.call);
         let earlier = &self.mutations[..self.mutations_before(first.index)];
         let settled_by = |mutations: &[Mutation], event| {
             mutations.last().is_none_or(|last| is_before(&self.events[last.longest], event))
@@ -185,7 +188,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// The events after `access`, in order of their start.
-    pub(super) fn after(&self, access: &Access) -> &[Event<'a>] {
+    pub(super) fn after(&self, access: &Access) -> &[TimelineEvent<'a>] {
         &self.events[self.events.partition_point(|event| event.index <= access.index)..]
     }
 
@@ -194,9 +197,9 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context) -> Vec<Event<'a>> {
-    let memories = Memories::new(accesses);
-    let mut accepted = HashMap::<&Datum, usize>::default();
+fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context) -> Vec<TimelineEvent<'a>> {
+    let knowledge = ActorKnowledge::new(accesses);
+    let mut accepted = HashMap::<&CanonicalValue, usize>::default();
     for version in accesses
         .iter()
         .filter(|access| access.is_mutation() && access.is_ok())
@@ -204,9 +207,9 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
     {
         *accepted.entry(version).or_default() += 1;
     }
-    let event = |&access: &&'a Access<'a>| Event {
+    let event = |&access: &&'a Access<'a>| TimelineEvent {
         access,
-        basis: access.is_mutation().then(|| memories.basis(access, context)).flatten(),
+        basis: access.is_mutation().then(|| knowledge.basis(access, context)).flatten(),
         guarded: access.is_mutation()
             && access
                 .version
@@ -215,7 +218,7 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
         reliance: Reliance::None,
         is_own: access.resource.name == resource.name,
     };
-    let mut events: Vec<Event> = accesses.iter().map(event).collect();
+    let mut events: Vec<TimelineEvent> = accesses.iter().map(event).collect();
     for place in 0..events.len() {
         let write = &events[place];
         let Some(basis) = write.basis.map(|basis| basis.access.index) else { continue };

@@ -11,7 +11,7 @@ pub mod text;
 use futures_util::future::join_all;
 
 pub use self::check::{Check, Grade};
-use self::source::Visit;
+use self::source::SourceProbe;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::http::Client;
@@ -54,13 +54,13 @@ async fn traces(config: &Config, client: &Client, reach: Reach, clock: &Clock) -
     if reach == Reach::Offline {
         return config.sources.keys().map(|name| Check::offline(format!("sources.{name}"))).collect();
     }
-    let visits = config.sources.iter().map(|(name, settings)| Visit::pay(name, settings, client, clock.now()));
+    let visits = config.sources.iter().map(|(name, settings)| SourceProbe::run(name, settings, client, clock.now()));
     let (mut checks, mut answered) = (Vec::new(), Vec::new());
-    for visit in join_all(visits).await {
-        match visit {
-            Ok(visit) => {
-                checks.extend(visit.checks());
-                answered.push(visit);
+    for probe in join_all(visits).await {
+        match probe {
+            Ok(probe) => {
+                checks.extend(probe.checks());
+                answered.push(probe);
             }
             Err(check) => checks.push(check),
         }

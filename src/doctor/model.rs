@@ -19,11 +19,11 @@ pub(super) async fn check(config: &Config, client: &Client, reach: Reach, clock:
     Some(match Explainer::new(settings, &config.folder, client) {
         Err(error) => Check::failed(SUBJECT, error.to_string()),
         Ok(_) if reach == Reach::Offline => Check::offline(SUBJECT),
-        Ok(explainer) => judge(&settings.name, &trial(&explainer, clock).await),
+        Ok(explainer) => judge(&settings.name, &explain_sample(&explainer, clock).await),
     })
 }
 
-async fn trial(explainer: &Explainer, clock: &Clock) -> Explanation {
+async fn explain_sample(explainer: &Explainer, clock: &Clock) -> Explanation {
     let history = Recording::read(CALLS.as_bytes()).expect("the example is valid").into_history();
     let manifest = Manifest::parse(TOOLS).expect("the example is valid");
     let mut report = report::analyze(&history, &manifest, &Options::new(clock.now()));

@@ -3,7 +3,7 @@
 use super::Check;
 use super::check::listed;
 use super::sample::Sample;
-use super::source::{RECENT_HOURS, Visit};
+use super::source::{RECENT_HOURS, SourceProbe};
 use crate::config::Config;
 use crate::detect::count;
 
@@ -12,16 +12,16 @@ const MAX_DISCOVERED: usize = 10;
 
 const HOW_TO_RECORD: &str = "docs/recording.md shows how for each agent framework.";
 
-pub(super) async fn check(config: &Config, visits: &[Visit]) -> Vec<Check> {
+pub(super) async fn check(config: &Config, visits: &[SourceProbe]) -> Vec<Check> {
     let mut checks = Vec::new();
     if config.services.is_empty() {
-        for visit in visits {
-            checks.extend(discover(visit).await);
+        for probe in visits {
+            checks.extend(discover(probe).await);
         }
     }
     for (service, settings) in &config.services {
         let holds_it = |source: &String| settings.source.as_ref().is_none_or(|wanted| wanted == source);
-        let visits = Vec::from_iter(visits.iter().filter(|visit| holds_it(&visit.name)));
+        let visits = Vec::from_iter(visits.iter().filter(|probe| holds_it(&probe.name)));
         let all_answered = visits.len() == config.sources.keys().filter(|source| holds_it(source)).count();
         let names = if settings.names.is_empty() { std::slice::from_ref(service) } else { &settings.names };
         for name in names {
@@ -31,58 +31,58 @@ pub(super) async fn check(config: &Config, visits: &[Visit]) -> Vec<Check> {
     checks
 }
 
-async fn discover(visit: &Visit) -> Vec<Check> {
+async fn discover(probe: &SourceProbe) -> Vec<Check> {
     let mut checks = Vec::new();
-    for name in visit.candidates().into_iter().take(MAX_DISCOVERED) {
-        checks.extend(survey(&visit.subject(), name, visit).await);
+    for name in probe.candidates().into_iter().take(MAX_DISCOVERED) {
+        checks.extend(check_service(&probe.subject(), name, probe).await);
     }
     if checks.is_empty() {
         let finding = format!("no tool call was found in the last {RECENT_HOURS} hours");
         let cure = format!("Run an agent that exports its tool calls to this store; {HOW_TO_RECORD}");
-        checks.push(Check::failed(visit.subject(), finding).cure(cure));
+        checks.push(Check::failed(probe.subject(), finding).cure(cure));
     }
     checks
 }
 
 /// One source that has the name is enough, as it is for an investigation.
-async fn find(subject: &str, name: &str, visits: &[&Visit], all_answered: bool) -> Vec<Check> {
+async fn find(subject: &str, name: &str, visits: &[&SourceProbe], all_answered: bool) -> Vec<Check> {
     let mut checks = Vec::new();
-    for visit in visits {
-        checks.extend(survey(subject, name, visit).await);
+    for probe in visits {
+        checks.extend(check_service(subject, name, probe).await);
     }
     if !checks.is_empty() {
         checks
     } else if all_answered && !visits.is_empty() {
-        visits.iter().map(|visit| absence(subject, name, visit)).collect()
+        visits.iter().map(|probe| absence(subject, name, probe)).collect()
     } else {
         vec![Check::untried(subject, format!("{name:?} cannot be looked for until its source answers"))]
     }
 }
 
 /// Nothing, if the store has no recent tool call under this name.
-async fn survey(subject: &str, name: &str, visit: &Visit) -> Vec<Check> {
-    match Sample::take(&visit.source, Some(name), visit.window).await {
+async fn check_service(subject: &str, name: &str, probe: &SourceProbe) -> Vec<Check> {
+    match Sample::take(&probe.source, Some(name), probe.window).await {
         Ok(sample) if sample.calls == 0 => Vec::new(),
         Ok(sample) => judge(subject, name, &sample),
-        Err(failure) => vec![visit.failed(subject.to_owned(), failure)],
+        Err(failure) => vec![probe.failed(subject.to_owned(), failure)],
     }
 }
 
-fn absence(subject: &str, name: &str, visit: &Visit) -> Check {
-    let vendor = visit.source.vendor;
-    if visit.knows(name) == Some(true) {
+fn absence(subject: &str, name: &str, probe: &SourceProbe) -> Check {
+    let vendor = probe.source.vendor;
+    if probe.knows(name) == Some(true) {
         return Check::failed(
             subject,
             format!("{name:?} is in {vendor}, but with no tool call in {RECENT_HOURS} hours"),
         )
         .cure(format!("If the agent has run, have it record its tool calls as spans; {HOW_TO_RECORD}"));
     }
-    let finding = match visit.source.projects {
+    let finding = match probe.source.projects {
         Some(_) => format!("{vendor} has no project {name:?}"),
         None => format!("{name:?} matches no traces in {vendor} in the last {RECENT_HOURS} hours"),
     };
     Check::failed(subject, finding)
-        .cure(format!("Set `names` to what the agents are called there. {}", visit.hint(name)))
+        .cure(format!("Set `names` to what the agents are called there. {}", probe.hint(name)))
 }
 
 fn judge(subject: &str, name: &str, sample: &Sample) -> Vec<Check> {

@@ -17,7 +17,7 @@ pub(super) const RECENT_HOURS: i64 = 24;
 const LIKELY_SLIP: f64 = 0.8;
 
 /// A source that has answered.
-pub(super) struct Visit {
+pub(super) struct SourceProbe {
     pub name: String,
     pub source: Source,
     pub window: Window,
@@ -27,8 +27,8 @@ pub(super) struct Visit {
     agents: BTreeSet<String>,
 }
 
-impl Visit {
-    pub async fn pay(
+impl SourceProbe {
+    pub async fn run(
         name: &str,
         settings: &sources::Settings,
         client: &Client,
@@ -36,10 +36,10 @@ impl Visit {
     ) -> Result<Self, Check> {
         let window = Window { from: now - TimeDelta::hours(RECENT_HOURS), to: now };
         let source = Source::new(settings, client);
-        let mut visit = Self { name: name.to_owned(), source, window, directory: None, agents: BTreeSet::new() };
-        match visit.look_around().await {
-            Ok(()) => Ok(visit),
-            Err(failure) => Err(visit.failed(visit.subject(), failure)),
+        let mut probe = Self { name: name.to_owned(), source, window, directory: None, agents: BTreeSet::new() };
+        match probe.look_around().await {
+            Ok(()) => Ok(probe),
+            Err(failure) => Err(probe.failed(probe.subject(), failure)),
         }
     }
 

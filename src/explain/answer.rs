@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Doubt;
-use super::evidence::{Evidence, Material};
+use super::evidence::{Evidence, PromptInput};
 use super::grounding::{pattern, words};
 use super::prompt::Purpose;
 use super::run::Task;
@@ -47,7 +47,7 @@ pub(super) struct Entry {
     doubt: Option<String>,
 }
 
-impl Task for Material<'_> {
+impl Task for PromptInput<'_> {
     const PURPOSE: Purpose = Purpose::Race;
     const ATTEMPTS: usize = 2;
     type Shown = Evidence;

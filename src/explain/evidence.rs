@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::grounding::Grounds;
+use super::grounding::KnownFacts;
 use super::prompt::{tokens_in, without_tags};
 use crate::anomaly::{CitedCall, CitedCalls};
 use crate::manifest::Manifest;
@@ -15,7 +15,7 @@ use crate::trace::{History, Payload};
 const MAX_TEXT_CHARS: usize = 600;
 
 /// All that there is to choose from.
-pub(super) struct Material<'a> {
+pub(super) struct PromptInput<'a> {
     /// The most pressing first, and already at the level of `detail`.
     pub findings: Vec<&'a Finding>,
     /// None at `metadata`, where the findings already say all that may be shown of their calls.
@@ -30,16 +30,16 @@ pub(super) struct Material<'a> {
 /// What an answer may say of one finding. A figure from another finding's record is no grounds.
 pub(super) struct Allowed {
     pub call_ids: BTreeSet<String>,
-    pub grounds: Grounds,
+    pub grounds: KnownFacts,
 }
 
 /// By the id of each finding that was shown.
 pub(super) type Evidence = BTreeMap<String, Allowed>;
 
 /// The tokens that are left.
-pub(super) struct Room(pub u32);
+pub(super) struct TokenBudget(pub u32);
 
-impl Room {
+impl TokenBudget {
     /// Gives `part` back, and charges for it, if it fits.
     pub fn admit(&mut self, part: Value) -> Option<Value> {
         self.0 = self.0.checked_sub(tokens_in(&without_tags(&part.to_string())) + 1)?;
@@ -47,11 +47,11 @@ impl Room {
     }
 }
 
-impl Material<'_> {
+impl PromptInput<'_> {
     /// Fills `tokens` with findings, then their calls, then what describes them. `None` if not even one finding fits.
     pub fn fit(&self, tokens: u32, instructions: &str) -> Option<(Value, Evidence)> {
-        let mut room = Room(tokens);
-        let mut context = room.admit(json!({
+        let mut budget = TokenBudget(tokens);
+        let mut context = budget.admit(json!({
             "incident_title": self.incident_title.map(short),
             "risk_level": self.risk_level,
             "detail": self.detail,
@@ -60,7 +60,7 @@ impl Material<'_> {
         }))?;
 
         let (findings, shown_findings): (Vec<_>, Vec<_>) =
-            self.findings.iter().map_while(|&one| Some((one, room.admit(finding(one))?))).unzip();
+            self.findings.iter().map_while(|&one| Some((one, budget.admit(finding(one))?))).unzip();
         if findings.is_empty() {
             return None;
         }
@@ -68,12 +68,12 @@ impl Material<'_> {
         let cited: Vec<_> = findings.iter().flat_map(|finding| &finding.tool_calls_involved).collect();
         let keys: BTreeSet<_> = cited.iter().map(|cited| key(cited)).collect();
         let calls: BTreeMap<_, _> =
-            keys.iter().filter_map(|key| Some((key, room.admit(call(self.calls.get(key)?)?)?))).collect();
+            keys.iter().filter_map(|key| Some((key, budget.admit(call(self.calls.get(key)?)?)?))).collect();
 
         let tools: BTreeSet<_> = cited.iter().map(|cited| cited.tool_name.as_str()).collect();
         let resources: BTreeSet<_> = findings.iter().map(|finding| finding.affected_resource.as_str()).collect();
-        context["tools"] = tools.iter().filter_map(|name| room.admit(self.tool(name))).collect();
-        context["resources"] = resources.iter().filter_map(|name| room.admit(self.resource(name)?)).collect();
+        context["tools"] = tools.iter().filter_map(|name| budget.admit(self.tool(name))).collect();
+        context["resources"] = resources.iter().filter_map(|name| budget.admit(self.resource(name)?)).collect();
 
         let mut evidence = Evidence::new();
         for (finding, shown) in findings.iter().zip(&shown_findings) {
@@ -116,7 +116,7 @@ fn allowed(finding: &Finding, shown: &Value, instructions: &str) -> Allowed {
     ];
     Allowed {
         call_ids: calls.iter().map(|call| call.tool_call_id.clone()).collect(),
-        grounds: Grounds::new(shown, instructions).with_names(names).without_echoes_of(rules_words),
+        grounds: KnownFacts::new(shown, instructions).with_names(names).without_echoes_of(rules_words),
     }
 }
 

@@ -19,7 +19,7 @@ mod summary;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::evidence::Material;
+use self::evidence::PromptInput;
 use self::model::Model;
 pub use self::model::Usage;
 pub use self::prompt::PromptError;
@@ -28,7 +28,7 @@ pub use self::record::{Attempt, Doubt, Explanation, Outcome};
 use self::run::Run;
 pub use self::settings::Settings;
 use self::shared::{Replies, Reply};
-pub(crate) use self::summary::{Brief, Summarist};
+pub(crate) use self::summary::{Summarizer, SummaryBrief};
 use crate::anomaly::{CitedCalls, cited_calls};
 use crate::http::Client;
 use crate::manifest::Manifest;
@@ -117,8 +117,9 @@ impl Explainer {
                 Detail::Metadata => CitedCalls::new(),
             };
             let risk_level = shown.coverage.risk_level;
-            let answer =
-                run.answer(&Material { findings, calls, incident_title, risk_level, detail, history, manifest }).await;
+            let answer = run
+                .answer(&PromptInput { findings, calls, incident_title, risk_level, detail, history, manifest })
+                .await;
             for (id, mut turn) in turns {
                 let reply = match &answer {
                     Ok(answer) => answer.about(&id).cloned().map(Reply::Explained),

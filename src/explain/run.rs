@@ -46,12 +46,12 @@ pub(super) struct Run<'a> {
 }
 
 /// Why an attempt gave no answer, and what to do about it.
-struct Setback {
+struct AttemptFailure {
     errors: Vec<String>,
-    remedy: Remedy,
+    remedy: Recovery,
 }
 
-enum Remedy {
+enum Recovery {
     NameTheErrors,
     AllowLongerAnswer,
     /// To this many tokens.
@@ -60,8 +60,8 @@ enum Remedy {
     GiveUp,
 }
 
-impl Setback {
-    fn new(error: impl Into<String>, remedy: Remedy) -> Self {
+impl AttemptFailure {
+    fn new(error: impl Into<String>, remedy: Recovery) -> Self {
         Self { errors: vec![error.into()], remedy }
     }
 }
@@ -85,17 +85,17 @@ impl<'a> Run<'a> {
             if T::IS_PATIENT {
                 self.began = Instant::now();
             }
-            let Setback { errors, remedy } = match self.attempt(task, &shown, &prompt).await {
+            let AttemptFailure { errors, remedy } = match self.attempt(task, &shown, &prompt).await {
                 Ok(answer) => return Ok(answer),
                 Err(setback) => setback,
             };
             match remedy {
                 _ if self.attempts.len() == T::ATTEMPTS => break,
-                Remedy::NameTheErrors => self.complaints = errors,
-                Remedy::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
-                Remedy::ShortenPrompt(tokens) => self.max_input_tokens = tokens,
-                Remedy::Wait(pause) if pause < self.time_left() => tokio::time::sleep(pause).await,
-                Remedy::Wait(_) | Remedy::GiveUp => break,
+                Recovery::NameTheErrors => self.complaints = errors,
+                Recovery::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
+                Recovery::ShortenPrompt(tokens) => self.max_input_tokens = tokens,
+                Recovery::Wait(pause) if pause < self.time_left() => tokio::time::sleep(pause).await,
+                Recovery::Wait(_) | Recovery::GiveUp => break,
             }
         }
         Err(if self.attempts.is_empty() { Outcome::OverBudget } else { Outcome::Failed })
@@ -124,14 +124,19 @@ impl<'a> Run<'a> {
         Ok(Some((shown, prompt)))
     }
 
-    async fn attempt<T: Task>(&mut self, task: &T, shown: &T::Shown, prompt: &Prompt) -> Result<T::Answer, Setback> {
+    async fn attempt<T: Task>(
+        &mut self,
+        task: &T,
+        shown: &T::Shown,
+        prompt: &Prompt,
+    ) -> Result<T::Answer, AttemptFailure> {
         let reply = self.ask(prompt, T::PURPOSE).await;
         let verdict = match &reply {
             Ok(completion) => judge(completion, prompt, |text| task.check(text, shown)),
             Err(failure) if failure.retryable => {
-                Err(Setback::new(&failure.message, Remedy::Wait(failure.retry_after.unwrap_or(USUAL_PAUSE))))
+                Err(AttemptFailure::new(&failure.message, Recovery::Wait(failure.retry_after.unwrap_or(USUAL_PAUSE))))
             }
-            Err(failure) => Err(Setback::new(format!("{failure}. {}", failure.reason.cure()), Remedy::GiveUp)),
+            Err(failure) => Err(AttemptFailure::new(format!("{failure}. {}", failure.reason.cure()), Recovery::GiveUp)),
         };
         let tokens = usage(&reply, prompt);
         self.tokens_left_today = self.tokens_left_today.saturating_sub(tokens.total());
@@ -172,25 +177,35 @@ impl<'a> Run<'a> {
     }
 }
 
-fn judge<A>(completion: &Completion, prompt: &Prompt, check: impl Fn(&str) -> Result<A, Faults>) -> Result<A, Setback> {
+fn judge<A>(
+    completion: &Completion,
+    prompt: &Prompt,
+    check: impl Fn(&str) -> Result<A, Faults>,
+) -> Result<A, AttemptFailure> {
     let shorter = prompt.tokens() / 3 * 2;
     let read = completion.usage.map_or(0, |usage| usage.input_tokens);
     Err(match &completion.stop {
         // What was read is half of the context, so half as much again leaves room for the answer.
-        Stop::Finished | Stop::CutOff if was_cut(prompt.tokens(), read) => Setback::new(
+        Stop::Finished | Stop::CutOff if was_cut(prompt.tokens(), read) => AttemptFailure::new(
             "The server read only part of the prompt; raise its context, or lower max_input_tokens",
-            Remedy::ShortenPrompt(shorter.min(read + read / 2)),
+            Recovery::ShortenPrompt(shorter.min(read + read / 2)),
         ),
         Stop::Finished => match check(&completion.text) {
             Ok(answer) => return Ok(answer),
-            Err(errors) => Setback { errors, remedy: Remedy::NameTheErrors },
+            Err(errors) => AttemptFailure { errors, remedy: Recovery::NameTheErrors },
         },
-        Stop::CutOff => Setback::new("The answer was cut off; raise max_output_tokens", Remedy::AllowLongerAnswer),
-        Stop::PromptTooLong => {
-            Setback::new("The prompt was too long; lower max_input_tokens", Remedy::ShortenPrompt(shorter))
+        Stop::CutOff => {
+            AttemptFailure::new("The answer was cut off; raise max_output_tokens", Recovery::AllowLongerAnswer)
         }
-        Stop::Refused(why) => Setback::new(format!("The model refused: {}", one_line(why, 200)), Remedy::GiveUp),
-        Stop::Other(why) => Setback::new(format!("The answer ended in {}", one_line(why, 50)), Remedy::NameTheErrors),
+        Stop::PromptTooLong => {
+            AttemptFailure::new("The prompt was too long; lower max_input_tokens", Recovery::ShortenPrompt(shorter))
+        }
+        Stop::Refused(why) => {
+            AttemptFailure::new(format!("The model refused: {}", one_line(why, 200)), Recovery::GiveUp)
+        }
+        Stop::Other(why) => {
+            AttemptFailure::new(format!("The answer ended in {}", one_line(why, 50)), Recovery::NameTheErrors)
+        }
     })
 }
 

@@ -14,7 +14,7 @@ use crate::trace::History;
 pub(super) fn check_pending_write(manifest: &Manifest, known: &[Arc<AccessRecord>], write: &Access) -> Option<Finding> {
     let (mut write, now) = (AccessRecord::of(write), call::now());
     call::set_times(&mut write.call, now, now);
-    let finding = with_history(manifest, known, &[write], detect::foresee)?;
+    let finding = with_history(manifest, known, &[write], detect::check_pending_write)?;
     manifest.suppression(&finding.fingerprint, Utc::now().date_naive()).is_none().then_some(finding)
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::call;
-use crate::manifest::{Access, Datum, is_key_or_token};
+use crate::manifest::{Access, CanonicalValue, is_key_or_token};
 use crate::trace::{Name, ToolCall};
 
 const MAX_ENTRIES: usize = 65_536;
@@ -40,11 +40,11 @@ impl Attempt {
         let key = write.and_then(|write| write.idempotency_key.as_ref());
         let mut parts = Vec::new();
         for (name, value) in call.args.value().as_object().into_iter().flatten() {
-            let datum = Datum::from(value);
-            let names_resource = write.is_some_and(|write| write.resource.has_key(&datum.to_string()));
-            let is_incidental = value == &Value::Null || is_key_or_token(name) || key == Some(&datum);
+            let canonical = CanonicalValue::from(value);
+            let names_resource = write.is_some_and(|write| write.resource.has_key(&canonical.to_string()));
+            let is_incidental = value == &Value::Null || is_key_or_token(name) || key == Some(&canonical);
             if names_resource || !is_incidental {
-                parts.push([name.clone(), datum.to_string()]);
+                parts.push([name.clone(), canonical.to_string()]);
             }
         }
         parts.sort_unstable();

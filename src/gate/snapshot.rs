@@ -7,7 +7,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::call::ReadRequest;
-use crate::manifest::{Access, Datum, Effect, leaves};
+use crate::manifest::{Access, CanonicalValue, Effect, leaves};
 use crate::trace::text::one_line;
 
 const MAX_CHANGED_LINES: usize = 40;
@@ -48,8 +48,8 @@ impl State {
     /// A `value` that was only guessed may be one field of several, so then the whole result counts.
     fn shown_by(read: &Access) -> Self {
         Self(match &read.value {
-            Some(Datum::Null) => None,
-            Some(Datum::Json(json)) if !read.rule.inferred => {
+            Some(CanonicalValue::Null) => None,
+            Some(CanonicalValue::Json(json)) if !read.rule.inferred => {
                 Some(serde_json::from_str(json).map_or_else(|_| (**json).into(), |value| text(&value)))
             }
             Some(value) if !read.rule.inferred => Some(value.to_string().into()),
@@ -66,7 +66,7 @@ impl State {
         let text = self.0.as_deref()?;
         let edited = match effect {
             Effect::Patch(patch) => patch.applied_to(text)?,
-            Effect::Delta(amount) => (Datum::from(&Value::from(text)).number()? + (*amount)?).to_string(),
+            Effect::Delta(amount) => (CanonicalValue::from(&Value::from(text)).number()? + (*amount)?).to_string(),
             _ => return None,
         };
         Some(Self(Some(edited.into())))
@@ -109,7 +109,9 @@ impl State {
 pub(super) fn contradicts(read: &Access, write: &Access) -> bool {
     let is_comparable =
         read.effect == Effect::Read { partial: false } && matches!(write.effect, Effect::Replace { .. });
-    let Some(written @ (Datum::Number(_) | Datum::Text(_))) = write.value.as_ref().filter(|_| is_comparable) else {
+    let Some(written @ (CanonicalValue::Number(_) | CanonicalValue::Text(_))) =
+        write.value.as_ref().filter(|_| is_comparable)
+    else {
         return false;
     };
     if read.value.is_some() && read.field() == write.field() {
@@ -118,7 +120,7 @@ pub(super) fn contradicts(read: &Access, write: &Access) -> bool {
     // The text of a file may have been taken for the JSON that it holds.
     let result = read.result();
     let mut shown = leaves(read.call.result.value()).chain(leaves(&result));
-    !shown.any(|leaf| Datum::from(leaf) == *written)
+    !shown.any(|leaf| CanonicalValue::from(leaf) == *written)
 }
 
 fn names_the_request(key: &str) -> bool {

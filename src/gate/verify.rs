@@ -13,7 +13,7 @@ use super::transport::Transport;
 use super::unchecked::Unchecked;
 use super::{Gate, detector, lock};
 use crate::detect::Kind;
-use crate::manifest::{Access, Datum, Effect, Outcome, PairedRead, error_message, plain_outcome};
+use crate::manifest::{Access, CanonicalValue, Effect, Outcome, PairedRead, error_message, plain_outcome};
 use crate::trace::text::one_line;
 
 const MAX_QUOTE_CHARS: usize = 300;
@@ -100,11 +100,11 @@ impl Write<'_> {
 
     fn check_version(&self) -> Option<Refusal> {
         let Self { access, known, .. } = *self;
-        let quoted = |version: &Datum| one_line(&version.to_string(), MAX_QUOTE_CHARS);
+        let quoted = |version: &CanonicalValue| one_line(&version.to_string(), MAX_QUOTE_CHARS);
         let detail = match (&access.version, &known.snapshot) {
             _ if !needs_version(access) => return None,
             (Some(given), Some(snapshot)) => {
-                let latest = Some(Datum::from(snapshot.version.as_ref()?)).filter(|latest| latest != given)?;
+                let latest = Some(CanonicalValue::from(snapshot.version.as_ref()?)).filter(|latest| latest != given)?;
                 format!("It carries {}, and the read returned {}.", quoted(given), quoted(&latest))
             }
             (None, None) if access.is_replace() && !access.rule.is_blind() && !known.records.is_empty() => {

@@ -8,7 +8,7 @@ use reqwest::{ClientBuilder, Method, Response, redirect};
 use serde::Serialize;
 use url::Url;
 
-use super::complaint::{Complaint, safe_line};
+use super::error_body::{ErrorBody, safe_line};
 use super::{Auth, BaseUrl, Budget, Failure, Reason, Replicas, Reply, Secret, Settings, fence, retry_after};
 use crate::clock::Clock;
 
@@ -205,8 +205,8 @@ impl Api {
         let advice = response.headers().get("x-should-retry").and_then(|value| value.to_str().ok()?.parse().ok());
 
         // The status is the news; a body that cannot be read only costs the detail.
-        let complaint = Complaint::read(&self.read(response, MAX_ERROR_BYTES).await.unwrap_or_default());
-        let failure = match complaint.text().trim() {
+        let error_body = ErrorBody::read(&self.read(response, MAX_ERROR_BYTES).await.unwrap_or_default());
+        let failure = match error_body.text().trim() {
             "" => self.fail(reason, &format!("answered {status}")),
             text => self.fail(reason, &format!("answered {status}: {text}")),
         };
@@ -214,7 +214,7 @@ impl Api {
             retryable: advice.unwrap_or(failure.retryable),
             retry_after,
             status: Some(status),
-            codes: complaint.codes.iter().map(|code| safe_line(code, &self.secrets)).collect(),
+            codes: error_body.codes.iter().map(|code| safe_line(code, &self.secrets)).collect(),
             ..failure
         }
     }

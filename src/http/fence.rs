@@ -8,18 +8,18 @@ use futures_util::future::BoxFuture;
 use super::Failure;
 
 tokio::task_local! {
-    static FENCE: Fence;
+    static FENCE: LeaseFence;
 }
 
 /// The terms on which a job's requests are sent.
-pub(crate) struct Fence {
+pub(crate) struct LeaseFence {
     /// A request that may change something is sent only if this has just passed.
     pub check: Box<dyn Fn() -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>,
     /// Otherwise a request whose turn in the rate budget has not come is refused.
     pub may_wait: bool,
 }
 
-impl Fence {
+impl LeaseFence {
     /// Runs `work`, with these terms for all of its requests.
     pub async fn around<T>(self, work: impl Future<Output = T>) -> T {
         FENCE.scope(self, work).await
@@ -67,7 +67,7 @@ mod tests {
             let lost = Failure::new(Reason::Unavailable, "lost");
             Box::pin(std::future::ready(if Instant::now() < lost_at { Ok(()) } else { Err(lost) }))
         };
-        let sent = Fence { check: Box::new(check), may_wait: true }.around(api.post(&[]).send()).await;
+        let sent = LeaseFence { check: Box::new(check), may_wait: true }.around(api.post(&[]).send()).await;
         assert_eq!(sent.err().unwrap().message, "lost");
         assert!(server.received_requests().await.unwrap().is_empty());
     }
@@ -75,7 +75,7 @@ mod tests {
     #[tokio::test]
     async fn a_request_that_may_not_wait_is_told_when_to_come_back() {
         let (api, _server) = without_a_turn().await;
-        let fence = Fence { check: Box::new(|| Box::pin(async { Ok(()) })), may_wait: false };
+        let fence = LeaseFence { check: Box::new(|| Box::pin(async { Ok(()) })), may_wait: false };
         let failure = fence.around(api.post(&[]).send()).await.err().unwrap();
         assert_eq!((failure.reason, failure.retry_after.is_some()), (Reason::Throttled, true));
     }

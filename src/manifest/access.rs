@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::view::{View, mcp_content};
-use super::{Datum, Failure, Outcome, Patch, Resource, System, ToolRule};
+use super::view::{CallView, mcp_content};
+use super::{CanonicalValue, Failure, Outcome, Patch, Resource, System, ToolRule};
 use crate::trace::{Name, ToolCall};
 use rust_decimal::Decimal;
 
@@ -21,12 +21,12 @@ pub(crate) struct Access<'h> {
     pub(crate) effect: Effect,
     pub(crate) outcome: Outcome,
     /// The value read, written or selected.
-    pub(crate) value: Option<Datum>,
+    pub(crate) value: Option<CanonicalValue>,
     /// The field that `value` belongs to, or the fields.
     pub(super) field: Option<Name>,
     /// The version returned by a read, or presented by a write.
-    pub(crate) version: Option<Datum>,
-    pub(crate) idempotency_key: Option<Datum>,
+    pub(crate) version: Option<CanonicalValue>,
+    pub(crate) idempotency_key: Option<CanonicalValue>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,7 @@ impl<'h> Access<'h> {
     /// The version in the form that the tool gave it: `"7"` and `7` are one datum, but not one argument.
     pub(crate) fn version_as_given(&self) -> Option<Value> {
         let path = self.rule.version.as_ref().filter(|_| self.version.is_some())?;
-        View::new(self.call).all(path).pop().map(Cow::into_owned)
+        CallView::new(self.call).all(path).pop().map(Cow::into_owned)
     }
 
     /// It is the sort of call that changes its resource, whether or not it did.
@@ -155,7 +155,7 @@ impl<'h> Access<'h> {
     /// The text in which to look for a patch: the value read, or the whole result if the rule names no value.
     pub(crate) fn content(&self) -> Option<String> {
         let structure = match &self.value {
-            Some(Datum::Json(json)) => Cow::Owned(serde_json::from_str(json).ok()?),
+            Some(CanonicalValue::Json(json)) => Cow::Owned(serde_json::from_str(json).ok()?),
             Some(value) => return Some(value.to_string()),
             None if !self.rule.value.is_empty() || self.call.result.is_absent() => return None,
             None => self.result(),

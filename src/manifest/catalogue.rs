@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::infer::MAX_TOOLS;
+use super::rule_set::RuleSet;
 use super::signature::Signature;
 use super::template::{MAX_RESOURCES, Template};
-use super::toolbox::Toolbox;
 use super::words::stems;
-use super::{Access, Datum, Effect, Informs, Knowledge, Manifest, Op, Signatures, ToolRule, leaves};
+use super::{Access, CanonicalValue, Effect, Informs, Manifest, MeaningSource, Op, Signatures, ToolRule, leaves};
 use crate::trace::{Payload, ToolCall};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -22,7 +22,7 @@ pub(crate) struct Catalogue {
     signatures: Signatures,
     /// Each listed tool's place in the list.
     listed: HashMap<String, usize>,
-    toolbox: Toolbox,
+    rule_set: RuleSet,
 }
 
 /// The read that shows what a write would change.
@@ -54,7 +54,7 @@ pub(crate) enum Limit {
 impl Catalogue {
     pub(crate) fn new(manifest: Arc<Manifest>) -> Self {
         let signatures = Signatures::default();
-        Self { toolbox: Toolbox::new(&manifest, &signatures), manifest, signatures, listed: HashMap::default() }
+        Self { rule_set: RuleSet::new(&manifest, &signatures), manifest, signatures, listed: HashMap::default() }
     }
 
     pub(crate) fn knows(&self, tool: &str) -> bool {
@@ -74,41 +74,41 @@ impl Catalogue {
                 added.push((name, tool));
             }
         }
-        self.toolbox = Toolbox::new(&self.manifest, &self.signatures);
+        self.rule_set = RuleSet::new(&self.manifest, &self.signatures);
         added
     }
 
     /// Learns a tool that was not listed from its first call.
     pub(crate) fn meet(&mut self, call: &ToolCall) {
         if self.signatures.0.len() < MAX_TOOLS && call.tool.len() <= MAX_NAME_BYTES && self.signatures.meet(call) {
-            self.toolbox = Toolbox::new(&self.manifest, &self.signatures);
+            self.rule_set = RuleSet::new(&self.manifest, &self.signatures);
         }
     }
 
     /// What a call did or, if it has no result yet, what it will do if it succeeds.
     pub(crate) fn accesses<'c>(&self, call: &'c ToolCall) -> Vec<Access<'c>> {
         let mut accesses = Vec::new();
-        self.toolbox.interpret(call, 0, &mut accesses);
+        self.rule_set.interpret(call, 0, &mut accesses);
         accesses
     }
 
     /// Like [`Self::accesses`], and says what they leave out.
     pub(crate) fn interpret<'c>(&self, call: &'c ToolCall) -> (Vec<Access<'c>>, Coverage) {
         let mut accesses = Vec::new();
-        let reading = self.toolbox.interpret(call, 0, &mut accesses);
+        let meaning = self.rule_set.interpret(call, 0, &mut accesses);
         let was_inferred = self.signatures.0.contains_key(&*call.tool) && self.signatures.0.len() <= MAX_TOOLS;
         let is_full = self.signatures.0.len() >= MAX_TOOLS || call.tool.len() > MAX_NAME_BYTES;
-        let is_unknown = reading.knowledge == Knowledge::Unknown && !self.has_read_only_hint(&call.tool);
-        let is_unplaced = reading.op.mutates() && reading.untied;
+        let is_unknown = meaning.source == MeaningSource::Unknown && !self.has_read_only_hint(&call.tool);
+        let is_unplaced = meaning.op.mutates() && meaning.untied;
         let too_many_tools = (is_unknown && is_full && !was_inferred).then_some(Limit::Tools);
-        let exceeded = too_many_tools.or((reading.op.mutates() && reading.over_limit).then_some(Limit::Resources));
-        let coverage = Coverage { may_write_elsewhere: is_unknown || is_unplaced || reading.unchecked, exceeded };
+        let exceeded = too_many_tools.or((meaning.op.mutates() && meaning.over_limit).then_some(Limit::Resources));
+        let coverage = Coverage { may_write_elsewhere: is_unknown || is_unplaced || meaning.unchecked, exceeded };
         (accesses, coverage)
     }
 
     /// Whether more than a guess says that the call changes nothing. A command line may do anything besides reading.
     pub(crate) fn only_reads(&self, call: &ToolCall) -> bool {
-        let Some(rule) = self.toolbox.rule(&call.tool, call.args.value()) else { return false };
+        let Some(rule) = self.rule_set.rule(&call.tool, call.args.value()) else { return false };
         matches!(rule.op(), Op::Read | Op::List) && self.is_harmless(&call.tool, rule)
     }
 
@@ -124,7 +124,7 @@ impl Catalogue {
     pub(crate) fn related_read(&self, call: &ToolCall) -> Option<PairedRead> {
         let (own_words, mut candidates) = (stems(&call.tool), Vec::new());
         for (tool, signature) in &self.signatures.0 {
-            let Some(rule) = self.toolbox.rules.get(tool).filter(|rule| matches!(rule.op(), Op::Read | Op::List))
+            let Some(rule) = self.rule_set.rules.get(tool).filter(|rule| matches!(rule.op(), Op::Read | Op::List))
             else {
                 continue;
             };
@@ -154,7 +154,7 @@ impl Catalogue {
 
     pub(crate) fn paired_read(&self, write: &Access) -> Option<PairedRead> {
         let is_offered = |name: &str| self.signatures.0.contains_key(name) || self.listed.is_empty();
-        let readers = self.toolbox.rules.iter().filter(|(name, rule)| {
+        let readers = self.rule_set.rules.iter().filter(|(name, rule)| {
             matches!(rule.op(), Op::Read | Op::List) && rule.informs == Informs::AnyWrite && is_offered(name)
         });
         let candidates = readers.filter(|(name, _)| !name.contains(['*', '?'])).filter_map(|(name, rule)| {
@@ -194,7 +194,7 @@ fn arguments(template: &Template, read: Option<&Signature>, write: &Access) -> O
         if shape(name).is_some_and(|shape| shape.list) {
             return None;
         }
-        let is_key = |value: &&Value| value.is_number() && Datum::from(*value).to_string() == *key;
+        let is_key = |value: &&Value| value.is_number() && CanonicalValue::from(*value).to_string() == *key;
         let number = leaves(given).find(is_key).filter(|_| shape(name).is_none_or(|shape| shape.number));
         arguments.insert(name.to_owned(), number.cloned().unwrap_or_else(|| key.as_str().into()));
     }

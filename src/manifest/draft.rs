@@ -5,8 +5,8 @@ use std::fmt::Write;
 use toml::Value;
 
 use super::Signatures;
+use super::rule_set::{Proposal, Source, proposals};
 use super::signature::Signature;
-use super::toolbox::{Proposal, Source, proposals};
 use crate::trace::text::one_line;
 
 const MAX_COMMENT_CHARS: usize = 110;

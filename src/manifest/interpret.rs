@@ -10,11 +10,13 @@ use serde_json::Value;
 use super::identity::is_idempotency_key;
 use super::outcome::outcome;
 use super::path::Path;
-use super::shell::{Script, Step};
+use super::rule_set::RuleSet;
+use super::shell::{CommandEffect, Script};
 use super::template::Filled;
-use super::toolbox::Toolbox;
-use super::view::{View, members};
-use super::{Access, Datum, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule};
+use super::view::{CallView, members};
+use super::{
+    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule,
+};
 use crate::trace::{Change, History, Name, ToolCall};
 
 /// How many calls are handed to a thread at once.
@@ -26,14 +28,14 @@ pub(crate) struct Interpretation<'h> {
     /// In the order of the calls.
     pub(crate) accesses: Vec<Access<'h>>,
     /// One for each call.
-    pub(crate) readings: Vec<Reading>,
+    pub(crate) call_meanings: Vec<CallMeaning>,
 }
 
 /// How one call was understood.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reading {
+pub(crate) struct CallMeaning {
     pub(crate) op: Op,
-    pub(crate) knowledge: Knowledge,
+    pub(crate) source: MeaningSource,
     /// It may have touched a resource that its recording does not name.
     pub(crate) untied: bool,
     /// It ran a shell command whose effect is not known.
@@ -42,15 +44,15 @@ pub(crate) struct Reading {
     pub(crate) over_limit: bool,
 }
 
-impl Reading {
-    fn new(op: Op, knowledge: Knowledge) -> Self {
-        Self { op, knowledge, untied: false, unchecked: false, over_limit: false }
+impl CallMeaning {
+    fn new(op: Op, source: MeaningSource) -> Self {
+        Self { op, source, untied: false, unchecked: false, over_limit: false }
     }
 }
 
 /// Where the knowledge of a tool's effect comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Knowledge {
+pub(crate) enum MeaningSource {
     /// In the manifest, or in a preset.
     Declared,
     Inferred,
@@ -67,30 +69,38 @@ impl<'h> Interpretation<'h> {
 
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
-        let toolbox = Toolbox::new(self, &Signatures::of(history, self));
+        let rule_set = RuleSet::new(self, &Signatures::of(history, self));
         let batch = |(number, calls): (usize, &'h [ToolCall])| {
             let mut accesses = Vec::with_capacity(calls.len());
             let indexed = calls.iter().zip(number * BATCH_CALLS..);
-            let readings = indexed.map(|(call, index)| toolbox.interpret(call, index, &mut accesses)).collect();
-            (accesses, readings)
+            let call_meanings = indexed.map(|(call, index)| rule_set.interpret(call, index, &mut accesses)).collect();
+            (accesses, call_meanings)
         };
-        let (batches, readings): (Vec<Vec<Access>>, Vec<Vec<Reading>>) =
+        let (batches, call_meanings): (Vec<Vec<Access>>, Vec<Vec<CallMeaning>>) =
             history.calls.par_chunks(BATCH_CALLS).enumerate().map(batch).unzip();
         let mut accesses = Vec::with_capacity(batches.iter().map(Vec::len).sum());
         batches.into_iter().for_each(|batch| accesses.extend(batch));
-        Interpretation { accesses, readings: readings.concat() }
+        Interpretation { accesses, call_meanings: call_meanings.concat() }
     }
 }
 
-impl Toolbox {
+impl RuleSet {
     /// Adds what the call at `index` did to `accesses`.
-    pub(crate) fn interpret<'h>(&self, call: &'h ToolCall, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
+    pub(crate) fn interpret<'h>(
+        &self,
+        call: &'h ToolCall,
+        index: usize,
+        accesses: &mut Vec<Access<'h>>,
+    ) -> CallMeaning {
         if let Some(change) = &call.change {
             return outside_change(call, index, change, accesses);
         }
-        let view = View::new(call);
+        let view = CallView::new(call);
         let Some(rule) = self.rule(&call.tool, &view.args) else {
-            return Reading { over_limit: self.is_over_limit, ..Reading::new(Op::None, Knowledge::Unknown) };
+            return CallMeaning {
+                over_limit: self.is_over_limit,
+                ..CallMeaning::new(Op::None, MeaningSource::Unknown)
+            };
         };
         match &rule.shell {
             Some(command) => run_shell(rule, command, &view, index, accesses),
@@ -99,11 +109,12 @@ impl Toolbox {
     }
 }
 
-fn apply<'h>(rule: &Arc<ToolRule>, view: &View<'h>, index: usize, accesses: &mut Vec<Access<'h>>) -> Reading {
-    let mut reading = Reading::new(rule.op(), if rule.inferred { Knowledge::Inferred } else { Knowledge::Declared });
+fn apply<'h>(rule: &Arc<ToolRule>, view: &CallView<'h>, index: usize, accesses: &mut Vec<Access<'h>>) -> CallMeaning {
+    let mut meaning =
+        CallMeaning::new(rule.op(), if rule.inferred { MeaningSource::Inferred } else { MeaningSource::Declared });
     let call = view.call;
     if rule.op().mutates() && is_dry_run(&view.args) {
-        return Reading { op: Op::None, ..reading };
+        return CallMeaning { op: Op::None, ..meaning };
     }
     let effects = rule.resource.iter().enumerate();
     let effects = effects.filter_map(|(place, template)| Some((template, effect(rule, place, view)?)));
@@ -111,18 +122,19 @@ fn apply<'h>(rule: &Arc<ToolRule>, view: &View<'h>, index: usize, accesses: &mut
     let selects = rule.selects.iter().map(|template| (template, Effect::Select));
     let mut effects = effects.chain(uses).chain(selects).peekable();
     if effects.peek().is_none() {
-        return reading;
+        return meaning;
     }
 
     let outcome = outcome(view, rule);
     let token = |path: &Option<Path>| {
-        view.datum(path.as_ref()?).filter(|token| *token != Datum::Null && *token != Datum::Text("".into()))
+        view.canonical(path.as_ref()?)
+            .filter(|token| *token != CanonicalValue::Null && *token != CanonicalValue::Text("".into()))
     };
     let (field, value) = fields(&rule.value, view);
     let value = match outcome {
         _ if rule.op().mutates() => value,
-        Outcome::Ok => value.or_else(|| says_it_is_absent(view.result()).then_some(Datum::Null)),
-        Outcome::Failed(Failure::NotFound) => Some(Datum::Null),
+        Outcome::Ok => value.or_else(|| says_it_is_absent(view.result()).then_some(CanonicalValue::Null)),
+        Outcome::Failed(Failure::NotFound) => Some(CanonicalValue::Null),
         _ => None,
     };
     let idempotency_key =
@@ -131,12 +143,12 @@ fn apply<'h>(rule: &Arc<ToolRule>, view: &View<'h>, index: usize, accesses: &mut
     let first = accesses.len();
     for (template, effect) in effects {
         let Filled { mut resources, is_cut } = template.fill(view, system);
-        reading.over_limit |= is_cut;
+        meaning.over_limit |= is_cut;
         if resources.is_empty() && matches!(effect, Effect::Create { .. } | Effect::Send) {
             resources.extend(template.collection(system));
         }
         // A call that failed touched nothing, whatever it lacked.
-        reading.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
+        meaning.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
         // A batch has a value for each of its resources, and together they are the value of none.
         let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
         let value = value.as_ref().filter(|_| !is_batch);
@@ -156,21 +168,21 @@ fn apply<'h>(rule: &Arc<ToolRule>, view: &View<'h>, index: usize, accesses: &mut
     }
     drop_repeats(accesses, first);
     // With whole arguments, a list's other resource is merely optional.
-    reading.untied &= accesses.len() == first || call.args.cut;
-    reading
+    meaning.untied &= accesses.len() == first || call.args.cut;
+    meaning
 }
 
 fn run_shell<'h>(
     rule: &ToolRule,
     command: &Path,
-    view: &View<'h>,
+    view: &CallView<'h>,
     index: usize,
     accesses: &mut Vec<Access<'h>>,
-) -> Reading {
+) -> CallMeaning {
     let call = view.call;
     let script = Script::of(view, command);
     let (first, outcome) = (accesses.len(), outcome(view, rule));
-    accesses.extend(script.steps.into_iter().map(|Step { rule, resource, effect, value }| Access {
+    accesses.extend(script.steps.into_iter().map(|CommandEffect { rule, resource, effect, value }| Access {
         call,
         index,
         rule,
@@ -188,7 +200,7 @@ fn run_shell<'h>(
         own if own.iter().all(Access::is_observation) => Op::Read,
         _ => Op::Update,
     };
-    Reading { unchecked: script.has_unchecked, ..Reading::new(op, Knowledge::Declared) }
+    CallMeaning { unchecked: script.has_unchecked, ..CallMeaning::new(op, MeaningSource::Declared) }
 }
 
 /// Leaves one access of each sort to each resource, from `first` on.
@@ -202,26 +214,26 @@ fn drop_repeats(accesses: &mut Vec<Access>, first: usize) {
 }
 
 /// The names of the fields that a call reads or sets, and their value. Several make one object.
-fn fields(paths: &[Path], view: &View) -> (Option<Name>, Option<Datum>) {
+fn fields(paths: &[Path], view: &CallView) -> (Option<Name>, Option<CanonicalValue>) {
     if let [path] = paths {
-        return (Some(path.last_name().clone()), view.datum(path));
+        return (Some(path.last_name().clone()), view.canonical(path));
     }
     let given: Vec<&Path> = paths.iter().filter(|path| view.all(path).iter().any(|value| !value.is_null())).collect();
     match given[..] {
         [] => (None, None),
-        [path] => (Some(path.last_name().clone()), view.datum(path)),
+        [path] => (Some(path.last_name().clone()), view.canonical(path)),
         _ => {
             let mut names: Vec<&str> = given.iter().map(|path| &**path.last_name()).collect();
             names.sort_unstable();
-            let entry = |path: &&Path| Some((path.last_name().to_string(), view.datum(path)?.to_string()));
+            let entry = |path: &&Path| Some((path.last_name().to_string(), view.canonical(path)?.to_string()));
             let object = given.iter().map(entry).collect::<Option<Value>>();
-            (Some(names.join(", ").into()), object.as_ref().map(Datum::from))
+            (Some(names.join(", ").into()), object.as_ref().map(CanonicalValue::from))
         }
     }
 }
 
 /// What a call does to the rule's resource at `place`.
-fn effect(rule: &ToolRule, place: usize, view: &View) -> Option<Effect> {
+fn effect(rule: &ToolRule, place: usize, view: &CallView) -> Option<Effect> {
     let partial = || rule.partial.iter().any(|path| view.is_set(path)) || says_there_is_more(view.result());
     Some(match rule.op() {
         Op::None => return None,
@@ -232,7 +244,7 @@ fn effect(rule: &ToolRule, place: usize, view: &View) -> Option<Effect> {
         Op::Delete => Effect::Delete,
         Op::Update => match (rule.delta.get(place).or(rule.delta.first()), patch(rule, view)) {
             (Some(delta), _) => {
-                let amount = view.datum(&delta.amount).and_then(|amount| amount.number());
+                let amount = view.canonical(&delta.amount).and_then(|amount| amount.number());
                 Effect::Delta(amount.map(|amount| if delta.subtracts { -amount } else { amount }))
             }
             (None, Some(patch)) => Effect::Patch(Box::new(patch)),
@@ -241,7 +253,7 @@ fn effect(rule: &ToolRule, place: usize, view: &View) -> Option<Effect> {
     })
 }
 
-fn patch(rule: &ToolRule, view: &View) -> Option<Patch> {
+fn patch(rule: &ToolRule, view: &CallView) -> Option<Patch> {
     let mut patch = match rule.patch {
         Some(false) => return None,
         Some(true) => Patch::implied_by(&view.args).unwrap_or_default(),
@@ -255,20 +267,20 @@ fn patch(rule: &ToolRule, view: &View) -> Option<Patch> {
         // A structure could be laid out in any way when it is read back, so its text counts as unknown.
         patch.new = values
             .filter(|value| value.is_string() || value.is_number())
-            .map(|value| Datum::from(value).to_string())
+            .map(|value| CanonicalValue::from(value).to_string())
             .collect();
     }
     Some(patch)
 }
 
-fn named_key(args: &Value) -> Option<Datum> {
+fn named_key(args: &Value) -> Option<CanonicalValue> {
     let is_given = |value: &Value| {
         value.is_number() || value.as_str().is_some_and(|key| !key.is_empty() && !crate::trace::is_placeholder(key))
     };
     args.as_object()?
         .iter()
         .find(|(name, value)| is_given(value) && is_idempotency_key(name))
-        .map(|(_, key)| Datum::from(key))
+        .map(|(_, key)| CanonicalValue::from(key))
 }
 
 fn is_dry_run(args: &Value) -> bool {
@@ -317,7 +329,12 @@ fn says_it_overwrote(result: &Value) -> bool {
         || members(result, &["type", "status", "action", "result", "message"]).any(says_so)
 }
 
-fn outside_change<'h>(call: &'h ToolCall, index: usize, change: &Change, accesses: &mut Vec<Access<'h>>) -> Reading {
+fn outside_change<'h>(
+    call: &'h ToolCall,
+    index: usize,
+    change: &Change,
+    accesses: &mut Vec<Access<'h>>,
+) -> CallMeaning {
     static RULE: LazyLock<Arc<ToolRule>> =
         LazyLock::new(|| Arc::new(ToolRule { op: Some(Op::Update), blind: Some(true), ..ToolRule::default() }));
     accesses.push(Access {
@@ -327,10 +344,10 @@ fn outside_change<'h>(call: &'h ToolCall, index: usize, change: &Change, accesse
         resource: Resource::named(&change.resource),
         effect: Effect::Replace { overwrote: false },
         outcome: Outcome::Ok,
-        value: change.value.as_ref().map(Datum::from),
+        value: change.value.as_ref().map(CanonicalValue::from),
         field: None,
         version: None,
         idempotency_key: None,
     });
-    Reading::new(Op::Update, Knowledge::Declared)
+    CallMeaning::new(Op::Update, MeaningSource::Declared)
 }

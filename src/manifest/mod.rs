@@ -2,8 +2,8 @@
 
 mod access;
 mod align;
+mod canonical;
 mod catalogue;
-mod datum;
 mod draft;
 mod identity;
 mod infer;
@@ -15,10 +15,10 @@ mod preset;
 mod refusal;
 mod resource;
 mod rule;
+mod rule_set;
 mod shell;
 mod signature;
 mod template;
-mod toolbox;
 mod tools_list;
 mod view;
 mod words;
@@ -33,11 +33,11 @@ use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 pub(crate) use self::access::{Access, Effect, Informs, descendants, leaves};
+pub(crate) use self::canonical::CanonicalValue;
 pub(crate) use self::catalogue::{Catalogue, PairedRead};
-pub(crate) use self::datum::Datum;
 pub(crate) use self::draft::draft;
 pub(crate) use self::identity::{identifying_values, is_key_or_token, result_ids};
-pub(crate) use self::interpret::{Interpretation, Knowledge, Reading};
+pub(crate) use self::interpret::{CallMeaning, Interpretation, MeaningSource};
 pub(crate) use self::outcome::{Failure, Outcome, error_message, plain_outcome};
 pub(crate) use self::patch::Patch;
 pub(crate) use self::resource::{Resource, System};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::ToolRule;
 use super::refusal::{MAX_REPORT_FIELDS, was_turned_down};
 use super::rule::Pattern;
-use super::view::{View, member, members};
+use super::view::{CallView, member, members};
 use super::words::stems;
 use crate::trace::ToolCall;
 
@@ -102,7 +102,7 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
-pub(super) fn outcome(view: &View, rule: &ToolRule) -> Outcome {
+pub(super) fn outcome(view: &CallView, rule: &ToolRule) -> Outcome {
     let call = view.call;
     if call.never_ended {
         return Outcome::Unknown;
@@ -180,7 +180,7 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
 
 /// What the call said went wrong. Its own arguments and any source code are left out, since an edit of
 /// `TIMEOUT = 30` that fails has not timed out.
-fn error_text(view: &View) -> String {
+fn error_text(view: &CallView) -> String {
     let call = view.call;
     let mut text = call.error.as_deref().map(without_traceback).unwrap_or_default().to_owned();
     append_messages(view.result(), &mut text);
@@ -194,12 +194,12 @@ fn error_text(view: &View) -> String {
 
 /// By the defaults, for a call that touched no resource.
 pub(crate) fn plain_outcome(call: &ToolCall) -> Outcome {
-    outcome(&View::new(call), &ToolRule::default())
+    outcome(&CallView::new(call), &ToolRule::default())
 }
 
 /// A failed call's own words, for a person to read.
 pub(crate) fn error_message(call: &ToolCall) -> Option<String> {
-    let view = View::new(call);
+    let view = CallView::new(call);
     let raised = call.error.as_deref().map(without_traceback).filter(|error| !BOILERPLATE.is_match(error));
     let result = view.result();
     let reported = [result, &result["error"], &result["error"]["message"], &result["message"], &result["stderr"]];
@@ -245,7 +245,7 @@ mod tests {
     fn outcome_under(rule: &str, mut call: Value) -> Outcome {
         call["tool"] = "t".into();
         let history = Recording::read(call.to_string().as_bytes()).unwrap().into_history();
-        outcome(&View::new(&history.calls[0]), &toml::from_str(rule).unwrap())
+        outcome(&CallView::new(&history.calls[0]), &toml::from_str(rule).unwrap())
     }
 
     #[test]

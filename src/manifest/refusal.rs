@@ -3,19 +3,22 @@
 use serde_json::Value;
 
 use super::leaves;
-use super::view::{View, member, members};
+use super::view::{CallView, member, members};
 use super::words::{Words, squashed, words};
 
 /// A result with more fields is a record of something, and not a report on the call.
 pub(super) const MAX_REPORT_FIELDS: usize = 4;
 
-pub(super) fn was_turned_down(view: &View) -> bool {
+pub(super) fn was_turned_down(view: &CallView) -> bool {
     let is_given = |value: &Value| leaves(&view.args).any(|argument| argument == value);
     match view.result() {
         result @ Value::Bool(false) => !is_given(result),
         result @ Value::String(text) => starts_as_refusal(text) && !is_given(result),
         Value::Object(fields) if fields.len() <= MAX_REPORT_FIELDS => {
-            has_refusing_status(view) || denies_the_deed(view) || matched_nothing(view.result()) || has_error_code(view)
+            has_refusing_status(view)
+                || reports_not_applied(view)
+                || matched_nothing(view.result())
+                || has_error_code(view)
         }
         _ => has_refusing_status(view),
     }
@@ -42,16 +45,16 @@ fn starts_as_refusal(text: &str) -> bool {
 }
 
 /// As in `{"assigned": false}` from `assign_seat`. An upsert's `{"created": false}` is a success.
-fn denies_the_deed(view: &View) -> bool {
+fn reports_not_applied(view: &CallView) -> bool {
     let fields = || view.result().as_object().into_iter().flatten();
-    let is_the_deed = |key: &str| {
+    let names_the_action = |key: &str| {
         let name = words(view.call.tool.rsplit("__").next().unwrap_or_default());
         let verb = name.first().map_or("", |verb| verb.trim_end_matches('e'));
         let is_own = verb.len() > 2 && key.starts_with(verb) && key.ends_with("ed") && key != "created";
         is_own || Words("updated applied saved stored written swapped").has(key)
     };
     let mut denied = fields().filter(|(key, value)| **value == false && member(&view.args, key).is_none());
-    denied.any(|(key, _)| is_the_deed(key)) && !fields().any(|(_, value)| *value == true)
+    denied.any(|(key, _)| names_the_action(key)) && !fields().any(|(_, value)| *value == true)
 }
 
 /// A database's way of saying that the condition did not hold.
@@ -63,7 +66,7 @@ fn matched_nothing(result: &Value) -> bool {
 }
 
 /// A `code` may be a room's or a coupon's, so the message has to agree.
-fn has_error_code(view: &View) -> bool {
+fn has_error_code(view: &CallView) -> bool {
     const COMPLAINTS: Words = Words(
         "conflict mismatch stale failed error invalid denied forbidden unauthorized not already locked unavailable timeout",
     );
@@ -73,7 +76,7 @@ fn has_error_code(view: &View) -> bool {
 }
 
 /// A status such as "declined" that the call did not ask for.
-fn has_refusing_status(view: &View) -> bool {
+fn has_refusing_status(view: &CallView) -> bool {
     const STATUSES: Words = Words("failed failure rejected declined denied refused invalid conflict not_found timeout");
     let statuses = ["status", "result", "outcome"].into_iter().filter_map(|key| view.result()[key].as_str());
     statuses.filter(|status| status.len() < 16).map(str::to_lowercase).filter(|status| STATUSES.has(status)).any(

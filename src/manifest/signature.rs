@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::view::{View, members};
+use super::view::{CallView, members};
 use super::words::squashed;
 use super::{Manifest, infer, preset};
 use crate::trace::{History, ToolCall};
@@ -97,7 +97,7 @@ impl Signatures {
 
     /// Learns from a call if it is the first of its tool, or of its action. Returns whether it was.
     pub(super) fn meet(&mut self, call: &ToolCall) -> bool {
-        let view = View::new(call);
+        let view = CallView::new(call);
         let action = action(&view.args).filter(|action| is_picked_by(&call.tool, action));
         let name = action.map_or_else(|| call.tool.to_string(), |action| format!("{}:{action}", call.tool));
         let Entry::Vacant(entry) = self.0.entry(name) else { return false };
@@ -115,7 +115,7 @@ fn learn_all(calls: &[ToolCall]) -> HashMap<(&str, Option<CompactString>), Signa
     let mut signatures = HashMap::<_, Signature>::default();
     let mut picks = HashMap::default();
     for call in calls.iter().filter(|call| call.change.is_none()) {
-        let (tool, view) = (&*call.tool, View::new(call));
+        let (tool, view) = (&*call.tool, CallView::new(call));
         let action = action(&view.args)
             .map(CompactString::from)
             .filter(|action| *picks.entry((tool, action.clone())).or_insert_with(|| is_picked_by(tool, action)));
@@ -125,7 +125,7 @@ fn learn_all(calls: &[ToolCall]) -> HashMap<(&str, Option<CompactString>), Signa
 }
 
 impl Signature {
-    fn learn(&mut self, view: &View) {
+    fn learn(&mut self, view: &CallView) {
         self.was_called = true;
         self.args.learn(&view.args, MAX_DEPTH);
         if view.call.error.is_none() {

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::path::{Path, Root};
 use super::resource::ResourcePattern;
-use super::view::View;
+use super::view::CallView;
 use super::words::singular;
-use super::{Datum, Resource, System};
+use super::{CanonicalValue, Resource, System};
 
 /// A call that names more resources than this is tied to the first of them only, and the report says so.
 pub(super) const MAX_RESOURCES: usize = 1000;
@@ -70,7 +70,7 @@ impl TryFrom<String> for Template {
 
 impl Template {
     /// The resources of a call: several where a place holds a list, and none where one is empty.
-    pub(super) fn fill(&self, view: &View, system: System) -> Filled {
+    pub(super) fn fill(&self, view: &CallView, system: System) -> Filled {
         let folder = view.call.origin.cwd.as_deref().filter(|_| system == System::Host);
         let mut is_cut = false;
         let mut resources =
@@ -143,14 +143,14 @@ impl Template {
     }
 }
 
-fn keys(view: &View, path: &Path, folder: Option<&str>) -> Vec<CompactString> {
+fn keys(view: &CallView, path: &Path, folder: Option<&str>) -> Vec<CompactString> {
     let values = view.all(path);
     let values =
         values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
     let key = |value: &Value| match value {
         Value::String(text) if text.is_empty() || crate::trace::is_placeholder(text) => None,
         Value::String(text) => Some(if path.is_file { resolve(folder, text).into() } else { text.into() }),
-        Value::Number(_) | Value::Bool(_) => Some(Datum::from(value).to_compact_string()),
+        Value::Number(_) | Value::Bool(_) => Some(CanonicalValue::from(value).to_compact_string()),
         _ => None,
     };
     // One more than the limit shows that it was passed.

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::Datum;
+use super::CanonicalValue;
 use super::path::{Path, Root};
 use crate::trace::{Payload, ToolCall, is_placeholder, parse_text};
 
 /// It holds the parsed payloads, so that the call need not keep them.
-pub(super) struct View<'h> {
+pub(super) struct CallView<'h> {
     pub(super) call: &'h ToolCall,
     pub(super) args: Cow<'h, Value>,
     /// The result in its MCP envelope, if it has one.
@@ -17,7 +17,7 @@ pub(super) struct View<'h> {
     content: Option<Value>,
 }
 
-impl<'h> View<'h> {
+impl<'h> CallView<'h> {
     pub(super) fn new(call: &'h ToolCall) -> Self {
         let recorded_result = call.result.peek();
         let content = mcp_content(&recorded_result).map(Cow::into_owned);
@@ -54,7 +54,7 @@ impl<'h> View<'h> {
     }
 
     /// The value at `path`, unless the recording was cut inside it.
-    pub(super) fn datum(&self, path: &Path) -> Option<Datum> {
+    pub(super) fn canonical(&self, path: &Path) -> Option<CanonicalValue> {
         let is_cut = match path.root {
             Root::Args => self.call.args.cut,
             Root::Result => self.call.result.cut,
@@ -63,11 +63,11 @@ impl<'h> View<'h> {
         let value = match self.all(path).as_slice() {
             [] => return None,
             [value] if is_cut && (path.rest.is_none() || value.is_array() || value.is_object()) => return None,
-            [value] => return Some(Datum::from(value.as_ref())),
+            [value] => return Some(CanonicalValue::from(value.as_ref())),
             _ if is_cut => return None,
             several => several.iter().map(|value| value.as_ref().clone()).collect::<Value>(),
         };
-        Some(Datum::from(&value))
+        Some(CanonicalValue::from(&value))
     }
 
     /// Whether `path` is there and is not false.

@@ -65,7 +65,7 @@ pub(super) fn singular(word: &str) -> String {
 }
 
 /// Whether two nouns are one, or are commonly used for one thing.
-pub(super) fn are_kin(a: &str, b: &str) -> bool {
+pub(super) fn are_synonyms(a: &str, b: &str) -> bool {
     const KIN: [Words; 7] = [
         Words("stock inventory quantity qty"),
         Words("payment charge bill pay debit capture"),

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Pipeline;
 use super::workers::Job;
 use crate::report::Report;
-use crate::sinks::{Incident, Message, News, Sink};
-use crate::store::{self, Decisions, Json, Lease, NewDelivery, Step, Store};
+use crate::sinks::{Incident, Message, ReportNotice, Sink};
+use crate::store::{self, Decisions, JobTransaction, Json, Lease, NewDelivery, Store};
 
 /// Whom a report concerns. It is stored as JSON, so a new field needs a default.
 #[derive(Deserialize, Serialize)]
@@ -22,10 +22,15 @@ pub(super) struct Audience {
 }
 
 impl Audience {
-    pub fn news<'a>(&'a self, report: &'a Report, decisions: &'a Decisions, link: Option<&'a str>) -> News<'a> {
+    pub fn notice<'a>(
+        &'a self,
+        report: &'a Report,
+        decisions: &'a Decisions,
+        link: Option<&'a str>,
+    ) -> ReportNotice<'a> {
         let Self { incident, ids_by_sink, noticed_at, services } = self;
         let (noticed_at, lapsed_decisions) = (*noticed_at, &decisions.lapsed);
-        News {
+        ReportNotice {
             report,
             incident,
             ids_by_sink,
@@ -34,7 +39,7 @@ impl Audience {
             link,
             concern: None,
             lapsed_decisions,
-            is_retelling: false,
+            is_update: false,
         }
     }
 }
@@ -45,37 +50,42 @@ impl Pipeline {
         self.pages.as_ref()?.join(&[section, id]).map(String::from)
     }
 
-    pub(super) async fn announce(&self, news: &News<'_>, step: &mut Step<'_>) -> store::Result<()> {
+    pub(super) async fn announce(&self, notice: &ReportNotice<'_>, step: &mut JobTransaction<'_>) -> store::Result<()> {
         for sink in &self.sinks {
-            post(sink, sink.compose(news), news.is_retelling, step).await?;
+            post(sink, sink.compose(notice), notice.is_update, step).await?;
         }
         Ok(())
     }
 }
 
 /// A message that cannot be edited may still be waiting, or be retried, and must not then say what was overturned.
-async fn reword_unsent(sink: &Sink, news: &News<'_>, step: &mut Step<'_>) -> store::Result<()> {
-    for message in sink.compose(news).iter().filter(|message| message.gist.is_empty()) {
+async fn reword_unsent(sink: &Sink, notice: &ReportNotice<'_>, step: &mut JobTransaction<'_>) -> store::Result<()> {
+    for message in sink.compose(notice).iter().filter(|message| message.content_hash.is_empty()) {
         step.reword_unsent(&message.key, &Json::of(&message.payload)?).await?;
     }
     Ok(())
 }
 
-pub(super) async fn post(sink: &Sink, messages: Vec<Message>, is_late: bool, step: &mut Step<'_>) -> store::Result<()> {
-    for Message { key: id, topic, payload, merit, gist } in messages {
+pub(super) async fn post(
+    sink: &Sink,
+    messages: Vec<Message>,
+    is_late: bool,
+    step: &mut JobTransaction<'_>,
+) -> store::Result<()> {
+    for Message { key: id, topic, payload, rank, content_hash } in messages {
         let (topic, payload) = (topic.to_string(), Json::of(&payload)?);
-        step.post(NewDelivery { id, sink: &sink.name, topic, payload, merit, gist, is_late }).await?;
+        step.post(NewDelivery { id, sink: &sink.name, topic, payload, rank, content_hash, is_late }).await?;
     }
     Ok(())
 }
 
 /// Brings an investigation's notes and SIEM findings up to date with its reviews.
-pub(super) struct Retell {
+pub(super) struct UpdateNotes {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
 }
 
-impl Job for Retell {
+impl Job for UpdateNotes {
     /// In order, so that of two investigations of one incident the later has the last word.
     fn concurrency(&self) -> usize {
         1
@@ -93,11 +103,11 @@ impl Job for Retell {
         let mut step = self.store.begin(lease).await?;
         let decisions = step.decisions().await?;
         let report = report.with_reviews(decisions.standing.clone());
-        let news = audience.news(&report, &decisions, link.as_deref());
+        let notice = audience.notice(&report, &decisions, link.as_deref());
         for sink in &self.pipeline.sinks {
-            reword_unsent(sink, &news, &mut step).await?;
+            reword_unsent(sink, &notice, &mut step).await?;
         }
-        self.pipeline.announce(&News { is_retelling: true, ..news }, &mut step).await?;
+        self.pipeline.announce(&ReportNotice { is_update: true, ..notice }, &mut step).await?;
         step.finish().await
     }
 

@@ -63,9 +63,9 @@ fn stored(call: &ToolCall, store: &Store) -> store::Result<Option<NewChange>> {
 }
 
 /// The store, as a look consults it.
-pub(super) struct Posted(pub Store);
+pub(super) struct PostedChanges(pub Store);
 
-impl ChangeLog for Posted {
+impl ChangeLog for PostedChanges {
     fn changes<'a>(&'a self, resources: Vec<&'a str>, window: Window) -> BoxFuture<'a, Option<Vec<Value>>> {
         Box::pin(async move {
             let changes = self.0.changes(&resources, window.from, window.to).await;

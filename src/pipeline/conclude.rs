@@ -9,14 +9,16 @@ use serde_json::json;
 
 use super::Pipeline;
 use super::announce::Audience;
-use super::locate::Located;
+use super::locate::LocatedIncident;
 use super::scope::Scope;
-use crate::anomaly::{self, Deed};
+use crate::anomaly::{self, StatedWrite};
 use crate::explain::{Attempt, Explanation, Outcome};
 use crate::gather::Gathered;
 use crate::report::{Report, Severity, kept_calls};
-use crate::sinks::{Incident, News};
-use crate::store::{self, AuditEvent, Conclusion, Decisions, Json, Lease, ReviewCause, ReviewRequest, Step, Store};
+use crate::sinks::{Incident, ReportNotice};
+use crate::store::{
+    self, AuditEvent, Conclusion, Decisions, JobTransaction, Json, Lease, ReviewCause, ReviewRequest, Store,
+};
 use crate::telemetry::Metrics;
 use crate::trace::History;
 use crate::webhooks::{Trigger, Window};
@@ -24,8 +26,8 @@ use crate::webhooks::{Trigger, Window};
 const MAX_RESOURCES_TO_RECALL: usize = 20;
 
 /// An investigation whose looking is over.
-pub(super) struct Case<'a> {
-    located: Located,
+pub(super) struct FetchedIncident<'a> {
+    located: LocatedIncident,
     scope: &'a Scope,
     window: Window,
     report: Report,
@@ -35,30 +37,34 @@ pub(super) struct Case<'a> {
 }
 
 /// A case with all that models and earlier work add to it, ready to be committed.
-pub(super) struct Findings<'a> {
-    case: Case<'a>,
+pub(super) struct ExplainedIncident<'a> {
+    case: FetchedIncident<'a>,
     explanation: Option<Explanation>,
     intent: Option<Explanation>,
 }
 
 impl Pipeline {
-    pub(super) async fn conclude(&self, case: Case<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
-        let findings = self.deliberate(case, store).await?;
+    pub(super) async fn conclude(&self, case: FetchedIncident<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
+        let findings = self.explain(case, store).await?;
         let mut step = store.begin(lease).await?;
         self.record(&findings, &mut step).await?;
         step.finish().await.inspect(|()| findings.tally(&self.metrics))
     }
 
-    pub(super) async fn deliberate<'a>(&self, mut case: Case<'a>, store: &Store) -> store::Result<Findings<'a>> {
+    pub(super) async fn explain<'a>(
+        &self,
+        mut case: FetchedIncident<'a>,
+        store: &Store,
+    ) -> store::Result<ExplainedIncident<'a>> {
         case.redact(store)?;
         let tokens_today = store.tokens_today().await?;
-        let deeds = if self.intent.enabled { case.deeds(self.intent.max_writes) } else { Vec::new() };
-        let judge = self.models.named_or_default(Some(&self.intent.model)).filter(|_| !deeds.is_empty());
+        let stated_writes = if self.intent.enabled { case.stated_writes(self.intent.max_writes) } else { Vec::new() };
+        let judge = self.models.named_or_default(Some(&self.intent.model)).filter(|_| !stated_writes.is_empty());
         let title = case.located.trigger.title.as_deref().filter(|_| !case.is_sweep());
         let explain = self.models.named_or_default(None).map(|model| {
             model.explain_incident(&mut case.report, &case.history, &case.scope.manifest, title, tokens_today)
         });
-        let compare = judge.map(|model| model.compare_intent(&deeds, tokens_today));
+        let compare = judge.map(|model| model.compare_intent(&stated_writes, tokens_today));
         // At once, so that the note waits for one deadline and not for two.
         let (explanation, intent) = tokio::join!(OptionFuture::from(explain), OptionFuture::from(compare));
         let (mismatches, intent) = intent.unzip();
@@ -66,11 +72,15 @@ impl Pipeline {
         explanation.iter().chain(&intent).for_each(|run| self.count_run(run));
 
         case.recall_sweeps(store).await?;
-        Ok(Findings { case, explanation, intent })
+        Ok(ExplainedIncident { case, explanation, intent })
     }
 
-    pub(super) async fn record(&self, findings: &Findings<'_>, step: &mut Step<'_>) -> store::Result<()> {
-        let Findings { case, explanation, .. } = findings;
+    pub(super) async fn record(
+        &self,
+        findings: &ExplainedIncident<'_>,
+        step: &mut JobTransaction<'_>,
+    ) -> store::Result<()> {
+        let ExplainedIncident { case, explanation, .. } = findings;
         let (audience, link) = (case.audience(), self.link("investigations", &step.investigation));
         findings.account(step).await?;
         let callers = case.history.agent_calls().filter_map(|call| call.origin.service.as_deref());
@@ -88,8 +98,9 @@ impl Pipeline {
         let mismatches = case.report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
         let concern =
             explanation.iter().filter_map(Explanation::review).chain(mismatches).reduce(|a, b| format!("{a} {b}"));
-        let news = News { concern: concern.as_deref(), ..audience.news(&report, &decisions, link.as_deref()) };
-        self.announce(&news, step).await
+        let notice =
+            ReportNotice { concern: concern.as_deref(), ..audience.notice(&report, &decisions, link.as_deref()) };
+        self.announce(&notice, step).await
     }
 
     fn count_run(&self, run: &Explanation) {
@@ -111,17 +122,17 @@ impl Pipeline {
     }
 }
 
-impl Findings<'_> {
+impl ExplainedIncident<'_> {
     pub fn trigger(&self) -> &Trigger {
         &self.case.located.trigger
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_findings(&self) -> bool {
         !(self.case.report.findings.is_empty() && self.case.report.intent_mismatches.is_empty())
     }
 
     /// Records what counts even if nothing is reported: the models' answers, and the writes that were seen.
-    pub async fn account(&self, step: &mut Step<'_>) -> store::Result<()> {
+    pub async fn account(&self, step: &mut JobTransaction<'_>) -> store::Result<()> {
         for run in self.explanation.iter().chain(&self.intent) {
             record_attempts(&run.attempts, step).await?;
         }
@@ -136,17 +147,20 @@ impl Findings<'_> {
     }
 }
 
-impl<'a> Case<'a> {
-    pub fn new(located: Located, scope: &'a Scope, window: Window, gathered: Gathered) -> Self {
+impl<'a> FetchedIncident<'a> {
+    pub fn new(located: LocatedIncident, scope: &'a Scope, window: Window, gathered: Gathered) -> Self {
         let Gathered { report, history, .. } = gathered;
         Self { located, scope, window, report, history, fresh: (Bound::Unbounded, Bound::Unbounded) }
     }
 
-    fn deeds(&self, most: usize) -> Vec<Deed> {
+    fn stated_writes(&self, most: usize) -> Vec<StatedWrite> {
         let clues = &self.located.trigger.clues;
         let named = Vec::from_iter(clues.trace_ids.iter().chain(&clues.session_ids));
-        let deeds = anomaly::deeds(&self.history, &self.scope.manifest, &named).into_iter();
-        deeds.filter(|deed| deed.time.is_none_or(|time| self.fresh.contains(&time))).take(most).collect()
+        let stated_writes = anomaly::stated_writes(&self.history, &self.scope.manifest, &named).into_iter();
+        stated_writes
+            .filter(|stated_write| stated_write.time.is_none_or(|time| self.fresh.contains(&time)))
+            .take(most)
+            .collect()
     }
 
     fn is_sweep(&self) -> bool {
@@ -175,7 +189,7 @@ impl<'a> Case<'a> {
     }
 
     fn audience(&self) -> Audience {
-        let Located { trigger, ids_by_sink, .. } = &self.located;
+        let LocatedIncident { trigger, ids_by_sink, .. } = &self.located;
         let involved = self.report.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
         let services = (trigger.clues.services.iter().chain(self.scope.agent_names(&trigger.clues)))
             .chain(involved.filter_map(|call| call.service.as_ref()));
@@ -222,7 +236,7 @@ impl<'a> Case<'a> {
     }
 }
 
-pub(super) async fn record_attempts(attempts: &[Attempt], step: &mut Step<'_>) -> store::Result<()> {
+pub(super) async fn record_attempts(attempts: &[Attempt], step: &mut JobTransaction<'_>) -> store::Result<()> {
     for Attempt { model, prompt_version, raw_answer, errors, tokens, request_id } in attempts {
         let detail =
             json!({ "model": model, "prompt_version": prompt_version, "tokens": tokens, "request_id": request_id });

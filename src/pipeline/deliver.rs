@@ -9,8 +9,8 @@ use futures_util::future::BoxFuture;
 use super::backoff::Backoff;
 use super::workers::Job;
 use crate::clock::Clock;
-use crate::http::{Arrival, Failure, Fence, Reason};
-use crate::sinks::{Parcel, Sink};
+use crate::http::{Arrival, Failure, LeaseFence, Reason};
+use crate::sinks::{SendAttempt, Sink};
 use crate::store::{self, LEASE_TERM, Lease, Store};
 use crate::telemetry::{DeliveryOutcome, Metrics};
 
@@ -56,8 +56,8 @@ impl Job for Deliver {
         let outcome = match crash_in_doubt(sink, lease) {
             Some(failure) => Err(failure),
             None => {
-                let parcel = Parcel { key: &lease.id, payload, may_have_arrived, now: clock.now() };
-                fence(sink, store, lease).around(sink.send(parcel)).await
+                let attempt = SendAttempt { key: &lease.id, payload, may_have_arrived, now: clock.now() };
+                fence(sink, store, lease).around(sink.send(attempt)).await
             }
         };
 
@@ -101,7 +101,7 @@ fn with_advice(failure: &Failure, advice: &str) -> String {
     format!("{}. {advice}", failure.message.trim_end_matches('.'))
 }
 
-fn fence(sink: &Sink, store: &Store, lease: &Lease) -> Fence {
+fn fence(sink: &Sink, store: &Store, lease: &Lease) -> LeaseFence {
     let (store, lease) = (store.clone(), lease.clone());
     // Renewed, and not only read, so that the request has a whole term in which to arrive.
     let check = move || -> BoxFuture<'static, _> {
@@ -114,7 +114,7 @@ fn fence(sink: &Sink, store: &Store, lease: &Lease) -> Fence {
         })
     };
     // If the sink cannot be searched, a message whose worker stopped is given up, even one that was only waiting.
-    Fence { check: Box::new(check), may_wait: sink.wait_after_unknown_outcome().is_some() }
+    LeaseFence { check: Box::new(check), may_wait: sink.wait_after_unknown_outcome().is_some() }
 }
 
 /// After a crash, a sink that cannot be searched, or not yet, must be treated as if it had not answered.

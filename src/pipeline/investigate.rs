@@ -7,10 +7,10 @@ use chrono::{DateTime, Utc};
 
 use super::Pipeline;
 use super::backoff::Backoff;
-use super::conclude::Case;
-use super::locate::{Alerts, Located, locate};
-use super::parked::Parked;
-use super::scope::{INVESTIGATIONS_PER_SOURCE, NoLook, Scope};
+use super::conclude::FetchedIncident;
+use super::job_cache::JobCache;
+use super::locate::{Alerts, LocatedIncident, locate};
+use super::scope::{FetchUnavailable, INVESTIGATIONS_PER_SOURCE, Scope};
 use super::visibility::{NotPublic, require_public};
 use super::workers::Job;
 use crate::gather::Gathered;
@@ -45,11 +45,11 @@ pub(super) struct Investigate {
     /// Whether to wait for late spans, and for a source that is down.
     pub is_patient: bool,
     /// In a storm, reading the alerts at every look would use up the tracker's rate limit, which the notes need.
-    pub located: Parked<Located>,
+    pub located: JobCache<LocatedIncident>,
 }
 
 /// Why a run ends without a report.
-enum Halt {
+enum StopReason {
     Skip(SkipReason, String),
     Wait(Duration, &'static str),
     /// Like `Wait`, but it uses up one of the source's attempts.
@@ -77,7 +77,7 @@ impl Job for Investigate {
         match self.look(&located, received_at, lease).await {
             Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
             Err(halt) => {
-                if !matches!(halt, Halt::Skip(..)) && matches!(located.alerts, Alerts::Read) {
+                if !matches!(halt, StopReason::Skip(..)) && matches!(located.alerts, Alerts::Read) {
                     self.located.keep(&lease.id, located);
                 }
                 self.halt(halt, lease).await
@@ -94,10 +94,15 @@ impl Job for Investigate {
 
 impl Investigate {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, is_patient: true, located: Parked::new(MAX_PARKED_INCIDENTS) }
+        Self { pipeline, store, is_patient: true, located: JobCache::new(MAX_PARKED_INCIDENTS) }
     }
 
-    async fn look(&self, located: &Located, received_at: DateTime<Utc>, lease: &Lease) -> Result<Case<'_>, Halt> {
+    async fn look(
+        &self,
+        located: &LocatedIncident,
+        received_at: DateTime<Utc>,
+        lease: &Lease,
+    ) -> Result<FetchedIncident<'_>, StopReason> {
         check_alerts(located, lease)?;
         let clues = &located.trigger.clues;
         if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
@@ -113,12 +118,12 @@ impl Investigate {
         let looked_at = self.pipeline.clock.now();
         let mut gathered = match scope.look(clues, window, self.pipeline.intent.enabled).await {
             Ok(gathered) => gathered,
-            Err(NoLook::NoSource) => {
-                return Err(Halt::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
+            Err(FetchUnavailable::NoSource) => {
+                return Err(StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
             }
-            Err(NoLook::SourceBusy) => {
+            Err(FetchUnavailable::SourceBusy) => {
                 let wait = LATER_LOOKS.after(lease.claims.saturating_sub(1)).unwrap_or(LATER_LOOKS.longest);
-                return Err(Halt::Wait(wait, "waiting for a trace store that is busy with other incidents"));
+                return Err(StopReason::Wait(wait, "waiting for a trace store that is busy with other incidents"));
             }
         };
 
@@ -137,26 +142,26 @@ impl Investigate {
             let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
             gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
         }
-        Ok(Case::new(located.clone(), scope, window, gathered))
+        Ok(FetchedIncident::new(located.clone(), scope, window, gathered))
     }
 
     /// An incident that could not be asked about ends as failed, so that it can be retried.
     async fn hold_back(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
         let (failure, cure) = match why {
-            NotPublic::Private(reason) => return self.halt(Halt::Skip(SkipReason::Private, reason), lease).await,
+            NotPublic::Private(reason) => return self.halt(StopReason::Skip(SkipReason::Private, reason), lease).await,
             NotPublic::Unknown { failure, cure } => (failure, cure),
         };
         let reason = format!("it is not known whether the incident is private: {failure}");
         match wait_for_source(&failure, lease).filter(|_| self.is_patient) {
-            Some(wait) => self.halt(Halt::Retry(wait, reason), lease).await,
+            Some(wait) => self.halt(StopReason::Retry(wait, reason), lease).await,
             None => self.abandon(lease, &format!("{}. {cure}", reason.trim_end_matches('.'))).await,
         }
     }
 
-    async fn halt(&self, halt: Halt, lease: &Lease) -> store::Result<()> {
+    async fn halt(&self, halt: StopReason, lease: &Lease) -> store::Result<()> {
         let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
         match halt {
-            Halt::Skip(kind, reason) => {
+            StopReason::Skip(kind, reason) => {
                 tracing::info!(reason, "skipped");
                 if matches!(kind, SkipReason::Private) {
                     step.erase_trigger().await?;
@@ -164,12 +169,12 @@ impl Investigate {
                 step.skip_investigation(&reason).await?;
                 step.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
             }
-            Halt::Wait(wait, reason) => {
+            StopReason::Wait(wait, reason) => {
                 tracing::info!(seconds = wait.as_secs(), "{reason}");
                 step.defer_investigation(reason, now + wait).await?;
                 step.resume_at(now + wait).await
             }
-            Halt::Retry(wait, reason) => {
+            StopReason::Retry(wait, reason) => {
                 tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the investigation has to wait");
                 step.defer_investigation(&reason, now + wait).await?;
                 step.retry_at(now + wait).await
@@ -178,13 +183,13 @@ impl Investigate {
     }
 }
 
-fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
+fn check_alerts(located: &LocatedIncident, lease: &Lease) -> Result<(), StopReason> {
     let earlier_looks = lease.claims.saturating_sub(1);
     let wait = match &located.alerts {
         Alerts::OurOwn => {
-            return Err(Halt::Skip(SkipReason::OwnPage, "racemark's own page opened this incident".into()));
+            return Err(StopReason::Skip(SkipReason::OwnPage, "racemark's own page opened this incident".into()));
         }
-        Alerts::OfATest => return Err(Halt::Skip(SkipReason::Test, "the incident is marked as a test".into())),
+        Alerts::OfATest => return Err(StopReason::Skip(SkipReason::Test, "the incident is marked as a test".into())),
         Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_looks),
         _ if located.trigger.clues.names_traces() => None,
         // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
@@ -195,11 +200,11 @@ fn check_alerts(located: &Located, lease: &Lease) -> Result<(), Halt> {
         }
         Alerts::NotAsked | Alerts::Read => None,
     };
-    wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the incident's alerts")))
+    wait.map_or(Ok(()), |wait| Err(StopReason::Wait(wait, "waiting for the incident's alerts")))
 }
 
 /// Alertmanager tells racemark and the tracker at once, so the incident may not have been opened yet.
-fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), Halt> {
+fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), StopReason> {
     let wait = match failure {
         None => INCIDENT_SEARCHES.after(earlier_looks),
         Some(failure) => {
@@ -207,7 +212,7 @@ fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), H
             INCIDENT_SEARCHES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
         }
     };
-    wait.map_or(Ok(()), |wait| Err(Halt::Wait(wait, "waiting for the alert's incident to be opened")))
+    wait.map_or(Ok(()), |wait| Err(StopReason::Wait(wait, "waiting for the alert's incident to be opened")))
 }
 
 /// How long until a source that failed is tried again, if it is to be.
@@ -216,18 +221,18 @@ fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
 }
 
 /// Halts if a later look may see more, and there is still time for one.
-fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), Halt> {
+fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
     let halt = match &gathered.failure {
-        Some(failure) => wait_for_source(failure, lease).map(|wait| Halt::Retry(wait, failure.message.clone())),
+        Some(failure) => wait_for_source(failure, lease).map(|wait| StopReason::Retry(wait, failure.message.clone())),
         None => LATER_LOOKS
             .after(lease.claims.saturating_sub(1))
             .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
-            .map(|wait| Halt::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
+            .map(|wait| StopReason::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
     };
     halt.map_or(Ok(()), Err)
 }
 
-fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &Located) -> Result<(), Halt> {
+fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &LocatedIncident) -> Result<(), StopReason> {
     let clues = &located.trigger.clues;
     if !gathered.no_agent_spans || scope.is_listed || clues.names_traces() {
         return Ok(());
@@ -240,8 +245,8 @@ fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &Located) 
     Err(skip(SkipReason::NoAgents, &reason, located))
 }
 
-fn skip(kind: SkipReason, reason: &str, located: &Located) -> Halt {
-    Halt::Skip(
+fn skip(kind: SkipReason, reason: &str, located: &LocatedIncident) -> StopReason {
+    StopReason::Skip(
         kind,
         match &located.alerts {
             Alerts::Unreadable(failure) => format!("{reason} (its alerts could not be read: {failure})"),

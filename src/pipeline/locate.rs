@@ -9,7 +9,7 @@ use crate::webhooks::{Clues, Trigger};
 
 /// An incident, with all that could be learnt about it.
 #[derive(Clone)]
-pub(super) struct Located {
+pub(super) struct LocatedIncident {
     /// With the alerts' clues added. Its `incident` is a tracker's if any is known, so that all senders agree on it.
     pub trigger: Trigger,
     /// The incident's id at each sink that tracks it.
@@ -32,7 +32,7 @@ pub(super) enum Alerts {
     OfATest,
 }
 
-pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> Located {
+pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> LocatedIncident {
     let (mut ids_by_sink, mut alerts, mut search) = (BTreeMap::new(), Alerts::NotAsked, Alerts::NotAsked);
     let reported = trigger.incident.clone();
     for (sink, tracker) in sinks.iter().filter_map(|sink| Some((sink, sink.tracker()?))) {
@@ -63,7 +63,7 @@ pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> Located
         }
         ids_by_sink.insert(sink.name.clone(), id);
     }
-    Located { trigger, alerts: if ids_by_sink.is_empty() { search } else { alerts }, ids_by_sink }
+    LocatedIncident { trigger, alerts: if ids_by_sink.is_empty() { search } else { alerts }, ids_by_sink }
 }
 
 /// The id of the open incident that an alert with this key belongs to, or why there is none.

@@ -6,15 +6,15 @@ mod announce;
 mod backoff;
 mod bulkhead;
 mod changes;
-mod chores;
 mod conclude;
 mod deliver;
 mod investigate;
+mod job_cache;
 mod locate;
 mod models;
 mod once;
-mod parked;
 mod period;
+mod periodic;
 mod scope;
 mod slices;
 mod summarize;
@@ -26,15 +26,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::announce::Retell;
-use self::changes::Posted;
+use self::announce::UpdateNotes;
+use self::changes::PostedChanges;
 pub use self::changes::record_changes;
 use self::deliver::Deliver;
 use self::investigate::Investigate;
 pub(crate) use self::models::Models;
 use self::scope::Scopes;
 use self::summarize::Summarize;
-pub(crate) use self::summarize::{Matter, Written};
+pub(crate) use self::summarize::{SummaryInput, Written};
 pub use self::summarize::{SummaryRequest, request_summary};
 use self::sweep::Sweep;
 pub use self::workers::Workers;
@@ -99,13 +99,13 @@ impl Pipeline {
     pub fn start(self, store: &Store) -> Workers {
         let (workers, pipeline) = (Workers::new(store.clone(), self.clock.clone()), self.working_on(store));
         for sink in &pipeline.sinks {
-            workers.staff(Lane::of_sink(&sink.name), pipeline.deliver_to(sink, store));
+            workers.spawn_lane(Lane::of_sink(&sink.name), pipeline.deliver_to(sink, store));
         }
-        workers.staff(Lane::investigations(), pipeline.investigate(store));
-        workers.staff(Lane::retellings(), Retell { pipeline: pipeline.clone(), store: store.clone() });
-        workers.staff(Lane::sweeps(), Sweep::new(pipeline.clone(), store.clone()));
-        workers.staff(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
-        pipeline.start_chores(&workers);
+        workers.spawn_lane(Lane::investigations(), pipeline.investigate(store));
+        workers.spawn_lane(Lane::note_updates(), UpdateNotes { pipeline: pipeline.clone(), store: store.clone() });
+        workers.spawn_lane(Lane::sweeps(), Sweep::new(pipeline.clone(), store.clone()));
+        workers.spawn_lane(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
+        pipeline.start_periodic_jobs(&workers);
         workers
     }
 
@@ -133,7 +133,7 @@ impl Pipeline {
     }
 
     fn working_on(mut self, store: &Store) -> Arc<Self> {
-        let posted = Arc::new(Posted(store.clone()));
+        let posted = Arc::new(PostedChanges(store.clone()));
         self.scopes.sources().for_each(|source| source.consult(posted.clone()));
         self.redacting(store.redactor()).into()
     }

@@ -27,12 +27,12 @@ impl Pipeline {
         let clock = self.clock.clone();
         let investigate = Arc::new(Investigate { is_patient: false, ..self.working_on(store).investigate(store) });
         let id = submit(store, "command", event_id, trigger).await?;
-        see_through(store, &clock, &id, investigate.clone(), u32::MAX).await?;
+        run_to_completion(store, &clock, &id, investigate.clone(), u32::MAX).await?;
 
         let pipeline = &investigate.pipeline;
         for delivery in store.deliveries_of(&id).await? {
             if let Some(sink) = pipeline.sinks.iter().find(|sink| post && sink.name == delivery.sink) {
-                see_through(store, &clock, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
+                run_to_completion(store, &clock, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
             }
         }
         Ok(id)
@@ -40,7 +40,7 @@ impl Pipeline {
 }
 
 /// Runs a job whenever it is due, until it is finished or has failed `max_failures` times.
-async fn see_through(
+async fn run_to_completion(
     store: &Store,
     clock: &Clock,
     id: &str,

@@ -37,7 +37,7 @@ pub(super) struct Source {
 }
 
 /// Why a look has no result.
-pub(super) enum NoLook {
+pub(super) enum FetchUnavailable {
     NoSource,
     /// A source that may have the traces is occupied with other incidents.
     SourceBusy,
@@ -161,7 +161,7 @@ impl Scope {
     }
 
     /// Looks once in each source, and keeps the result that tells most. A linked proof waits for no other source.
-    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Result<Gathered, NoLook> {
+    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Result<Gathered, FetchUnavailable> {
         let inquiry = self.inquiry(clues, window, every_session);
         let mut running = FuturesUnordered::new();
         for (name, source) in &self.sources {
@@ -175,11 +175,11 @@ impl Scope {
                 look => looks.insert(name, look),
             };
         }
-        let looks: Vec<_> = looks.into_values().collect::<Option<_>>().ok_or(NoLook::SourceBusy)?;
+        let looks: Vec<_> = looks.into_values().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
         // Where no source has any calls, one that failed may be the one that has them.
         let best = looks.into_iter().max_by_key(|look| {
             (look.report.worst_severity(), look.report.summary.total_tool_calls_reviewed, look.failure.is_some())
         });
-        best.ok_or(NoLook::NoSource)
+        best.ok_or(FetchUnavailable::NoSource)
     }
 }

@@ -11,18 +11,18 @@ use super::Pipeline;
 use super::announce::post;
 use super::conclude::record_attempts;
 use super::investigate::SOURCE_RETRIES;
+use super::job_cache::JobCache;
 use super::models::Models;
-use super::parked::Parked;
 use super::period::{Interruption, PeriodReader};
 use super::workers::Job;
 use crate::anomaly::{self, Account, Flag, Flagged, Summary};
 use crate::config::{LONGEST_PERIOD, SummarySettings};
-use crate::explain::{Attempt, Summarist};
+use crate::explain::{Attempt, Summarizer};
 use crate::gather::off_thread;
 use crate::http::Failure;
 use crate::manifest::Manifest;
 use crate::report::Report;
-use crate::sinks::Bulletin;
+use crate::sinks::SummaryNotice;
 use crate::store::{self, Json, Lease, NewInvestigation, ReviewCause, ReviewRequest, Store};
 use crate::telemetry::{SUMMARIES, UnreadReason};
 use crate::trace::History;
@@ -76,7 +76,7 @@ pub async fn request_summary(
 }
 
 /// A history and its report, both redacted, and all else that a summary is made from.
-pub(crate) struct Matter {
+pub(crate) struct SummaryInput {
     pub history: History,
     pub manifest: Arc<Manifest>,
     pub report: Report,
@@ -99,7 +99,7 @@ pub(crate) struct Written {
     pub attempts: Vec<Attempt>,
 }
 
-impl Matter {
+impl SummaryInput {
     pub async fn summarize(self, settings: &SummarySettings, models: &Models) -> Written {
         let dimension = settings.brief().dimension;
         let ((sessions, unmatched), Self { report, earlier, tokens_today, .. }) = off_thread(move || {
@@ -124,8 +124,8 @@ impl Reviewed {
             Some(model) => {
                 let first_pass =
                     settings.first_pass_model.as_deref().and_then(|name| models.named_or_default(Some(name)));
-                let mut summarist = Summarist { model, first_pass, brief, tokens_today, attempts: Vec::new() };
-                (summarist.account(&sessions, reviewed, earlier).await, summarist.attempts)
+                let mut summarizer = Summarizer { model, first_pass, brief, tokens_today, attempts: Vec::new() };
+                (summarizer.account(&sessions, reviewed, earlier).await, summarizer.attempts)
             }
             None => (
                 Account { clusters: anomaly::by_kind(&sessions, usize::MAX, reviewed), ..Account::default() },
@@ -193,12 +193,12 @@ pub(super) struct Summarize {
     pipeline: Arc<Pipeline>,
     store: Store,
     /// Periods whose source failed in the middle.
-    interrupted: Parked<PeriodReader>,
+    interrupted: JobCache<PeriodReader>,
 }
 
 impl Summarize {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, interrupted: Parked::new(MAX_PARKED_SUMMARIES) }
+        Self { pipeline, store, interrupted: JobCache::new(MAX_PARKED_SUMMARIES) }
     }
 
     async fn request(&self, lease: &Lease) -> store::Result<SummaryRequest> {
@@ -223,10 +223,10 @@ impl Job for Summarize {
     async fn run(&self, lease: &Lease) -> store::Result<()> {
         let Self { pipeline, store, interrupted } = self;
         let request = self.request(lease).await?;
-        let parked = interrupted.take(&lease.id);
+        let job_cache = interrupted.take(&lease.id);
         // Without what the earlier runs read, this one's progress may be only theirs again.
-        let is_continuous = parked.is_some() || lease.claims == 1;
-        let Some(mut reader) = parked.or_else(|| PeriodReader::new(pipeline, &request)) else {
+        let is_continuous = job_cache.is_some() || lease.claims == 1;
+        let Some(mut reader) = job_cache.or_else(|| PeriodReader::new(pipeline, &request)) else {
             return self.abandon(lease, "there is no [sources.NAME] to look in").await;
         };
         while let Err(interruption) = reader.read(Some(store)).await {
@@ -257,9 +257,9 @@ impl Job for Summarize {
             step.request_review(&ReviewRequest { cause: ReviewCause::Summary, finding_id: None, reason }).await?;
         }
         let link = pipeline.link("summaries", &lease.id);
-        let bulletin = Bulletin { id: &lease.id, summary: &summary, link: link.as_deref() };
+        let summary_notice = SummaryNotice { id: &lease.id, summary: &summary, link: link.as_deref() };
         for sink in &pipeline.sinks {
-            post(sink, sink.compose_bulletin(&bulletin).into_iter().collect(), true, &mut step).await?;
+            post(sink, sink.compose_summary(&summary_notice).into_iter().collect(), true, &mut step).await?;
         }
         step.finish().await?;
         unread.into_iter().for_each(|(period, reason)| pipeline.left_unread(SUMMARIES, period, reason));

@@ -11,16 +11,16 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::Pipeline;
-use super::conclude::Case;
-use super::locate::{Alerts, Located};
-use super::parked::Parked;
+use super::conclude::FetchedIncident;
+use super::job_cache::JobCache;
+use super::locate::{Alerts, LocatedIncident};
 use super::scope::{SWEEPS_PER_SOURCE, Scope, Source};
 use super::slices::{Slice, SliceReader, time_of_fault};
 use super::workers::Job;
 use crate::config::SweepSettings;
 use crate::http::Failure;
 use crate::report::Report;
-use crate::store::{self, Json, Lease, NewInvestigation, Step, Store};
+use crate::store::{self, JobTransaction, Json, Lease, NewInvestigation, Store};
 use crate::telemetry::{SweepOutcome, UnreadReason};
 use crate::webhooks::{Clues, Trigger, Window};
 
@@ -104,7 +104,7 @@ pub(super) struct Sweep {
     pipeline: Arc<Pipeline>,
     store: Store,
     /// Runs whose source failed in the middle.
-    interrupted: Parked<Run>,
+    interrupted: JobCache<Run>,
 }
 
 struct Run {
@@ -179,7 +179,7 @@ impl Job for Sweep {
 
 impl Sweep {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, interrupted: Parked::new(MAX_PARKED_RUNS) }
+        Self { pipeline, store, interrupted: JobCache::new(MAX_PARKED_RUNS) }
     }
 
     /// The job's target and watermark, unless it has left the configuration or was queued again just as it finished.
@@ -223,14 +223,14 @@ impl Sweep {
 
         let window = Window { from: gathered.report.coverage.from.unwrap_or(period.start), anchor: to, to };
         let trigger = Trigger::of_sweep(&target.job[JOB_PREFIX.len()..], target.clues.clone(), window);
-        let located = Located { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
-        let mut case = Case::new(located, target.scope, window, gathered);
+        let located = LocatedIncident { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
+        let mut case = FetchedIncident::new(located, target.scope, window, gathered);
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
-        let findings = pipeline.deliberate(case, store).await?;
+        let findings = pipeline.explain(case, store).await?;
 
         let mut step = store.begin(lease).await?;
         step.advance_watermark(to).await?;
-        if !findings.has_news() {
+        if !findings.has_findings() {
             findings.account(&mut step).await?;
             return step.commit().await;
         }
@@ -286,7 +286,7 @@ impl Sweep {
     }
 }
 
-async fn open(step: &mut Step<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
+async fn open(step: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
     let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
     let event_id = &trigger.incident.id;
     step.open_investigation(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await

@@ -60,7 +60,7 @@ impl Workers {
         Self { store, clock, tasks: TaskTracker::new(), stopping: CancellationToken::new() }
     }
 
-    pub(super) fn staff(&self, lane: Lane, job: impl Job) {
+    pub(super) fn spawn_lane(&self, lane: Lane, job: impl Job) {
         self.tasks.spawn(self.clone().dispatch(lane, Arc::new(job)));
     }
 
@@ -98,7 +98,7 @@ impl Workers {
                     let work = supervise(self.store.clone(), self.clock.clone(), job.clone(), lease);
                     self.tasks.spawn(work.map(|()| drop(slot)));
                 }
-                Ok(None) => _ = self.stopping.run_until_cancelled(self.nap(&lane)).await,
+                Ok(None) => _ = self.stopping.run_until_cancelled(self.wait_until_due(&lane)).await,
                 Err(error) => {
                     tracing::error!(%error, "no job could be claimed");
                     self.stopping.run_until_cancelled(sleep(PAUSE_AFTER_DATABASE_ERROR)).await;
@@ -108,7 +108,7 @@ impl Workers {
     }
 
     /// Waits until the lane's next job is due, or its jobs change.
-    async fn nap(&self, lane: &Lane) {
+    async fn wait_until_due(&self, lane: &Lane) {
         let until_due = match self.store.next_due(lane).await {
             Ok(Some(due)) => (due - self.clock.now()).to_std().unwrap_or_default(),
             Ok(None) => LONGEST_NAP,
@@ -214,7 +214,7 @@ mod tests {
 
         let (outcomes, mut ended) = unbounded_channel();
         let workers = Workers::new(store.clone(), clock.clone());
-        workers.staff(Lane::investigations(), Touchy(store.clone(), outcomes));
+        workers.spawn_lane(Lane::investigations(), Touchy(store.clone(), outcomes));
         for expected in ["set aside", "has a bug", "ran"] {
             let outcome = ended.recv().await.unwrap();
             assert!(outcome.contains(expected), "{outcome}");

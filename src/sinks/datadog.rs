@@ -15,8 +15,8 @@ use super::message::{ALERT_KEY_PREFIX, is_marked};
 use super::paging::{self, Page};
 use super::routing::Audience;
 use super::{
-    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
-    Telling, Topic, Tracker, Visibility,
+    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, SendAttempt, Sent,
+    SinkContext, Topic, TopicNotice, Tracker, Visibility,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 use crate::trace::text::one_line;
@@ -50,13 +50,13 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.datadoghq.com"));
-        let api = outlet
+        let api = context
             .api("Datadog", &url)
             .auth(Auth::Header("dd-api-key", self.api_key.clone()))
             .auth(Auth::Header("dd-application-key", self.application_key.clone()))
-            .budget(outlet.budget(REQUESTS_PER_MINUTE));
+            .budget(context.budget(REQUESTS_PER_MINUTE));
         Box::new(Datadog { api })
     }
 }
@@ -96,21 +96,21 @@ struct Event {
 }
 
 impl Adapter for Datadog {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let incident = telling.incident_id();
-        let key = incident.map_or_else(|| telling.key(), |incident| telling.key_for(incident));
-        vec![telling.uneditable(key, |key| {
-            let content = telling.markdown(key, MAX_NOTE_BYTES);
-            let (event, link) = (event(telling, key), telling.news.link);
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let incident = notice_part.incident_id();
+        let key = incident.map_or_else(|| notice_part.key(), |incident| notice_part.key_for(incident));
+        vec![notice_part.uneditable(key, |key| {
+            let content = notice_part.markdown(key, MAX_NOTE_BYTES);
+            let (event, link) = (event(notice_part, key), notice_part.notice.link);
             json!({ "incident": incident, "key": key, "content": content, "event": event, "link": link })
         })]
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let payload: Payload = parcel.open()?;
+            let payload: Payload = attempt.open()?;
             if let Some(incident) = &payload.incident {
-                match self.write_on_timeline(incident, &payload, parcel.may_have_arrived).await {
+                match self.write_on_timeline(incident, &payload, attempt.may_have_arrived).await {
                     Err(failure) if is_refusal(&failure) => {
                         // An incident that has been made private refuses us too, and everybody can read an event.
                         if self.visibility(incident).await? != Visibility::Public {
@@ -121,7 +121,7 @@ impl Adapter for Datadog {
                     outcome => return outcome,
                 }
                 if let Some(link) = &payload.link {
-                    match self.attach(incident, link, parcel.may_have_arrived).await {
+                    match self.attach(incident, link, attempt.may_have_arrived).await {
                         Err(failure) if is_refusal(&failure) => {
                             tracing::warn!(reason = failure.message, "no attachment")
                         }
@@ -129,7 +129,7 @@ impl Adapter for Datadog {
                     }
                 }
             }
-            let Event { id_str } = self.post_event(payload, parcel).await?;
+            let Event { id_str } = self.post_event(payload, attempt).await?;
             Ok(Some(format!("event:{}", id_str.unwrap_or_default())))
         })
     }
@@ -237,14 +237,14 @@ impl Datadog {
         self.api.post(&path).json(&body).send().await.map(drop)
     }
 
-    async fn post_event(&self, payload: Payload, parcel: Parcel<'_>) -> Result<Event, Failure> {
+    async fn post_event(&self, payload: Payload, attempt: SendAttempt<'_>) -> Result<Event, Failure> {
         #[derive(Deserialize)]
         struct Posted {
             event: Event,
         }
         let Payload { key, content, mut event, .. } = payload;
-        if parcel.may_have_arrived
-            && let Some(earlier) = self.find_event(&key, parcel.now).await?
+        if attempt.may_have_arrived
+            && let Some(earlier) = self.find_event(&key, attempt.now).await?
         {
             return Ok(earlier);
         }
@@ -265,17 +265,18 @@ impl Datadog {
 }
 
 /// It has no `date_happened`, which Datadog refuses once it is 18 hours old.
-fn event(telling: &Telling<'_>, key: &str) -> Value {
-    let mut tags = vec!["source:racemark".to_owned(), id_tag(key), format!("verdict:{}", telling.news.report.verdict)];
-    tags.extend(telling.news.services.first().map(|service| {
+fn event(notice_part: &TopicNotice<'_>, key: &str) -> Value {
+    let mut tags =
+        vec!["source:racemark".to_owned(), id_tag(key), format!("verdict:{}", notice_part.notice.report.verdict)];
+    tags.extend(notice_part.notice.services.first().map(|service| {
         let is_allowed = |c: &char| c.is_alphanumeric() || "-./".contains(*c);
         let value = service.chars().take(MAX_TAG_VALUE_CHARS).map(|c| if is_allowed(&c) { c } else { '_' });
         format!("service:{}", value.collect::<String>())
     }));
-    let title = telling.note().marked(key).headline;
+    let title = notice_part.note().marked(key).headline;
     json!({
         "title": one_line(&title, MAX_TITLE_CHARS),
-        "alert_type": if telling.topic == Topic::Findings { "warning" } else { "info" },
+        "alert_type": if notice_part.topic == Topic::Findings { "warning" } else { "info" },
         "aggregation_key": format!("{ALERT_KEY_PREFIX}{key}"),
         "tags": tags,
     })

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
 const DEFAULT_INDEX: &str = "racemark-findings";
@@ -31,8 +31,8 @@ impl Destination for Settings {
         Audience::Siem
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        let api = outlet.api("The search cluster", &self.url.without_suffix("/_bulk"));
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        let api = context.api("The search cluster", &self.url.without_suffix("/_bulk"));
         let api = match (self.user.clone(), self.token.clone()) {
             (Some(user), Some(password)) => api.auth(Auth::Basic(user, password)),
             (None, Some(key)) => api.auth(Auth::Prefixed("ApiKey ", key)),
@@ -68,8 +68,8 @@ struct Outcome {
 }
 
 impl Adapter for Cluster {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let mut messages = telling.ocsf_messages();
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let mut messages = notice_part.ocsf_messages();
         // Data streams need it, although OCSF has no such attribute.
         for Message { payload, .. } in &mut messages {
             let time = payload["time"].as_i64().and_then(DateTime::from_timestamp_millis).unwrap_or_default();
@@ -79,10 +79,10 @@ impl Adapter for Cluster {
     }
 
     /// `create` refuses an id that exists, so there is no need to look first.
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let action = json!({ "create": { "_index": self.index, "_id": parcel.key } });
-            let lines = format!("{action}\n{}\n", parcel.payload);
+            let action = json!({ "create": { "_index": self.index, "_id": attempt.key } });
+            let lines = format!("{action}\n{}\n", attempt.payload);
             let reply = self.api.post(&["_bulk"]).body("application/x-ndjson", lines).send().await?;
             let BulkReply { items: [Item { create: Outcome { status, error, failure_store } }] } = reply.json()?;
             if failure_store.as_deref() == Some("used") {
@@ -90,7 +90,7 @@ impl Adapter for Cluster {
                 return Err(self.api.fail(Reason::Rejected, &cause));
             }
             let reason = match status {
-                200..=299 | 409 => return Ok(Some(parcel.key.to_owned())),
+                200..=299 | 409 => return Ok(Some(attempt.key.to_owned())),
                 401 | 403 => Reason::Unauthorized,
                 404 => Reason::NotFound,
                 429 => Reason::Throttled,

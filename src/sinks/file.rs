@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::http::{Arrival, Failure, Reason};
 use crate::private_file;
 
@@ -28,8 +28,8 @@ impl Destination for Settings {
         Audience::Siem
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        let path = outlet.folder.join(&self.path);
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        let path = context.folder.join(&self.path);
         private_file::restrict(&path);
         Box::new(Log { path })
     }
@@ -40,12 +40,12 @@ struct Log {
 }
 
 impl Adapter for Log {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        telling.ocsf_messages()
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        notice_part.ocsf_messages()
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
-        let (path, line, look_first) = (self.path.clone(), parcel.payload.to_string(), parcel.may_have_arrived);
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
+        let (path, line, look_first) = (self.path.clone(), attempt.payload.to_string(), attempt.may_have_arrived);
         Box::pin(async move {
             let appended = tokio::task::spawn_blocking(move || append(&path, &line, look_first)).await;
             appended.map_err(io::Error::from).flatten().map(|()| None).map_err(|error| self.failure(&error))

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::markup::entities;
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 
 /// It is shown in a tooltip.
@@ -33,8 +33,8 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        let api = outlet.api("Grafana", &self.url).auth(Auth::Bearer(self.token.clone()));
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        let api = context.api("Grafana", &self.url).auth(Auth::Bearer(self.token.clone()));
         Box::new(Grafana { api, dashboard_uid: self.dashboard_uid.clone() })
     }
 }
@@ -50,35 +50,35 @@ struct Annotation {
 }
 
 impl Adapter for Grafana {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let (key, (start, end)) = (telling.key(), telling.period());
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let (key, (start, end)) = (notice_part.key(), notice_part.period());
         let mut tags =
-            vec!["racemark".to_owned(), id_tag(&key), tag("verdict", &telling.news.report.verdict.to_string())];
-        tags.extend(telling.news.services.first().map(|service| tag("service", service)));
+            vec!["racemark".to_owned(), id_tag(&key), tag("verdict", &notice_part.notice.report.verdict.to_string())];
+        tags.extend(notice_part.notice.services.first().map(|service| tag("service", service)));
         let mut annotation = json!({
             "time": start.timestamp_millis(),
             "timeEnd": end.timestamp_millis(),
             "tags": tags,
-            "text": as_html(&telling.text(&key, MAX_NOTE_BYTES), telling.news.link),
+            "text": as_html(&notice_part.text(&key, MAX_NOTE_BYTES), notice_part.notice.link),
         });
         if let Some(uid) = &self.dashboard_uid {
             annotation["dashboardUID"] = uid.as_str().into();
         }
-        vec![telling.editable(key, annotation)]
+        vec![notice_part.editable(key, annotation)]
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let earlier = if parcel.may_have_arrived { self.find(parcel.key).await? } else { None };
+            let earlier = if attempt.may_have_arrived { self.find(attempt.key).await? } else { None };
             if let Some(id) = earlier.map(|annotation| annotation.id.to_string()) {
-                self.api.request(Method::PATCH, &["api", "annotations", &id]).json(parcel.payload).send().await?;
+                self.api.request(Method::PATCH, &["api", "annotations", &id]).json(attempt.payload).send().await?;
                 return Ok(Some(id));
             }
             // Grafana takes a post for a dashboard that it does not have, and shows it to the whole organisation.
-            if let Some(uid) = parcel.payload["dashboardUID"].as_str() {
+            if let Some(uid) = attempt.payload["dashboardUID"].as_str() {
                 self.try_listing(Some(uid)).await?;
             }
-            let reply = self.api.post(&["api", "annotations"]).json(parcel.payload).send().await?;
+            let reply = self.api.post(&["api", "annotations"]).json(attempt.payload).send().await?;
             Ok(Some(reply.json::<Annotation>()?.id.to_string()))
         })
     }

@@ -12,7 +12,8 @@ use super::message::{NotePayload, is_marked};
 use super::paging::{self, Page};
 use super::routing::Audience;
 use super::{
-    Adapter, Check, Checked, Destination, Incident, Message, Outlet, Parcel, Sent, Telling, Tracker, Visibility,
+    Adapter, Check, Checked, Destination, Incident, Message, SendAttempt, Sent, SinkContext, TopicNotice, Tracker,
+    Visibility,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
@@ -40,10 +41,10 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        let api = outlet.api("Grafana IRM", &self.url).auth(Auth::Bearer(self.token.clone()));
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        let api = context.api("Grafana IRM", &self.url).auth(Auth::Bearer(self.token.clone()));
         let plugin = self.plugin.as_deref().unwrap_or(DEFAULT_PLUGIN).to_owned();
-        Box::new(Irm { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)), plugin })
+        Box::new(Irm { api: api.budget(context.budget(REQUESTS_PER_MINUTE)), plugin })
     }
 }
 
@@ -60,14 +61,14 @@ struct Activity {
 }
 
 impl Adapter for Irm {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        Vec::from_iter(telling.editable_note(|key| telling.markdown(key, MAX_NOTE_BYTES)))
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        Vec::from_iter(notice_part.editable_note(|key| notice_part.markdown(key, MAX_NOTE_BYTES)))
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let NotePayload { incident, content } = parcel.open()?;
-            let earlier = if parcel.may_have_arrived { self.find_note(incident, parcel.key).await? } else { None };
+            let NotePayload { incident, content } = attempt.open()?;
+            let earlier = if attempt.may_have_arrived { self.find_note(incident, attempt.key).await? } else { None };
             let Some(Activity { id, body }) = earlier else { return self.add_note(incident, content).await };
             if body.as_deref() != Some(content) {
                 let edit = json!({ "incidentID": incident, "activityItemID": id, "body": content });

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::message::ALERT_KEY_PREFIX;
 use super::routing::Audience;
 use super::{
-    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
-    Telling, Tracker, Visibility, markup,
+    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, SendAttempt, Sent,
+    SinkContext, TopicNotice, Tracker, Visibility, markup,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 
@@ -42,10 +42,10 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.incident.io"));
-        let api = outlet.api("incident.io", &url).auth(Auth::Bearer(self.token.clone()));
-        Box::new(IncidentIo { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)) })
+        let api = context.api("incident.io", &url).auth(Auth::Bearer(self.token.clone()));
+        Box::new(IncidentIo { api: api.budget(context.budget(REQUESTS_PER_MINUTE)) })
     }
 }
 
@@ -68,26 +68,26 @@ struct Item {
 }
 
 impl Adapter for IncidentIo {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let Some(incident) = telling.incident_id() else { return Vec::new() };
-        let key = telling.key_for(incident);
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let Some(incident) = notice_part.incident_id() else { return Vec::new() };
+        let key = notice_part.key_for(incident);
         let item = json!({
             "incident_id": incident,
             "idempotency_key": format!("{ALERT_KEY_PREFIX}{key}"),
             // It takes its place on the timeline where the race was, and not where we found it.
-            "timestamp": telling.period().1,
-            "title": telling.note().marked(&key).headline,
-            "description": telling.note().fit(MAX_NOTE_BYTES, markup::markdown_body),
+            "timestamp": notice_part.period().1,
+            "title": notice_part.note().marked(&key).headline,
+            "description": notice_part.note().fit(MAX_NOTE_BYTES, markup::markdown_body),
         });
-        vec![telling.editable(key, item)]
+        vec![notice_part.editable(key, item)]
     }
 
     /// A repeated `idempotency_key` gets the first item back, so posting is also how we look.
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let Payload { title, description, timestamp } = parcel.open()?;
-            let item = write(self.api.post(&["v2", "incident_timeline_items"]), parcel.payload).await?;
-            if parcel.may_have_arrived && (item.title != title || item.description.as_deref() != Some(description)) {
+            let Payload { title, description, timestamp } = attempt.open()?;
+            let item = write(self.api.post(&["v2", "incident_timeline_items"]), attempt.payload).await?;
+            if attempt.may_have_arrived && (item.title != title || item.description.as_deref() != Some(description)) {
                 let edit = json!({ "title": title, "description": description, "timestamp": timestamp });
                 write(self.api.request(Method::PATCH, &["v2", "incident_timeline_items", &item.id]), &edit).await?;
             }

@@ -24,21 +24,21 @@ pub struct Message {
     /// All that its sink needs to send it, except credentials.
     pub payload: Value,
     /// How much it is worth knowing. A message is never replaced by a lesser one.
-    pub merit: i64,
+    pub rank: i64,
     /// What it says, however it is worded. Between messages of equal merit, only a new gist is worth an edit.
-    pub gist: String,
+    pub content_hash: String,
 }
 
 impl Message {
     /// A message that is never edited: the first with its key stands.
     pub(super) fn once(key: String, topic: Topic, payload: Value) -> Self {
-        Self { key, topic, payload, merit: 0, gist: String::new() }
+        Self { key, topic, payload, rank: 0, content_hash: String::new() }
     }
 }
 
 /// A stored message, for one attempt at sending.
 #[derive(Clone, Copy)]
-pub struct Parcel<'a> {
+pub struct SendAttempt<'a> {
     pub key: &'a str,
     pub payload: &'a Value,
     /// Whether an earlier attempt or version may have got through, so that the sink must be searched first.
@@ -47,7 +47,7 @@ pub struct Parcel<'a> {
     pub now: DateTime<Utc>,
 }
 
-impl<'a> Parcel<'a> {
+impl<'a> SendAttempt<'a> {
     pub(super) fn open<T: Deserialize<'a>>(&self) -> Result<T, Failure> {
         T::deserialize(self.payload)
             .map_err(|_| Failure::new(Reason::BadRequest, "the message was written for a sink of another `type`"))

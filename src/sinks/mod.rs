@@ -1,6 +1,6 @@
 //! Destinations of notes and findings.
 //!
-//! A sink works in two steps, with the outbox between them. It composes [`Message`]s from [`News`], in a pure
+//! A sink works in two steps, with the outbox between them. It composes [`Message`]s from [`ReportNotice`], in a pure
 //! function, and it sends a stored message in such a way that sending it again does no harm.
 
 mod datadog;
@@ -12,7 +12,7 @@ mod incident;
 mod incident_io;
 mod markup;
 mod message;
-mod news;
+mod notice;
 mod opsgenie;
 mod pagerduty;
 mod pagerduty_page;
@@ -34,9 +34,9 @@ use serde_json::Value;
 
 use self::incident::Lookup;
 pub use self::incident::{Alert, Incident, IncidentDetails, Tracker, Visibility};
-pub use self::message::{Message, Parcel, digest, is_our_own, quotes_us};
-use self::news::Telling;
-pub use self::news::{Bulletin, News};
+pub use self::message::{Message, SendAttempt, digest, is_our_own, quotes_us};
+use self::notice::TopicNotice;
+pub use self::notice::{ReportNotice, SummaryNotice};
 use self::routing::Routing;
 pub use self::routing::Topic;
 use crate::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
@@ -108,11 +108,11 @@ impl Kind {
 trait Destination {
     fn audience(&self) -> routing::Audience;
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter>;
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter>;
 }
 
 /// What a sink reaches the world through.
-struct Outlet<'a> {
+struct SinkContext<'a> {
     client: &'a Client,
     timeout: Duration,
     requests_per_minute: Option<NonZeroU32>,
@@ -120,7 +120,7 @@ struct Outlet<'a> {
     folder: &'a Path,
 }
 
-impl Outlet<'_> {
+impl SinkContext<'_> {
     fn api(&self, vendor: &'static str, url: &BaseUrl) -> Api {
         let api = self.client.api(vendor, url).timeout(self.timeout);
         self.requests_per_minute.map(Budget::per_minute).into_iter().fold(api, Api::budget)
@@ -152,14 +152,14 @@ pub enum Check {
 type Checked = Result<Check, Failure>;
 
 trait Adapter: Send + Sync {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message>;
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message>;
 
     /// The payload that tells of a summary, if this sink has a place for one.
-    fn bulletin(&self, _bulletin: &Bulletin<'_>, _key: &str, _detail: Detail) -> Option<Value> {
+    fn summary_notice(&self, _bulletin: &SummaryNotice<'_>, _key: &str, _detail: Detail) -> Option<Value> {
         None
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent>;
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent>;
 
     /// Leaves nothing behind at the destination.
     fn check(&self) -> BoxFuture<'_, Checked>;
@@ -198,14 +198,14 @@ impl Settings {
 
     /// Makes the sink ready to use. Relative paths start from `folder`.
     pub fn connect(&self, name: &str, client: &Client, folder: &Path) -> Sink {
-        let outlet = Outlet {
+        let context = SinkContext {
             client,
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
             requests_per_minute: self.requests_per_minute,
             folder,
         };
         let destination = self.kind.destination();
-        let (audience, adapter) = (destination.audience(), destination.connect(&outlet));
+        let (audience, adapter) = (destination.audience(), destination.connect(&context));
         Sink { name: name.to_owned(), routing: self.routing.clone(), detail: self.detail, audience, adapter }
     }
 }
@@ -221,32 +221,33 @@ pub struct Sink {
 
 impl Sink {
     /// The messages, if any, that this sink is to get.
-    pub fn compose(&self, news: &News<'_>) -> Vec<Message> {
+    pub fn compose(&self, notice: &ReportNotice<'_>) -> Vec<Message> {
         // A model's doubt may quote values too.
-        let concern = news.concern.map(|concern| if self.detail == Detail::Full { concern } else { WITHHELD_CONCERN });
-        let news = &News { report: &news.report.with_detail(self.detail), concern, ..*news };
+        let concern =
+            notice.concern.map(|concern| if self.detail == Detail::Full { concern } else { WITHHELD_CONCERN });
+        let notice = &ReportNotice { report: &notice.report.with_detail(self.detail), concern, ..*notice };
         let topics = self.routing.topics(self.audience);
         let min_severity = self.routing.min_severity(self.audience);
-        let wanted = news.topics().filter(|topic| topics.contains(topic) && self.routing.serves(news.services));
-        let tellings = wanted.filter_map(|topic| Telling::new(news, &self.name, topic, min_severity));
-        let messages = tellings.flat_map(|telling| self.adapter.compose(&telling));
+        let wanted = notice.topics().filter(|topic| topics.contains(topic) && self.routing.serves(notice.services));
+        let tellings = wanted.filter_map(|topic| TopicNotice::new(notice, &self.name, topic, min_severity));
+        let messages = tellings.flat_map(|notice_part| self.adapter.compose(&notice_part));
         // What cannot be brought up to date is not said again.
-        messages.filter(|message| !(news.is_retelling && message.gist.is_empty())).collect()
+        messages.filter(|message| !(notice.is_update && message.content_hash.is_empty())).collect()
     }
 
     /// A summary's message, for a sink that wants summaries, or wants reviews and this is one.
-    pub fn compose_bulletin(&self, bulletin: &Bulletin<'_>) -> Option<Message> {
-        let (summary, topics) = (bulletin.summary, self.routing.topics(self.audience));
+    pub fn compose_summary(&self, summary_notice: &SummaryNotice<'_>) -> Option<Message> {
+        let (summary, topics) = (summary_notice.summary, self.routing.topics(self.audience));
         let is_wanted = topics.contains(&Topic::Summary) || summary.review_required && topics.contains(&Topic::Review);
-        let key = digest([&*self.name, bulletin.id]);
-        let payload = self.adapter.bulletin(bulletin, &key, self.detail)?;
+        let key = digest([&*self.name, summary_notice.id]);
+        let payload = self.adapter.summary_notice(summary_notice, &key, self.detail)?;
         (is_wanted && self.routing.serves(summary.service.as_slice()))
             .then(|| Message::once(key, Topic::Summary, payload))
     }
 
     /// Makes one attempt to deliver a message.
-    pub async fn send(&self, parcel: Parcel<'_>) -> Sent {
-        self.adapter.send(parcel).await.map_err(|failure| {
+    pub async fn send(&self, attempt: SendAttempt<'_>) -> Sent {
+        self.adapter.send(attempt).await.map_err(|failure| {
             // A SIEM's record must be whole, and these are faults of its key or its route, which somebody will mend.
             let can_be_mended = matches!(failure.reason, Reason::Unauthorized | Reason::NotFound | Reason::Redirected);
             let is_siem = matches!(self.audience, routing::Audience::Siem);

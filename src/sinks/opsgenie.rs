@@ -12,7 +12,8 @@ use super::message::is_marked;
 use super::paging::{self, Page};
 use super::routing::Audience;
 use super::{
-    Adapter, Check, Checked, Destination, Incident, Lookup, Message, Outlet, Parcel, Sent, Telling, Tracker, markup,
+    Adapter, Check, Checked, Destination, Incident, Lookup, Message, SendAttempt, Sent, SinkContext, TopicNotice,
+    Tracker, markup,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 
@@ -50,7 +51,7 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.opsgenie.com"));
         let (vendor, product) = match url.path() {
             path if path.contains("/jsm/ops/integration") => ("JSM", Product::JsmIntegration),
@@ -61,8 +62,8 @@ impl Destination for Settings {
             Some(user) => Auth::Basic(user, self.token.clone()),
             None => Auth::Prefixed("GenieKey ", self.token.clone()),
         };
-        let api = outlet.api(vendor, &url.without_suffix("/v2").without_suffix("/v1")).auth(auth);
-        Box::new(Opsgenie { api: api.budget(outlet.budget(REQUESTS_PER_MINUTE)), product })
+        let api = context.api(vendor, &url.without_suffix("/v2").without_suffix("/v1")).auth(auth);
+        Box::new(Opsgenie { api: api.budget(context.budget(REQUESTS_PER_MINUTE)), product })
     }
 }
 
@@ -80,18 +81,18 @@ struct Payload<'a> {
 }
 
 impl Adapter for Opsgenie {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let Some(alert) = telling.incident_id() else { return Vec::new() };
-        vec![telling.uneditable(
-            telling.key_for(alert),
-            |key| json!({ "alert": alert, "key": key, "note": markup::entities(&telling.text(key, MAX_NOTE_BYTES)) }),
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let Some(alert) = notice_part.incident_id() else { return Vec::new() };
+        vec![notice_part.uneditable(
+            notice_part.key_for(alert),
+            |key| json!({ "alert": alert, "key": key, "note": markup::entities(&notice_part.text(key, MAX_NOTE_BYTES)) }),
         )]
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let Payload { alert, key, note } = parcel.open()?;
-            if parcel.may_have_arrived && self.can_be_read() && self.has_note(alert, key).await? {
+            let Payload { alert, key, note } = attempt.open()?;
+            if attempt.may_have_arrived && self.can_be_read() && self.has_note(alert, key).await? {
                 return Ok(None);
             }
             let body = match self.product {

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::message::{NotePayload, is_marked};
 use super::routing::Audience;
 use super::{
-    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, Outlet, Parcel, Sent,
-    Telling, Tracker,
+    Adapter, Alert, Check, Checked, Destination, Incident, IncidentDetails, Lookup, Message, SendAttempt, Sent,
+    SinkContext, TopicNotice, Tracker,
 };
 use crate::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 
@@ -57,14 +57,14 @@ impl Destination for Settings {
         Audience::Timeline
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://api.pagerduty.com"));
-        let api = outlet
+        let api = context
             .api("PagerDuty", &url)
             .auth(Auth::Prefixed("Token token=", self.token.clone()))
             .header("accept", "application/vnd.pagerduty+json;version=2")
             .header("from", &self.from.0)
-            .budget(outlet.budget(REQUESTS_PER_MINUTE));
+            .budget(context.budget(REQUESTS_PER_MINUTE));
         Box::new(PagerDuty { api, from: self.from.0.clone() })
     }
 }
@@ -81,14 +81,14 @@ struct Note {
 }
 
 impl Adapter for PagerDuty {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        Vec::from_iter(telling.editable_note(|key| telling.text(key, MAX_NOTE_BYTES)))
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        Vec::from_iter(notice_part.editable_note(|key| notice_part.text(key, MAX_NOTE_BYTES)))
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let NotePayload { incident, content } = parcel.open()?;
-            let earlier = if parcel.may_have_arrived { self.find_note(incident, parcel.key).await? } else { None };
+            let NotePayload { incident, content } = attempt.open()?;
+            let earlier = if attempt.may_have_arrived { self.find_note(incident, attempt.key).await? } else { None };
             let request = match earlier {
                 Some(note) if note.content.as_deref() == Some(content) => return Ok(Some(note.id)),
                 Some(note) => self.api.request(Method::PUT, &["incidents", incident, "notes", &note.id]),

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::message::ALERT_KEY_PREFIX;
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, Topic, TopicNotice};
 use crate::http::{Api, BaseUrl, Failure, Reason, Secret};
 use crate::report::Severity;
 
@@ -32,10 +32,10 @@ impl Destination for Settings {
         Audience::Pager
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.clone().unwrap_or_else(|| BaseUrl::literal("https://events.pagerduty.com"));
-        let api = outlet.api("PagerDuty", &url.without_suffix("/enqueue").without_suffix("/v2"));
-        let api = api.conceal(&self.token).budget(outlet.budget(EVENTS_PER_MINUTE));
+        let api = context.api("PagerDuty", &url.without_suffix("/enqueue").without_suffix("/v2"));
+        let api = api.conceal(&self.token).budget(context.budget(EVENTS_PER_MINUTE));
         Box::new(Pager { api, routing_key: self.token.clone() })
     }
 }
@@ -46,21 +46,22 @@ struct Pager {
 }
 
 impl Adapter for Pager {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let lead = telling.findings.first().filter(|_| telling.topic == Topic::Findings);
-        if lead.is_none() && telling.topic == Topic::Findings {
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let lead = notice_part.findings.first().filter(|_| notice_part.topic == Topic::Findings);
+        if lead.is_none() && notice_part.topic == Topic::Findings {
             return Vec::new(); // All are suppressed.
         }
         // One race wakes one person once, however many incidents it causes.
-        let key = lead.map_or_else(|| telling.key(), |finding| telling.key_for(&finding.finding_id));
-        let note = telling.text(&key, MAX_NOTE_BYTES);
+        let key = lead.map_or_else(|| notice_part.key(), |finding| notice_part.key_for(&finding.finding_id));
+        let note = notice_part.text(&key, MAX_NOTE_BYTES);
         let summary: String = note.lines().next().unwrap_or_default().chars().take(MAX_SUMMARY_CHARS).collect();
         let severity = match lead.map(|finding| finding.severity) {
             Some(Severity::High) => "critical",
             Some(Severity::Medium) => "error",
             _ => "warning",
         };
-        let links: Vec<_> = telling.news.link.iter().map(|link| json!({ "href": link, "text": "Evidence" })).collect();
+        let links: Vec<_> =
+            notice_part.notice.link.iter().map(|link| json!({ "href": link, "text": "Evidence" })).collect();
         let event = json!({
             "event_action": "trigger",
             "dedup_key": format!("{ALERT_KEY_PREFIX}{key}"),
@@ -68,19 +69,19 @@ impl Adapter for Pager {
             "links": links,
             "payload": {
                 "summary": summary,
-                "source": telling.news.services.first().map_or("racemark", String::as_str),
+                "source": notice_part.notice.services.first().map_or("racemark", String::as_str),
                 "severity": severity,
-                "class": telling.topic.to_string(),
-                "custom_details": { "note": note, "incident": telling.news.incident.to_string() },
+                "class": notice_part.topic.to_string(),
+                "custom_details": { "note": note, "incident": notice_part.notice.incident.to_string() },
             },
         });
-        vec![Message::once(key, telling.topic, event)]
+        vec![Message::once(key, notice_part.topic, event)]
     }
 
     /// PagerDuty drops a repeat of an open alert's `dedup_key`, so there is no need to look first.
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let mut event: Map<String, Value> = parcel.open()?;
+            let mut event: Map<String, Value> = attempt.open()?;
             event.insert("routing_key".into(), self.routing_key.expose().trim().into());
             let reply: Value = self.api.post(&["v2", "enqueue"]).json(&event).send().await?.json()?;
             if reply["status"] != "success" {

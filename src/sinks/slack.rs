@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::markup::{code_block, defuse, entities};
 use super::message::marker;
 use super::routing::Audience;
-use super::{Adapter, Bulletin, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, TopicNotice,
+};
 use crate::http::{Api, BaseUrl, Failure, Reason};
 use crate::report::{Detail, Note};
 use crate::trace::text::one_line;
@@ -36,8 +38,8 @@ impl Destination for Settings {
         Audience::Chat
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        Box::new(Slack { api: outlet.api("Slack", &self.url).budget(outlet.budget(MESSAGES_PER_MINUTE)) })
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        Box::new(Slack { api: context.api("Slack", &self.url).budget(context.budget(MESSAGES_PER_MINUTE)) })
     }
 }
 
@@ -46,20 +48,27 @@ struct Slack {
 }
 
 impl Adapter for Slack {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
         // A channel, unlike a timeline, does not say which incident this is about.
-        let service = telling.news.services.first().map(|service| format!("{} · ", one_line(service, 100)));
-        let origin = format!("{}{}", service.unwrap_or_default(), telling.news.incident);
-        vec![telling.uneditable(telling.key(), |key| message(&telling.note(), &format!("{origin} {}", marker(key))))]
+        let service = notice_part.notice.services.first().map(|service| format!("{} · ", one_line(service, 100)));
+        let origin = format!("{}{}", service.unwrap_or_default(), notice_part.notice.incident);
+        vec![
+            notice_part.uneditable(notice_part.key(), |key| {
+                message(&notice_part.note(), &format!("{origin} {}", marker(key)))
+            }),
+        ]
     }
 
-    fn bulletin(&self, bulletin: &Bulletin<'_>, key: &str, detail: Detail) -> Option<Value> {
-        Some(message(&bulletin.summary.note(bulletin.link, detail).map_text(|text| defuse(text).into()), &marker(key)))
+    fn summary_notice(&self, summary_notice: &SummaryNotice<'_>, key: &str, detail: Detail) -> Option<Value> {
+        Some(message(
+            &summary_notice.summary.note(summary_notice.link, detail).map_text(|text| defuse(text).into()),
+            &marker(key),
+        ))
     }
 
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            match self.api.post(&[]).json(parcel.payload).send().await?.body.trim_ascii() {
+            match self.api.post(&[]).json(attempt.payload).send().await?.body.trim_ascii() {
                 b"ok" => Ok(None),
                 other => Err(self.api.fail(Reason::BadReply, &format!("answered: {}", String::from_utf8_lossy(other)))),
             }

@@ -7,7 +7,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling};
+use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
 const PATH: [&str; 3] = ["services", "collector", "event"];
@@ -37,9 +37,9 @@ impl Destination for Settings {
         Audience::Siem
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
         let url = self.url.without_suffix("/event").without_suffix("/services/collector");
-        let api = outlet.api("Splunk", &url).auth(Auth::Prefixed("Splunk ", self.token.clone()));
+        let api = context.api("Splunk", &url).auth(Auth::Prefixed("Splunk ", self.token.clone()));
         Box::new(Collector {
             // A token with indexer acknowledgement needs a channel, and any other ignores it.
             api: api.header("x-splunk-request-channel", &Uuid::new_v4().to_string()),
@@ -62,19 +62,19 @@ struct Receipt {
 }
 
 impl Adapter for Collector {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        telling.ocsf_messages()
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        notice_part.ocsf_messages()
     }
 
     /// The collector can be neither searched nor told of a repeat, and a SIEM would rather have a finding twice
     /// than not at all. A repeat has the same `metadata.uid`.
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
             let mut envelope = json!({
-                "time": parcel.payload["time"].as_f64().map(|millis| millis / 1000.0),
+                "time": attempt.payload["time"].as_f64().map(|millis| millis / 1000.0),
                 "source": "racemark",
                 "sourcetype": self.sourcetype,
-                "event": parcel.payload,
+                "event": attempt.payload,
             });
             if let Some(index) = &self.index {
                 envelope["index"] = index.as_str().into();

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::routing::Audience;
 use super::signing::{Keys, StandardKey};
-use super::{Adapter, Bulletin, Check, Checked, Destination, Message, Outlet, Parcel, Sent, Telling, Topic};
+use super::{
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, Topic, TopicNotice,
+};
 use crate::http::{Api, BaseUrl, Failure, Reason};
 use crate::report::{Detail, ocsf};
 
@@ -29,8 +31,8 @@ impl Destination for Settings {
         Audience::Program
     }
 
-    fn connect(&self, outlet: &Outlet<'_>) -> Box<dyn Adapter> {
-        Box::new(Webhook { api: outlet.api("The receiver", &self.url), secrets: self.secrets.clone() })
+    fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
+        Box::new(Webhook { api: context.api("The receiver", &self.url), secrets: self.secrets.clone() })
     }
 }
 
@@ -40,25 +42,29 @@ struct Webhook {
 }
 
 impl Adapter for Webhook {
-    fn compose(&self, telling: &Telling<'_>) -> Vec<Message> {
-        let (news, topic) = (telling.news, telling.topic);
-        let envelope = |kind: &str, data: Value| json!({ "type": kind, "timestamp": news.report.analysis_timestamp, "data": data });
+    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+        let (notice, topic) = (notice_part.notice, notice_part.topic);
+        let envelope = |kind: &str, data: Value| json!({ "type": kind, "timestamp": notice.report.analysis_timestamp, "data": data });
         if topic == Topic::Findings {
             let wrap = |message: Message| {
                 let kind = if ocsf::is_update(&message.payload) { "finding.updated" } else { "finding.created" };
                 Message { payload: envelope(kind, message.payload), ..message }
             };
-            return telling.ocsf_messages().into_iter().map(wrap).collect();
+            return notice_part.ocsf_messages().into_iter().map(wrap).collect();
         }
         let kind = format!("investigation.{topic}");
-        let key = telling.key_for(&format!("{kind} {}", news.incident));
-        let note = telling.text(&key, MAX_NOTE_BYTES);
-        let data =
-            json!({ "incident": news.incident, "service": news.services.first(), "note": note, "url": news.link });
+        let key = notice_part.key_for(&format!("{kind} {}", notice.incident));
+        let note = notice_part.text(&key, MAX_NOTE_BYTES);
+        let data = json!({ "incident": notice.incident, "service": notice.services.first(), "note": note, "url": notice.link });
         vec![Message::once(key, topic, envelope(&kind, data))]
     }
 
-    fn bulletin(&self, Bulletin { id, summary, link }: &Bulletin<'_>, _key: &str, detail: Detail) -> Option<Value> {
+    fn summary_notice(
+        &self,
+        SummaryNotice { id, summary, link }: &SummaryNotice<'_>,
+        _key: &str,
+        detail: Detail,
+    ) -> Option<Value> {
         let (note, whole) =
             (summary.note(*link, detail).text(MAX_NOTE_BYTES), (detail == Detail::Full).then_some(summary));
         let data = json!({ "id": id, "service": summary.service, "note": note, "url": link, "summary": whole });
@@ -66,9 +72,9 @@ impl Adapter for Webhook {
     }
 
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.
-    fn send<'a>(&'a self, parcel: Parcel<'a>) -> BoxFuture<'a, Sent> {
+    fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
-            let request = self.secrets.seal(self.api.post(&[]), parcel.key, parcel.now, parcel.payload);
+            let request = self.secrets.seal(self.api.post(&[]), attempt.key, attempt.now, attempt.payload);
             request.send().await.map_err(by_the_scheme)?;
             Ok(None)
         })

@@ -236,7 +236,7 @@ async fn send(request: Request<'_>) -> Result<Reply, Failure> {
 fn read_page(reply: &Reply) -> Result<Page, Failure> {
     let Runs { items, next_cursor } = reply.json()?;
     let spans = items.into_iter().map(|json| {
-        let Place { trace_id, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
+        let SpanLocation { trace_id, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
         let start = start_time.and_then(|time| {
             let assumed_utc = || time.parse::<NaiveDateTime>().map(|time| time.and_utc());
             DateTime::parse_from_rfc3339(&time).map(|time| time.to_utc()).or_else(|_| assumed_utc()).ok()
@@ -253,7 +253,7 @@ struct Runs {
 }
 
 #[derive(Default, Deserialize)]
-struct Place {
+struct SpanLocation {
     trace_id: Option<String>,
     start_time: Option<String>,
 }

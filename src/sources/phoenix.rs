@@ -165,7 +165,7 @@ impl Phoenix {
         let request = request.query("limit", PAGE_SIZE).query_if_some("cursor", cursor);
         let List { data, next_cursor } = request.send().await?.json::<List<Box<RawValue>>>()?;
         let spans = data.into_iter().map(|json| {
-            let Place { context, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
+            let SpanLocation { context, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
             Span { json, trace_id: context.trace_id.as_deref().and_then(otel_trace_id), start: start_time }
         });
         Ok(Page { spans: spans.collect(), next: next_cursor, partial: false })
@@ -193,7 +193,7 @@ struct List<T> {
 }
 
 #[derive(Default, Deserialize)]
-struct Place {
+struct SpanLocation {
     context: Context,
     start_time: Option<DateTime<Utc>>,
 }

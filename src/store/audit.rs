@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::AnyConnection;
 
-use super::{Json, Result, Services, Step, Store, Timestamp};
+use super::{JobTransaction, Json, Result, Services, Store, Timestamp};
 
 const PAGE: i64 = 500;
 const RENEW_AFTER_MILLIS: i64 = 60_000;
@@ -74,7 +74,7 @@ pub(super) fn hash(document: &Json) -> String {
     hex::encode(Sha256::digest(document.as_str()))
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Logs an event of the investigation that this job is for.
     pub async fn audit(&mut self, event: AuditEvent) -> Result<()> {
         event.append(&mut self.transaction, &self.investigation, self.now).await

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::audit::keep;
 use super::outbox::supersede_updates;
 use super::queue::enqueue_afresh;
-use super::{AuditEvent, Error, Json, Lane, Result, Step, Store, Timestamp};
+use super::{AuditEvent, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
 use crate::report::{Decision, Review, Words};
 
 /// A decision that is about to be stored.
@@ -87,9 +87,9 @@ impl Store {
         let event = AuditEvent::new("reviewed", detail).with_document(words.clone());
         event.append(&mut transaction, investigation_id, now).await?;
 
-        retell(&mut transaction, subject, now).await?;
+        update_notes(&mut transaction, subject, now).await?;
         transaction.commit().await?;
-        self.wake(&Lane::retellings());
+        self.wake(&Lane::note_updates());
         Ok(Review { id, decision, reviewer: reviewer.to_owned(), decided_at: now.into(), words: words.parse()? })
     }
 
@@ -101,7 +101,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// The decisions on the findings that this job's investigation has reported.
     pub async fn decisions(&mut self) -> Result<Decisions> {
         let subjects = "SELECT finding_id FROM sightings WHERE investigation_id = $1";
@@ -117,8 +117,8 @@ impl Step<'_> {
         if lapse.bind(self.now).bind(finding_id).execute(&mut *self.transaction).await?.rows_affected() == 0 {
             return Ok(());
         }
-        retell(&mut self.transaction, finding_id, self.now).await?;
-        self.lanes_to_wake.push(Lane::retellings());
+        update_notes(&mut self.transaction, finding_id, self.now).await?;
+        self.lanes_to_wake.push(Lane::note_updates());
         self.audit(AuditEvent::new("decision_lapsed", json!({ "finding_id": finding_id }))).await
     }
 }
@@ -155,11 +155,11 @@ async fn graver_sighting(connection: &mut AnyConnection, finding_id: &str, seen_
 }
 
 /// Has all that was said about a finding brought up to date, and withdraws the unsent news of earlier decisions.
-async fn retell(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
+async fn update_notes(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
     let seen_in = sqlx::query_scalar("SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY 1");
     let seen_in: Vec<String> = seen_in.bind(finding_id).fetch_all(&mut *connection).await?;
     for investigation in &seen_in {
-        enqueue_afresh(connection, investigation, &Lane::retellings(), now).await?;
+        enqueue_afresh(connection, investigation, &Lane::note_updates(), now).await?;
     }
     // Last, since a job that was writing such news has by now either committed or lost its lease.
     supersede_updates(connection, finding_id, now).await

@@ -5,7 +5,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use sqlx::AssertSqlSafe;
 
-use super::{Json, Result, Services, Step, Store, Timestamp};
+use super::{JobTransaction, Json, Result, Services, Store, Timestamp};
 use crate::report::{EarlierFinding, Evidence, Finding};
 
 const MAX_RECURRING: i64 = 5;
@@ -60,14 +60,19 @@ impl Store {
     /// the start of a race, what is left of that looks like a new and lesser finding.
     pub async fn is_known(&self, finding: &Finding) -> Result<bool> {
         let query = sqlx::query("SELECT id FROM findings WHERE (id = $1 OR fault = $2) AND gravity >= $3 LIMIT 1");
-        let query = query.bind(&finding.finding_id).bind(fault(finding)).bind(gravity(finding));
+        let query = query.bind(&finding.finding_id).bind(fault(finding)).bind(severity_rank(finding));
         Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
     }
 
     /// Whether a reviewer rejected it, on evidence as strong as this.
     pub async fn is_rejected(&self, finding: &Finding) -> Result<bool> {
         let query = sqlx::query("SELECT id FROM findings WHERE id = $1 AND decision = 'reject' AND gravity >= $2");
-        Ok(query.bind(&finding.finding_id).bind(gravity(finding)).fetch_optional(&self.pools.readers).await?.is_some())
+        Ok(query
+            .bind(&finding.finding_id)
+            .bind(severity_rank(finding))
+            .fetch_optional(&self.pools.readers)
+            .await?
+            .is_some())
     }
 
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
@@ -104,7 +109,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Records that this job's investigation reported these findings. No decision on them can be made until the step ends.
     pub async fn record_sightings(&mut self, findings: &[Finding], is_sweep: bool) -> Result<()> {
         // In one order, so that two replicas with the same findings cannot deadlock.
@@ -118,7 +123,7 @@ impl Step<'_> {
             let insert = sqlx::query(
                 "INSERT INTO sightings (finding_id, investigation_id, gravity) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             );
-            let insert = insert.bind(&finding.finding_id).bind(&self.investigation).bind(gravity(finding));
+            let insert = insert.bind(&finding.finding_id).bind(&self.investigation).bind(severity_rank(finding));
             insert.execute(&mut *self.transaction).await?;
         }
         for finding in first_seen {
@@ -149,7 +154,7 @@ impl Step<'_> {
         .bind(&finding.finding_id)
         .bind(finding.kind.name())
         .bind(fault(finding))
-        .bind(gravity(finding))
+        .bind(severity_rank(finding))
         .bind(name_digest(resource))
         .bind(name_digest(resource.rsplit('/').next().unwrap_or(resource)))
         .bind(times().min().map(|time| time.timestamp_millis()))
@@ -165,9 +170,9 @@ impl Step<'_> {
         // The idle update locks the row.
         let known = sqlx::query_scalar("UPDATE findings SET gravity = gravity WHERE id = $1 RETURNING gravity");
         let known_gravity: i64 = known.bind(&finding.finding_id).fetch_one(&mut *self.transaction).await?;
-        if gravity(finding) > known_gravity {
+        if severity_rank(finding) > known_gravity {
             let raise = sqlx::query("UPDATE findings SET gravity = $1, decision = NULL WHERE id = $2");
-            raise.bind(gravity(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
+            raise.bind(severity_rank(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
             self.lapse_decisions(&finding.finding_id).await?;
         }
         Ok(false)
@@ -185,6 +190,6 @@ fn fault(finding: &Finding) -> String {
     name_digest(&call.map_or_else(|| finding.finding_id.clone(), |(trace, call)| format!("{trace} {call}")))
 }
 
-fn gravity(finding: &Finding) -> i64 {
+fn severity_rank(finding: &Finding) -> i64 {
     if finding.evidence == Evidence::Proven { PROVEN } else { finding.severity as i64 }
 }

@@ -41,7 +41,7 @@ pub struct Accepted {
 }
 
 /// A trigger as it is stored.
-pub(super) struct Arrival {
+pub(super) struct StoredTrigger {
     pub id: String,
     lane: Lane,
     sender: String,
@@ -61,7 +61,7 @@ type Receipt = oneshot::Sender<Result<String>>;
 
 #[derive(Clone)]
 pub(super) struct Intake {
-    arrivals: mpsc::Sender<(Arrival, Receipt)>,
+    arrivals: mpsc::Sender<(StoredTrigger, Receipt)>,
     capacity: Arc<AtomicUsize>,
 }
 
@@ -81,7 +81,7 @@ impl Store {
         self.take_in(self.arrival(&new, SUMMARY_PREFIX)?).await
     }
 
-    async fn take_in(&self, arrival: Arrival) -> Result<Accepted> {
+    async fn take_in(&self, arrival: StoredTrigger) -> Result<Accepted> {
         let (receipt, stored) = oneshot::channel();
         let (fresh_id, lane) = (arrival.id.clone(), arrival.lane.clone());
         self.intake.arrivals.try_send((arrival, receipt)).map_err(|_| Error::Full)?;
@@ -92,10 +92,10 @@ impl Store {
         Ok(Accepted { id, is_repeat })
     }
 
-    pub(super) fn arrival(&self, new: &NewInvestigation<'_>, id_prefix: &str) -> Result<Arrival> {
+    pub(super) fn arrival(&self, new: &NewInvestigation<'_>, id_prefix: &str) -> Result<StoredTrigger> {
         let (trigger, redacted) = (self.redacted_json(&new.trigger)?, |text| self.redacted(text).into_owned());
         let (id, event_id) = (format!("{id_prefix}{}", Uuid::now_v7()), redacted(new.event_id));
-        Ok(Arrival {
+        Ok(StoredTrigger {
             lane: Lane::of_work(&id),
             id,
             sender: new.sender.to_owned(),
@@ -117,18 +117,19 @@ impl Intake {
     pub fn start(pools: Pools, raw_triggers: Arc<RawTriggers>) -> Self {
         let (arrivals, mut waiting) = mpsc::channel(MAX_WAITING);
         let intake = Self { arrivals, capacity: Arc::new(usize::MAX.into()) };
-        let mut clerk = Clerk { pools, raw_triggers, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
+        let mut batch_writer =
+            BatchWriter { pools, raw_triggers, capacity: intake.capacity.clone(), depth: 0, counted_at: None };
         tokio::spawn(async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-                clerk.serve(std::mem::take(&mut group)).await;
+                batch_writer.serve(std::mem::take(&mut group)).await;
             }
         });
         intake
     }
 }
 
-struct Clerk {
+struct BatchWriter {
     pools: Pools,
     raw_triggers: Arc<RawTriggers>,
     capacity: Arc<AtomicUsize>,
@@ -137,8 +138,8 @@ struct Clerk {
     counted_at: Option<Instant>,
 }
 
-impl Clerk {
-    async fn serve(&mut self, mut group: Vec<(Arrival, Receipt)>) {
+impl BatchWriter {
+    async fn serve(&mut self, mut group: Vec<(StoredTrigger, Receipt)>) {
         // One order, so that two replicas with the same repeats cannot each wait for the other.
         group.sort_by(|(a, _), (b, _)| (&a.sender, &a.event_id, &a.id).cmp(&(&b.sender, &b.event_id, &b.id)));
         let (arrivals, receipts): (Vec<_>, Vec<_>) = group.into_iter().unzip();
@@ -154,7 +155,7 @@ impl Clerk {
     }
 
     /// Returns each one's investigation, or `None` if it is new and there is no room for it.
-    async fn commit(&mut self, arrivals: &[Arrival]) -> sqlx::Result<Vec<Option<String>>> {
+    async fn commit(&mut self, arrivals: &[StoredTrigger]) -> sqlx::Result<Vec<Option<String>>> {
         let pools = self.pools.clone();
         let mut transaction = pools.begin().await?;
         let room = self.room(arrivals.len(), &mut transaction).await?;
@@ -200,7 +201,11 @@ impl Clerk {
 }
 
 /// Stores those that are not repeats, and returns how many that was.
-pub(super) async fn insert(pools: &Pools, connection: &mut AnyConnection, arrivals: &[Arrival]) -> sqlx::Result<usize> {
+pub(super) async fn insert(
+    pools: &Pools,
+    connection: &mut AnyConnection,
+    arrivals: &[StoredTrigger],
+) -> sqlx::Result<usize> {
     let rows = arrivals
         .iter()
         .map(|it| (&it.id, &it.sender, &it.event_id, it.trigger.as_str(), &it.title, &it.service, it.millis));
@@ -213,14 +218,18 @@ pub(super) async fn insert(pools: &Pools, connection: &mut AnyConnection, arriva
 }
 
 /// The row's document is the investigation's own copy of the trigger.
-pub(super) async fn log(pools: &Pools, connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<usize> {
+pub(super) async fn log(
+    pools: &Pools,
+    connection: &mut AnyConnection,
+    fresh: &[&StoredTrigger],
+) -> sqlx::Result<usize> {
     let rows = fresh.iter().map(|it| (it.millis, &it.id, it.audit_detail.as_str(), &it.trigger_hash));
     let statement = "INSERT INTO audit (time, investigation_id, event, detail, document)
         SELECT CAST(value ->> 0 AS BIGINT), value ->> 1, 'triggered', value ->> 2, value ->> 3 FROM {rows}";
     for_all(pools, connection, statement, rows).await
 }
 
-async fn enqueue(pools: &Pools, connection: &mut AnyConnection, fresh: &[&Arrival]) -> sqlx::Result<usize> {
+async fn enqueue(pools: &Pools, connection: &mut AnyConnection, fresh: &[&StoredTrigger]) -> sqlx::Result<usize> {
     let rows = fresh.iter().map(|it| (&it.id, &it.lane, it.millis, &it.origin));
     let statement = "INSERT INTO jobs (id, lane, due_at, origin)
         SELECT value ->> 0, value ->> 1, CAST(value ->> 2 AS BIGINT), value ->> 3 FROM {rows}";

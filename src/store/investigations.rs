@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
 
 use super::audit::keep;
-use super::{AuditEvent, Json, Result, Step, Store, Timestamp};
+use super::{AuditEvent, JobTransaction, Json, Result, Store, Timestamp};
 use crate::report::{Note, Report};
 
 /// An investigation, as the API lists it.
@@ -92,7 +92,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Records why the investigation has to run again.
     pub async fn defer_investigation(&mut self, reason: &str, until: DateTime<Utc>) -> Result<()> {
         let reason = &*self.store.redacted(reason);

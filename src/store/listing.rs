@@ -10,7 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use uuid::Uuid;
 
 use super::investigations::SELECT_INVESTIGATIONS;
-use super::{Investigation, Result, Services, Step, Store};
+use super::{Investigation, JobTransaction, Result, Services, Store};
 use crate::report::{Finding, Kind, Report, Severity};
 
 const MAX_SERVICES: i64 = 500;
@@ -104,7 +104,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
         let tags: BTreeSet<String> =
             report.active_findings().flat_map(tags_of).chain([report.verdict.to_string()]).collect();

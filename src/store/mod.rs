@@ -1,7 +1,7 @@
 //! The queue, the outbox and the audit log.
 //!
 //! A worker claims a job under a [`Lease`], works with no transaction open, and then writes all that it
-//! has to say in one [`Step`], which is refused if the lease has meanwhile gone to another worker.
+//! has to say in one [`JobTransaction`], which is refused if the lease has meanwhile gone to another worker.
 
 mod audit;
 mod changes;
@@ -48,8 +48,8 @@ pub use self::keys::random_key;
 pub use self::listing::Filter;
 pub use self::outbox::{DeliveryStatus, NewDelivery};
 use self::privacy::RawTriggers;
-use self::queue::Bells;
-pub use self::queue::{LEASE_TERM, Lane, Lease, Step};
+use self::queue::LaneNotifiers;
+pub use self::queue::{JobTransaction, LEASE_TERM, Lane, Lease};
 pub use self::replicas::ROLL_CALL_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
@@ -98,7 +98,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Store {
     pools: Pools,
     intake: Intake,
-    bells: Arc<Bells>,
+    notifiers: Arc<LaneNotifiers>,
     clock: Clock,
     redactor: Option<Redactor>,
     raw_triggers: Arc<RawTriggers>,
@@ -110,7 +110,7 @@ impl Store {
         let pools = database.connect().await?;
         let raw_triggers = Arc::<RawTriggers>::default();
         let intake = Intake::start(pools.clone(), raw_triggers.clone());
-        let store = Self { pools, intake, bells: Arc::default(), clock, redactor: None, raw_triggers };
+        let store = Self { pools, intake, notifiers: Arc::default(), clock, redactor: None, raw_triggers };
         store.move_redaction_key_to_file().await?;
         Ok(store)
     }

@@ -7,7 +7,7 @@ use sqlx::AnyConnection;
 
 use super::audit::{hash, keep};
 use super::queue::enqueue;
-use super::{AuditEvent, Json, Lane, Lease, Result, Step, Store, Timestamp};
+use super::{AuditEvent, JobTransaction, Json, Lane, Lease, Result, Store, Timestamp};
 
 /// A message for a sink. One with the same `id` is either replaced by it, or stands in for it.
 pub struct NewDelivery<'a> {
@@ -16,9 +16,9 @@ pub struct NewDelivery<'a> {
     pub topic: String,
     pub payload: Json,
     /// It replaces a message of less merit,
-    pub merit: i64,
+    pub rank: i64,
     /// or one of the same merit and another gist.
-    pub gist: String,
+    pub content_hash: String,
     /// It comes long after the trigger by design, so it does not count in the time to a note.
     pub is_late: bool,
 }
@@ -63,8 +63,8 @@ impl Store {
         Ok(query.bind(id).fetch_one(&self.pools.readers).await?)
     }
 
-    /// Like [`Store::begin`]. It locks the delivery before its job, as [`Step::post`] does, or the two could deadlock.
-    pub async fn begin_delivery<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
+    /// Like [`Store::begin`]. It locks the delivery before its job, as [`JobTransaction::post`] does, or the two could deadlock.
+    pub async fn begin_delivery<'a>(&'a self, lease: &'a Lease) -> Result<JobTransaction<'a>> {
         let mut transaction = self.pools.begin().await?;
         let lock = sqlx::query("UPDATE deliveries SET revision = revision WHERE id = $1");
         lock.bind(&lease.id).execute(&mut *transaction).await?;
@@ -82,7 +82,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Puts a message of this job's investigation in the outbox. A late one yields to a later investigation's equal.
     pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
         let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
@@ -101,8 +101,8 @@ impl Step<'_> {
         .bind(new.sink)
         .bind(new.topic)
         .bind(payload)
-        .bind(new.merit)
-        .bind(new.gist).bind(self.now).bind((!new.is_late).then_some(&self.investigation))
+        .bind(new.rank)
+        .bind(new.content_hash).bind(self.now).bind((!new.is_late).then_some(&self.investigation))
         .execute(&mut *self.transaction)
         .await?;
 

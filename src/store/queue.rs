@@ -41,7 +41,7 @@ impl Lane {
         if super::is_summary(id) { Self::summaries() } else { Self::investigations() }
     }
 
-    pub fn retellings() -> Self {
+    pub fn note_updates() -> Self {
         Self("retellings".into())
     }
 
@@ -66,7 +66,7 @@ pub struct Lease {
     /// How often the job has been claimed, this time included.
     #[sqlx(try_from = "i64")]
     pub claims: u32,
-    /// How often it has ended in [`Step::retry_at`].
+    /// How often it has ended in [`JobTransaction::retry_at`].
     #[sqlx(try_from = "i64")]
     pub failures: u32,
     /// How often it has been taken over from a worker that never finished.
@@ -128,7 +128,7 @@ impl Store {
     }
 
     /// Starts to record a job's result, unless the job now belongs to another worker.
-    pub async fn begin<'a>(&'a self, lease: &'a Lease) -> Result<Step<'a>> {
+    pub async fn begin<'a>(&'a self, lease: &'a Lease) -> Result<JobTransaction<'a>> {
         self.fence(self.pools.begin().await?, lease).await
     }
 
@@ -136,13 +136,13 @@ impl Store {
         &'a self,
         mut transaction: Transaction<'static, Any>,
         lease: &'a Lease,
-    ) -> Result<Step<'a>> {
+    ) -> Result<JobTransaction<'a>> {
         let fence = sqlx::query("UPDATE jobs SET due_at = $1 WHERE id = $2 AND lease = $3");
         let fence = fence.bind(self.lease_expiry()).bind(&lease.id).bind(&lease.token);
         if fence.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Err(Error::LeaseLost);
         }
-        Ok(Step {
+        Ok(JobTransaction {
             store: self,
             lease,
             investigation: lease.id.clone(),
@@ -185,16 +185,21 @@ impl Store {
 
     /// Returns once this process has changed the lane's jobs, since the last call or during this one.
     pub async fn changed(&self, lane: &Lane) {
-        self.bells.of(lane).notified().await;
+        self.notifiers.of(lane).notified().await;
     }
 
     /// Has every lane look at its jobs again.
     pub fn wake_all(&self) {
-        self.bells.0.lock().unwrap_or_else(PoisonError::into_inner).values().for_each(|bell| bell.notify_one());
+        self.notifiers
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .for_each(|notifier| notifier.notify_one());
     }
 
     pub(super) fn wake(&self, lane: &Lane) {
-        self.bells.of(lane).notify_one();
+        self.notifiers.of(lane).notify_one();
     }
 
     fn lease_expiry(&self) -> Timestamp {
@@ -223,7 +228,7 @@ pub(super) async fn enqueue_afresh(
 
 /// What one run of a job writes. Nothing is stored until the step says what becomes of the job.
 #[must_use]
-pub struct Step<'a> {
+pub struct JobTransaction<'a> {
     pub(super) store: &'a Store,
     pub(super) lease: &'a Lease,
     /// What it records is about this. It starts as the job's own id.
@@ -233,7 +238,7 @@ pub struct Step<'a> {
     pub(super) lanes_to_wake: Vec<Lane>,
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Commits, and ends the job.
     pub async fn finish(mut self) -> Result<()> {
         sqlx::query("DELETE FROM jobs WHERE id = $1").bind(&self.lease.id).execute(&mut *self.transaction).await?;
@@ -274,9 +279,9 @@ impl Step<'_> {
 
 /// What wakes each lane. A bell remembers a ring that nobody heard.
 #[derive(Default)]
-pub(super) struct Bells(Mutex<HashMap<Lane, Arc<Notify>>>);
+pub(super) struct LaneNotifiers(Mutex<HashMap<Lane, Arc<Notify>>>);
 
-impl Bells {
+impl LaneNotifiers {
     fn of(&self, lane: &Lane) -> Arc<Notify> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(lane.clone()).or_default().clone()
     }

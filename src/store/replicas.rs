@@ -8,7 +8,7 @@ pub const ROLL_CALL_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Store {
     /// Says that this replica is alive, and returns how many have said so lately.
-    pub async fn roll_call(&self, replica: &str) -> Result<u32> {
+    pub async fn heartbeat(&self, replica: &str) -> Result<u32> {
         if !self.pools.is_shared {
             return Ok(1);
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::{AuditEvent, Result, Services, Step, Store, Timestamp};
+use super::{AuditEvent, JobTransaction, Result, Services, Store, Timestamp};
 
 const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requested_at, closed_at";
 
@@ -102,7 +102,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Queues this job's investigation for review. A finding is queued once, however many incidents it causes, and
     /// again only if no decision on it stands.
     pub async fn request_review(&mut self, request: &ReviewRequest) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::{Result, SUMMARY_PREFIX, Step, Store};
+use super::{JobTransaction, Result, SUMMARY_PREFIX, Store};
 use crate::report::EarlierFinding;
 
 /// The services whose data somebody may see.
@@ -71,7 +71,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Records the services whose traces were read for the report, and those whose earlier findings it cites.
     pub async fn record_services(&mut self, services: BTreeSet<&str>, cited: &[EarlierFinding]) -> Result<()> {
         for service in services {

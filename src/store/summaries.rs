@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::audit::keep;
 use super::investigations::SELECT_INVESTIGATIONS;
-use super::{AuditEvent, Investigation, Json, Result, Services, Step, Store};
+use super::{AuditEvent, Investigation, JobTransaction, Json, Result, Services, Store};
 use crate::anomaly::{Flagged, Summary};
 
 pub const SUMMARY_PREFIX: &str = "summary-";
@@ -45,7 +45,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     pub async fn conclude_summary(&mut self, summary: &Summary, sessions: &[Flagged], provenance: Value) -> Result<()> {
         let document = Json::of(summary)?;
         sqlx::query("UPDATE investigations SET title = $1, headline = $2, severity = $3, report = $4, evidence = $5 WHERE id = $6")

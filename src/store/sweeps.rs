@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::intake;
 use super::queue::enqueue;
-use super::{Lane, NewInvestigation, Result, Step, Store, Timestamp};
+use super::{JobTransaction, Lane, NewInvestigation, Result, Store, Timestamp};
 
 impl Store {
     /// The time up to which a sweep has seen everything.
@@ -35,7 +35,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     pub async fn advance_watermark(&mut self, to: DateTime<Utc>) -> Result<()> {
         let update = sqlx::query("UPDATE watermarks SET time = $1 WHERE sweep = $2");
         update.bind(Timestamp::from(to)).bind(&self.lease.id).execute(&mut *self.transaction).await?;

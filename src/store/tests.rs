@@ -49,12 +49,12 @@ impl Fixture {
     }
 
     /// Runs an investigation that leaves one message about one and the same incident.
-    async fn tell(&self, text: &str, merit: i64) {
+    async fn tell(&self, text: &str, rank: i64) {
         self.accept(text).await;
         let lease = self.claim(Lane::investigations()).await.unwrap();
         let mut step = self.store.begin(&lease).await.unwrap();
         let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&text).unwrap());
-        step.post(NewDelivery { id, sink: "notes", topic, payload, merit, gist: text.into(), is_late: false })
+        step.post(NewDelivery { id, sink: "notes", topic, payload, rank, content_hash: text.into(), is_late: false })
             .await
             .unwrap();
         step.finish().await.unwrap();
@@ -116,10 +116,10 @@ async fn an_older_replica_starts_and_works_after_a_newer_one_has_migrated() {
 #[tokio::test]
 async fn replicas_of_a_shared_database_count_each_other_until_one_falls_silent() {
     let fixture = Fixture::new().await;
-    fixture.another_replica().await.roll_call("other").await.unwrap();
-    assert_eq!(fixture.store.roll_call("this").await.unwrap(), 1 + u32::from(fixture.store.pools.is_shared));
+    fixture.another_replica().await.heartbeat("other").await.unwrap();
+    assert_eq!(fixture.store.heartbeat("this").await.unwrap(), 1 + u32::from(fixture.store.pools.is_shared));
     fixture.clock.advance(ROLL_CALL_INTERVAL * 4);
-    assert_eq!(fixture.store.roll_call("this").await.unwrap(), 1);
+    assert_eq!(fixture.store.heartbeat("this").await.unwrap(), 1);
 }
 
 #[test]
@@ -314,7 +314,8 @@ async fn a_retelling_does_not_replace_a_later_investigations_message_of_the_same
 
     let mut step = fixture.store.begin(&earlier).await.unwrap();
     let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&"possible").unwrap());
-    let retold = NewDelivery { id, sink: "notes", topic, payload, merit: 1, gist: "possible".into(), is_late: true };
+    let retold =
+        NewDelivery { id, sink: "notes", topic, payload, rank: 1, content_hash: "possible".into(), is_late: true };
     step.post(retold).await.unwrap();
     step.finish().await.unwrap();
     assert_eq!(fixture.next_message().await.unwrap().1.payload.parse::<String>().unwrap(), "proven");

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Result, Step, Store, Timestamp};
+use super::{JobTransaction, Result, Store, Timestamp};
 
 impl Store {
     pub async fn tokens_today(&self) -> Result<u64> {
@@ -11,7 +11,7 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     pub async fn spend_tokens(&mut self, tokens: u32) -> Result<()> {
         let add = sqlx::query(
             "INSERT INTO token_use (day, tokens) VALUES ($1, $2)

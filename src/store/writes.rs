@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::AssertSqlSafe;
 
-use super::{Result, Step, Store, Timestamp};
+use super::{JobTransaction, Result, Store, Timestamp};
 use crate::detect::{Fact, Facts, Write};
 use crate::telemetry::{Period, Sequencing};
 
@@ -30,16 +30,16 @@ impl Store {
     }
 }
 
-impl Step<'_> {
+impl JobTransaction<'_> {
     /// Counts what is not yet known of a report's `writes`, so any number of jobs may tell of the same ones.
     pub async fn count_writes(&mut self, writes: &[Write]) -> Result<()> {
         // Rows are always locked in the same order, so that two replicas cannot each wait for the other.
         let writes: BTreeMap<i64, &Write> = writes.iter().map(|write| (write.id, write)).collect();
-        let mut news = Vec::new();
+        let mut notice = Vec::new();
         for batch in Vec::from_iter(writes.values().copied()).chunks(WRITES_PER_STATEMENT) {
-            news.extend(self.remember_writes(batch).await?);
+            notice.extend(self.remember_writes(batch).await?);
         }
-        if news.is_empty() {
+        if notice.is_empty() {
             return Ok(());
         }
 
@@ -48,7 +48,7 @@ impl Step<'_> {
         for service in services.bind(Period::EVER.0).fetch_all(&mut *self.transaction).await? {
             increase.admit(service);
         }
-        for (id, facts, first_seen) in news {
+        for (id, facts, first_seen) in notice {
             let service = writes.get(&id).and_then(|write| write.service.as_deref());
             increase.count(service.map(|name| self.store.redacted(name)).as_deref(), Facts(facts), first_seen.into());
         }

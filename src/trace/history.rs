@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Flaw, Name, Payload, Time};
+use super::{InputProblem, Name, Payload, Time};
 
 /// The tool calls found in one or more recordings, ready to be analysed.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct History {
     pub(crate) partial_traces: BTreeSet<Name>,
     pub(crate) definitions: BTreeMap<Name, ToolDefinition>,
     /// What was wrong with the input, the gravest first.
-    pub(crate) flaws: Vec<Flaw>,
+    pub(crate) problems: Vec<InputProblem>,
     /// For each call that `export` wrote, by its trace and id, the findings that it is evidence for.
     pub(crate) exported: BTreeMap<(Name, Name), Vec<ExportedFinding>>,
 }

@@ -5,19 +5,18 @@
 
 mod assemble;
 mod conventions;
-mod flaw;
 mod formats;
 mod history;
 mod json;
 mod parsed;
 mod payload;
+mod problem;
 mod recording;
 mod span;
 pub(crate) mod text;
 mod time;
 mod wrappers;
 
-pub(crate) use flaw::{Flaw, FlawKind};
 pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;
 pub use history::History;
@@ -25,6 +24,7 @@ pub(crate) use history::{Actor, ActorId, Change, ExportedFinding, Interval, Mome
 use parsed::ParsedPayload;
 pub(crate) use parsed::{is_placeholder, parse_text};
 pub(crate) use payload::Payload;
+pub(crate) use problem::{InputProblem, ProblemKind};
 pub use recording::Recording;
 pub(crate) use recording::TraceOutline;
 pub(crate) use time::Time;

@@ -6,7 +6,9 @@ use foldhash::HashSet;
 
 use super::span::Span;
 use super::time::Clocks;
-use super::{ExportedFinding, Flaw, FlawKind, History, Name, ReadError, Time, ToolDefinition, assemble, formats};
+use super::{
+    ExportedFinding, History, InputProblem, Name, ProblemKind, ReadError, Time, ToolDefinition, assemble, formats,
+};
 
 /// The spans of one or more trace files or API responses.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +17,7 @@ pub struct Recording {
     pub(super) definitions: BTreeMap<Name, ToolDefinition>,
     /// Where in `spans` each document after the first begins.
     pub(super) document_starts: Vec<usize>,
-    pub(super) flaws: Vec<Flaw>,
+    pub(super) problems: Vec<InputProblem>,
     pub(super) clocks: Clocks,
     pub(super) exported: BTreeMap<(Name, Name), Vec<ExportedFinding>>,
     /// Traces of which their source said that it left spans out.
@@ -64,13 +66,13 @@ impl Recording {
 
     /// A file that could not be read at all, among others that could.
     pub(crate) fn unreadable(reason: String) -> Self {
-        Self { flaws: vec![Flaw::new(FlawKind::UnreadableRecord, reason)], ..Self::default() }
+        Self { problems: vec![InputProblem::new(ProblemKind::UnreadableRecord, reason)], ..Self::default() }
     }
 
     /// Says in each flaw which file it is in.
     pub(crate) fn name_file(&mut self, name: &str) {
-        for flaw in &mut self.flaws {
-            flaw.message = format!("{name}: {flaw}");
+        for problem in &mut self.problems {
+            problem.message = format!("{name}: {problem}");
         }
     }
 
@@ -80,7 +82,7 @@ impl Recording {
             std::mem::swap(&mut self.spans, &mut other.spans);
         }
         self.spans.extend(other.spans);
-        self.flaws.extend(other.flaws);
+        self.problems.extend(other.problems);
         self.clocks.add(other.clocks);
         for (call, findings) in other.exported {
             self.exported.entry(call).or_default().extend(findings);

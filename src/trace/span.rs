@@ -163,7 +163,7 @@ pub(super) struct Span {
 #[derive(Clone, Debug)]
 pub(super) enum Role {
     Tool(Box<Execution>),
-    Model(Box<Answer>),
+    Model(Box<ModelOutput>),
     Agent,
     Other,
 }
@@ -194,7 +194,7 @@ pub(super) struct Logged {
 
 /// A model's answer.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Answer {
+pub(super) struct ModelOutput {
     /// The calls that it asked for, in order.
     pub(super) requests: Vec<Request>,
     /// The recording was cut short, so it may have asked for more.

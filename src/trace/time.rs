@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 
-use super::{Flaw, FlawKind};
+use super::{InputProblem, ProblemKind};
 
 /// Nanoseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,7 +49,7 @@ impl Clocks {
     }
 
     /// The doubts about a history in which `timed` records have a time.
-    pub(super) fn flaws(self, timed: usize) -> impl Iterator<Item = Flaw> {
+    pub(super) fn problems(self, timed: usize) -> impl Iterator<Item = InputProblem> {
         let is_some_but_not_all = |count| (1..timed).contains(&count);
         let doubts = [
             (
@@ -66,7 +66,10 @@ impl Clocks {
                 "some times are dates, and others numbers too small to count from 1970; write them all as dates",
             ),
         ];
-        doubts.into_iter().filter(|(holds, _)| *holds).map(|(_, doubt)| Flaw::new(FlawKind::UnclearTime, doubt))
+        doubts
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, doubt)| InputProblem::new(ProblemKind::UnclearTime, doubt))
     }
 }
 

@@ -67,7 +67,7 @@ impl Visitor {
             scopes: proxy.scopes.clone(),
             services: with_agents(proxy.services_of(&name), state),
             session: None,
-            form_token: Some(state.notary.form_token("proxy", &name)),
+            form_token: Some(state.signer.form_token("proxy", &name)),
             person: Some(name),
         })
     }
@@ -76,13 +76,13 @@ impl Visitor {
         // Another racemark, higher up on the same host, sets a cookie of the same name.
         let pass = request.cookies().ok().and_then(|cookies| {
             let mut ours = cookies.iter().filter(|cookie| cookie.name() == COOKIE_NAME);
-            ours.find_map(|cookie| state.notary.check(Purpose::Cookie, cookie.value(), access, state.clock.now()))
+            ours.find_map(|cookie| state.signer.check(Purpose::Cookie, cookie.value(), access, state.clock.now()))
         });
         let Pass { credential, name, session } = pass.ok_or(Problem::NotSignedIn)?;
         if state.store.is_session_revoked(&session.id).await? {
             return Err(Problem::NotSignedIn);
         }
-        let form_token = Some(state.notary.form_token("cookie", &session.id));
+        let form_token = Some(state.signer.form_token("cookie", &session.id));
         Ok(Self { person: tidy_name(&name), session: Some(session), form_token, ..Self::with(credential, state) })
     }
 

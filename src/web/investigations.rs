@@ -19,7 +19,7 @@ use crate::{pipeline, webhooks};
 
 /// All that is known of one investigation.
 #[derive(Serialize)]
-pub struct Dossier {
+pub struct InvestigationDetail {
     #[serde(flatten)]
     pub investigation: Investigation,
     #[serde(flatten)]
@@ -30,7 +30,7 @@ pub struct Dossier {
     pub decisions: BTreeMap<String, Review>,
 }
 
-impl Dossier {
+impl InvestigationDetail {
     pub async fn load(store: &Store, services: &Services, id: &str) -> Result<Self, Problem> {
         let dossier = Self::find(store, services, Uuid::parse_str(id).ok().map(|id| id.to_string())).await?;
         dossier.ok_or(Problem::NotFound("no investigation has this id"))
@@ -70,8 +70,12 @@ pub async fn search(
     Ok((filter, paging.page(found, |investigation| &investigation.id)))
 }
 
-pub async fn show(Reader(visitor): Reader, state: Data<State>, id: Path<String>) -> Result<Json<Dossier>, Problem> {
-    Dossier::load(&state.store, &visitor.services, &id).await.map(Json)
+pub async fn show(
+    Reader(visitor): Reader,
+    state: Data<State>,
+    id: Path<String>,
+) -> Result<Json<InvestigationDetail>, Problem> {
+    InvestigationDetail::load(&state.store, &visitor.services, &id).await.map(Json)
 }
 
 pub async fn start(

@@ -30,7 +30,7 @@ use url::Url;
 use self::links::SpanLinks;
 use self::problem::Problem;
 pub use self::service::Service;
-use self::session::Notary;
+use self::session::SessionSigner;
 use crate::clock::Clock;
 use crate::config::Access;
 use crate::store::Store;
@@ -47,7 +47,7 @@ struct State {
     agent_names: BTreeMap<String, Vec<String>>,
     sink_names: Vec<String>,
     metrics: Arc<Metrics>,
-    notary: Notary,
+    signer: SessionSigner,
     public_url: Option<Url>,
     span_links: SpanLinks,
 }

@@ -8,7 +8,7 @@ use actix_web::middleware::from_fn;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
-use super::session::{Notary, Purpose};
+use super::session::{Purpose, SessionSigner};
 use super::{SpanLinks, State, routes, safety_headers, unread_body};
 use crate::clock::Clock;
 use crate::config::Config;
@@ -76,7 +76,7 @@ impl Service {
         store.limit_queue(investigation.max_queued.get());
 
         let (sink_names, metrics) = (sinks.into_keys().collect(), pipeline.metrics.clone());
-        let notary = Notary::new(&store.session_key().await.map_err(cannot_open)?);
+        let signer = SessionSigner::new(&store.session_key().await.map_err(cannot_open)?);
         let state = Data::new(State {
             store: store.clone(),
             clock,
@@ -85,7 +85,7 @@ impl Service {
             agent_names,
             sink_names,
             metrics,
-            notary,
+            signer,
             public_url,
             span_links,
         });
@@ -117,8 +117,8 @@ impl Service {
 
     /// A link that signs its holder in with the first token, and leads on to `page`.
     pub fn sign_in_link(&self, name: &str, page: &str) -> Option<String> {
-        let State { access, notary, clock, .. } = &**self.state;
-        let pass = notary.issue(Purpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
+        let State { access, signer, clock, .. } = &**self.state;
+        let pass = signer.issue(Purpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
         Some(format!("http://{}/sign-in?next={page}&pass={pass}", self.address))
     }
 

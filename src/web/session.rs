@@ -34,9 +34,9 @@ pub struct Session {
 }
 
 /// Signs with a key that is kept in the database.
-pub struct Notary(Hmac<Sha256>);
+pub struct SessionSigner(Hmac<Sha256>);
 
-impl Notary {
+impl SessionSigner {
     pub fn new(key: &str) -> Self {
         Self(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length"))
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::access::{Reader, Writer};
-use super::investigations::Dossier;
+use super::investigations::InvestigationDetail;
 use super::parameters::{self, Paging};
 use super::{Problem, State, body};
 use crate::anomaly::Summary;
@@ -55,9 +55,9 @@ pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -
     Ok(json!({ "summaries": page.items, "next": page.next }))
 }
 
-pub async fn load(store: &Store, services: &Services, id: &str) -> Result<Dossier, Problem> {
+pub async fn load(store: &Store, services: &Services, id: &str) -> Result<InvestigationDetail, Problem> {
     let id = id.strip_prefix(SUMMARY_PREFIX).and_then(|id| Uuid::parse_str(id).ok());
-    let dossier = Dossier::find(store, services, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
+    let dossier = InvestigationDetail::find(store, services, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
     dossier.ok_or(Problem::NotFound("no summary has this id"))
 }
 
@@ -67,7 +67,7 @@ pub async fn show(
     request: HttpRequest,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let Dossier { investigation, documents, deliveries, reviews, decisions } =
+    let InvestigationDetail { investigation, documents, deliveries, reviews, decisions } =
         load(&state.store, &visitor.services, &id).await?;
     if let Wanted { format: Format::Markdown } = parameters::query(&request)? {
         let summary: Summary =

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::metrics::Ignored;
 use super::{Problem, State, body};
 use crate::pipeline;
-use crate::webhooks::{Event, Occurrence, Refusal, Request};
+use crate::webhooks::{Occurrence, Refusal, Request, WebhookEvent};
 
 #[tracing::instrument(name = "webhook", skip_all, fields(webhook))]
 pub async fn receive(
@@ -26,7 +26,7 @@ pub async fn receive(
 
     let mut response = HttpResponse::Accepted();
     let reply = match event.map_err(refuse)? {
-        Event::Incidents(occurrences) => {
+        WebhookEvent::Incidents(occurrences) => {
             // If one cannot be stored the sender posts them all again, and those before it are then repeats.
             let (sender, mut ids) = (format!("webhooks.{name}"), Vec::new());
             for Occurrence { id, trigger } in occurrences {
@@ -37,7 +37,7 @@ pub async fn receive(
                 several => json!({ "id": several.first(), "ids": several }),
             }
         }
-        Event::Ignored(reason) => {
+        WebhookEvent::Ignored(reason) => {
             tracing::debug!("ignored: {reason}");
             response.extensions_mut().insert(Ignored);
             json!({ "ignored": reason })

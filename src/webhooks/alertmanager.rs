@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, proof, read_json};
 use crate::http::Secret;
 use crate::sinks::signing::Keys;
 use crate::sinks::{Incident, digest};
@@ -49,13 +49,13 @@ impl Sender for Alertmanager {
         proof::token(&self.secrets, request)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         read_group("alertmanager", self.service_label.as_deref(), request.body)
     }
 }
 
 /// Every post lists its whole group, so each alert is judged alone: its neighbours come and go.
-pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8]) -> Result<Event, String> {
+pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8]) -> Result<WebhookEvent, String> {
     let Group { group_key, alerts } = read_json(body)?;
     // What the same receiver gives PagerDuty as `dedup_key`, and Opsgenie as `alias`.
     let alert_key = group_key.map(|key| hex::encode(Sha256::digest(key)));
@@ -66,9 +66,9 @@ pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8])
     let mut seen = HashSet::new();
     let distinct: Vec<_> = triggers.map(Occurrence::by_clues).filter(|new| seen.insert(new.id.clone())).collect();
     if distinct.is_empty() {
-        return Ok(Event::Ignored("no alert is firing, other than tests, heartbeats and broken queries"));
+        return Ok(WebhookEvent::Ignored("no alert is firing, other than tests, heartbeats and broken queries"));
     }
-    Ok(Event::Incidents(distinct))
+    Ok(WebhookEvent::Incidents(distinct))
 }
 
 impl Alert {

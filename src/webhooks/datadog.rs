@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, loose, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, proof, read_json};
 use crate::http::Secret;
 use crate::sinks::signing::Keys;
 use crate::sinks::{self, Incident, digest};
@@ -56,16 +56,16 @@ impl Sender for Datadog {
         proof::token(&self.secrets, request)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let body: Body = read_json(request.body)?;
         if body.title.as_deref().is_some_and(|title| title.starts_with("[TEST]") || title.ends_with("[TEST]")) {
-            return Ok(Event::Ignored("the notification is a test"));
+            return Ok(WebhookEvent::Ignored("the notification is a test"));
         }
         // An event monitor puts its own words before the title of the event that it matched.
         let tags = body.rest.get("tags").and_then(Value::as_str).unwrap_or_default();
         if body.title.as_deref().is_some_and(sinks::quotes_us) || tags.split(',').any(|t| t.trim() == "source:racemark")
         {
-            return Ok(Event::Ignored("racemark's own event set this off"));
+            return Ok(WebhookEvent::Ignored("racemark's own event set this off"));
         }
         match body.kind.as_deref() {
             Some("monitor") => body.monitor_alert(),
@@ -78,9 +78,9 @@ impl Sender for Datadog {
 }
 
 impl Body {
-    fn monitor_alert(self) -> Result<Event, String> {
+    fn monitor_alert(self) -> Result<WebhookEvent, String> {
         if !matches!(self.transition.as_deref(), Some("Triggered" | "Warn")) {
-            return Ok(Event::Ignored("only the transitions Triggered and Warn start an investigation"));
+            return Ok(WebhookEvent::Ignored("only the transitions Triggered and Warn start an investigation"));
         }
         let cycle = self.cycle_key.as_ref().or(self.event_id.as_ref()).ok_or("`cycle_key` and `event_id` are empty")?;
         let id = [self.org_id.as_ref(), self.monitor_id.as_ref(), Some(cycle)];
@@ -89,10 +89,10 @@ impl Body {
         Ok(self.into_occurrence(Incident::new("datadog_monitor", id)).into())
     }
 
-    fn incident(mut self, is_assumed_public: bool) -> Result<Event, String> {
+    fn incident(mut self, is_assumed_public: bool) -> Result<WebhookEvent, String> {
         let status = self.status.take().unwrap_or_default().to_ascii_lowercase();
         if matches!(status.as_str(), "resolved" | "completed") {
-            return Ok(Event::Ignored("the incident is resolved"));
+            return Ok(WebhookEvent::Ignored("the incident is resolved"));
         }
         let id = self.incident_uuid.take().unwrap_or_default();
         check_id("incident_uuid", &id)?;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::alertmanager::read_group;
-use super::{Event, Request, Sender, proof};
+use super::{Request, Sender, WebhookEvent, proof};
 use crate::http::Secret;
 use crate::sinks::signing::Keys;
 
@@ -50,7 +50,7 @@ impl Sender for GrafanaAlerting {
         Err(format!("{}; if the contact point has a timestamp header, name it in `timestamp_header`", proof::NO_MATCH))
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         read_group("grafana_alerting", self.service_label.as_deref(), request.body)
     }
 }

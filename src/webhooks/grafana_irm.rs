@@ -8,7 +8,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, loose, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, proof, read_json};
 use crate::http::Secret;
 use crate::sinks::Incident;
 use crate::sinks::signing::Keys;
@@ -71,15 +71,15 @@ impl Sender for GrafanaIrm {
     }
 
     /// Every event holds the whole incident, and its service is often labelled only after it has been declared.
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let Body { incident: Some(incident) } = read_json(request.body)? else {
-            return Ok(Event::Ignored("the event is about no incident"));
+            return Ok(WebhookEvent::Ignored("the event is about no incident"));
         };
         if incident.is_drill == Some(true) || incident.status.as_deref() == Some("resolved") {
-            return Ok(Event::Ignored("the incident is a drill, or is resolved"));
+            return Ok(WebhookEvent::Ignored("the incident is a drill, or is resolved"));
         }
         if incident.incident_type.as_deref() == Some("private") {
-            return Ok(Event::Ignored("the incident is private"));
+            return Ok(WebhookEvent::Ignored("the incident is private"));
         }
         check_id("incident.incidentID", &incident.id)?;
 

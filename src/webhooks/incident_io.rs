@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, loose, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, proof, read_json};
 use crate::sinks::signing::{Keys, StandardKey};
 use crate::sinks::{self, Incident};
 
@@ -56,17 +56,17 @@ impl Sender for IncidentIo {
         proof::standard(&self.secrets, request, now)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let Body { incident, status_update } = read_json(request.body)?;
         let Some(incident) = incident.or(status_update.map(|update| update.incident)) else {
-            return Ok(Event::Ignored("only events about public incidents start an investigation"));
+            return Ok(WebhookEvent::Ignored("only events about public incidents start an investigation"));
         };
         let is_open = matches!(incident.incident_status["category"].as_str(), None | Some("triage" | "live"));
         if !is_open || incident.mode.as_deref().is_some_and(|mode| mode != "standard") {
-            return Ok(Event::Ignored("the incident is a test, a tutorial or a retrospective, or is not live"));
+            return Ok(WebhookEvent::Ignored("the incident is a test, a tutorial or a retrospective, or is not live"));
         }
         if incident.name.as_deref().is_some_and(sinks::is_our_own) {
-            return Ok(Event::Ignored("racemark's own page opened this incident"));
+            return Ok(WebhookEvent::Ignored("racemark's own page opened this incident"));
         }
         check_id("id", &incident.id)?;
         let clues = self.clues(&incident);

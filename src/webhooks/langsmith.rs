@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::clues::{self, MAX_CLUES};
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, loose, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, proof, read_json};
 use crate::http::Secret;
 use crate::sinks::signing::Keys;
 use crate::sinks::{Incident, digest};
@@ -58,12 +58,12 @@ impl Sender for LangSmith {
         proof::token(&self.secrets, request)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let mut body: Body = read_json(request.body)?;
         match (body.runs.take(), body.alert_rule_id.take()) {
-            (Some(runs), _) if !runs.is_empty() => body.batch(&runs).map(Event::Incidents),
-            (None, Some(rule)) => body.alert(&rule).map(Event::from),
-            _ => Ok(Event::Ignored("it is neither an alert nor an automation rule's runs")),
+            (Some(runs), _) if !runs.is_empty() => body.batch(&runs).map(WebhookEvent::Incidents),
+            (None, Some(rule)) => body.alert(&rule).map(WebhookEvent::from),
+            _ => Ok(WebhookEvent::Ignored("it is neither an alert nor an automation rule's runs")),
         }
     }
 }

@@ -20,13 +20,13 @@ pub(super) fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
 pub(super) fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let Some(text) = text(deserializer)? else { return Ok(None) };
     let number = text.parse::<f64>().ok().map(|number| number as i64);
-    let readings = [
+    let call_meanings = [
         text.parse().ok(),
         text.replace(' ', "T").parse::<NaiveDateTime>().ok().map(|time| time.and_utc()),
         number.and_then(DateTime::from_timestamp_secs),
         number.and_then(DateTime::from_timestamp_millis),
     ];
-    Ok(readings.into_iter().flatten().find(is_plausible))
+    Ok(call_meanings.into_iter().flatten().find(is_plausible))
 }
 
 #[cfg(test)]

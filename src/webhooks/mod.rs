@@ -45,7 +45,7 @@ pub enum Settings {
 
 impl Settings {
     /// Verifies the request, and only then parses it.
-    pub fn receive(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<Event, Refusal> {
+    pub fn receive(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<WebhookEvent, Refusal> {
         let sender: &dyn Sender = match self {
             Self::Alertmanager(sender) => sender,
             Self::Datadog(sender) => sender,
@@ -65,7 +65,7 @@ impl Settings {
 /// Errors are sentences for whoever set the sender up.
 trait Sender {
     fn verify(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<(), String>;
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String>;
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String>;
 }
 
 /// A request as it came off the wire.
@@ -79,7 +79,7 @@ pub struct Request<'a> {
 
 /// What an authentic request means.
 #[derive(Debug)]
-pub enum Event {
+pub enum WebhookEvent {
     /// One or more: a post may hold the alerts of several services.
     Incidents(Vec<Occurrence>),
     /// Nothing to investigate, and why.
@@ -104,7 +104,7 @@ impl Occurrence {
     }
 }
 
-impl From<Occurrence> for Event {
+impl From<Occurrence> for WebhookEvent {
     fn from(occurrence: Occurrence) -> Self {
         Self::Incidents(vec![occurrence])
     }

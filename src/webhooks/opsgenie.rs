@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, loose, proof, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, proof, read_json};
 use crate::http::Secret;
 use crate::sinks::signing::Keys;
 use crate::sinks::{self, Incident};
@@ -48,15 +48,15 @@ impl Sender for Opsgenie {
         proof::token(&self.secrets, request)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         // Our own notes end here.
         if !read_json::<AnyAction>(request.body)?.action.eq_ignore_ascii_case("create") {
-            return Ok(Event::Ignored("only the action Create starts an investigation"));
+            return Ok(WebhookEvent::Ignored("only the action Create starts an investigation"));
         }
         let Creation { alert } = read_json(request.body)?;
         check_id("alert.alertId", &alert.alert_id)?;
         if [&alert.alias, &alert.message].into_iter().flatten().any(|text| sinks::is_our_own(text)) {
-            return Ok(Event::Ignored("racemark's own page opened this alert"));
+            return Ok(WebhookEvent::Ignored("racemark's own page opened this alert"));
         }
 
         let mut clues = Clues::default();

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::trigger::check_id;
-use super::{Clues, Event, Occurrence, Request, Sender, Trigger, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, read_json};
 use crate::http::Secret;
 use crate::sinks::signing::{Keys, hmac_sha256};
 use crate::sinks::{self, Incident};
@@ -71,18 +71,18 @@ impl Sender for PagerDuty {
             .into())
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         // Each type of event has its own `data`, so the type comes first. Our own notes end here.
         let Envelope { event: AnyEvent { event_type } } = read_json(request.body)?;
         if !matches!(event_type.as_str(), "incident.triggered" | "incident.reopened") {
-            return Ok(Event::Ignored("only incident.triggered and incident.reopened start an investigation"));
+            return Ok(WebhookEvent::Ignored("only incident.triggered and incident.reopened start an investigation"));
         }
 
         let Envelope { event: IncidentEvent { id, occurred_at, data } } = read_json(request.body)?;
         check_id("event.id", &id)?;
         check_id("event.data.id", &data.id)?;
         if [&data.title, &data.incident_key].into_iter().flatten().any(|text| sinks::is_our_own(text)) {
-            return Ok(Event::Ignored("racemark's own page opened this incident"));
+            return Ok(WebhookEvent::Ignored("racemark's own page opened this incident"));
         }
 
         let incident = Incident::new(Incident::PAGERDUTY, data.id);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::anomaly::Anomaly;
 use super::trigger::check_id;
-use super::{Event, Occurrence, Request, Sender, proof, read_json};
+use super::{Occurrence, Request, Sender, WebhookEvent, proof, read_json};
 use crate::sinks::signing::{Keys, StandardKey};
 
 /// Your own monitors, signing by the Standard Webhooks scheme.
@@ -35,10 +35,10 @@ impl Sender for Standard {
         proof::standard(&self.secrets, request, now)
     }
 
-    fn parse(&self, request: &Request<'_>) -> Result<Event, String> {
+    fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let AnyMessage { kind } = read_json(request.body)?;
         if kind.as_deref() != Some("anomaly.detected") {
-            return Ok(Event::Ignored("only the type anomaly.detected starts an investigation"));
+            return Ok(WebhookEvent::Ignored("only the type anomaly.detected starts an investigation"));
         }
         let id = proof::standard_header(request, "id")?;
         check_id("webhook-id", id)?;

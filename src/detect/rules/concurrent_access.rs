@@ -1,6 +1,6 @@
 //! Any other overlap with a successful mutation in it.
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::detect::timeline::Timeline;
 use crate::detect::{Kind, RaceType};
@@ -36,24 +36,29 @@ fn find<'a>(timeline: &'a Timeline<'a>, explained: &[bool]) -> impl Iterator<Ite
         .filter(|event| !explained[event.index] && (event.is_mutation() || event.is_observation()));
     events.filter_map(move |event| {
         let write = timeline.overlapping(event).find(|write| write.is_ok() && !explained[write.index])?;
-        let other = if event.is_mutation() { Step::culprit(event.access) } else { Step::evidence(event.access) };
+        let other =
+            if event.is_mutation() { WitnessStep::culprit(event.access) } else { WitnessStep::evidence(event.access) };
         let kind = (Kind::ConcurrentAccess, RaceType::MissingSynchronization);
-        Some(Hit::new(kind, Grade::Low, timeline, [Step::culprit(write.access), other.remark("overlaps")], |voice| {
-            Wording {
+        Some(Hit::new(
+            kind,
+            Grade::Low,
+            timeline,
+            [WitnessStep::culprit(write.access), other.remark("overlaps")],
+            |formatter| Wording {
                 observed: format!(
                     "{} {}{} while a call of {} was under way.",
-                    voice.subject(write),
-                    voice.did(write),
-                    voice.at(write),
-                    voice.tool(event)
+                    formatter.subject(write),
+                    formatter.did(write),
+                    formatter.at(write),
+                    formatter.tool(event)
                 ),
                 expected: format!(
                     "Such calls may overlap on {}, if the tools behave as they are described.",
-                    voice.resource
+                    formatter.resource
                 ),
                 impact: "No harm is seen.".to_owned(),
                 fix: "Nothing needs mending, unless the tools are less safe than they are described.".to_owned(),
-            }
-        }))
+            },
+        ))
     })
 }

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::Formatter;
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
-use crate::detect::timeline::{Event, Timeline};
-use crate::detect::voice::Voice;
+use crate::detect::timeline::{Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Informs, Outcome, leaves, may_be_one_repository};
 use crate::trace::ActorId;
@@ -31,8 +31,8 @@ const MAX_DEPTH: usize = 64;
 
 fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
     // Selections stack up, so that taking the top one away brings back the one before.
-    let mut selections = Vec::<&Event>::new();
-    let mut by_actor = HashMap::<ActorId, Vec<&Event>>::default();
+    let mut selections = Vec::<&TimelineEvent>::new();
+    let mut by_actor = HashMap::<ActorId, Vec<&TimelineEvent>>::default();
     let mut hits = Vec::new();
     for event in &timeline.events {
         let ran = matches!(event.outcome, Outcome::Ok | Outcome::Unknown);
@@ -47,13 +47,13 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
                 let own = by_actor.get(&event.call.actor).and_then(|own| top(own, event)).map(|(_, own)| own);
                 if let Some(own) = own.filter(|own| is_hijacked(timeline, own, current, event)) {
                     let steps = [
-                        Step::evidence(own.access),
-                        Step::culprit(current.access).remark("takes over"),
-                        Step::evidence(event.access),
+                        WitnessStep::evidence(own.access),
+                        WitnessStep::culprit(current.access).remark("takes over"),
+                        WitnessStep::evidence(event.access),
                     ];
                     let kind = (Kind::ContextHijack, RaceType::NonDeterministicOrdering);
-                    hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |voice| {
-                        wording(voice, own, current, event)
+                    hits.push(Hit::new(kind, Grade::Medium, timeline, steps, move |formatter| {
+                        wording(formatter, own, current, event)
                     }));
                 }
                 if pops && ran {
@@ -71,15 +71,15 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
 }
 
 /// The latest selection that `using` could act on, and its place. A host's stashes share a timeline.
-fn top<'a>(selections: &[&'a Event<'a>], using: &Event) -> Option<(usize, &'a Event<'a>)> {
-    let is_within_reach = |selection: &Event| {
+fn top<'a>(selections: &[&'a TimelineEvent<'a>], using: &TimelineEvent) -> Option<(usize, &'a TimelineEvent<'a>)> {
+    let is_within_reach = |selection: &TimelineEvent| {
         let folders = selection.resource.keys.first().zip(using.resource.keys.first());
         using.rule.informs != Informs::Git || folders.is_none_or(|(a, b)| may_be_one_repository(a, b))
     };
     selections.iter().copied().enumerate().rev().take(MAX_DEPTH).find(|(_, selection)| is_within_reach(selection))
 }
 
-fn is_hijacked(timeline: &Timeline, own: &Event, current: &Event, using: &Event) -> bool {
+fn is_hijacked(timeline: &Timeline, own: &TimelineEvent, current: &TimelineEvent, using: &TimelineEvent) -> bool {
     let is_the_same = own.value.is_some() && own.value == current.value;
     current.call.actor != using.call.actor
         && !is_the_same
@@ -88,30 +88,34 @@ fn is_hijacked(timeline: &Timeline, own: &Event, current: &Event, using: &Event)
 }
 
 /// Whether a result names what was selected. If it names only its actor's own choice, the state is not shared.
-fn names(using: &Event, selection: &Event) -> bool {
+fn names(using: &TimelineEvent, selection: &TimelineEvent) -> bool {
     let Some(selected) = selection.value.as_ref().filter(|value| value.number().is_none()) else { return false };
     let selected = selected.to_string();
     let is_selected = |word: &str| word.trim_end_matches('/') == selected.trim_end_matches('/');
     leaves(&using.result()).filter_map(Value::as_str).flat_map(str::split_whitespace).any(is_selected)
 }
 
-fn wording(voice: &Voice, own: &Event, other: &Event, using: &Event) -> Wording {
-    let selected = |select: &Event, unknown: &str| {
-        select.value.as_ref().map_or_else(|| unknown.to_owned(), |value| voice.value(value))
+fn wording(formatter: &Formatter, own: &TimelineEvent, other: &TimelineEvent, using: &TimelineEvent) -> Wording {
+    let selected = |select: &TimelineEvent, unknown: &str| {
+        select.value.as_ref().map_or_else(|| unknown.to_owned(), |value| formatter.value(value))
     };
     Wording {
         observed: format!(
             "{} selected {}{}. Before it used that{}, {} selected {}{}.",
-            voice.subject(own),
+            formatter.subject(own),
             selected(own, "its own state"),
-            voice.at(own),
-            voice.at(using),
-            voice.who(other),
+            formatter.at(own),
+            formatter.at(using),
+            formatter.who(other),
             selected(other, "its own"),
-            voice.at(other),
+            formatter.at(other),
         ),
-        expected: format!("{} should still have held what {} selected.", voice.resource, voice.who(own)),
-        impact: format!("Its call of {} acted on what {} had selected.", voice.tool(using), voice.who(other)),
-        fix: format!("Give each agent its own {}, or have {} name what it acts on.", voice.resource, voice.tool(using)),
+        expected: format!("{} should still have held what {} selected.", formatter.resource, formatter.who(own)),
+        impact: format!("Its call of {} acted on what {} had selected.", formatter.tool(using), formatter.who(other)),
+        fix: format!(
+            "Give each agent its own {}, or have {} name what it acts on.",
+            formatter.resource,
+            formatter.tool(using)
+        ),
     }
 }

@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::{Formatter, duration};
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting};
-use crate::detect::timeline::{Event, NEIGHBOURS, Timeline};
-use crate::detect::voice::{Voice, duration};
+use crate::detect::timeline::{NEIGHBOURS, Timeline, TimelineEvent};
 use crate::detect::{Context, Kind, MIN_BATCH, RaceType};
-use crate::manifest::{Datum, Effect, Failure, Outcome, descendants, is_key_or_token, leaves, result_ids};
+use crate::manifest::{CanonicalValue, Effect, Failure, Outcome, descendants, is_key_or_token, leaves, result_ids};
 use crate::trace::is_placeholder;
 
 pub(super) const RULE: Rule = Rule {
@@ -36,7 +36,7 @@ pub(super) const RULE: Rule = Rule {
 
 #[derive(Clone, Copy)]
 struct Call<'a> {
-    event: &'a Event<'a>,
+    event: &'a TimelineEvent<'a>,
     timeline: &'a Timeline<'a>,
 }
 
@@ -54,7 +54,7 @@ fn find<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
     calls.dedup_by_key(|call| call.event.index);
 
     let mut latest = HashMap::default();
-    let mut undoings = HashMap::<&str, Vec<&Event>>::default();
+    let mut undoings = HashMap::<&str, Vec<&TimelineEvent>>::default();
     let mut hits = Vec::new();
     let requests: Vec<_> = calls.par_iter().with_min_len(MIN_BATCH).map(|call| request(call.event)).collect();
     for (call, request) in calls.into_iter().zip(requests) {
@@ -65,7 +65,7 @@ fn find<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
         let Some(request) = request.filter(|_| is_repeatable(event)) else { continue };
         // What is named for its session is that session's own, whatever the arguments.
         let owner = event.resource.keys.iter().find(|key| **key == &*event.call.session);
-        let key = (call.timeline.realm, &event.call.tool, owner, request);
+        let key = (call.timeline.partition, &event.call.tool, owner, request);
         let earlier = match event.outcome {
             Outcome::Ok | Outcome::Unknown => latest.insert(key, call),
             Outcome::Failed(Failure::AlreadyExists) => latest.get(&key).copied(),
@@ -80,33 +80,35 @@ fn find<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
 }
 
 /// Whether `undo` names what `write` changed or made, or there is nothing that it could name.
-pub(in crate::detect) fn is_about(undo: &Event, write: &Event) -> bool {
+pub(in crate::detect) fn is_about(undo: &TimelineEvent, write: &TimelineEvent) -> bool {
     let result = write.result();
     let ids = result_ids(&result, write.call.args.value()).into_iter().map(|(_, id)| id.to_string());
     let names: Vec<String> = ids.chain(write.resource.keys.iter().map(ToString::to_string)).collect();
-    let mut mentioned = leaves(undo.call.args.value()).map(|leaf| Datum::from(leaf).to_string());
+    let mut mentioned = leaves(undo.call.args.value()).map(|leaf| CanonicalValue::from(leaf).to_string());
     undo.resource.name == write.resource.name || mentioned.any(|name| names.contains(&name)) || names.is_empty()
 }
 
-fn is_repeatable(event: &Event) -> bool {
+fn is_repeatable(event: &TimelineEvent) -> bool {
     matches!(event.effect, Effect::Send | Effect::Create { .. } | Effect::Delta(_))
 }
 
 /// What a call asks for: its arguments without keys and tokens. `None` if they were not all recorded.
-fn request(event: &Event) -> Option<Datum> {
+fn request(event: &TimelineEvent) -> Option<CanonicalValue> {
     let args = &event.call.args;
     let value = args.peek();
     if args.cut || args.is_absent() || leaves(&value).filter_map(Value::as_str).any(is_placeholder) {
         return None;
     }
-    let Some(fields) = value.as_object() else { return Some(Datum::from(&*value)) };
+    let Some(fields) = value.as_object() else { return Some(CanonicalValue::from(&*value)) };
     let key_name = event.rule.idempotency_key.as_ref().map(|path| &**path.last_name());
     let asks = |name: &String, value: &Value| {
-        let names_resource = || event.resource.has_key(&Datum::from(value).to_string());
+        let names_resource = || event.resource.has_key(&CanonicalValue::from(value).to_string());
         !value.is_null() && Some(name.as_str()) != key_name && (!is_key_or_token(name) || names_resource())
     };
     let fields = fields.iter().filter(|(name, value)| asks(name, value));
-    Some(Datum::from(&fields.map(|(name, value)| (name.clone(), Datum::from(value).to_string())).collect::<Value>()))
+    Some(CanonicalValue::from(
+        &fields.map(|(name, value)| (name.clone(), CanonicalValue::from(value).to_string())).collect::<Value>(),
+    ))
 }
 
 #[derive(Clone, Copy)]
@@ -116,7 +118,7 @@ struct Repeat<'a> {
 }
 
 impl<'a> Repeat<'a> {
-    fn counts(&self, undoings: &[&Event], context: Context) -> bool {
+    fn counts(&self, undoings: &[&TimelineEvent], context: Context) -> bool {
         let (first, second) = (self.first.event, self.second.event);
         let gap = second.call.during.start.saturating_sub(first.call.during.end);
         let is_soon = u128::try_from(gap).ok().is_none_or(|gap| gap <= context.manifest.duplicate_window.as_nanos());
@@ -131,19 +133,19 @@ impl<'a> Repeat<'a> {
         self.first.event.call.turn() == self.second.event.call.turn()
     }
 
-    fn was_undone(&self, undoings: &[&Event]) -> bool {
+    fn was_undone(&self, undoings: &[&TimelineEvent]) -> bool {
         let (first, second) = (self.first.event, self.second.event);
-        let is_about_first = |undo: &&Event| is_about(undo, first);
+        let is_about_first = |undo: &&TimelineEvent| is_about(undo, first);
         undoings.iter().rev().take(8 * NEIGHBOURS).take_while(|undo| undo.index > first.index).any(is_about_first)
             || self.first.timeline.mutations_between(first, second).any(|other| other.effect == Effect::Delete)
     }
 
     /// The ids that the server gave the two effects, where both results have one of the same name.
-    fn ids(&self) -> Option<(Datum, Datum)> {
+    fn ids(&self) -> Option<(CanonicalValue, CanonicalValue)> {
         let (first, second) = (self.first.event, self.second.event);
         let (of_first, of_second) = (first.result(), second.result());
         let of_second = result_ids(&of_second, second.call.args.value());
-        let pair = |(name, id): (&str, Datum)| {
+        let pair = |(name, id): (&str, CanonicalValue)| {
             of_second.iter().find(|(other, _)| *other == name).map(|(_, other)| (id, other.clone()))
         };
         let pairs = result_ids(&of_first, first.call.args.value()).into_iter().filter_map(pair);
@@ -151,28 +153,28 @@ impl<'a> Repeat<'a> {
     }
 
     /// The later read or list, if it shows both effects.
-    fn both_shown(&self) -> Option<&'a Event<'a>> {
+    fn both_shown(&self) -> Option<&'a TimelineEvent<'a>> {
         let Call { event: second, timeline } = self.second;
         let calls =
             if std::ptr::eq(self.first.timeline, timeline) { vec![self.first.event, second] } else { vec![second] };
-        let look = timeline.later_look(&calls)?;
+        let observation = timeline.later_observation(&calls)?;
         let is_shown = if let Effect::Delta(delta) = second.effect {
             let before = timeline.value_before(self.first.event)?.1.number()?;
-            look.is_read() && delta? != Decimal::ZERO && look.number()? == before + delta? + delta?
+            observation.is_read() && delta? != Decimal::ZERO && observation.number()? == before + delta? + delta?
         } else {
             let earlier = second
                 .basis
                 .map(|basis| basis.access)
                 .filter(|basis| basis.is_observation() && basis.index < self.first.event.index);
-            matching_items(&look.result(), second)
+            matching_items(&observation.result(), second)
                 >= earlier.map_or(0, |earlier| matching_items(&earlier.result(), second)) + 2
         };
-        is_shown.then_some(look)
+        is_shown.then_some(observation)
     }
 
     fn into_hit(self, context: Context) -> Hit<'a> {
         let (first, second) = (self.first.event, self.second.event);
-        let (ids, look) = (self.ids(), self.both_shown());
+        let (ids, observation) = (self.ids(), self.both_shown());
         let has_two_ids = ids.as_ref().is_some_and(|(a, b)| a != b);
         let saw_ok = first.is_ok() && first.call.answered() < second.call.decided;
         let is_deliberate = saw_ok
@@ -182,20 +184,22 @@ impl<'a> Repeat<'a> {
         let surely_met = first.call.session == second.call.session || first.is_placed() && second.is_placed();
         let grade = match () {
             () if !second.took_effect() || ids.is_some() && !has_two_ids => Grade::Low,
-            () => Grade::proven_if((has_two_ids || look.is_some()) && !is_deliberate && is_whole && surely_met),
+            () => Grade::proven_if((has_two_ids || observation.is_some()) && !is_deliberate && is_whole && surely_met),
         };
         let timeline =
             if self.first.timeline.resource.is_wildcard { self.second.timeline } else { self.first.timeline };
-        let steps = [Step::culprit(first.access), Step::culprit(second.access).remark("repeat")];
-        let steps = steps.into_iter().chain(look.map(|look| Step::evidence(look.access).remark("shows both")));
+        let steps = [WitnessStep::culprit(first.access), WitnessStep::culprit(second.access).remark("repeat")];
+        let steps = steps
+            .into_iter()
+            .chain(observation.map(|observation| WitnessStep::evidence(observation.access).remark("shows both")));
         let kind = (Kind::DuplicateEffect, RaceType::MissingSynchronization);
-        Hit::new(kind, grade, timeline, steps, move |voice| self.wording(voice, grade, look.is_some()))
+        Hit::new(kind, grade, timeline, steps, move |formatter| self.wording(formatter, grade, observation.is_some()))
     }
 
-    fn wording(&self, voice: &Voice, grade: Grade, both_shown: bool) -> Wording {
+    fn wording(&self, formatter: &Formatter, grade: Grade, both_shown: bool) -> Wording {
         let (first, second) = (self.first.event, self.second.event);
-        let (subject, tool, at) = (voice.subject(first), voice.tool(first), voice.at(first));
-        let again = if first.call.actor == second.call.actor { "it" } else { voice.who(second) };
+        let (subject, tool, at) = (formatter.subject(first), formatter.tool(first), formatter.at(first));
+        let again = if first.call.actor == second.call.actor { "it" } else { formatter.who(second) };
         let later = first.call.start.map_or_else(String::new, |_| {
             format!(" {} later", duration(second.call.during.start - first.call.during.start))
         });
@@ -206,13 +210,15 @@ impl<'a> Repeat<'a> {
             () if first.is_ok() => format!("{subject} called {tool}{at}, and {again} made the same call{later}."),
             () => format!(
                 "{subject} called {tool}{at} and got no clear answer{}, so {again} made the same call{later}.",
-                voice.error(first)
+                formatter.error(first)
             ),
         };
         let evidence = match self.ids() {
             _ if !second.took_effect() => " The tool rejected the repeat.".to_owned(),
-            Some((a, b)) if a != b => format!(" Both went through, as {} and {}.", voice.value(&a), voice.value(&b)),
-            Some((id, _)) => format!(" Both returned {}.", voice.value(&id)),
+            Some((a, b)) if a != b => {
+                format!(" Both went through, as {} and {}.", formatter.value(&a), formatter.value(&b))
+            }
+            Some((id, _)) => format!(" Both returned {}.", formatter.value(&id)),
             None if both_shown => " The next read shows both.".to_owned(),
             None => String::new(),
         };
@@ -237,7 +243,7 @@ impl<'a> Repeat<'a> {
 }
 
 /// The most items in any one list of `result` that could be what `call` made.
-fn matching_items(result: &Value, call: &Event) -> usize {
+fn matching_items(result: &Value, call: &TimelineEvent) -> usize {
     let is_scalar = |value: &Value| value.is_string() || value.is_number();
     let arguments = call
         .call
@@ -247,14 +253,15 @@ fn matching_items(result: &Value, call: &Event) -> usize {
         .into_iter()
         .flatten()
         .filter(|(name, value)| is_scalar(value) && !is_key_or_token(name));
-    let arguments: Vec<(&String, Datum)> = arguments.map(|(name, value)| (name, Datum::from(value))).collect();
+    let arguments: Vec<(&String, CanonicalValue)> =
+        arguments.map(|(name, value)| (name, CanonicalValue::from(value))).collect();
     // What names the resource is in all of its items, so only the rest can tell them apart.
-    let (naming, telling): (Vec<&Datum>, Vec<&Datum>) =
+    let (naming, telling): (Vec<&CanonicalValue>, Vec<&CanonicalValue>) =
         arguments.iter().map(|(_, value)| value).partition(|value| call.resource.has_key(&value.to_string()));
     let telling = call.value.as_ref().map_or(if telling.is_empty() { naming } else { telling }, |value| vec![value]);
     let matches = |item: &&Value| {
-        arguments.iter().all(|(name, value)| item.get(name).is_none_or(|own| Datum::from(own) == *value))
-            && leaves(item).any(|leaf| telling.contains(&&Datum::from(leaf)))
+        arguments.iter().all(|(name, value)| item.get(name).is_none_or(|own| CanonicalValue::from(own) == *value))
+            && leaves(item).any(|leaf| telling.contains(&&CanonicalValue::from(leaf)))
     };
     descendants(result).filter_map(Value::as_array).map(|items| items.iter().filter(matches).count()).max().unwrap_or(0)
 }

@@ -59,7 +59,7 @@ pub(crate) fn run_rules<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
 }
 
 /// The hits that can be told before a write is made.
-pub(super) fn foreseeable<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+pub(super) fn pending_write_hits<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     write_without_read::find(timeline).into_iter().chain(stale_write::find(timeline))
 }
 

@@ -1,6 +1,6 @@
 //! A whole value was replaced by an agent that had read only part of it.
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::detect::timeline::Timeline;
 use crate::detect::{Kind, RaceType};
@@ -28,25 +28,29 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
         .filter(|write| write.is_own && matches!(write.effect, Effect::Replace { .. }) && !write.rule.is_blind());
     writes.filter_map(move |write| {
         let read = write.basis.filter(|basis| basis.only_partial)?.access;
-        let steps = [Step::evidence(read), Step::culprit(write.access).remark("replaces all")];
-        Some(Hit::new((Kind::PartialOverwrite, RaceType::WriteAfterRead), Grade::Medium, timeline, steps, |voice| {
-            Wording {
+        let steps = [WitnessStep::evidence(read), WitnessStep::culprit(write.access).remark("replaces all")];
+        Some(Hit::new(
+            (Kind::PartialOverwrite, RaceType::WriteAfterRead),
+            Grade::Medium,
+            timeline,
+            steps,
+            |formatter| Wording {
                 observed: format!(
                     "{} read only part of it{}, then replaced all of it{}.",
-                    voice.subject(write),
-                    voice.at(read),
-                    voice.at(write)
+                    formatter.subject(write),
+                    formatter.at(read),
+                    formatter.at(write)
                 ),
                 expected: format!(
                     "The agent should have read all of {} first, or edited only the part that it saw.",
-                    voice.resource
+                    formatter.resource
                 ),
                 impact: "Whatever was in the part that it did not read may be gone.".to_owned(),
                 fix: format!(
                     "Use a tool that edits in place, or have {} refuse to replace what was only partly read.",
-                    voice.tool(write)
+                    formatter.tool(write)
                 ),
-            }
-        }))
+            },
+        ))
     })
 }

@@ -1,9 +1,9 @@
 //! A read overlaps a mutation of its resource.
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::Formatter;
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::detect::timeline::{Event, Reliance, Timeline};
-use crate::detect::voice::Voice;
+use crate::detect::timeline::{Reliance, Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 
 pub(super) const RULE: Rule = Rule {
@@ -25,7 +25,7 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     timeline.events.iter().filter(|event| event.saw_state()).filter_map(move |read| {
         // A list is expected to be a little behind, unless it was asked for in order to see the write.
         let was_issued_after =
-            |write: &Event| write.call.turn() == read.call.turn() && write.call.position < read.call.position;
+            |write: &TimelineEvent| write.call.turn() == read.call.turn() && write.call.position < read.call.position;
         let write = timeline.overlapping(read).find(|write| read.is_read() || was_issued_after(write))?;
         let race_type = if write.index < read.index { RaceType::ReadAfterWrite } else { RaceType::WriteAfterRead };
         let grade = match read.reliance {
@@ -34,30 +34,32 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
             Reliance::Checked if write.guarded => Grade::Low,
             Reliance::Checked | Reliance::None => Grade::Medium,
         };
-        let steps = [Step::evidence(read.access).remark("overlaps"), Step::culprit(write.access)];
-        Some(Hit::new((Kind::ReadWrite, race_type), grade, timeline, steps, |voice| wording(voice, read, write)))
+        let steps = [WitnessStep::evidence(read.access).remark("overlaps"), WitnessStep::culprit(write.access)];
+        Some(Hit::new((Kind::ReadWrite, race_type), grade, timeline, steps, |formatter| {
+            wording(formatter, read, write)
+        }))
     })
 }
 
-fn wording(voice: &Voice, read: &Event, write: &Event) -> Wording {
+fn wording(formatter: &Formatter, read: &TimelineEvent, write: &TimelineEvent) -> Wording {
     let writer =
-        if read.call.actor == write.call.actor { "its own".to_owned() } else { format!("{}'s", voice.who(write)) };
+        if read.call.actor == write.call.actor { "its own".to_owned() } else { format!("{}'s", formatter.who(write)) };
     let relied_on =
         if read.reliance == Reliance::Unchecked { " A later write was decided from that read." } else { "" };
     Wording {
         observed: format!(
             "{} {}{} while {writer} call of {} was changing it.{relied_on}",
-            voice.subject(read),
-            voice.did(read),
-            voice.at(read),
-            voice.tool(write)
+            formatter.subject(read),
+            formatter.did(read),
+            formatter.at(read),
+            formatter.tool(write)
         ),
-        expected: format!("{} should have been read before the change began, or after it ended.", voice.resource),
+        expected: format!("{} should have been read before the change began, or after it ended.", formatter.resource),
         impact: "The read may show the state from before the change, after it, or half way through.".to_owned(),
         fix: format!(
             "Call {} only after {} has returned, or have later writes present the version that was read.",
-            voice.tool(read),
-            voice.tool(write)
+            formatter.tool(read),
+            formatter.tool(write)
         ),
     }
 }

@@ -1,9 +1,9 @@
 //! A value was replaced long after it was read.
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::{Formatter, count, duration};
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::detect::timeline::{Event, Timeline};
-use crate::detect::voice::{Voice, count, duration};
+use crate::detect::timeline::{Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::Access;
 
@@ -32,8 +32,8 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
             .any(|other| other.call.actor != write.call.actor);
         // A person took a while to approve: a decision does not go stale as a computed number does.
         let grade = Grade::low_if(write.number().is_none() && !is_contested);
-        let steps = [Step::evidence(basis), Step::culprit(write.access).remark("stale")];
-        let wording = move |voice: &Voice| wording(voice, basis, write, age, is_contested);
+        let steps = [WitnessStep::evidence(basis), WitnessStep::culprit(write.access).remark("stale")];
+        let wording = move |formatter: &Formatter| wording(formatter, basis, write, age, is_contested);
         Some(Hit::new((Kind::StaleWrite, RaceType::WriteAfterRead), grade, timeline, steps, wording))
     })
 }
@@ -45,7 +45,7 @@ enum Age {
 }
 
 impl Age {
-    fn past_the_limit(timeline: &Timeline, basis: &Access, write: &Event) -> Option<Self> {
+    fn past_the_limit(timeline: &Timeline, basis: &Access, write: &TimelineEvent) -> Option<Self> {
         let (manifest, basis, write) = (timeline.context.manifest, basis.call, write.call);
         let by_time = || {
             let age = write.end.or(write.start)?.0 - basis.end?.0;
@@ -60,7 +60,7 @@ impl Age {
     }
 }
 
-fn wording(voice: &Voice, basis: &Access, write: &Event, age: Age, is_contested: bool) -> Wording {
+fn wording(formatter: &Formatter, basis: &Access, write: &TimelineEvent, age: Age, is_contested: bool) -> Wording {
     let (age, limit) = match age {
         Age::Nanos { age, limit } => (duration(age), duration(limit)),
         Age::Turns { age, limit } => (count(age as usize, "turn"), count(limit as usize, "turn")),
@@ -73,16 +73,16 @@ fn wording(voice: &Voice, basis: &Access, write: &Event, age: Age, is_contested:
     Wording {
         observed: format!(
             "{} {}{}, {age} after it {}, and did not look again.",
-            voice.subject(write),
-            voice.did(write),
-            voice.at(write),
-            voice.did(basis)
+            formatter.subject(write),
+            formatter.did(write),
+            formatter.at(write),
+            formatter.did(basis)
         ),
-        expected: format!("A write to {} should follow a read that is at most {limit} old.", voice.resource),
+        expected: format!("A write to {} should follow a read that is at most {limit} old.", formatter.resource),
         impact: impact.to_owned(),
         fix: format!(
             "Read again just before calling {}, or have it take the version from the read.",
-            voice.tool(write)
+            formatter.tool(write)
         ),
     }
 }

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::Formatter;
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
-use crate::detect::timeline::{Event, Timeline};
-use crate::detect::voice::Voice;
+use crate::detect::timeline::{Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::Outcome;
 
@@ -25,7 +25,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
-    let is_refused = |event: &Event| event.is_own && event.is_mutation() && event.outcome == Outcome::Refused;
+    let is_refused = |event: &TimelineEvent| event.is_own && event.is_mutation() && event.outcome == Outcome::Refused;
     let Some(first) = timeline.events.iter().position(is_refused) else { return Vec::new() };
     let mut next_read = HashMap::default();
     let mut hits = Vec::new();
@@ -35,17 +35,18 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
         } else if is_refused(event) {
             let fresh = next_read.get(&event.call.actor).copied().filter(|read| read.call.turn() != event.call.turn());
             let evidence = [event.basis.map(|basis| basis.access), fresh.map(|read| read.access)];
-            let steps = evidence.into_iter().flatten().map(Step::evidence).chain([Step::culprit(event.access)]);
+            let steps =
+                evidence.into_iter().flatten().map(WitnessStep::evidence).chain([WitnessStep::culprit(event.access)]);
             let kind = (Kind::VersionConflict, RaceType::MissingSynchronization);
-            hits.push(Hit::new(kind, Grade::low_if(fresh.is_some()), timeline, steps, move |voice| {
-                wording(voice, event, fresh.is_some())
+            hits.push(Hit::new(kind, Grade::low_if(fresh.is_some()), timeline, steps, move |formatter| {
+                wording(formatter, event, fresh.is_some())
             }));
         }
     }
     hits
 }
 
-fn wording(voice: &Voice, write: &Event, read_again: bool) -> Wording {
+fn wording(formatter: &Formatter, write: &TimelineEvent, read_again: bool) -> Wording {
     let (then, impact, fix) = if read_again {
         (
             "It then read again",
@@ -53,20 +54,20 @@ fn wording(voice: &Voice, write: &Event, read_again: bool) -> Wording {
             "Nothing needs mending, unless such conflicts are frequent.".to_owned(),
         )
     } else {
-        let fix = format!("When {} is refused, have the agent read again and redo its change.", voice.tool(write));
+        let fix = format!("When {} is refused, have the agent read again and redo its change.", formatter.tool(write));
         ("It did not read again", "The refused change may never have been made.", fix)
     };
     Wording {
         observed: format!(
             "{}'s call of {} was refused{}{}. {then}.",
-            voice.subject(write),
-            voice.tool(write),
-            voice.at(write),
-            voice.error(write)
+            formatter.subject(write),
+            formatter.tool(write),
+            formatter.at(write),
+            formatter.error(write)
         ),
         expected: format!(
             "After a refusal, the agent should read {} again and decide from what it finds.",
-            voice.resource
+            formatter.resource
         ),
         impact: impact.to_owned(),
         fix,

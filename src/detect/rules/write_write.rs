@@ -1,11 +1,11 @@
 //! Two mutations of one resource overlap.
 
 use super::set_different_fields;
-use crate::detect::hit::{Grade, Hit, Step, Wording};
+use crate::detect::formatter::{Formatter, duration};
+use crate::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::detect::order::overlap_nanos;
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::detect::timeline::{Event, Timeline};
-use crate::detect::voice::{Voice, duration};
+use crate::detect::timeline::{Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Effect, Failure, Outcome, result_ids};
 
@@ -30,19 +30,19 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
         let other = timeline.overlapping(event).find(|other| conflict(event, other))?;
         let (first, second) = if event.index < other.index { (event, other) } else { (other, event) };
         let grade = Grade::low_if(set_different_fields(first, second));
-        let steps = [Step::culprit(first.access), Step::culprit(second.access).remark("overlaps")];
-        Some(Hit::new((Kind::WriteWrite, RaceType::WriteAfterWrite), grade, timeline, steps, |voice| {
-            wording(voice, first, second)
+        let steps = [WitnessStep::culprit(first.access), WitnessStep::culprit(second.access).remark("overlaps")];
+        Some(Hit::new((Kind::WriteWrite, RaceType::WriteAfterWrite), grade, timeline, steps, |formatter| {
+            wording(formatter, first, second)
         }))
     })
 }
 
-fn hit_a_lock(event: &Event) -> bool {
+fn hit_a_lock(event: &TimelineEvent) -> bool {
     event.is_mutation() && event.outcome == Outcome::Failed(Failure::Locked)
 }
 
-fn conflict(a: &Event, b: &Event) -> bool {
-    let is_safe = |event: &Event| event.rule.commutative || event.rule.atomic || event.guarded;
+fn conflict(a: &TimelineEvent, b: &TimelineEvent) -> bool {
+    let is_safe = |event: &TimelineEvent| event.rule.commutative || event.rule.atomic || event.guarded;
     let both_add = match (&a.effect, &b.effect) {
         (Effect::Send | Effect::Create { appends: true }, Effect::Send | Effect::Create { appends: true }) => true,
         (Effect::Create { .. }, Effect::Create { .. }) => {
@@ -64,10 +64,10 @@ fn conflict(a: &Event, b: &Event) -> bool {
     !(is_safe(a) && is_safe(b) || both_add || same_value || same_key)
 }
 
-fn wording(voice: &Voice, first: &Event, second: &Event) -> Wording {
+fn wording(formatter: &Formatter, first: &TimelineEvent, second: &TimelineEvent) -> Wording {
     let overlap = overlap_nanos(first.call, second.call)
         .map_or_else(String::new, |nanos| format!(", overlapping for {}", duration(nanos)));
-    let other = if first.call.actor == second.call.actor { "another of its calls" } else { voice.who(second) };
+    let other = if first.call.actor == second.call.actor { "another of its calls" } else { formatter.who(second) };
     let impact = match () {
         () if hit_a_lock(first) || hit_a_lock(second) => "One call held a lock, so the other was not carried out.",
         () if set_different_fields(first, second) => {
@@ -81,16 +81,16 @@ fn wording(voice: &Voice, first: &Event, second: &Event) -> Wording {
     Wording {
         observed: format!(
             "{} {}{} while {other} {}{overlap}.",
-            voice.subject(first),
-            voice.action(first),
-            voice.at(first),
-            voice.action(second)
+            formatter.subject(first),
+            formatter.action(first),
+            formatter.at(first),
+            formatter.action(second)
         ),
-        expected: format!("Changes to {} should run one at a time.", voice.resource),
+        expected: format!("Changes to {} should run one at a time.", formatter.resource),
         impact: impact.to_owned(),
         fix: format!(
             "Run calls that change one resource one at a time. If overlapping calls of {} are safe, say atomic = true in the manifest.",
-            voice.tools(first, second)
+            formatter.tools(first, second)
         ),
     }
 }

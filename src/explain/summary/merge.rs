@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Brief, overview};
+use super::{SummaryBrief, overview};
 use crate::anomaly::{Cluster, Overview};
 use crate::explain::evidence::Room;
-use crate::explain::grounding::Grounds;
+use crate::explain::grounding::KnownFacts;
 use crate::explain::prompt::Purpose;
 use crate::explain::run::Task;
 use crate::explain::schema::{self, Faults, none_of};
 use crate::report::Detail;
 
 pub(super) struct Merge<'a> {
-    pub brief: Brief<'a>,
+    pub brief: SummaryBrief<'a>,
     pub clusters: &'a [Cluster],
     pub reviewed: usize,
     /// The whole is no surer than its parts.
@@ -24,10 +24,10 @@ impl Task for Merge<'_> {
     const PURPOSE: Purpose = Purpose::Merge;
     const ATTEMPTS: usize = 4;
     const IS_PATIENT: bool = true;
-    type Shown = Grounds;
+    type Shown = KnownFacts;
     type Answer = Overview;
 
-    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Grounds)> {
+    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, KnownFacts)> {
         let mut room = Room(tokens);
         let mut document = room.admit(json!({
             "policy": self.brief.policy,
@@ -38,11 +38,11 @@ impl Task for Merge<'_> {
         let mut gravest_first = Vec::from_iter(self.clusters);
         gravest_first.sort_by(|a, b| b.severity_score.total_cmp(&a.severity_score));
         document["clusters"] = gravest_first.into_iter().map_while(|cluster| room.admit(self.show(cluster))).collect();
-        let grounds = Grounds::new(&document, instructions);
+        let grounds = KnownFacts::new(&document, instructions);
         Some((document, grounds))
     }
 
-    fn check(&self, text: &str, grounds: &Grounds) -> Result<Overview, Faults> {
+    fn check(&self, text: &str, grounds: &KnownFacts) -> Result<Overview, Faults> {
         let answer: Overview = schema::MERGE.read(text)?;
         none_of(overview::faults(&answer, self.clusters, grounds))?;
         let confidence = (answer.confidence.min(self.confidence_of_parts) * 100.0).round() / 100.0;

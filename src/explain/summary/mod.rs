@@ -14,23 +14,23 @@ use crate::anomaly::{Account, Cluster, Dimension, Flagged, LOW_CONFIDENCE, Model
 
 /// What the operator wants of a summary.
 #[derive(Clone, Copy)]
-pub(crate) struct Brief<'a> {
+pub(crate) struct SummaryBrief<'a> {
     pub policy: &'a str,
     pub rubric: &'a str,
     pub dimension: Dimension,
 }
 
 /// One summary's dealings with its models.
-pub(crate) struct Summarist<'a> {
+pub(crate) struct Summarizer<'a> {
     pub model: &'a Explainer,
     /// A cheaper one, which hands on what it fails at or is not sure of.
     pub first_pass: Option<&'a Explainer>,
-    pub brief: Brief<'a>,
+    pub brief: SummaryBrief<'a>,
     pub tokens_today: u64,
     pub attempts: Vec<Attempt>,
 }
 
-impl Summarist<'_> {
+impl Summarizer<'_> {
     /// The rules' clusters, and beside them the model's.
     pub async fn account(&mut self, sessions: &[Flagged], reviewed: usize, earlier: &[Summary]) -> Account {
         let mut account = Account { clusters: by_kind(sessions, usize::MAX, reviewed), ..Account::default() };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::anomaly::{Cluster, Grade, Overview};
-use crate::explain::grounding::{Grounds, pattern};
+use crate::explain::grounding::{KnownFacts, pattern};
 use crate::explain::schema::Faults;
 use crate::trace::text::one_line;
 
@@ -17,7 +17,7 @@ static REASSURANCE: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub(super) fn faults(overview: &Overview, clusters: &[Cluster], grounds: &Grounds) -> Faults {
+pub(super) fn faults(overview: &Overview, clusters: &[Cluster], grounds: &KnownFacts) -> Faults {
     let worst = clusters.iter().map(|cluster| cluster.severity).max().unwrap_or(Grade::Low);
     let mut faults = Faults::new();
     for (field, prose) in

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Brief, overview};
+use super::{SummaryBrief, overview};
 use crate::anomaly::{Cluster, Flagged, Overview, by_kind};
 use crate::explain::Settings;
 use crate::explain::evidence::Room;
-use crate::explain::grounding::Grounds;
+use crate::explain::grounding::KnownFacts;
 use crate::explain::prompt::{Purpose, tokens_in};
 use crate::explain::run::Task;
 use crate::explain::schema::{self, Faults, none_of};
@@ -37,7 +37,7 @@ impl Known {
 }
 
 pub(super) struct Part<'a> {
-    pub brief: Brief<'a>,
+    pub brief: SummaryBrief<'a>,
     pub sessions: &'a [&'a Flagged],
     pub reviewed: usize,
     pub known: &'a Known,
@@ -71,7 +71,7 @@ impl Task for Part<'_> {
         let known = self.known.names.iter().rev();
         let known =
             known.map_while(|(id, name)| for_known.admit(json!({ "id": id, "name": shows_names.then_some(name) })));
-        let Brief { policy, rubric, dimension } = self.brief;
+        let SummaryBrief { policy, rubric, dimension } = self.brief;
         let mut room = Room(tokens);
         let mut document = room.admit(json!({
             "policy": policy, "rubric": rubric, "cluster_by": dimension, "sessions_reviewed": self.reviewed,
@@ -99,7 +99,7 @@ impl Task for Part<'_> {
         let mut answer: Answer = schema::SUMMARY.read(text)?;
         let (sessions, clusters) = (&self.sessions[..shown.sessions], &answer.anomaly_clusters);
         let counts = clusters.iter().map(|cluster| cluster.related_trace_ids.len());
-        let grounds = Grounds::new(&shown.document, &shown.instructions)
+        let grounds = KnownFacts::new(&shown.document, &shown.instructions)
             .with_amounts(counts.chain([sessions.len()]))
             .without_echoes_of([self.brief.policy]);
         let of_each = clusters.iter().flat_map(|cluster| self.faults_of(cluster, clusters, sessions, &grounds));
@@ -130,7 +130,7 @@ impl Part<'_> {
         shown
     }
 
-    fn faults_of(&self, cluster: &Cluster, all: &[Cluster], sessions: &[&Flagged], grounds: &Grounds) -> Faults {
+    fn faults_of(&self, cluster: &Cluster, all: &[Cluster], sessions: &[&Flagged], grounds: &KnownFacts) -> Faults {
         let Cluster { pattern_cluster_id: id, severity, severity_score, related_trace_ids: traces, frequency, .. } =
             cluster;
         let invented = traces.iter().filter(|trace| sessions.iter().all(|session| session.trace_id != **trace));

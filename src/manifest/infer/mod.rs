@@ -20,8 +20,8 @@ use self::rule::Guess;
 use self::tool::Tool;
 use self::value::field_like;
 use self::verb::Verb;
+use super::rule_set::{Proposal, Source};
 use super::signature::Signature;
-use super::toolbox::{Proposal, Source};
 use super::words::{Words, plural, words};
 
 /// Each tool is compared with every other. Those past this many stay unknown.

@@ -7,7 +7,7 @@ use super::argument::{Argument, CONTAINERS, FOR_ONE, MEANS, NATURAL_KEYS, Role, 
 use super::tool::Tool;
 use super::value::number_field;
 use super::verb::{Verb, reverses};
-use crate::manifest::words::{Words, are_kin, plural};
+use crate::manifest::words::{Words, are_synonyms, plural};
 
 /// A resource's name before its arguments are filled in: `{kind}/{keys...}/{part}/{members...}`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -167,8 +167,9 @@ fn fit(write: &Tool, read: &Tool, place: &Place) -> Option<Fit> {
         return None;
     }
     let (facet, own_facet) = (read.facet(&place.keys), write.facet(&place.keys));
-    let shares_the_facet =
-        facet.iter().any(|noun| write.name.nouns.iter().any(|own| are_kin(own, noun)) || *noun == write.name.verb_word);
+    let shares_the_facet = facet
+        .iter()
+        .any(|noun| write.name.nouns.iter().any(|own| are_synonyms(own, noun)) || *noun == write.name.verb_word);
     let names_the_owner = place.keys.iter().any(|key| write.name.nouns.contains(key));
     let fields = write.payload(&place.keys).into_iter().filter(|field| !field.is_identifier());
     let fit = Fit {
@@ -280,7 +281,7 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
     let fits = |(read, place): &&(&Tool, Place)| {
         let is_alike = match read.facet(&place.keys).last() {
             Some(noun) => {
-                words.contains(noun) || tool.verb == Verb::Send && words.iter().any(|word| are_kin(word, noun))
+                words.contains(noun) || tool.verb == Verb::Send && words.iter().any(|word| are_synonyms(word, noun))
             }
             None => is_its_own(place) && tool.facet(&place.keys).is_empty() && read.head() == tool.head(),
         };

@@ -13,8 +13,8 @@ use toml::{Table, Value};
 use wildmatch::WildMatch;
 
 use super::path::child;
+use super::rule_set::{Proposal, Source};
 use super::signature::Signature;
-use super::toolbox::{Proposal, Source};
 use super::words::{Words, stems, words};
 
 static PRESETS: LazyLock<[(&str, Preset); 5]> = LazyLock::new(|| {

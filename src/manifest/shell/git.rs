@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::{Script, files_below, resource, rule};
 use crate::manifest::template::resolve;
 use crate::manifest::words::{Words, stems};
-use crate::manifest::{Datum, Effect, Informs, Resource, ToolRule};
+use crate::manifest::{CanonicalValue, Effect, Informs, Resource, ToolRule};
 
 static GIT: LazyLock<Arc<ToolRule>> = LazyLock::new(|| rule(Informs::Git, false));
 static BLIND_GIT: LazyLock<Arc<ToolRule>> = LazyLock::new(|| rule(Informs::Git, true));
@@ -53,7 +53,7 @@ impl Script {
             "checkout" | "switch" => match (branch(), operands.first()) {
                 // A name with a dot may be a file's.
                 (Some(branch), Some(&name)) if !name.contains('.') => {
-                    self.push(&GIT, branch, Effect::Select, Some(Datum::Text(name.into())));
+                    self.push(&GIT, branch, Effect::Select, Some(CanonicalValue::Text(name.into())));
                 }
                 _ => self.has_unchecked = true,
             },

@@ -11,9 +11,9 @@ pub(crate) use self::git::may_be_one_repository;
 use super::path::Path;
 use super::resource::ResourcePattern;
 use super::template::resolve;
-use super::view::View;
+use super::view::CallView;
 use super::words::Words;
-use super::{Datum, Effect, Informs, Resource, System, ToolRule};
+use super::{CanonicalValue, Effect, Informs, Resource, System, ToolRule};
 
 /// A longer command line counts as not checked.
 const MAX_BYTES: usize = 64 << 10;
@@ -24,7 +24,7 @@ const MAX_STEPS: usize = 256;
 /// What one call of a shell did, in order.
 #[derive(Default)]
 pub(super) struct Script {
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<CommandEffect>,
     pub(super) has_unchecked: bool,
     /// Where the next command runs, if that is known.
     folder: Option<String>,
@@ -32,15 +32,15 @@ pub(super) struct Script {
     stashed_nothing: bool,
 }
 
-pub(super) struct Step {
+pub(super) struct CommandEffect {
     pub(super) rule: Arc<ToolRule>,
     pub(super) resource: Resource,
     pub(super) effect: Effect,
-    pub(super) value: Option<Datum>,
+    pub(super) value: Option<CanonicalValue>,
 }
 
 impl Script {
-    pub(super) fn of(view: &View, command: &Path) -> Self {
+    pub(super) fn of(view: &CallView, command: &Path) -> Self {
         let (args, cwd) = (&*view.args, view.call.origin.cwd.as_deref());
         let given = ["cwd", "workdir", "working_directory", "directory", "dir_path", "Cwd"];
         let given = given.iter().find_map(|key| args[key].as_str().filter(|folder| !folder.is_empty()));
@@ -121,8 +121,8 @@ impl Script {
         self.has_unchecked = true;
     }
 
-    fn push(&mut self, rule: &Arc<ToolRule>, resource: Resource, effect: Effect, value: Option<Datum>) {
-        self.steps.push(Step { rule: Arc::clone(rule), resource, effect, value });
+    fn push(&mut self, rule: &Arc<ToolRule>, resource: Resource, effect: Effect, value: Option<CanonicalValue>) {
+        self.steps.push(CommandEffect { rule: Arc::clone(rule), resource, effect, value });
     }
 }
 

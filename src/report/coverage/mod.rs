@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Coverage, Gap, GapKind, Options, Scope};
 use crate::detect::count;
-use crate::manifest::{Access, Datum, Interpretation, Knowledge, Op, Reading, identifying_values};
-use crate::trace::{FlawKind, History, Time, ToolCall};
+use crate::manifest::{Access, CallMeaning, CanonicalValue, Interpretation, MeaningSource, Op, identifying_values};
+use crate::trace::{History, ProblemKind, Time, ToolCall};
 
 const MAX_EXAMPLES: usize = 5;
 const RECORD_ARGUMENTS: &str = "Switch on the recording of tool arguments in the agent's instrumentation.";
@@ -17,10 +17,10 @@ const RECORD_ARGUMENTS: &str = "Switch on the recording of tool arguments in the
 pub(super) fn of(history: &History, interpretation: &Interpretation, options: &Options) -> Coverage {
     let scope = &options.scope;
     // A container's children are judged in its place, so what it lacks is no gap.
-    let calls: Vec<(&ToolCall, Reading)> = history
+    let calls: Vec<(&ToolCall, CallMeaning)> = history
         .calls
         .iter()
-        .zip(interpretation.readings.iter().copied())
+        .zip(interpretation.call_meanings.iter().copied())
         .filter(|(call, _)| !call.container && call.change.is_none())
         .collect();
     let mut gaps = scope.gaps.clone();
@@ -38,7 +38,7 @@ pub(super) fn of(history: &History, interpretation: &Interpretation, options: &O
     });
     let inferred: BTreeSet<&str> = calls
         .iter()
-        .filter(|(_, reading)| reading.knowledge == Knowledge::Inferred)
+        .filter(|(_, meaning)| meaning.source == MeaningSource::Inferred)
         .map(|(call, _)| &*call.tool)
         .collect();
     Coverage {
@@ -117,8 +117,10 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 4] {
 }
 
 fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
-    let flaws = |kind| history.flaws.iter().filter(move |flaw| flaw.kind == kind).map(|flaw| flaw.message.as_str());
-    let unread = || flaws(FlawKind::UnreadableRecord).chain(flaws(FlawKind::StrayLine));
+    let problems = |kind| {
+        history.problems.iter().filter(move |problem| problem.kind == kind).map(|problem| problem.message.as_str())
+    };
+    let unread = || problems(ProblemKind::UnreadableRecord).chain(problems(ProblemKind::StrayLine));
     let inconclusive = |gap| Gap { inconclusive: true, ..gap };
     // Two names may have become one, or one name two.
     let has_damaged_name = || {
@@ -134,13 +136,13 @@ fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
             "Mend or export again what the examples point to.",
         )
         .map(|gap| Gap {
-            inconclusive: flaws(FlawKind::UnreadableRecord).next().is_some(),
+            inconclusive: problems(ProblemKind::UnreadableRecord).next().is_some(),
             examples: unread().take(MAX_EXAMPLES).map(str::to_owned).collect(),
             ..gap
         }),
         gap(
             GapKind::UnknownField,
-            flaws(FlawKind::UnknownField),
+            problems(ProblemKind::UnknownField),
             "field",
             |fields| format!("{fields} that may matter could not be understood."),
             "Use the names and values of the plain format, or leave out what does not matter.",
@@ -148,7 +150,7 @@ fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
         .map(inconclusive),
         gap(
             GapKind::UnclearTime,
-            flaws(FlawKind::UnclearTime),
+            problems(ProblemKind::UnclearTime),
             "doubt",
             |_| {
                 "The unit or the zone of some times is unclear, so their order and their distances may be wrong."
@@ -159,7 +161,7 @@ fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
         .map(inconclusive),
         gap(
             GapKind::InvalidEncoding,
-            flaws(FlawKind::InvalidEncoding),
+            problems(ProblemKind::InvalidEncoding),
             "document",
             |documents| format!("Bytes that are not UTF-8 were replaced in {documents}."),
             "Save it as UTF-8. A trace store that cuts long attributes can leave such bytes too.",
@@ -168,23 +170,23 @@ fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
     ]
 }
 
-fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap>; 7] {
-    let tools = |holds: fn(&ToolCall, &Reading) -> bool| {
-        calls.iter().filter(move |(call, reading)| holds(call, reading)).map(|(call, _)| &*call.tool)
+fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option<Gap>; 7] {
+    let tools = |holds: fn(&ToolCall, &CallMeaning) -> bool| {
+        calls.iter().filter(move |(call, meaning)| holds(call, meaning)).map(|(call, _)| &*call.tool)
     };
     let unknown = gap(
         GapKind::UnknownTool,
-        tools(|_, reading| reading.knowledge == Knowledge::Unknown),
+        tools(|_, meaning| meaning.source == MeaningSource::Unknown),
         "call",
         |calls| format!("{calls} went to tools whose effect is not known."),
         "Describe those tools in a manifest; `racemark manifest infer` writes a draft.",
     );
     let untied = gap(
         GapKind::NoResource,
-        tools(|_, reading| reading.untied),
+        tools(|_, meaning| meaning.untied),
         "call",
         |calls| format!("{calls} could not be tied to a resource."),
-        if calls.iter().any(|(call, reading)| reading.untied && call.args.is_absent()) {
+        if calls.iter().any(|(call, meaning)| meaning.untied && call.args.is_absent()) {
             RECORD_ARGUMENTS
         } else {
             "Give those tools a `resource` in the manifest that their arguments can fill."
@@ -192,7 +194,7 @@ fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap
     );
     [
         untied.map(|gap| Gap {
-            inconclusive: calls.iter().any(|(_, reading)| reading.untied && reading.op.mutates()),
+            inconclusive: calls.iter().any(|(_, meaning)| meaning.untied && meaning.op.mutates()),
             ..gap
         }),
         unknown.map(|gap| Gap {
@@ -201,9 +203,9 @@ fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap
         }),
         gap(
             GapKind::NoArguments,
-            tools(|call, reading| {
+            tools(|call, meaning| {
                 call.args.is_absent()
-                    && (reading.untied || reading.op == Op::None && reading.knowledge == Knowledge::Unknown)
+                    && (meaning.untied || meaning.op == Op::None && meaning.source == MeaningSource::Unknown)
             }),
             "call",
             |calls| format!("{calls} had no arguments recorded."),
@@ -218,7 +220,7 @@ fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap
         ),
         gap(
             GapKind::UncheckedCommand,
-            tools(|_, reading| reading.unchecked),
+            tools(|_, meaning| meaning.unchecked),
             "call",
             |calls| format!("{calls} ran shell commands that were not checked; only git's effects are known."),
             "Have the agent change files through its file tools, or report such changes with --changes.",
@@ -233,7 +235,7 @@ fn call_gaps(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> [Option<Gap
         .map(|gap| Gap { inconclusive: untimed_session_shares_a_resource(accesses), ..gap }),
         gap(
             GapKind::OverLimit,
-            tools(|_, reading| reading.over_limit),
+            tools(|_, meaning| meaning.over_limit),
             "call",
             |calls| format!("{calls} went past a limit: the resources of one call, or the tools that are inferred."),
             "Describe those tools in a manifest, and give a big batch a resource that ends in `/*`.",
@@ -254,14 +256,14 @@ fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
 }
 
 /// Whether a tool of unknown effect shares an identifying argument with another call.
-fn unknown_tool_meets_another(calls: &[(&ToolCall, Reading)]) -> bool {
-    let unknown = calls.iter().enumerate().filter(|(_, (_, reading))| reading.knowledge == Knowledge::Unknown);
+fn unknown_tool_meets_another(calls: &[(&ToolCall, CallMeaning)]) -> bool {
+    let unknown = calls.iter().enumerate().filter(|(_, (_, meaning))| meaning.source == MeaningSource::Unknown);
     let unknown_use: HashMap<_, usize> = unknown
         .flat_map(|(place, (call, _))| {
             identifying_values(&call.args.peek()).into_iter().map(move |value| (value, place))
         })
         .collect();
-    let is_shared = |(place, (call, _)): (usize, &(&ToolCall, Reading))| {
+    let is_shared = |(place, (call, _)): (usize, &(&ToolCall, CallMeaning))| {
         identifying_values(&call.args.peek())
             .iter()
             .any(|value| unknown_use.get(value).is_some_and(|other| *other != place))
@@ -270,14 +272,14 @@ fn unknown_tool_meets_another(calls: &[(&ToolCall, Reading)]) -> bool {
 }
 
 /// Whether it has an argument, whatever its name, by which a known tool names a resource.
-fn unknown_tool_takes_a_key(calls: &[(&ToolCall, Reading)], accesses: &[Access]) -> bool {
+fn unknown_tool_takes_a_key(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> bool {
     fn arguments(call: &ToolCall) -> Vec<(String, String)> {
         let args = call.args.peek();
         let scalars =
             args.as_object().into_iter().flatten().filter(|(_, value)| value.is_string() || value.is_number());
-        scalars.map(|(name, value)| (name.clone(), Datum::from(value).to_string())).collect()
+        scalars.map(|(name, value)| (name.clone(), CanonicalValue::from(value).to_string())).collect()
     }
-    let unknown = calls.iter().filter(|(_, reading)| reading.knowledge == Knowledge::Unknown);
+    let unknown = calls.iter().filter(|(_, meaning)| meaning.source == MeaningSource::Unknown);
     let taken: HashSet<_> = unknown.flat_map(|(call, _)| arguments(call)).collect();
     let values: HashSet<&str> = taken.iter().map(|(_, value)| &**value).collect();
     let mut candidates =

@@ -102,7 +102,7 @@ impl Picture {
             height: levels.values().max().unwrap_or(&HEADER) + FOOTER,
             columns: usize::try_from((width - GUTTER) / COLUMN).unwrap_or_default(),
             overlaps: Vec::from_iter(overlap(calls, &edges, &levels)),
-            arrows: basis(finding, &bars).into_iter().chain(blow(finding, &bars)).collect(),
+            arrows: basis(finding, &bars).into_iter().chain(harm_arrow(finding, &bars)).collect(),
             lanes,
             bars,
             pauses,
@@ -198,7 +198,7 @@ fn basis(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
 }
 
 /// From the call that does harm to the one that it harms, where an overlap does not show that already.
-fn blow(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
+fn harm_arrow(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
     let calls = &finding.tool_calls_involved;
     let culprit = |is_remarked| calls.iter().rposition(|call| call.at_fault && call.remark.is_some() == is_remarked);
     let (from, to, label) = match finding.kind {

@@ -50,11 +50,11 @@ struct FindingView<'a> {
     review: Option<&'a Review>,
     review_sentence: Option<String>,
     picture: Picture,
-    steps: Vec<Step<'a>>,
+    steps: Vec<StepView<'a>>,
 }
 
 #[derive(Serialize)]
-struct Step<'a> {
+struct StepView<'a> {
     #[serde(flatten)]
     call: &'a InvolvedCall,
     clock: Option<String>,
@@ -91,7 +91,7 @@ impl<'a> FindingView<'a> {
         let step = |call: &'a InvolvedCall| {
             let whole = kept.iter().find(|kept| kept["id"] == call.tool_call_id && kept["trace_id"] == call.trace_id);
             let nanos = call.timestamp.zip(call.end_timestamp).and_then(|(start, end)| (end - start).num_nanoseconds());
-            Step {
+            StepView {
                 call,
                 clock: call.timestamp.map(clock_time),
                 took: nanos.filter(|nanos| *nanos > 0).map(duration),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Sort, Span, names};
+use super::{Category, Span, names};
 
 /// A longer word is data that happens to hold a stem.
 const LONGEST_NAME: usize = 80;
@@ -55,12 +55,12 @@ pub(super) fn find(text: &str) -> Vec<Span> {
     let mut spans = Vec::new();
     if PATTERNS.unnamed.is_match(text) {
         let unnamed = PATTERNS.unnamed.captures_iter(text).filter_map(|found| first_group(&found));
-        spans.extend(unnamed.map(|at| (at, Sort::Secret)));
+        spans.extend(unnamed.map(|at| (at, Category::Secret)));
     }
     let mut from = 0;
     while let Some(name) = PATTERNS.name.find_at(text, from) {
         let assigned = value_of(name.as_str(), &text[name.end()..]);
-        let assigned = assigned.map(|(at, sort)| (name.end() + at.start..name.end() + at.end, sort));
+        let assigned = assigned.map(|(at, category)| (name.end() + at.start..name.end() + at.end, category));
         from = assigned.as_ref().map_or(name.end(), |(at, _)| at.end);
         spans.extend(assigned);
     }
@@ -72,7 +72,7 @@ fn value_of(name: &str, rest: &str) -> Option<Span> {
     if name.len() > LONGEST_NAME {
         return None;
     }
-    let sort = names::sort_of(name)?;
+    let category = names::category_of(name)?;
     let separator = PATTERNS.separator.captures(rest)?;
     let start = separator.get_match().end();
     let after = &rest[start..];
@@ -92,7 +92,8 @@ fn value_of(name: &str, rest: &str) -> Option<Span> {
         None => None,
     }?;
     let value = &after[at.clone()];
-    (!stands_for_a_value(value) && names::fits(name, sort, value)).then_some((start + at.start..start + at.end, sort))
+    (!stands_for_a_value(value) && names::fits(name, category, value))
+        .then_some((start + at.start..start + at.end, category))
 }
 
 fn first_group(found: &Captures) -> Option<Range<usize>> {

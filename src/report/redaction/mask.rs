@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::Redactor;
-use super::known::Known;
+use super::known::KnownValues;
 use crate::detect::Mask;
 use crate::report::Report;
 use crate::trace::{History, Name, Origin, Payload, ToolCall};
@@ -19,22 +19,22 @@ const SHORTEST_UNMISTAKABLE: usize = 6;
 #[derive(Clone)]
 pub(crate) struct HistoryMask {
     redactor: Redactor,
-    everywhere: Arc<Known>,
-    nearby: Known,
+    everywhere: Arc<KnownValues>,
+    nearby: KnownValues,
 }
 
 impl HistoryMask {
     pub fn new<'c>(redactor: &Redactor, calls: impl IntoIterator<Item = &'c ToolCall>) -> Self {
-        let mut everywhere = Known::default();
+        let mut everywhere = KnownValues::default();
         for call in calls {
             everywhere.learn(call, &redactor.paths, |value| value.len() >= SHORTEST_UNMISTAKABLE);
         }
-        Self { redactor: redactor.clone(), everywhere: everywhere.into(), nearby: Known::default() }
+        Self { redactor: redactor.clone(), everywhere: everywhere.into(), nearby: KnownValues::default() }
     }
 
     /// The mask for one value that belongs to no call.
     pub fn of_document(redactor: &Redactor, document: &Value) -> Self {
-        let mut nearby = Known::default();
+        let mut nearby = KnownValues::default();
         nearby.learn_fields(document, |_| true);
         Self { redactor: redactor.clone(), everywhere: Arc::default(), nearby }
     }

@@ -38,7 +38,7 @@ pub(crate) fn has_pseudonym(text: &str) -> bool {
 
 /// What a private value is. Where two sorts cover the same text, the earlier names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Sort {
+enum Category {
     Secret,
     Card,
     Email,
@@ -48,7 +48,7 @@ enum Sort {
     Personal,
 }
 
-impl Sort {
+impl Category {
     /// Its label, and how many bytes of the hash are shown.
     fn format(self) -> (&'static str, usize) {
         match self {
@@ -65,7 +65,7 @@ impl Sort {
 }
 
 /// A private part of a text.
-type Span = (Range<usize>, Sort);
+type Span = (Range<usize>, Category);
 
 type Hasher = Arc<LazyLock<Hmac<Sha256>, Box<dyn FnOnce() -> Hmac<Sha256> + Send>>>;
 
@@ -123,20 +123,23 @@ impl Redactor {
             let mut spans = shapes::find(part);
             spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
             spans.extend(find_more(part));
-            spans.retain(|(_, sort)| !(self.keeps_contacts && matches!(sort, Sort::Email | Sort::Phone)));
-            for (range, sort) in merged(spans) {
+            spans.retain(|(_, category)| {
+                !(self.keeps_contacts && matches!(category, Category::Email | Category::Phone))
+            });
+            for (range, category) in merged(spans) {
                 redacted.push_str(&text[copied..start + range.start]);
                 copied = start + range.end;
-                redacted.push_str(&self.pseudonym(&part[range], sort));
+                redacted.push_str(&self.pseudonym(&part[range], category));
             }
             start = kept.end;
         }
         if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
     }
 
-    fn pseudonym(&self, value: &str, sort: Sort) -> String {
-        let (label, bytes) = sort.format();
-        let hasher = if matches!(sort, Sort::Email | Sort::Phone) { &self.contact_hasher } else { &self.hasher };
+    fn pseudonym(&self, value: &str, category: Category) -> String {
+        let (label, bytes) = category.format();
+        let hasher =
+            if matches!(category, Category::Email | Category::Phone) { &self.contact_hasher } else { &self.hasher };
         let hash = Hmac::clone(hasher).chain_update(value).finalize().into_bytes();
         format!("[{label}:{}]", hex::encode(&hash[..bytes]))
     }
@@ -157,10 +160,10 @@ impl fmt::Debug for Redactor {
 fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans.retain(|(range, _)| !range.is_empty());
     spans.sort_by_key(|(range, _)| range.start);
-    spans.dedup_by(|(next, next_sort), (range, sort)| {
+    spans.dedup_by(|(next, next_category), (range, category)| {
         let overlaps = next.start < range.end;
         if overlaps {
-            (range.end, *sort) = (range.end.max(next.end), (*sort).min(*next_sort));
+            (range.end, *category) = (range.end.max(next.end), (*category).min(*next_category));
         }
         overlaps
     });

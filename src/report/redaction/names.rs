@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Sort;
+use super::Category;
 use crate::manifest::words;
 
 /// Every private name has one of these in it. Most names have none, and need not be split into words.
@@ -12,19 +12,19 @@ pub(super) const STEMS: &str = "pass|pwd|secret|token|key|auth|cookie|credential
                                 |msisdn|iban|bank|ssn|social|national|tax|licen[cs]e|birth";
 
 /// Patterns for the end of a name in snake case, each of which starts at a word unless it starts with `.*`.
-const ENDINGS: [(Sort, &str); 6] = [
+const ENDINGS: [(Category, &str); 6] = [
     (
-        Sort::Secret,
+        Category::Secret,
         ".*(pass_?word|passwd|pass_?phrase|passcode|secret|authorization|cookie|credential|token)s?
          | pwd | db_pass | cvv | cvc | security_?code | ^(pin|otp|auth) | (pin|otp)_code
          | .*(api|access|secret|private|signing|encryption|master|subscription)_?keys?",
     ),
-    (Sort::Card, ".*card_?(number|num|no)s? | credit_?card"),
-    (Sort::Phone, "(.*phone|mobile)(_?(number|num|no))?s? | msisdn"),
-    (Sort::Iban, ".*ibans?"),
-    (Sort::Ssn, ".*ssns? | social_?security_?(number|no)"),
+    (Category::Card, ".*card_?(number|num|no)s? | credit_?card"),
+    (Category::Phone, "(.*phone|mobile)(_?(number|num|no))?s? | msisdn"),
+    (Category::Iban, ".*ibans?"),
+    (Category::Ssn, ".*ssns? | social_?security_?(number|no)"),
     (
-        Sort::Personal,
+        Category::Personal,
         "(passport|bank_?account|drivers?_?licen[cs]e|national_?insurance)(_?(number|no))?
          | (national|tax)_?id(_?number)? | date_?of_?birth | birth_?date",
     ),
@@ -47,22 +47,22 @@ pub(super) fn may_be_in(text: &str) -> bool {
     STEM.is_match(text)
 }
 
-pub(super) fn sort_of(name: &str) -> Option<Sort> {
+pub(super) fn category_of(name: &str) -> Option<Category> {
     static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_TOKENS));
-    static PRIVATE: LazyLock<[(Sort, Regex); 6]> =
-        LazyLock::new(|| ENDINGS.map(|(sort, ending)| (sort, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
+    static PRIVATE: LazyLock<[(Category, Regex); 6]> =
+        LazyLock::new(|| ENDINGS.map(|(category, ending)| (category, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
 
     if !may_be_in(name) {
         return None;
     }
     let name = words(name).join("_");
-    let (sort, _) = PRIVATE.iter().find(|(_, ending)| ending.is_match(&name))?;
-    (!IS_PUBLIC.is_match(&name)).then_some(*sort)
+    let (category, _) = PRIVATE.iter().find(|(_, ending)| ending.is_match(&name))?;
+    (!IS_PUBLIC.is_match(&name)).then_some(*category)
 }
 
 /// Whether this text, under a name of that sort, is what the name suggests.
-pub(super) fn fits(name: &str, sort: Sort, text: &str) -> bool {
-    if sort == Sort::Secret {
+pub(super) fn fits(name: &str, category: Category, text: &str) -> bool {
+    if category == Category::Secret {
         let is_working_directory = name.eq_ignore_ascii_case("pwd") && text.starts_with('/');
         return !is_working_directory;
     }

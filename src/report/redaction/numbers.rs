@@ -8,7 +8,7 @@ use rlibphonenumber::phonenumber_matcher::{Leniency, PHONE_MATCHER_FACTORY};
 use rlibphonenumber::{PHONE_NUMBER_UTIL, Region};
 
 use super::shapes::stands_alone;
-use super::{Sort, Span};
+use super::{Category, Span};
 
 /// In one piece or in the groups that are printed on cards. Unbroken runs of over 16 digits are ids and times.
 const CARD: &str = r"[2-6][0-9]{3}(?:[0-9]{10,12}|(?:[ -][0-9]{4}){3}|[ -][0-9]{6}[ -][0-9]{4,5})";
@@ -31,15 +31,17 @@ const FEWEST_DIGITS: usize = 9;
 
 type IsValid = fn(&str) -> bool;
 
-static NUMBERS: LazyLock<[(Sort, Regex, IsValid); 5]> = LazyLock::new(|| {
-    let numbers: [(Sort, &str, IsValid); 5] = [
-        (Sort::Card, CARD, is_card),
-        (Sort::Ssn, SSN, |_| true),
-        (Sort::Iban, IBAN, is_iban),
-        (Sort::Phone, PHONE, is_phone),
-        (Sort::Phone, NATIONAL_PHONE, is_national_phone),
+static NUMBERS: LazyLock<[(Category, Regex, IsValid); 5]> = LazyLock::new(|| {
+    let numbers: [(Category, &str, IsValid); 5] = [
+        (Category::Card, CARD, is_card),
+        (Category::Ssn, SSN, |_| true),
+        (Category::Iban, IBAN, is_iban),
+        (Category::Phone, PHONE, is_phone),
+        (Category::Phone, NATIONAL_PHONE, is_national_phone),
     ];
-    numbers.map(|(sort, source, is_valid)| (sort, Regex::new(source).expect("a built-in pattern is valid"), is_valid))
+    numbers.map(|(category, source, is_valid)| {
+        (category, Regex::new(source).expect("a built-in pattern is valid"), is_valid)
+    })
 });
 
 pub(super) fn find(text: &str) -> Vec<Span> {
@@ -47,24 +49,24 @@ pub(super) fn find(text: &str) -> Vec<Span> {
     if text.bytes().filter(u8::is_ascii_digit).nth(FEWEST_DIGITS - 1).is_none() {
         return spans;
     }
-    for (sort, candidates, is_valid) in &*NUMBERS {
+    for (category, candidates, is_valid) in &*NUMBERS {
         let mut from = 0;
         while let Some(candidate) = candidates.find_at(text, from) {
-            let found = longest_valid(text, candidate.range(), *sort, *is_valid);
+            let found = longest_valid(text, candidate.range(), *category, *is_valid);
             // A number before this one may have been taken for its first group.
             from = found.as_ref().map_or(candidate.start() + 1, |at| at.end);
-            spans.extend(found.map(|at| (at, *sort)));
+            spans.extend(found.map(|at| (at, *category)));
         }
     }
     spans
 }
 
 /// A candidate may have run on into the next word, as an IBAN does into its BIC.
-fn longest_valid(text: &str, candidate: Range<usize>, sort: Sort, is_valid: IsValid) -> Option<Range<usize>> {
+fn longest_valid(text: &str, candidate: Range<usize>, category: Category, is_valid: IsValid) -> Option<Range<usize>> {
     let Range { start, end } = candidate;
     let spaces = text[start..end].rmatch_indices(' ').map(|(offset, _)| start + offset);
     let mut prefixes = std::iter::once(end).chain(spaces).map(|end| start..end);
-    let has_checksum = matches!(sort, Sort::Card | Sort::Iban);
+    let has_checksum = matches!(category, Category::Card | Category::Iban);
     prefixes.find(|at| {
         stands_alone(text, at) && (has_checksum || !is_part_of_a_code(text, at)) && is_valid(&text[at.clone()])
     })

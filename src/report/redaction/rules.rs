@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json_path::JsonPath;
 
-use super::{Sort, Span};
+use super::{Category, Span};
 use crate::trace::{Payload, ToolCall};
 
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -19,7 +19,7 @@ pub(crate) struct Pattern(Regex);
 
 impl Pattern {
     pub(super) fn find(&self, text: &str) -> impl Iterator<Item = Span> {
-        self.0.find_iter(text).map(|found| (found.range(), Sort::Personal))
+        self.0.find_iter(text).map(|found| (found.range(), Category::Personal))
     }
 }
 

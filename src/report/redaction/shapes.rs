@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use redact_secret::{BuiltInRegistry, DefaultPolicy};
 use regex::Regex;
 
-use super::{Sort, Span, assignments, numbers};
+use super::{Category, Span, assignments, numbers};
 
 /// Prefixes that say "key" whoever issued it. The rule set knows each issuer's exact form, and so passes over a key
 /// that is cut, or of a form that is newer than it is.
@@ -24,13 +24,13 @@ const EMAIL: &str = r"[\w.%+-]+(?:@|%40)(?:[\w-]+\.)+[A-Za-z]{2,}";
 /// Whether a match, at this place in this text, is what it looks like.
 type Check = fn(&str, Range<usize>) -> bool;
 
-static SHAPES: LazyLock<[(Sort, Regex, Check); 3]> = LazyLock::new(|| {
-    let shapes: [(Sort, &str, Check); 3] = [
-        (Sort::Secret, KEY_PREFIXES, |text, at| is_not_a_word(&text[at])),
-        (Sort::Secret, PRIVATE_KEY, |_, _| true),
-        (Sort::Email, EMAIL, is_email),
+static SHAPES: LazyLock<[(Category, Regex, Check); 3]> = LazyLock::new(|| {
+    let shapes: [(Category, &str, Check); 3] = [
+        (Category::Secret, KEY_PREFIXES, |text, at| is_not_a_word(&text[at])),
+        (Category::Secret, PRIVATE_KEY, |_, _| true),
+        (Category::Email, EMAIL, is_email),
     ];
-    shapes.map(|(sort, source, check)| (sort, Regex::new(source).expect("a built-in pattern is valid"), check))
+    shapes.map(|(category, source, check)| (category, Regex::new(source).expect("a built-in pattern is valid"), check))
 });
 
 pub(super) fn find(text: &str) -> Vec<Span> {
@@ -39,10 +39,10 @@ pub(super) fn find(text: &str) -> Vec<Span> {
     }
     let mut spans = [credentials(text), assignments::find(text), numbers::find(text)].concat();
     // Most text has none, and asking for captures allocates.
-    for (sort, shape, check) in SHAPES.iter().filter(|(_, shape, _)| shape.is_match(text)) {
+    for (category, shape, check) in SHAPES.iter().filter(|(_, shape, _)| shape.is_match(text)) {
         for found in shape.captures_iter(text) {
             let at = found.get(1).unwrap_or(found.get_match()).range();
-            spans.extend(check(text, at.clone()).then_some((at, *sort)));
+            spans.extend(check(text, at.clone()).then_some((at, *category)));
         }
     }
     spans
@@ -67,9 +67,9 @@ fn credentials(text: &str) -> Vec<Span> {
         return Vec::new();
     }
     match RULES.scan(text, &DefaultPolicy) {
-        Ok(found) => found.iter().map(|it| (it.range().start()..it.range().end(), Sort::Secret)).collect(),
+        Ok(found) => found.iter().map(|it| (it.range().start()..it.range().end(), Category::Secret)).collect(),
         // Past the scanner's limits of 64 MiB and 50,000 secrets, all of the text is hidden.
-        Err(_) => vec![(0..text.len(), Sort::Secret)],
+        Err(_) => vec![(0..text.len(), Category::Secret)],
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Event, Events, escaped, first_site, page_request, parse_trace_id};
+use super::{Events, SpanEvent, escaped, first_site, page_request, parse_trace_id};
 use crate::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
 use crate::sources::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES};
 use crate::sources::paging::{Listing, Page, Span};
@@ -112,8 +112,8 @@ impl Apm {
         let body = page_request("search_request", json!({"query": query}), window, PAGE_SIZE, cursor);
         let reply = self.searches.post(&["api", "v2", "spans", "events", "search"]).json(&body).send().await?;
         Ok(reply.json::<Events>()?.into_page(|json| {
-            let Place { trace_id, start_timestamp } =
-                serde_json::from_str::<Event<Place>>(json.get()).unwrap_or_default().attributes;
+            let SpanLocation { trace_id, start_timestamp } =
+                serde_json::from_str::<SpanEvent<SpanLocation>>(json.get()).unwrap_or_default().attributes;
             Span { json, trace_id: trace_id.as_deref().and_then(in_hex), start: start_timestamp }
         }))
     }
@@ -142,7 +142,7 @@ fn query(search: &Search) -> String {
 
 #[derive(Deserialize)]
 struct Envelope {
-    data: Event<Whole>,
+    data: SpanEvent<Whole>,
 }
 
 #[derive(Deserialize)]
@@ -153,7 +153,7 @@ struct Whole {
 }
 
 #[derive(Default, Deserialize)]
-struct Place {
+struct SpanLocation {
     trace_id: Option<String>,
     start_timestamp: Option<DateTime<Utc>>,
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Events, escaped, first_site, page_request, parse_trace_id};
+use super::{Events, SpanEvent, escaped, first_site, page_request, parse_trace_id};
 use crate::http::{Api, BaseUrl, Failure, Secret};
 use crate::sources::paging::{Listing, Page, Span};
 use crate::sources::search::{any_of, quoted};
@@ -85,7 +85,7 @@ impl Datadog {
         let request = self.api.post(&["api", "v2", "llm-obs", "v1", "spans", "events", "search"]);
         let events: Events = request.body("application/vnd.api+json", body).send().await?.json()?;
         Ok(events.into_page(|json| {
-            let place = serde_json::from_str::<Event<Place>>(json.get()).unwrap_or_default().attributes;
+            let place = serde_json::from_str::<SpanEvent<SpanLocation>>(json.get()).unwrap_or_default().attributes;
             Span { json, trace_id: place.trace_id, start: place.start_ns.and_then(start_time) }
         }))
     }
@@ -113,7 +113,7 @@ fn start_time(start: i64) -> Option<DateTime<Utc>> {
 }
 
 #[derive(Default, Deserialize)]
-struct Place {
+struct SpanLocation {
     trace_id: Option<String>,
     start_ns: Option<i64>,
 }

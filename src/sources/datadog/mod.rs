@@ -82,6 +82,6 @@ impl Events {
 }
 
 #[derive(Default, Deserialize)]
-struct Event<Attributes> {
+struct SpanEvent<Attributes> {
     attributes: Attributes,
 }

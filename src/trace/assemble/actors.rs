@@ -13,7 +13,7 @@ use crate::trace::span::Role;
 use crate::trace::{ActorId, Interval, Name};
 
 /// An actor, before turns are numbered.
-pub(super) struct Cast {
+pub(super) struct UnplacedActor {
     pub(super) parent: Option<ActorId>,
     pub(super) delegated: bool,
     /// The span of the call that started it.
@@ -34,7 +34,7 @@ struct Run<'a> {
     during: Interval,
 }
 
-pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
+pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<UnplacedActor> {
     let scopes = &tree.scopes;
     let (runs, run_of_draft) = runs(tree, drafts);
 
@@ -55,16 +55,16 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
 
     let mut order: Vec<usize> = (0..runs.len()).collect();
     order.sort_by_key(|&run| (runs[run].during, &runs[run].key));
-    let mut cast = Vec::new();
+    let mut unplaced_actors = Vec::new();
     let mut actor_of_run = vec![ActorId::default(); runs.len()];
     let mut lanes = HashMap::<(&Name, &Option<Name>), usize>::with_capacity(runs.len());
     let mut all_lanes = Vec::<Lanes>::new();
     let mut delegations = Vec::new();
     for index in order {
         let run = &runs[index];
-        let new = ActorId(cast.len() as u32);
+        let new = ActorId(unplaced_actors.len() as u32);
         actor_of_run[index] = if let Some((parent, started_by)) = delegator(run) {
-            cast.push(Cast { parent: None, delegated: true, started_by });
+            unplaced_actors.push(UnplacedActor { parent: None, delegated: true, started_by });
             delegations.push((new, parent));
             new
         } else {
@@ -74,7 +74,7 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
             });
             let lanes = &mut all_lanes[place];
             let actor = lanes.free_at(run.during.start).unwrap_or_else(|| {
-                cast.push(Cast { parent: lanes.latest, delegated: false, started_by: None });
+                unplaced_actors.push(UnplacedActor { parent: lanes.latest, delegated: false, started_by: None });
                 new
             });
             lanes.occupy(actor, run.during.end, actor != new);
@@ -82,12 +82,12 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<Cast> {
         };
     }
     for (actor, parent) in delegations {
-        cast[actor.0 as usize].parent = Some(actor_of_run[parent]);
+        unplaced_actors[actor.0 as usize].parent = Some(actor_of_run[parent]);
     }
     for (draft, run) in drafts.iter_mut().zip(run_of_draft) {
         draft.call.actor = actor_of_run[run];
     }
-    cast
+    unplaced_actors
 }
 
 fn runs<'a>(tree: &Tree, drafts: &'a [Draft]) -> (Vec<Run<'a>>, Vec<usize>) {

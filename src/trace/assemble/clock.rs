@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::actors::Cast;
+use super::actors::UnplacedActor;
 use super::{Draft, Turn, sort_in_place};
 use crate::trace::{Actor, ActorId, Interval, Moment, Name, Time};
 
@@ -84,10 +84,10 @@ struct Progress {
 }
 
 /// Numbers the turns in time order, and says when each actor began.
-pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
+pub(super) fn order_turns(drafts: &mut [Draft], unplaced_actors: Vec<UnplacedActor>) -> Vec<Actor> {
     let mut known = HashMap::<(ActorId, Turn), (Moment, u32)>::default();
-    let mut progress: Vec<Option<Progress>> = vec![None; cast.len()];
-    let mut first_turn = vec![Moment::default(); cast.len()];
+    let mut progress: Vec<Option<Progress>> = vec![None; unplaced_actors.len()];
+    let mut first_turn = vec![Moment::default(); unplaced_actors.len()];
     let mut turns = 0;
     for index in 0..drafts.len() {
         let (actor, turn, start) =
@@ -148,15 +148,15 @@ pub(super) fn order_turns(drafts: &mut [Draft], cast: Vec<Cast>) -> Vec<Actor> {
         drafts.sort_by_cached_key(|draft| draft.call.during.start);
     }
 
-    let wanted: foldhash::HashSet<usize> = cast.iter().filter_map(|actor| actor.started_by).collect();
+    let wanted: foldhash::HashSet<usize> = unplaced_actors.iter().filter_map(|actor| actor.started_by).collect();
     let delegations: HashMap<usize, Moment> = drafts
         .iter()
         .filter(|draft| wanted.contains(&draft.span))
         .map(|draft| (draft.span, draft.call.decided))
         .collect();
-    let actor = |(Cast { parent, delegated, started_by }, first_turn)| {
+    let actor = |(UnplacedActor { parent, delegated, started_by }, first_turn)| {
         let since = started_by.and_then(|span| delegations.get(&span).copied()).unwrap_or(first_turn);
         Actor { parent, delegated, since }
     };
-    cast.into_iter().zip(first_turn).map(actor).collect()
+    unplaced_actors.into_iter().zip(first_turn).map(actor).collect()
 }

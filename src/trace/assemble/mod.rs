@@ -41,11 +41,11 @@ enum Turn {
 }
 
 pub(super) fn history(recording: Recording) -> History {
-    let Recording { mut spans, document_starts, definitions, mut flaws, clocks, exported, mut partial_traces } =
+    let Recording { mut spans, document_starts, definitions, mut problems, clocks, exported, mut partial_traces } =
         recording;
-    flaws.extend(clocks.flaws(spans.iter().filter(|span| span.start.is_some()).count()));
-    flaws.sort();
-    flaws.dedup();
+    problems.extend(clocks.problems(spans.iter().filter(|span| span.start.is_some()).count()));
+    problems.sort();
+    problems.dedup();
 
     copies::drop_overlap(&mut spans, &document_starts);
     let mut tree = Tree::new(spans);
@@ -54,14 +54,14 @@ pub(super) fn history(recording: Recording) -> History {
     requests::attach_plans(&mut tree.spans);
     parameters::name_arguments(&mut tree.spans, &definitions);
     let mut drafts = drafts(&mut tree, &turns);
-    let cast_and_name = || {
+    let assign_and_name = || {
         clock::place(&mut drafts);
         let actors = actors::assign(&tree, &mut drafts);
         let actors = clock::order_turns(&mut drafts, actors);
         name_calls(&tree, &mut drafts);
         actors
     };
-    let (actors, trace_ids) = rayon::join(cast_and_name, || tree.trace_ids());
+    let (actors, trace_ids) = rayon::join(assign_and_name, || tree.trace_ids());
     partial_traces.append(&mut tree.partial_traces);
 
     History {
@@ -70,7 +70,7 @@ pub(super) fn history(recording: Recording) -> History {
         calls: drafts.into_iter().map(|draft| draft.call).collect(),
         actors,
         definitions,
-        flaws,
+        problems,
         exported,
     }
 }

@@ -4,23 +4,23 @@ use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 use crate::trace::Name;
-use crate::trace::span::{Answer, Execution, Request, Role, Span, scalar_text};
+use crate::trace::span::{Execution, ModelOutput, Request, Role, Span, scalar_text};
 
 /// How many unanswered requests for one tool are compared with a call that has no id.
 const MAX_CANDIDATES: usize = 256;
 
 /// A model's span, and a place in the list of calls that it asked for.
-type Place = (usize, u32);
+type RequestIndex = (usize, u32);
 
 /// The request behind each tool span that has one. Arguments that a span lacks are taken from its request.
 ///
 /// `spans` are in time order, so a request is met before its call, and a reused id means its latest use.
-pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usize, Place> {
-    let mut by_id = HashMap::<(Name, Name), Place>::default();
-    let mut by_tool = HashMap::<(Name, Name), Vec<Place>>::default();
-    let mut taken = foldhash::HashSet::<Place>::default();
+pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usize, RequestIndex> {
+    let mut by_id = HashMap::<(Name, Name), RequestIndex>::default();
+    let mut by_tool = HashMap::<(Name, Name), Vec<RequestIndex>>::default();
+    let mut taken = foldhash::HashSet::<RequestIndex>::default();
     // For each agent whose latest answer was cut among its calls: the next place in that answer.
-    let mut after_cut = HashMap::<(Name, Option<usize>), Place>::default();
+    let mut after_cut = HashMap::<(Name, Option<usize>), RequestIndex>::default();
     let mut links = HashMap::default();
 
     if !spans.iter().any(|span| matches!(span.role, Role::Model(_))) {
@@ -32,7 +32,7 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
         let trace = spans[index].trace_id.clone();
         match &spans[index].role {
             Role::Model(answer) => {
-                let Answer { requests, cut, .. } = &**answer;
+                let ModelOutput { requests, cut, .. } = &**answer;
                 let agent = (trace.clone(), scopes[index]);
                 match cut {
                     true => after_cut.insert(agent, (index, requests.len() as u32)),
@@ -46,7 +46,7 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
                 }
             }
             Role::Tool(execution) => {
-                let is_open = |place: &Place| !taken.contains(place);
+                let is_open = |place: &RequestIndex| !taken.contains(place);
                 let named = execution.call_id.clone().and_then(|id| by_id.get(&(trace.clone(), id)).copied());
                 let place = named.filter(is_open).or_else(|| {
                     let candidates =
@@ -84,7 +84,7 @@ pub(super) fn attach_plans(spans: &mut [Span]) {
     }
 }
 
-fn request(spans: &[Span], (model, position): Place) -> Option<&Request> {
+fn request(spans: &[Span], (model, position): RequestIndex) -> Option<&Request> {
     match &spans[model].role {
         Role::Model(answer) => answer.requests.get(position as usize),
         _ => None,

@@ -8,13 +8,13 @@ use foldhash::HashSet;
 use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, numbered};
 use crate::trace::json::Raw;
 use crate::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
-use crate::trace::{Flaw, FlawKind, Name, Origin, Recording};
+use crate::trace::{InputProblem, Name, Origin, ProblemKind, Recording};
 
 #[derive(Default)]
 pub(in crate::trace) struct Collector {
     pub(in crate::trace) recording: Recording,
     /// What could not be read, each with the address of its text. Lines are counted once, at the end.
-    pub(in crate::trace) skipped: Vec<(usize, Flaw)>,
+    pub(in crate::trace) skipped: Vec<(usize, InputProblem)>,
     /// Every model span repeats the tool definitions, and parsing them once is enough.
     seen_definitions: HashSet<u64>,
     seen_doubts: HashSet<String>,
@@ -69,23 +69,23 @@ impl Collector {
 
     /// Notes something that cannot be read, where `reason` says which.
     pub(in crate::trace) fn skip(&mut self, reason: String) {
-        self.recording.flaws.push(Flaw::new(FlawKind::UnreadableRecord, reason));
+        self.recording.problems.push(InputProblem::new(ProblemKind::UnreadableRecord, reason));
     }
 
     /// Notes that a part of the document's text cannot be read.
     pub(in crate::trace) fn skip_at(&mut self, part: &str, reason: String) {
-        self.skipped.push((part.as_ptr().addr(), Flaw::new(FlawKind::UnreadableRecord, reason)));
+        self.skipped.push((part.as_ptr().addr(), InputProblem::new(ProblemKind::UnreadableRecord, reason)));
     }
 
     /// Notes a part of the document's text that holds no call.
     pub(in crate::trace) fn stray_at(&mut self, part: &str, reason: String) {
-        self.skipped.push((part.as_ptr().addr(), Flaw::new(FlawKind::StrayLine, reason)));
+        self.skipped.push((part.as_ptr().addr(), InputProblem::new(ProblemKind::StrayLine, reason)));
     }
 
     /// Notes a doubt, which every record of the document may raise again.
-    pub(in crate::trace) fn flag(&mut self, kind: FlawKind, message: String) {
+    pub(in crate::trace) fn flag(&mut self, kind: ProblemKind, message: String) {
         if self.seen_doubts.insert(message.clone()) {
-            self.recording.flaws.push(Flaw::new(kind, message));
+            self.recording.problems.push(InputProblem::new(kind, message));
         }
     }
 

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::trace::span::{Answer, Request, name_of, plan};
+use crate::trace::span::{ModelOutput, Request, name_of, plan};
 use crate::trace::{Name, ParsedPayload, ToolDefinition};
 
 /// Where providers put what a model said or reasoned.
 const WORDS: [&str; 6] = ["text", "content", "thinking", "reasoning", "reasoning_content", "output"];
 
 /// The calls that a model's output asks for, in order, and its words beside them.
-pub(super) fn answer_in(output: ParsedPayload) -> Answer {
+pub(super) fn answer_in(output: ParsedPayload) -> ModelOutput {
     let (mut requests, mut words) = (Vec::new(), Vec::new());
     search(output.value, output.cut, true, &mut requests, &mut words);
     // LangChain keeps the provider's list beside its own.
@@ -17,7 +17,7 @@ pub(super) fn answer_in(output: ParsedPayload) -> Answer {
         let mut seen = foldhash::HashSet::default();
         requests.retain(|request| request.id.is_none() || seen.insert((request.id.clone(), request.args.clone())));
     }
-    Answer { requests, cut: output.cut, words: plan(words) }
+    ModelOutput { requests, cut: output.cut, words: plan(words) }
 }
 
 /// `cut` says that the output ended inside `value`, and so inside its last part.

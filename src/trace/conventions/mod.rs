@@ -18,7 +18,7 @@ pub(super) use self::collector::Collector;
 pub(super) use self::genai::keys;
 use self::numbered::NumberedRequests;
 use super::json::Raw;
-use super::span::{Answer, Attribute, Attributes, Execution, RawSpan, plan, scalar_text};
+use super::span::{Attribute, Attributes, Execution, ModelOutput, RawSpan, plan, scalar_text};
 use super::wrappers::Unwrapped;
 use super::{Name, ParsedPayload, Payload, is_placeholder};
 
@@ -181,16 +181,16 @@ fn short_attributes(attributes: &Attributes) -> Option<Box<Payload>> {
     Some(Box::new(Payload::from_json(Raw::new(&(json + "}"))?)))
 }
 
-fn answer(attributes: &Attributes) -> Answer {
+fn answer(attributes: &Attributes) -> ModelOutput {
     let numbered = CONVENTIONS.iter().filter_map(|convention| convention.numbered_requests.as_ref());
     let outputs = all_keys(|convention| convention.output).filter_map(|key| attributes.get(key));
     let mut words = None;
-    let answer = (numbered.map(|keys| Answer { requests: keys.read(attributes), ..Answer::default() }))
+    let answer = (numbered.map(|keys| ModelOutput { requests: keys.read(attributes), ..ModelOutput::default() }))
         .chain(outputs.map(|output| messages::answer_in(output.payload())))
         .inspect(|answer| words = words.take().or_else(|| answer.words.clone()))
         .find(|answer| !answer.requests.is_empty())
         .unwrap_or_default();
     let spoken =
         attributes.0.iter().filter(|(key, _)| CONVENTIONS.iter().any(|convention| (convention.holds_words)(key)));
-    Answer { words: words.or_else(|| plan(spoken.filter_map(|(_, words)| words.text()))), ..answer }
+    ModelOutput { words: words.or_else(|| plan(spoken.filter_map(|(_, words)| words.text()))), ..answer }
 }

@@ -55,7 +55,7 @@ pub(super) fn read(text: &str, grammar: &Grammar) -> Result<Recording, String> {
         None => reader.list(&layout::pieces(content), content.len(), |reader, piece| reader.entries(piece))?,
     }
     let Collector { mut recording, skipped, .. } = reader.collector;
-    recording.flaws.splice(..0, layout::locate(text, skipped));
+    recording.problems.splice(..0, layout::locate(text, skipped));
     Ok(recording)
 }
 

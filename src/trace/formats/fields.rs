@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::record::Record;
-use crate::trace::FlawKind;
+use crate::trace::ProblemKind;
 use crate::trace::conventions::Collector;
 use crate::trace::json::{self, Raw};
 use crate::trace::text::excerpt;
@@ -296,7 +296,7 @@ impl<'r, 'a> Fields<'r, 'a> {
             if let Some(field) = missing.clone().find(|field| hints(*field).iter().any(is_hint)) {
                 let (name, known) = (excerpt(name, MAX_NAME_BYTES), field.preferred_name());
                 let message = format!("\"{name}\" is not a known field; if it means \"{known}\", rename it");
-                collector.flag(FlawKind::UnknownField, message);
+                collector.flag(ProblemKind::UnknownField, message);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Lines in a document's text: where a value can be taken to end, and where a message points.
 
 use super::parallel::SHARE_BYTES;
-use crate::trace::Flaw;
+use crate::trace::InputProblem;
 use crate::trace::text::excerpt;
 
 const MAX_REASON_CHARACTERS: usize = 300;
@@ -48,22 +48,22 @@ pub(super) fn pieces(text: &str) -> Vec<&str> {
 }
 
 /// Each flaw with the place in `text` that has its address, from the top down.
-pub(super) fn locate(text: &str, mut flaws: Vec<(usize, Flaw)>) -> impl Iterator<Item = Flaw> {
-    flaws.sort_by_key(|(address, _)| *address);
+pub(super) fn locate(text: &str, mut problems: Vec<(usize, InputProblem)>) -> impl Iterator<Item = InputProblem> {
+    problems.sort_by_key(|(address, _)| *address);
     let text = text.as_bytes();
     let (mut counted, mut line, mut line_start) = (0, 1, 0);
-    flaws.into_iter().map(move |(address, flaw)| {
+    problems.into_iter().map(move |(address, problem)| {
         let offset = address.saturating_sub(text.as_ptr().addr()).clamp(counted, text.len());
         for newline in memchr::memchr_iter(b'\n', &text[counted..offset]) {
             (line, line_start) = (line + 1, counted + newline + 1);
         }
         counted = offset;
-        let reason = excerpt(&flaw.message, MAX_REASON_CHARACTERS);
+        let reason = excerpt(&problem.message, MAX_REASON_CHARACTERS);
         let message = if text[line_start..offset].iter().rev().all(u8::is_ascii_whitespace) {
             format!("line {line}: {reason}")
         } else {
             format!("line {line}, column {}: {reason}", offset - line_start + 1)
         };
-        Flaw { message, ..flaw }
+        InputProblem { message, ..problem }
     })
 }

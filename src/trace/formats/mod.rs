@@ -26,7 +26,7 @@ mod transcript;
 
 use self::document::Grammar;
 use super::conventions::Collector;
-use super::{Flaw, FlawKind, Recording, json, text};
+use super::{InputProblem, ProblemKind, Recording, json, text};
 
 /// The first format that recognises a record reads it, so the loosest come last.
 const TRACES: Grammar = Grammar {
@@ -76,7 +76,7 @@ impl ReadError {
 pub(super) fn read(bytes: &[u8]) -> Result<Recording, ReadError> {
     let recording = read_as(&TRACES, bytes)?;
     match first_unread(&recording) {
-        Some(flaw) if recording.spans.is_empty() => Err(ReadError::new(flaw)),
+        Some(problem) if recording.spans.is_empty() => Err(ReadError::new(problem)),
         _ => Ok(recording),
     }
 }
@@ -87,9 +87,9 @@ pub(super) fn read_changes(bytes: &[u8]) -> Result<Recording, ReadError> {
     first_unread(&recording).map(ReadError::new).map_or(Ok(recording), Err)
 }
 
-fn first_unread(recording: &Recording) -> Option<&Flaw> {
-    let first = |kind| recording.flaws.iter().find(|flaw| flaw.kind == kind);
-    first(FlawKind::UnreadableRecord).or_else(|| first(FlawKind::StrayLine))
+fn first_unread(recording: &Recording) -> Option<&InputProblem> {
+    let first = |kind| recording.problems.iter().find(|problem| problem.kind == kind);
+    first(ProblemKind::UnreadableRecord).or_else(|| first(ProblemKind::StrayLine))
 }
 
 fn read_as(grammar: &Grammar, bytes: &[u8]) -> Result<Recording, ReadError> {
@@ -110,7 +110,7 @@ fn read_as(grammar: &Grammar, bytes: &[u8]) -> Result<Recording, ReadError> {
                 "{error}. If it is an archive or a workbook, unpack it, or export it as CSV"
             )));
         }
-        recording.flaws.push(Flaw::new(FlawKind::InvalidEncoding, error.to_string()));
+        recording.problems.push(InputProblem::new(ProblemKind::InvalidEncoding, error.to_string()));
     }
     Ok(recording)
 }

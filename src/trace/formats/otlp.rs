@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::format::{Format, Read};
-use super::parallel::{self, Handover};
+use super::parallel::{self, SpanBatcher};
 use super::record::Record;
 use super::{attributes, ids};
 use crate::trace::conventions::Collector;
@@ -46,7 +46,7 @@ fn walk(text: &str, collector: &mut Collector) -> Walked<usize> {
     Ok(cursor.behind().len())
 }
 
-fn resource<'a>(cursor: &mut Cursor<'a>, spans: &mut Handover<'a, '_, '_>) -> Walked {
+fn resource<'a>(cursor: &mut Cursor<'a>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {
     let mut origin = None;
     // With its keys sorted, an old export has the spans before their resource.
     let mut early = None;
@@ -68,7 +68,7 @@ fn resource<'a>(cursor: &mut Cursor<'a>, spans: &mut Handover<'a, '_, '_>) -> Wa
     Ok(())
 }
 
-fn scopes<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut Handover<'a, '_, '_>) -> Walked {
+fn scopes<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {
     cursor.items(|cursor| {
         cursor.fields(|cursor, key| match key {
             "spans" => cursor.items(|cursor| span(cursor, origin, spans)),
@@ -92,7 +92,7 @@ struct Fields<'a> {
     attributes: Attributes<'a>,
 }
 
-fn span<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut Handover<'a, '_, '_>) -> Walked {
+fn span<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {
     let (place, earlier_misfit) = (cursor.ahead()?, cursor.misfit.take());
     let mut own = Fields::default();
     cursor.fields(|cursor, key| {

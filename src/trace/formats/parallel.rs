@@ -27,14 +27,14 @@ pub(super) fn shares<T: Sync, R: Send>(items: &[T], bytes: usize, read: impl Fn(
 }
 
 /// Collects the spans that `find` pushes, on other threads while it looks for more.
-pub(super) fn collect<'a, R>(find: impl FnOnce(&mut Handover<'a, '_, '_>) -> R) -> (R, Vec<Collector>) {
+pub(super) fn collect<'a, R>(find: impl FnOnce(&mut SpanBatcher<'a, '_, '_>) -> R) -> (R, Vec<Collector>) {
     let (finished, collected) = mpsc::channel();
     let waiting = AtomicUsize::new(0);
     let (found, own) = rayon::in_place_scope(|scope| {
         let (own, batch) = (Collector::default(), Vec::new());
-        let mut handover = Handover { own, batch, waiting: &waiting, finished, collected: &collected, scope };
-        let found = find(&mut handover);
-        let Handover { mut own, batch, .. } = handover;
+        let mut batcher = SpanBatcher { own, batch, waiting: &waiting, finished, collected: &collected, scope };
+        let found = find(&mut batcher);
+        let SpanBatcher { mut own, batch, .. } = batcher;
         batch.into_iter().for_each(|span| own.add(span));
         (found, own)
     });
@@ -42,7 +42,7 @@ pub(super) fn collect<'a, R>(find: impl FnOnce(&mut Handover<'a, '_, '_>) -> R) 
 }
 
 /// Spans on their way to other threads. Their order is lost, which for spans means nothing.
-pub(super) struct Handover<'a: 'scope, 'r, 'scope> {
+pub(super) struct SpanBatcher<'a: 'scope, 'r, 'scope> {
     /// The finding thread's collector.
     pub(super) own: Collector,
     batch: Vec<RawSpan<'a>>,
@@ -52,7 +52,7 @@ pub(super) struct Handover<'a: 'scope, 'r, 'scope> {
     scope: &'r Scope<'scope>,
 }
 
-impl<'a> Handover<'a, '_, '_> {
+impl<'a> SpanBatcher<'a, '_, '_> {
     pub(super) fn push(&mut self, span: RawSpan<'a>) {
         self.batch.push(span);
         if self.batch.len() < BATCH_SPANS {

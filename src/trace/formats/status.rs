@@ -1,7 +1,7 @@
 //! Whether a logged call failed, in the ways that logs say so.
 
 use super::fields::{Entry, Field, Fields};
-use crate::trace::FlawKind;
+use crate::trace::ProblemKind;
 use crate::trace::conventions::Collector;
 use crate::trace::text::excerpt;
 
@@ -58,7 +58,7 @@ pub(super) fn error(fields: &Fields, collector: &mut Collector) -> Option<String
             None => {
                 let (name, word) = (entry.name, excerpt(&word, 40));
                 let message = format!("\"{name}\" is \"{word}\", which is neither a success nor a failure");
-                collector.flag(FlawKind::UnknownField, message);
+                collector.flag(ProblemKind::UnknownField, message);
             }
         }
     }

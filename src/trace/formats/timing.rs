@@ -5,7 +5,7 @@ use super::record::not_a_time;
 use crate::trace::conventions::Collector;
 use crate::trace::text::excerpt;
 use crate::trace::time::{Clock, Unit};
-use crate::trace::{FlawKind, Time};
+use crate::trace::{ProblemKind, Time};
 
 /// A record's start and end, each if it is given.
 pub(super) struct Timing {
@@ -54,7 +54,7 @@ fn nanos(duration: Entry, usual_unit: Option<Unit>, collector: &mut Collector) -
         let name = excerpt(duration.name, 40);
         let message =
             format!("\"{name}\" has no known unit, so it was not used; name it like duration_ms or duration_ns");
-        collector.flag(FlawKind::UnclearTime, message);
+        collector.flag(ProblemKind::UnclearTime, message);
         0
     })
 }

@@ -90,7 +90,7 @@ fn read(holder: &Record, session: Option<Name>, agent: Option<Name>, messages: V
         collector.define_all(tools);
     }
     let mut conversation = Conversation { session, agent, ..Conversation::default() };
-    read_each(messages, collector, |message, _| conversation.hear(message));
+    read_each(messages, collector, |message, _| conversation.read_message(message));
     collector.recording.spans.extend(conversation.calls);
 }
 
@@ -123,7 +123,7 @@ struct Conversation {
 }
 
 impl Conversation {
-    fn hear(&mut self, line: &Record) -> Result<(), String> {
+    fn read_message(&mut self, line: &Record) -> Result<(), String> {
         let message = unwrap(line);
         let time = line.time("timestamp")?;
         let role = message.text("role");

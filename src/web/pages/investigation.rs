@@ -11,7 +11,7 @@ use crate::report::html::ReportView;
 use crate::report::{KeptCalls, Prevention, Report};
 use crate::store::Json;
 use crate::web::access::Reader;
-use crate::web::investigations::Dossier;
+use crate::web::investigations::InvestigationDetail;
 use crate::web::{Problem, State};
 
 pub async fn show(
@@ -20,8 +20,8 @@ pub async fn show(
     request: HttpRequest,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let Dossier { investigation, documents, deliveries, reviews, decisions } =
-        Dossier::load(&state.store, &visitor.services, &id).await?;
+    let InvestigationDetail { investigation, documents, deliveries, reviews, decisions } =
+        InvestigationDetail::load(&state.store, &visitor.services, &id).await?;
     let calls: KeptCalls = documents.evidence.as_ref().map(Json::parse).transpose()?.unwrap_or_default();
     let report: Option<Report> = documents.report.as_ref().map(Json::parse).transpose()?;
     let report = report.map(|report| report.with_reviews(decisions.clone()));

@@ -10,7 +10,7 @@ use super::render;
 use crate::anomaly::{Cluster, Summary};
 use crate::store::Json;
 use crate::web::access::Reader;
-use crate::web::investigations::Dossier;
+use crate::web::investigations::InvestigationDetail;
 use crate::web::{Problem, State, summaries};
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
@@ -24,7 +24,7 @@ pub async fn show(
     request: HttpRequest,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let Dossier { investigation, documents, deliveries, reviews, decisions } =
+    let InvestigationDetail { investigation, documents, deliveries, reviews, decisions } =
         summaries::load(&state.store, &visitor.services, &id).await?;
     let summary: Option<Summary> = documents.report.as_ref().map(Json::parse).transpose()?;
     let clusters = summary.iter().flat_map(|summary| &summary.anomaly_clusters);

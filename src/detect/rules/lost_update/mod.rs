@@ -6,10 +6,10 @@ mod wording;
 
 use super::set_different_fields;
 use crate::detect::basis::Basis;
-use crate::detect::hit::{Grade, Hit, Step};
+use crate::detect::hit::{Grade, Hit, WitnessStep};
 use crate::detect::order::{Order, are_untimed_siblings};
 use crate::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::detect::timeline::{Event, Timeline};
+use crate::detect::timeline::{Timeline, TimelineEvent};
 use crate::detect::{Kind, RaceType};
 use crate::manifest::{Access, Effect};
 use rust_decimal::Decimal;
@@ -33,8 +33,8 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     let finished = Finished::new(timeline);
     timeline.mutations().filter_map(move |write| {
         let basis = write.unprotected_basis()?;
-        let order = |other: &Event| timeline.context.order(other.call, write.call);
-        let is_rival = |other: &&Event| match order(other) {
+        let order = |other: &TimelineEvent| timeline.context.order(other.call, write.call);
+        let is_rival = |other: &&TimelineEvent| match order(other) {
             Order::Overlap => other.call.actor != write.call.actor || other.call.turn() == write.call.turn(),
             Order::Unsure => other.call.actor != write.call.actor || are_untimed_siblings(other.call, write.call),
             Order::Before | Order::After => false,
@@ -49,11 +49,12 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
 }
 
 /// The mutations in order of their end, each with the place of the last one before it by another actor.
-struct Finished<'a>(Vec<(&'a Event<'a>, Option<usize>)>);
+struct Finished<'a>(Vec<(&'a TimelineEvent<'a>, Option<usize>)>);
 
 impl<'a> Finished<'a> {
     fn new(timeline: &'a Timeline<'a>) -> Self {
-        let mut finished: Vec<(&Event, Option<usize>)> = timeline.mutations().map(|event| (event, None)).collect();
+        let mut finished: Vec<(&TimelineEvent, Option<usize>)> =
+            timeline.mutations().map(|event| (event, None)).collect();
         finished.sort_by_key(|(event, _)| event.call.during.end);
         for place in 1..finished.len() {
             let (previous, its_other) = finished[place - 1];
@@ -63,7 +64,7 @@ impl<'a> Finished<'a> {
         Self(finished)
     }
 
-    fn last_by_another(&self, write: &Event) -> Option<&'a Event<'a>> {
+    fn last_by_another(&self, write: &TimelineEvent) -> Option<&'a TimelineEvent<'a>> {
         let ended = self.0.partition_point(|(event, _)| event.call.during.end <= write.call.during.start);
         let &(last, other) = self.0[..ended].last()?;
         if last.call.actor == write.call.actor { Some(self.0[other?].0) } else { Some(last) }
@@ -73,16 +74,21 @@ impl<'a> Finished<'a> {
 #[derive(Clone, Copy)]
 struct Overwrite<'a> {
     timeline: &'a Timeline<'a>,
-    write: &'a Event<'a>,
+    write: &'a TimelineEvent<'a>,
     basis: Basis<'a>,
-    lost: &'a Event<'a>,
+    lost: &'a TimelineEvent<'a>,
     /// The lost write surely ended before this one started.
     in_sequence: bool,
-    later_read: Option<&'a Event<'a>>,
+    later_read: Option<&'a TimelineEvent<'a>>,
 }
 
 impl<'a> Overwrite<'a> {
-    fn new(timeline: &'a Timeline<'a>, write: &'a Event<'a>, basis: Basis<'a>, lost: &'a Event<'a>) -> Option<Self> {
+    fn new(
+        timeline: &'a Timeline<'a>,
+        write: &'a TimelineEvent<'a>,
+        basis: Basis<'a>,
+        lost: &'a TimelineEvent<'a>,
+    ) -> Option<Self> {
         if !is_unseen(timeline, lost, basis.access)
             || is_restored(timeline, lost, basis.access, write)
             || is_carried(lost, write)
@@ -106,7 +112,7 @@ impl<'a> Overwrite<'a> {
     }
 
     /// Whether the later read found this write's value.
-    fn shows(&self, write: &Event) -> bool {
+    fn shows(&self, write: &TimelineEvent) -> bool {
         write.is_replace() && write.value.is_some() && self.later_read.is_some_and(|read| read.value == write.value)
     }
 
@@ -127,19 +133,24 @@ impl<'a> Overwrite<'a> {
         let grade =
             if set_different_fields(self.write, self.lost) { Grade::Low } else { Grade::proven_if(self.is_proven()) };
         let is_sure = grade != Grade::Low && (self.in_sequence || self.shows(self.write));
-        let lost = Step::culprit(self.lost.access).remark(if is_sure { "lost" } else { "may be lost" });
+        let lost = WitnessStep::culprit(self.lost.access).remark(if is_sure { "lost" } else { "may be lost" });
         let rival_basis = self.lost.basis.filter(|_| !self.in_sequence && self.is_mutual()).map(|basis| basis.access);
         let evidence = [Some(self.basis.access), rival_basis, self.later_read.map(|read| read.access)];
-        let steps = evidence.into_iter().flatten().map(Step::evidence).chain([lost, Step::culprit(self.write.access)]);
-        let hit = Hit::new((Kind::LostUpdate, RaceType::WriteAfterRead), grade, self.timeline, steps, move |voice| {
-            self.wording(voice)
-        });
+        let steps = evidence
+            .into_iter()
+            .flatten()
+            .map(WitnessStep::evidence)
+            .chain([lost, WitnessStep::culprit(self.write.access)]);
+        let hit =
+            Hit::new((Kind::LostUpdate, RaceType::WriteAfterRead), grade, self.timeline, steps, move |formatter| {
+                self.wording(formatter)
+            });
         Hit { intended: self.intent().map(|(_, intended)| intended), ..hit }
     }
 }
 
 /// Whether `basis` did not show what `mutation` did. Where they overlap, only values can tell.
-fn is_unseen(timeline: &Timeline, mutation: &Event, basis: &Access) -> bool {
+fn is_unseen(timeline: &Timeline, mutation: &TimelineEvent, basis: &Access) -> bool {
     match (timeline.context.order(basis.call, mutation.call), &mutation.effect) {
         (Order::Before, _) => true,
         (Order::After, _) => false,
@@ -155,11 +166,12 @@ fn is_unseen(timeline: &Timeline, mutation: &Event, basis: &Access) -> bool {
 }
 
 /// Whether the resource was back at the value that `basis` saw by the time of `write`.
-fn is_restored(timeline: &Timeline, last: &Event, basis: &Access, write: &Event) -> bool {
+fn is_restored(timeline: &Timeline, last: &TimelineEvent, basis: &Access, write: &TimelineEvent) -> bool {
     let mut since =
         timeline.mutations_between(basis, write).filter(|other| other.call.actor != write.call.actor).peekable();
-    let deltas =
-        |event: &Event| if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None };
+    let deltas = |event: &TimelineEvent| {
+        if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None }
+    };
     match last.effect {
         Effect::Replace { .. } => last.value.is_some() && last.value == basis.value,
         Effect::Delta(_) => since.peek().is_some() && since.map(deltas).sum::<Option<Decimal>>() == Some(Decimal::ZERO),
@@ -168,7 +180,7 @@ fn is_restored(timeline: &Timeline, last: &Event, basis: &Access, write: &Event)
 }
 
 /// Whether `write` holds what `lost` did anyway. Two equal numbers do not count: two sales of 3 both give 97.
-fn is_carried(lost: &Event, write: &Event) -> bool {
+fn is_carried(lost: &TimelineEvent, write: &TimelineEvent) -> bool {
     match (&lost.effect, &write.value) {
         (Effect::Delete, _) => write.effect == Effect::Delete,
         (Effect::Replace { .. }, Some(value)) => value.number().is_none() && lost.value == write.value,

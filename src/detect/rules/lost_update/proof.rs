@@ -2,8 +2,8 @@
 
 use super::Overwrite;
 use crate::detect::serial::partial_sums;
-use crate::detect::timeline::{Event, Timeline};
-use crate::manifest::{Access, Datum, Effect};
+use crate::detect::timeline::{Timeline, TimelineEvent};
+use crate::manifest::{Access, CanonicalValue, Effect};
 
 impl Overwrite<'_> {
     pub(super) fn is_proven(&self) -> bool {
@@ -34,7 +34,7 @@ impl Overwrite<'_> {
 }
 
 /// Whether `write`, landing after `other`, is sure to destroy a change that its author knew nothing of.
-fn would_destroy(timeline: &Timeline, write: &Event, other: &Event) -> bool {
+fn would_destroy(timeline: &Timeline, write: &TimelineEvent, other: &TimelineEvent) -> bool {
     let context = timeline.context;
     let Some(basis) = write.basis else { return false };
     let may_have_listed = basis.later_list.is_some_and(|list| !context.is_before(list.call, other.call));
@@ -42,7 +42,7 @@ fn would_destroy(timeline: &Timeline, write: &Event, other: &Event) -> bool {
         && other.call.session == write.call.session
         && other.call.answered() < context.history.actor(write.call.actor).since;
     // A third write beside the read could have covered the other one before the read came to it.
-    let is_third = |third: &Event| third.index != write.index && !context.is_before(third.call, other.call);
+    let is_third = |third: &TimelineEvent| third.index != write.index && !context.is_before(third.call, other.call);
     let may_have_been_covered = !context.is_before(basis.access.call, other.call)
         && timeline
             .mutations_near(other)
@@ -58,9 +58,15 @@ fn would_destroy(timeline: &Timeline, write: &Event, other: &Event) -> bool {
 
 /// Whether further mutations, landing between the two, could have put back the value that `write` had `seen`, or
 /// would have left what it left anyway.
-fn may_be_excused(timeline: &Timeline, write: &Event, other: &Event, seen: Option<&Datum>) -> bool {
-    let is_before = |a: &Event, b: &Event| timeline.context.is_before(a.call, b.call);
-    let mut between: Vec<&Event> = timeline.mutations_near(other).chain(timeline.mutations_near(write)).collect();
+fn may_be_excused(
+    timeline: &Timeline,
+    write: &TimelineEvent,
+    other: &TimelineEvent,
+    seen: Option<&CanonicalValue>,
+) -> bool {
+    let is_before = |a: &TimelineEvent, b: &TimelineEvent| timeline.context.is_before(a.call, b.call);
+    let mut between: Vec<&TimelineEvent> =
+        timeline.mutations_near(other).chain(timeline.mutations_near(write)).collect();
     between.retain(|third| {
         ![other.index, write.index].contains(&third.index) && !is_before(third, other) && !is_before(write, third)
     });
@@ -77,9 +83,11 @@ fn may_be_excused(timeline: &Timeline, write: &Event, other: &Event, seen: Optio
         }
     }
     let sums = partial_sums(&deltas);
-    let is_a_sum_away = |value: Option<&Datum>| {
-        let distance =
-            seen.and_then(Datum::number).zip(value.and_then(Datum::number)).map(|(seen, value)| seen - value);
+    let is_a_sum_away = |value: Option<&CanonicalValue>| {
+        let distance = seen
+            .and_then(CanonicalValue::number)
+            .zip(value.and_then(CanonicalValue::number))
+            .map(|(seen, value)| seen - value);
         distance.is_some_and(|distance| sums.as_ref().is_none_or(|sums| sums.contains(&distance)))
     };
     values.into_iter().any(|value| value == seen || is_a_sum_away(value))

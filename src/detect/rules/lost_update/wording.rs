@@ -2,8 +2,8 @@
 
 use super::{Overwrite, set_different_fields};
 use crate::detect::basis::Basis;
+use crate::detect::formatter::{Formatter, duration, signed};
 use crate::detect::hit::Wording;
-use crate::detect::voice::{Voice, duration, signed};
 use crate::manifest::Effect;
 use rust_decimal::Decimal;
 
@@ -22,21 +22,21 @@ impl Overwrite<'_> {
         Some((change, (current + change).normalize()))
     }
 
-    pub(super) fn wording(&self, voice: &Voice) -> Wording {
+    pub(super) fn wording(&self, formatter: &Formatter) -> Wording {
         let Self { write, lost, basis: Basis { access: basis, .. }, .. } = *self;
-        let (field, tool) = (voice.field(write), voice.tool(write));
+        let (field, tool) = (formatter.field(write), formatter.tool(write));
         let change = match (&lost.effect, &lost.value) {
             (Effect::Replace { .. }, Some(value)) => {
                 format!(
                     "set {} to {}",
-                    voice.field(if lost.is_outside_change() { write } else { lost }),
-                    voice.value(value)
+                    formatter.field(if lost.is_outside_change() { write } else { lost }),
+                    formatter.value(value)
                 )
             }
-            _ => voice.did(lost),
+            _ => formatter.did(lost),
         };
         let source = match (&basis.effect, &basis.value) {
-            (Effect::Read { .. }, Some(value)) => format!("read of {}", voice.value(value)),
+            (Effect::Read { .. }, Some(value)) => format!("read of {}", formatter.value(value)),
             (Effect::Read { .. }, None) => "read".to_owned(),
             (Effect::List { .. }, _) => "list".to_owned(),
             _ => "own write".to_owned(),
@@ -47,15 +47,15 @@ impl Overwrite<'_> {
         let observed = if self.is_one_turn() {
             format!(
                 "In one turn, {} {change} and also {}, both from its {source}{age}.",
-                voice.who(write),
-                voice.did(write)
+                formatter.who(write),
+                formatter.did(write)
             )
         } else {
-            let (first, second) = (voice.subject(lost), voice.subject(write));
+            let (first, second) = (formatter.subject(lost), formatter.subject(write));
             format!(
                 "{first} {change}{}. {second} never saw that and {}, from its {source}{age}.",
-                voice.at(lost),
-                voice.did(write)
+                formatter.at(lost),
+                formatter.did(write)
             )
         };
         let impact = match self.intent() {
@@ -66,7 +66,7 @@ impl Overwrite<'_> {
                 "They set different fields, so nothing is lost unless the tool stores the whole record.".to_owned()
             }
             None if self.in_sequence || self.shows(write) => {
-                format!("The change by {} is gone, although its call reported success.", voice.who(lost))
+                format!("The change by {} is gone, although its call reported success.", formatter.who(lost))
             }
             None => "Only the write that landed last remains, although both reported success.".to_owned(),
         };
@@ -82,8 +82,8 @@ impl Overwrite<'_> {
         };
         let expected = format!(
             "The write by {} should have started from the current state of {}, or been refused.",
-            voice.who(write),
-            voice.resource
+            formatter.who(write),
+            formatter.resource
         );
         Wording { observed, expected, impact, fix }
     }

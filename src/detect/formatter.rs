@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::hit::Step;
-use crate::manifest::{Access, Datum, Effect, Failure, Outcome, Resource};
+use super::hit::WitnessStep;
+use crate::manifest::{Access, CanonicalValue, Effect, Failure, Outcome, Resource};
 use crate::trace::text::one_line;
 use crate::trace::{ActorId, History, ToolCall};
 
@@ -40,7 +40,7 @@ impl Mask for Unmasked {
     }
 }
 
-pub(super) struct Voice {
+pub(super) struct Formatter {
     pub(super) mask: Box<dyn Mask>,
     /// The finding's resource.
     pub(super) resource: String,
@@ -55,15 +55,15 @@ struct ActorName {
     long: String,
 }
 
-impl Voice {
-    pub(super) fn new(resource: &Resource, steps: &[Step], history: &History, mask: Box<dyn Mask>) -> Self {
-        let mut cast = Vec::<&ToolCall>::new();
+impl Formatter {
+    pub(super) fn new(resource: &Resource, steps: &[WitnessStep], history: &History, mask: Box<dyn Mask>) -> Self {
+        let mut actors_calls = Vec::<&ToolCall>::new();
         for step in steps {
-            if cast.iter().all(|known| known.actor != step.access.call.actor) {
-                cast.push(step.access.call);
+            if actors_calls.iter().all(|known| known.actor != step.access.call.actor) {
+                actors_calls.push(step.access.call);
             }
         }
-        let actors = cast.iter().map(|call| ActorName::new(call, &cast, history, &*mask)).collect();
+        let actors = actors_calls.iter().map(|call| ActorName::new(call, &actors_calls, history, &*mask)).collect();
         Self { resource: one_line(&mask.text(&resource.name), MAX_NAME_CHARS), actors, mask }
     }
 
@@ -99,10 +99,10 @@ impl Voice {
         access.call.start.map_or_else(String::new, |start| format!(" at {}", start.to_utc().format("%H:%M:%S")))
     }
 
-    pub(super) fn value(&self, value: &Datum) -> String {
+    pub(super) fn value(&self, value: &CanonicalValue) -> String {
         match value {
-            Datum::Text(text) => self.quote(text),
-            Datum::Json(json) => {
+            CanonicalValue::Text(text) => self.quote(text),
+            CanonicalValue::Json(json) => {
                 let masked = serde_json::from_str(json).map(|json| self.mask.json(&json).to_string());
                 one_line(&masked.unwrap_or_else(|_| self.mask.text(json).into_owned()), MAX_VALUE_CHARS)
             }
@@ -176,9 +176,9 @@ impl Voice {
 
 impl ActorName {
     /// The shortest name that tells this call's actor from the rest of `cast`.
-    fn new(call: &ToolCall, cast: &[&ToolCall], history: &History, mask: &dyn Mask) -> Self {
+    fn new(call: &ToolCall, actors_calls: &[&ToolCall], history: &History, mask: &dyn Mask) -> Self {
         let named = |sort: &str, short: String| Self { actor: call.actor, long: format!("{sort} {short}"), short };
-        let others = || cast.iter().filter(|other| other.actor != call.actor);
+        let others = || actors_calls.iter().filter(|other| other.actor != call.actor);
         let mates = || others().filter(|other| other.session == call.session);
         let is_sub_agent = |call: &ToolCall| history.actor(call.actor).delegated;
         match &call.agent {
@@ -195,7 +195,7 @@ impl ActorName {
                 named("agent", one_line(&mask.name(agent), 2 * MAX_ID_CHARS))
             }
             _ if is_sub_agent(call) => {
-                let number = cast
+                let number = actors_calls
                     .iter()
                     .filter(|other| is_sub_agent(other))
                     .take_while(|other| other.actor != call.actor)
@@ -209,7 +209,10 @@ impl ActorName {
             _ if mates().all(|mate| mate.trace_id != call.trace_id) => {
                 named("trace", short_id(&mask.name(&call.trace_id), mates().map(|mate| &*mate.trace_id)))
             }
-            _ => named("run", (cast.iter().take_while(|other| other.actor != call.actor).count() + 1).to_string()),
+            _ => named(
+                "run",
+                (actors_calls.iter().take_while(|other| other.actor != call.actor).count() + 1).to_string(),
+            ),
         }
     }
 }

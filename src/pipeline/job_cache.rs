@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Values by job id. They only save work: a run at another replica, or after a restart, does without.
-pub(super) struct Parked<T> {
+pub(super) struct JobCache<T> {
     values: Mutex<BTreeMap<String, T>>,
     /// Past this, the value of the first id is dropped.
     capacity: usize,
 }
 
-impl<T> Parked<T> {
+impl<T> JobCache<T> {
     pub fn new(capacity: usize) -> Self {
         Self { values: Mutex::default(), capacity }
     }

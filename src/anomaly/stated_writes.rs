@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::checks::Step;
+use super::checks::SessionCall;
 use super::sessions::sessions;
 use crate::manifest::{Access, Effect, Manifest, Outcome};
 use crate::trace::text::one_line;
@@ -17,7 +17,7 @@ const REACH: usize = 50;
 
 /// A successful write that its agent spoke before.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Deed {
+pub(crate) struct StatedWrite {
     pub(crate) trace_id: String,
     pub(crate) tool_call_id: String,
     #[serde(skip)]
@@ -33,16 +33,18 @@ pub(crate) struct Deed {
 }
 
 /// Those of the `named` traces and sessions first, and then the latest.
-pub(crate) fn deeds(history: &History, manifest: &Manifest, named: &[&String]) -> Vec<Deed> {
+pub(crate) fn stated_writes(history: &History, manifest: &Manifest, named: &[&String]) -> Vec<StatedWrite> {
     let interpretation = manifest.interpret(history);
     let sessions = sessions(history, &interpretation);
-    let mut deeds =
-        Vec::from_iter(sessions.values().flat_map(|steps| (0..steps.len()).filter_map(|at| deed(&steps[at..]))));
-    deeds.sort_by_cached_key(|it| Reverse((named.contains(&&it.trace_id) || named.contains(&&it.session), it.time)));
-    deeds
+    let mut stated_writes = Vec::from_iter(
+        sessions.values().flat_map(|steps| (0..steps.len()).filter_map(|at| stated_write(&steps[at..]))),
+    );
+    stated_writes
+        .sort_by_cached_key(|it| Reverse((named.contains(&&it.trace_id) || named.contains(&&it.session), it.time)));
+    stated_writes
 }
 
-fn deed(steps: &[Step]) -> Option<Deed> {
+fn stated_write(steps: &[SessionCall]) -> Option<StatedWrite> {
     let (write, later) = steps.split_first().filter(|(write, _)| write.op.mutates() && write.outcome == Outcome::Ok)?;
     let (call, said) = (write.call, write.call.plan.as_deref().filter(|_| !write.call.args.is_absent())?);
     let is_written = |access: &Access| write.accesses.iter().any(|own| own.resource.name == access.resource.name);
@@ -54,7 +56,7 @@ fn deed(steps: &[Step]) -> Option<Deed> {
         }
         _ => String::new(),
     };
-    Some(Deed {
+    Some(StatedWrite {
         trace_id: call.trace_id.to_string(),
         tool_call_id: call.id.to_string(),
         session: call.session.to_string(),

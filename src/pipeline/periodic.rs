@@ -14,11 +14,11 @@ const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const TICK: Duration = Duration::from_secs(5);
 
 impl Pipeline {
-    pub(super) fn start_chores(self: &Arc<Self>, workers: &Workers) {
+    pub(super) fn start_periodic_jobs(self: &Arc<Self>, workers: &Workers) {
         let (pipeline, name) = (self.clone(), Arc::<str>::from(Uuid::new_v4().to_string()));
         workers.every(ROLL_CALL_INTERVAL, "roll call", move |store| {
             let (pipeline, name) = (pipeline.clone(), name.clone());
-            async move { store.roll_call(&name).await.map(|count| pipeline.replicas.set(count)) }
+            async move { store.heartbeat(&name).await.map(|count| pipeline.replicas.set(count)) }
         });
 
         if let Some(age) = self.erase_after {

@@ -8,7 +8,7 @@ use serde_json::{Number, Value};
 use crate::trace::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Datum {
+pub(crate) enum CanonicalValue {
     Null,
     Number(Decimal),
     Text(Name),
@@ -16,7 +16,7 @@ pub(crate) enum Datum {
     Json(Name),
 }
 
-impl Datum {
+impl CanonicalValue {
     pub(crate) fn number(&self) -> Option<Decimal> {
         match self {
             Self::Number(number) => Some(*number),
@@ -25,7 +25,7 @@ impl Datum {
     }
 }
 
-impl From<&Value> for Datum {
+impl From<&Value> for CanonicalValue {
     fn from(value: &Value) -> Self {
         match value {
             Value::Null => Self::Null,
@@ -46,7 +46,7 @@ impl From<&Value> for Datum {
     }
 }
 
-impl fmt::Display for Datum {
+impl fmt::Display for CanonicalValue {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Null => formatter.write_str("null"),
@@ -79,25 +79,25 @@ mod tests {
 
     use super::*;
 
-    fn datum(value: Value) -> Datum {
-        Datum::from(&value)
+    fn canonical(value: Value) -> CanonicalValue {
+        CanonicalValue::from(&value)
     }
 
     #[test]
     fn spellings_of_one_value_are_equal() {
-        assert_eq!(datum(json!("95")), datum(json!(95.0)));
-        assert_eq!(datum(json!("True")), datum(json!(true)));
-        assert_eq!(datum(json!({"a": 1, "b": 2})), datum(json!({"b": 2, "a": 1})));
-        assert_ne!(datum(json!("007")), datum(json!(7)));
-        assert_ne!(datum(json!(9_007_199_254_740_993_u64)), datum(json!(9_007_199_254_740_992_u64)));
+        assert_eq!(canonical(json!("95")), canonical(json!(95.0)));
+        assert_eq!(canonical(json!("True")), canonical(json!(true)));
+        assert_eq!(canonical(json!({"a": 1, "b": 2})), canonical(json!({"b": 2, "a": 1})));
+        assert_ne!(canonical(json!("007")), canonical(json!(7)));
+        assert_ne!(canonical(json!(9_007_199_254_740_993_u64)), canonical(json!(9_007_199_254_740_992_u64)));
     }
 
     #[test]
     fn sums_are_exact() {
-        let number = |value| datum(value).number().unwrap();
+        let number = |value| canonical(value).number().unwrap();
         assert_eq!(number(json!(0.1)) + number(json!(0.2)), number(json!(0.1 + 0.2)));
         assert_eq!((number(json!(123_456_789.01)) - number(json!(123_456_789.26))).to_string(), "-0.25");
         assert_eq!(number(json!(100)).to_string(), "100");
-        assert_eq!(Datum::Number(number(json!(0.5)) + number(json!(0.5))).to_string(), "1");
+        assert_eq!(CanonicalValue::Number(number(json!(0.5)) + number(json!(0.5))).to_string(), "1");
     }
 }

@@ -4,14 +4,14 @@ use std::fmt;
 
 /// Something that could not be read, or whose meaning is in doubt.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Flaw {
-    pub(crate) kind: FlawKind,
+pub(crate) struct InputProblem {
+    pub(crate) kind: ProblemKind,
     /// Where it is, and why it is a flaw.
     pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum FlawKind {
+pub(crate) enum ProblemKind {
     /// It may have been a call.
     UnreadableRecord,
     /// A line of a log that holds no call.
@@ -24,13 +24,13 @@ pub(crate) enum FlawKind {
     UnclearTime,
 }
 
-impl Flaw {
-    pub(crate) fn new(kind: FlawKind, message: impl Into<String>) -> Self {
+impl InputProblem {
+    pub(crate) fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for InputProblem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.message)
     }

@@ -46,7 +46,7 @@ pub(super) fn proposals(signatures: &Signatures) -> BTreeMap<&str, Proposal> {
 }
 
 /// The rules for a set of tools, made once and then applied call by call.
-pub(crate) struct Toolbox {
+pub(crate) struct RuleSet {
     pub(super) rules: HashMap<String, Arc<ToolRule>>,
     /// By tool, then by action.
     action_rules: HashMap<String, HashMap<String, Arc<ToolRule>>>,
@@ -54,10 +54,10 @@ pub(crate) struct Toolbox {
     pub(super) is_over_limit: bool,
 }
 
-impl Toolbox {
+impl RuleSet {
     pub(crate) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
         let is_over_limit = signatures.0.values().filter(|signature| signature.was_called).count() > infer::MAX_TOOLS;
-        let mut toolbox = Self { rules: HashMap::default(), action_rules: HashMap::default(), is_over_limit };
+        let mut rule_set = Self { rules: HashMap::default(), action_rules: HashMap::default(), is_over_limit };
         let declared = |name: &str| manifest.declared(signatures.0[name].tool(name));
         if signatures.0.keys().any(|name| declared(name).is_none()) {
             let (overruled, mut applied): (Vec<_>, Vec<_>) =
@@ -68,14 +68,14 @@ impl Toolbox {
                 .collect();
             for (name, proposal) in &mut applied {
                 align(&mut proposal.table, &renamings);
-                proposal.rule().into_iter().for_each(|rule| toolbox.add(name, &Arc::new(rule)));
+                proposal.rule().into_iter().for_each(|rule| rule_set.add(name, &Arc::new(rule)));
             }
         }
         for (name, signature) in &signatures.0 {
-            toolbox.rules.extend(declared(name).map(|rule| (signature.tool(name).to_owned(), Arc::clone(rule))));
+            rule_set.rules.extend(declared(name).map(|rule| (signature.tool(name).to_owned(), Arc::clone(rule))));
         }
-        manifest.tools.iter().for_each(|(name, rule)| toolbox.add(name, rule));
-        toolbox
+        manifest.tools.iter().for_each(|(name, rule)| rule_set.add(name, rule));
+        rule_set
     }
 
     fn add(&mut self, name: &str, rule: &Arc<ToolRule>) {

@@ -1,7 +1,7 @@
 //! A finding told from its kind, tools, actors and times alone, for when its values may not be shown.
 
+use super::formatter::clock_time;
 use super::rule::GeneralWording;
-use super::voice::clock_time;
 use super::{Evidence, Finding, InvolvedCall, ModelExplanation, Operation};
 use crate::trace::text::one_line;
 

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::hit::Hit;
 use super::rules::is_about;
-use super::timeline::{Event, NEIGHBOURS, Timeline};
+use super::timeline::{NEIGHBOURS, Timeline, TimelineEvent};
 use super::{Context, Kind};
 use crate::manifest::{Effect, Outcome};
 use crate::trace::{Name, ToolCall};
@@ -70,7 +70,7 @@ pub(crate) fn count_writes(timelines: &[Timeline], hits: &[Hit], context: Contex
     let (unread, stale) = (culprits(Kind::WriteWithoutRead), culprits(Kind::StaleWrite));
 
     // A call has an event for each resource that it touches.
-    let mut calls = BTreeMap::<usize, Vec<&Event>>::new();
+    let mut calls = BTreeMap::<usize, Vec<&TimelineEvent>>::new();
     for event in timelines.iter().flat_map(|timeline| &timeline.events) {
         let is_settled = matches!(event.outcome, Outcome::Ok | Outcome::Refused);
         if event.is_own && event.is_mutation() && !event.is_outside_change() && is_settled {
@@ -99,7 +99,7 @@ pub(crate) fn count_writes(timelines: &[Timeline], hits: &[Hit], context: Contex
 }
 
 /// Whether the write needed a read, and no trace that was left unfetched could change what is said of it.
-fn can_judge_read(write: &Event, is_stale: bool, context: Context) -> bool {
+fn can_judge_read(write: &TimelineEvent, is_stale: bool, context: Context) -> bool {
     let is_whole = || (context.is_whole)(&write.call.session);
     match write.basis {
         _ if write.rule.is_blind() || matches!(write.effect, Effect::Delta(_)) => false,
@@ -110,15 +110,15 @@ fn can_judge_read(write: &Event, is_stale: bool, context: Context) -> bool {
 
 /// The successful writes so far, by session and tool.
 #[derive(Default)]
-struct Earlier<'a>(HashMap<(&'a str, &'a str), Vec<&'a Event<'a>>>);
+struct Earlier<'a>(HashMap<(&'a str, &'a str), Vec<&'a TimelineEvent<'a>>>);
 
 impl<'a> Earlier<'a> {
-    fn remember(&mut self, write: &'a Event<'a>) {
+    fn remember(&mut self, write: &'a TimelineEvent<'a>) {
         self.0.entry((&write.call.session, &write.call.tool)).or_default().push(write);
     }
 
     /// An `undoes` that was only guessed needs the write in its session: most deletes are no rollback of a create.
-    fn is_undone_by(&self, undo: &Event) -> bool {
+    fn is_undone_by(&self, undo: &TimelineEvent) -> bool {
         let Some(tool) = undo.rule.undoes.as_deref() else { return false };
         let mut candidates = self.0.get(&(&*undo.call.session, tool)).into_iter().flatten().rev().take(8 * NEIGHBOURS);
         !undo.rule.inferred || candidates.any(|write| is_about(undo, write))

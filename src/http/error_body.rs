@@ -18,20 +18,20 @@ static URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)https?://\S+").e
 
 /// What a vendor said was wrong.
 #[derive(Debug, Default)]
-pub(super) struct Complaint {
+pub(super) struct ErrorBody {
     sentences: Vec<String>,
     pub codes: Vec<String>,
 }
 
-impl Complaint {
+impl ErrorBody {
     pub fn read(body: &[u8]) -> Self {
-        let mut complaint = Self::default();
+        let mut error_body = Self::default();
         match serde_json::from_slice(body) {
-            Ok(json) => complaint.collect(&json),
-            Err(_) if body.trim_ascii_start().starts_with(b"<") => complaint.sentences.push("a web page".into()),
-            Err(_) => complaint.sentences.push(String::from_utf8_lossy(body).into_owned()),
+            Ok(json) => error_body.collect(&json),
+            Err(_) if body.trim_ascii_start().starts_with(b"<") => error_body.sentences.push("a web page".into()),
+            Err(_) => error_body.sentences.push(String::from_utf8_lossy(body).into_owned()),
         }
-        complaint
+        error_body
     }
 
     pub fn text(&self) -> String {
@@ -89,8 +89,8 @@ mod tests {
             ("no org id", "no org id", ""),
             ("\n<html>…", "a web page", ""),
         ] {
-            let complaint = Complaint::read(body.as_bytes());
-            assert_eq!((complaint.text().as_str(), complaint.codes.join(" ").as_str()), (text, codes));
+            let error_body = ErrorBody::read(body.as_bytes());
+            assert_eq!((error_body.text().as_str(), error_body.codes.join(" ").as_str()), (text, codes));
         }
     }
 
