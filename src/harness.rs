@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::clock::Clock;
-use crate::config::{Config, Environment};
-pub use crate::gather::harness::*;
-use crate::http::{self, Client};
-use crate::sinks::{self, Check};
-use crate::store::AuditFilter;
-use crate::web::Service;
+use crate::service::config::{Config, Environment};
+pub use crate::service::fetch::harness::*;
+use crate::service::store::AuditFilter;
+use crate::service::web::Service;
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{self, Client};
+use crate::vendors::sinks::{self, Check};
 
 /// The service, exactly as `serve` runs it but for its clock.
 pub struct App {
@@ -61,7 +61,7 @@ impl App {
 
 /// The schemas that editors are given.
 pub mod schema {
-    pub use crate::config::schema::{configuration, manifest};
+    pub use crate::service::config::schema::{configuration, manifest};
 }
 
 /// Loads a configuration, and starts nothing.

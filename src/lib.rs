@@ -28,31 +28,16 @@
 #[doc(hidden)]
 pub mod cli;
 
-mod clock;
-mod config;
-mod doctor;
-mod explain;
+mod analysis;
 mod gate;
-mod gather;
-mod http;
-mod pipeline;
-mod private_file;
-mod sinks;
-mod sources;
-mod store;
+mod service;
 mod telemetry;
-mod web;
-mod webhooks;
-
-mod anomaly;
-mod detect;
-mod manifest;
-pub mod report;
-mod trace;
+mod vendors;
 
 #[doc(hidden)]
 pub mod harness;
 
-pub use manifest::{Manifest, ManifestError};
-pub use report::{Options, Report, analyze};
-pub use trace::{History, ReadError, Recording};
+pub use analysis::meaning::{Manifest, ManifestError};
+pub use analysis::report::{Options, Report};
+pub use analysis::trace::{History, ReadError, Recording};
+pub use analysis::{analyze, report};

@@ -8,9 +8,10 @@ use chrono::Utc;
 
 use super::output::write_json;
 use super::{explained, input, user_key};
-use crate::config::Config;
-use crate::report::{self, Options, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
-use crate::trace::{History, Recording};
+use crate::analysis::analyze;
+use crate::analysis::report::{Options, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
+use crate::analysis::trace::{History, Recording};
+use crate::service::config::Config;
 
 const SEVERITY_MET: u8 = 1;
 const INCONCLUSIVE: u8 = 3;
@@ -69,17 +70,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
     let (report, excerpt) = match (&config, args.format) {
         (Some(config), _) => explained::report(config, &history, &manifest, options)?,
-        (None, _) if args.no_redact => (report::analyze(&history, &manifest, &options), None),
+        (None, _) if args.no_redact => (analyze(&history, &manifest, &options), None),
         // A page holds whole arguments and results, and is made to be passed on.
         (None, Format::Html) => {
             let redactor = user_key::redactor();
-            let report = report::analyze(&history, &manifest, &options.redactor(Some(redactor.clone())));
-            let excerpt = redactor.excerpt(&history, &report);
+            let report = analyze(&history, &manifest, &options.redactor(Some(redactor.clone())));
+            let excerpt = redactor.excerpt(&history, report.cited_calls());
             (report, Some(excerpt))
         }
         (None, _) => {
             let redactor = user_key::redactor().keeping_contacts();
-            (report::analyze(&history, &manifest, &options.redactor(Some(redactor))), None)
+            (analyze(&history, &manifest, &options.redactor(Some(redactor))), None)
         }
     };
 

@@ -8,7 +8,7 @@ use anyhow::ensure;
 
 use super::output::write_json;
 use super::stored;
-use crate::store::{AuditFilter, Store};
+use crate::service::store::{AuditFilter, Store};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::output::write_json;
 use super::{input, user_key};
-use crate::detect::Mask;
-use crate::manifest::Op;
-use crate::report::HistoryMask;
-use crate::trace::{PlainCall, Recording};
+use crate::analysis::meaning::Op;
+use crate::analysis::redact::HistoryMask;
+use crate::analysis::redact::Mask;
+use crate::analysis::trace::{PlainCall, Recording};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

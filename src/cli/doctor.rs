@@ -7,9 +7,9 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use tokio::runtime::Runtime;
 
-use crate::clock::Clock;
-use crate::config::Config;
-use crate::doctor::{self, Grade, Reach};
+use crate::service::config::Config;
+use crate::service::doctor::{self, Grade, Reach};
+use crate::telemetry::clock::Clock;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -3,14 +3,15 @@
 use tokio::runtime::Runtime;
 
 use super::stored;
-use crate::clock::Clock;
-use crate::config::Config;
-use crate::explain::{Explainer, Outcome};
-use crate::http::Client;
-use crate::manifest::Manifest;
-use crate::report::{self, Options, Report};
-use crate::trace::History;
-use crate::trace::text::one_line;
+use crate::analysis::analyze;
+use crate::analysis::meaning::Manifest;
+use crate::analysis::report::{Options, Report};
+use crate::analysis::trace::History;
+use crate::analysis::trace::text::one_line;
+use crate::service::config::Config;
+use crate::service::model::{Explainer, Outcome};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::Client;
 
 /// The report, and the redacted calls around its findings if redaction is on. A model that fails costs only a warning.
 pub(super) fn report(
@@ -21,8 +22,8 @@ pub(super) fn report(
 ) -> anyhow::Result<(Report, Option<History>)> {
     let runtime = Runtime::new()?;
     let redactor = runtime.block_on(stored::redactor(config))?;
-    let mut report = report::analyze(history, manifest, &options.redactor(redactor.clone()));
-    let excerpt = redactor.as_ref().map(|redactor| redactor.excerpt(history, &report));
+    let mut report = analyze(history, manifest, &options.redactor(redactor.clone()));
+    let excerpt = redactor.as_ref().map(|redactor| redactor.excerpt(history, report.cited_calls()));
     let Some(model) = config.model() else { return Ok((report, excerpt)) };
 
     let mut explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;

@@ -11,9 +11,9 @@ use uuid::Uuid;
 
 use super::output::write_json;
 use super::stored;
-use crate::report::Report;
-use crate::store::{Json, Store};
-use crate::trace::ExportedFinding;
+use crate::analysis::report::Report;
+use crate::analysis::trace::ExportedFinding;
+use crate::service::store::{Json, Store};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -18,13 +18,13 @@ use uuid::Uuid;
 
 use super::serve::stop_signal;
 use super::{input, user_key};
-use crate::clock::Clock;
+use crate::analysis::redact::Redactor;
 use crate::gate::http::{self, Upstream};
 use crate::gate::{Gate, Mode, Notifier, Outputs, Recorder, Settings, stdio};
-use crate::http::{BaseUrl, Client, Secret};
-use crate::report::Redactor;
-use crate::sinks::signing::StandardKey;
 use crate::telemetry::Telemetry;
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{BaseUrl, Client, Secret};
+use crate::vendors::signing::StandardKey;
 
 const SECRET_VARIABLE: &str = "RACEMARK_GATE_SECRET";
 

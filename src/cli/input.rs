@@ -13,9 +13,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use walkdir::{DirEntry, WalkDir};
 
 use super::user_key;
-use crate::manifest::Manifest;
-use crate::trace::text::one_line;
-use crate::trace::{ReadError, Recording};
+use crate::analysis::meaning::Manifest;
+use crate::analysis::trace::text::one_line;
+use crate::analysis::trace::{ReadError, Recording};
 
 const MAX_FILE_BYTES: u64 = Recording::MAX_DOCUMENT_BYTES;
 

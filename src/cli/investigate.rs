@@ -13,13 +13,13 @@ use tracing::Level;
 use uuid::Uuid;
 
 use super::{input, stored};
-use crate::clock::Clock;
-use crate::config::Config;
-use crate::pipeline::Pipeline;
-use crate::report::{Note, Report};
-use crate::store::{Database, Store};
+use crate::analysis::report::{Note, Report};
+use crate::service::config::Config;
+use crate::service::jobs::Pipeline;
+use crate::service::store::{Database, Store};
 use crate::telemetry::Telemetry;
-use crate::webhooks::{self, Trigger};
+use crate::telemetry::clock::Clock;
+use crate::vendors::webhooks::{self, Trigger};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").args(["incident", "trace_id", "service"]).required(true).multiple(true))]

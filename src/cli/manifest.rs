@@ -9,8 +9,8 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::input;
-use crate::manifest::{Manifest, Signatures, draft};
-use crate::trace::{Recording, text};
+use crate::analysis::meaning::{Manifest, Signatures, draft};
+use crate::analysis::trace::{Recording, text};
 
 /// A list of a thousand tools is about 2 MB. A larger file is a trace, and is not worth parsing twice.
 const MAX_TOOLS_LIST_BYTES: u64 = 16 << 20;

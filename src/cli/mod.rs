@@ -12,6 +12,7 @@ mod gate;
 mod init;
 mod input;
 mod investigate;
+mod levels;
 mod manifest;
 mod output;
 mod retry;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::trace::text::is_control;
+use crate::analysis::trace::text::is_control;
 
 /// Writes JSON and a line feed. JSON itself escapes only the controls below a space, and a terminal obeys others too.
 pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {

@@ -8,7 +8,7 @@ use anyhow::bail;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::stored;
-use crate::store::Requeued;
+use crate::service::store::Requeued;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

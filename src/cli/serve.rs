@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use tokio::runtime::Runtime;
 use tracing::Level;
 
-use crate::clock::Clock;
-use crate::config::Config;
+use crate::service::config::Config;
+use crate::service::web::Service;
 use crate::telemetry::Telemetry;
-use crate::web::Service;
+use crate::telemetry::clock::Clock;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

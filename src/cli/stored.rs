@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use tokio::runtime::Runtime;
 
-use crate::clock::Clock;
-use crate::config::Config;
-use crate::report::Redactor;
-use crate::store::{Database, Store, random_key};
+use crate::analysis::redact::Redactor;
+use crate::service::config::Config;
+use crate::service::store::{Database, Store, random_key};
+use crate::telemetry::clock::Clock;
 
 /// Runs `work` on the database that a configuration file names. No other key of the file is read.
 pub(super) fn with_store<T>(config: &Path, work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>) -> anyhow::Result<T> {

@@ -10,14 +10,16 @@ use tokio::runtime::Runtime;
 
 use super::output::write_json;
 use super::{input, stored, user_key};
-use crate::anomaly::{Flag, Summary};
-use crate::clock::Clock;
-use crate::config::{Config, SummarySettings};
-use crate::http::Client;
-use crate::pipeline::{Models, Pipeline, SummaryInput, SummaryRequest, Written};
-use crate::report::{self, Options, Redactor};
-use crate::trace::Recording;
-use crate::trace::text::{self, one_line};
+use crate::analysis::analyze;
+use crate::analysis::anomaly::{Flag, Summary};
+use crate::analysis::redact::Redactor;
+use crate::analysis::report::Options;
+use crate::analysis::trace::Recording;
+use crate::analysis::trace::text::{self, one_line};
+use crate::service::config::{Config, SummarySettings};
+use crate::service::jobs::{Models, Pipeline, SummaryInput, SummaryRequest, Written};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::Client;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -87,7 +89,7 @@ impl Args {
         let manifest = manifest.map(input::manifest).transpose()?.unwrap_or_default();
         let history = input::recording(&self.files, Recording::read)?.into_history();
         let options = Options::new(Utc::now()).risk_level(config.map(|config| config.risk_level).unwrap_or_default());
-        let report = report::analyze(&history, &manifest, &options.redactor(redactor.clone()));
+        let report = analyze(&history, &manifest, &options.redactor(redactor.clone()));
         let history = redactor.as_ref().map(|redactor| redactor.whole(&history)).unwrap_or(history);
 
         let (mut models, defaults) = (Models::default(), SummarySettings::default());

@@ -6,8 +6,8 @@ use std::{env, fs};
 
 use tempfile::NamedTempFile;
 
-use crate::report::Redactor;
-use crate::store::random_key;
+use crate::analysis::redact::Redactor;
+use crate::service::store::random_key;
 
 pub(super) const VARIABLE: &str = "RACEMARK_REDACTION_KEY";
 

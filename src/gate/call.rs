@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::message::{Params, Reply};
-use crate::trace::{Interval, Moment, Name, Origin, Payload, Time, ToolCall};
+use crate::analysis::trace::{Interval, Moment, Name, Origin, Payload, Time, ToolCall};
 
 /// The time of day, so that a laptop's sleep ages a read. It never repeats or runs backwards.
 pub(super) fn now() -> i64 {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use crate::manifest::{Access, Effect};
+use crate::analysis::meaning::{Access, Effect};
 
 #[derive(Clone)]
 pub(super) struct Claim {

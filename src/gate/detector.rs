@@ -6,9 +6,9 @@ use chrono::Utc;
 
 use super::call;
 use super::memory::AccessRecord;
-use crate::detect::{self, Context, Facts, Finding};
-use crate::manifest::{Access, Manifest};
-use crate::trace::History;
+use crate::analysis::detect::{self, Context, Facts, Finding};
+use crate::analysis::meaning::{Access, Manifest};
+use crate::analysis::trace::History;
 
 /// What the detector would say of `write` if it were made now, unless the manifest suppresses that.
 pub(super) fn check_pending_write(manifest: &Manifest, known: &[Arc<AccessRecord>], write: &Access) -> Option<Finding> {

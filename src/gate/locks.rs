@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::claims::{Claim, ClaimIndex};
 use super::lock;
-use crate::manifest::Access;
+use crate::analysis::meaning::Access;
 
 #[derive(Default)]
 pub(super) struct Locks(Arc<Mutex<Queue>>);

@@ -10,8 +10,8 @@ use hashlink::LruCache;
 use super::call::{self, Call};
 use super::claims::appends;
 use super::snapshot::Snapshot;
-use crate::manifest::{Access, Effect, Informs, Outcome, Patch, Resource};
-use crate::trace::{Moment, Name, ToolCall};
+use crate::analysis::meaning::{Access, Effect, Informs, Outcome, Patch, Resource};
+use crate::analysis::trace::{Moment, Name, ToolCall};
 
 const MAX_BYTES: usize = 128 << 20;
 const MAX_SESSIONS: usize = 10_000;
@@ -210,8 +210,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::analysis::meaning::{Catalogue, Manifest};
     use crate::gate::message::{Params, Reply};
-    use crate::manifest::{Catalogue, Manifest};
 
     #[test]
     fn a_long_session_forgets_its_oldest_reads_and_keeps_its_latest() {

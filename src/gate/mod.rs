@@ -42,8 +42,8 @@ pub use self::recorder::{Notifier, Outputs, Recorder};
 use self::retries::Retries;
 use self::tools::Tools;
 use self::transport::{ClientSignals, Transport};
-use crate::manifest::Manifest;
-use crate::trace::{Name, Origin};
+use crate::analysis::meaning::Manifest;
+use crate::analysis::trace::{Name, Origin};
 
 /// Requests in flight may take this much together. Each counts as at least [`SMALLEST_SHARE`], so 4,096 fit.
 const CAPACITY_BYTES: usize = 256 << 20;

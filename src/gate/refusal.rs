@@ -5,8 +5,8 @@ use std::fmt;
 use serde_json::value::RawValue;
 
 use super::call::ReadRequest;
-use crate::manifest::PairedRead;
-use crate::trace::text::one_line;
+use crate::analysis::meaning::PairedRead;
+use crate::analysis::trace::text::one_line;
 
 const MAX_NAME_CHARS: usize = 300;
 const MAX_ARGUMENT_BYTES: usize = 2000;

@@ -7,8 +7,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::call;
-use crate::manifest::{Access, CanonicalValue, is_key_or_token};
-use crate::trace::{Name, ToolCall};
+use crate::analysis::meaning::{Access, CanonicalValue, is_key_or_token};
+use crate::analysis::trace::{Name, ToolCall};
 
 const MAX_ENTRIES: usize = 65_536;
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::call::ReadRequest;
-use crate::manifest::{Access, CanonicalValue, Effect, leaves};
-use crate::trace::text::one_line;
+use crate::analysis::meaning::{Access, CanonicalValue, Effect, leaves};
+use crate::analysis::trace::text::one_line;
 
 const MAX_CHANGED_LINES: usize = 40;
 const MAX_LINE_CHARS: usize = 200;

@@ -13,8 +13,8 @@ use super::lock;
 use super::message::{self, Outgoing, Reply};
 use super::tasks::{self, Owner};
 use super::transport::{Delivery, Transport, TransportError};
-use crate::manifest::{Access, Catalogue, Failure, Manifest, Outcome};
-use crate::trace::ToolCall;
+use crate::analysis::meaning::{Access, Catalogue, Failure, Manifest, Outcome};
+use crate::analysis::trace::ToolCall;
 
 const MAX_PAGES: usize = 100;
 const LONGEST_LISTING: Duration = Duration::from_secs(10);

@@ -12,9 +12,9 @@ use super::snapshot::{Snapshot, State};
 use super::transport::Transport;
 use super::unchecked::Unchecked;
 use super::{Gate, detector, lock};
-use crate::detect::Kind;
-use crate::manifest::{Access, CanonicalValue, Effect, Outcome, PairedRead, error_message, plain_outcome};
-use crate::trace::text::one_line;
+use crate::analysis::detect::Kind;
+use crate::analysis::meaning::{Access, CanonicalValue, Effect, Outcome, PairedRead, error_message, plain_outcome};
+use crate::analysis::trace::text::one_line;
 
 const MAX_QUOTE_CHARS: usize = 300;
 

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::NAME;
-use crate::report::{Report, Verdict};
+use crate::analysis::report::{Report, Verdict};
 
 /// A proven race takes a second or so; anything else waits out `settle`, and a sink may be down for hours.
 const SECONDS_TO_NOTE: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 120., 300., 900., 3600.];

@@ -1,5 +1,6 @@
-//! Our own logs, metrics and traces.
+//! Our own logs, metrics and traces, and the clock.
 
+pub mod clock;
 mod metrics;
 mod sequencing;
 mod traces;

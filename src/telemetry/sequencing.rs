@@ -9,8 +9,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::detect::{Fact, Facts};
-use crate::trace::text::one_line;
+use crate::analysis::detect::{Fact, Facts};
+use crate::analysis::trace::text::one_line;
 
 /// The rates cover this many whole hours, and the one that has begun.
 const WINDOW_HOURS: i64 = 24;

@@ -5,8 +5,8 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::http::{BaseUrl, Client, Failure};
-use crate::webhooks::sign_as_pagerduty;
+use crate::vendors::http::{BaseUrl, Client, Failure};
+use crate::vendors::webhooks::sign_as_pagerduty;
 
 const INCIDENT_ID: &str = "Q1DEMO5KU42";
 pub const TITLE: &str = "SKU-42: the stock count does not match the shelf";

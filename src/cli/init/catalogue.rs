@@ -8,7 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, Command};
 use serde_json::Value;
 
-use crate::config;
+use crate::service::config;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(config::schema::configuration);
 

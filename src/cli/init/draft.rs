@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::bail;
 
 use super::catalogue::{Key, Role};
-use crate::config::Config;
+use crate::service::config::Config;
 
 const PREFACE: &str = "# racemark's configuration. docs/configuration.md has every key.\n\
     # A name in ${...} is read from the environment, which keeps secrets out of this file.\n";

@@ -6,6 +6,7 @@ use serde_json::value::to_raw_value;
 use tokio::time::timeout;
 
 use super::CallHandler;
+use crate::analysis::trace::Payload;
 use crate::gate::call::{self, ReadRequest};
 use crate::gate::lock;
 use crate::gate::refusal::{self, Reason, Refusal};
@@ -13,7 +14,6 @@ use crate::gate::retries::{Attempt, Fingerprint};
 use crate::gate::transport::Transport;
 use crate::gate::unchecked::Unchecked;
 use crate::gate::verify::{Verdict, Write, missing_version};
-use crate::trace::Payload;
 
 /// A call may wait out one that hangs, but not a queue of them.
 const TIMEOUTS_TO_WAIT: u32 = 2;

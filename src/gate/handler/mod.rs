@@ -14,7 +14,7 @@ use super::refusal::{Reason, Refusal};
 use super::retries::{Attempt, Fingerprint};
 use super::transport::{ClientSignals, Delivery, Transport};
 use super::{Gate, Mode, lock};
-use crate::manifest::Access;
+use crate::analysis::meaning::Access;
 
 const CONNECTION_HINT: &str = "\nThe gate knows this client only by its connection. If it opens a new one for each \
                                call, its operator must add ?session=NAME to its URL.";

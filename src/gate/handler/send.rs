@@ -7,6 +7,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{CallHandler, deliver};
+use crate::analysis::meaning::{Access, Outcome, plain_outcome};
 use crate::gate::call::{self, ReadRequest};
 use crate::gate::claims::appends;
 use crate::gate::message::{self, Reply};
@@ -15,7 +16,6 @@ use crate::gate::tasks::{self, Owner};
 use crate::gate::transport::{Delivery, Transport, TransportError};
 use crate::gate::unchecked::Unchecked;
 use crate::gate::{Mode, detector, lock};
-use crate::manifest::{Access, Outcome, plain_outcome};
 
 /// A server sends no response to a cancelled call, but may be a moment from finishing it.
 const GRACE_AFTER_CANCELLING: Duration = Duration::from_secs(1);

@@ -21,7 +21,7 @@ pub use self::upstream::Upstream;
 use self::upstream::{problem, relayed};
 use super::lines::{MAX_MESSAGE_BYTES, too_large};
 use super::{Admission, Gate, Mode, TrackedRequest, message};
-use crate::http::BaseUrl;
+use crate::vendors::http::BaseUrl;
 
 const MAX_CONNECTIONS: usize = 4096;
 const SECONDS_TO_FINISH: u64 = 5;

@@ -6,7 +6,7 @@ use reqwest::header::{COOKIE, HeaderMap};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::trace::Name;
+use crate::analysis::trace::Name;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 /// Marks the session ids that the gate issues where the server issues none.

@@ -16,7 +16,7 @@ use url::Url;
 use crate::gate::lines::{MAX_MESSAGE_BYTES, append_line, too_large};
 use crate::gate::message::{self, Id};
 use crate::gate::transport::TransportError;
-use crate::http::{BaseUrl, Client, root_cause};
+use crate::vendors::http::{BaseUrl, Client, root_cause};
 
 /// These are about one connection, or one encoding of the body.
 const NOT_RELAYED: [&str; 12] = [

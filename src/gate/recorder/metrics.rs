@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
 use super::FinishedCall;
-use crate::detect::{Fact, Facts};
+use crate::analysis::detect::{Fact, Facts};
 use crate::gate::refusal::Reason;
 use crate::gate::unchecked::Unchecked;
 use crate::gate::{Mode, lock};

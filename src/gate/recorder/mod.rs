@@ -22,10 +22,10 @@ use super::Mode;
 use super::call::Call;
 use super::refusal::Refusal;
 use super::unchecked::Unchecked;
-use crate::detect::Facts;
-use crate::report::Redactor;
-use crate::trace::text::one_line;
-use crate::trace::{PlainCall, ToolCall};
+use crate::analysis::detect::Facts;
+use crate::analysis::redact::Redactor;
+use crate::analysis::trace::text::one_line;
+use crate::analysis::trace::{PlainCall, ToolCall};
 
 const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 const MAX_NAME_CHARS: usize = 200;

@@ -7,9 +7,9 @@ use chrono::Utc;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::http::Api;
-use crate::sinks::signing::{Keys, StandardKey};
-use crate::trace::{Time, ToolCall};
+use crate::analysis::trace::{Time, ToolCall};
+use crate::vendors::http::Api;
+use crate::vendors::signing::{Keys, StandardKey};
 
 const MAX_UNDELIVERED: usize = 256;
 const SECONDS_BEFORE_RETRIES: [u64; 4] = [1, 4, 15, 60];

@@ -8,8 +8,8 @@ use opentelemetry_sdk::trace::SdkTracer;
 use serde_json::Value;
 
 use super::Actions;
+use crate::analysis::trace::{Time, ToolCall};
 use crate::telemetry::context_of;
-use crate::trace::{Time, ToolCall};
 
 /// The exporter queues spans by their number, whatever their size.
 const MAX_PAYLOAD_BYTES: usize = 32 << 10;

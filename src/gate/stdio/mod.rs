@@ -19,7 +19,7 @@ use self::pipes::{Client, Outbox};
 use self::server::Server;
 use super::lines::next_line;
 use super::{Admission, Gate, message};
-use crate::trace::Name;
+use crate::analysis::trace::Name;
 
 /// How long a server has to exit once its input has ended, and the client to take the last messages.
 const GRACE: Duration = Duration::from_secs(2);

@@ -1,0 +1,150 @@
+//! Puts a detection into words, which is also where its text is redacted.
+
+use std::collections::BTreeSet;
+
+use sha2::{Digest, Sha256};
+
+use super::formatter::{Formatter, clock_time, count};
+use super::hit::{Hit, WitnessStep};
+use super::rule::GatePrevents;
+use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, serial};
+use crate::analysis::meaning::{Access, Effect};
+use crate::analysis::redact::Mask;
+use crate::analysis::trace::Time;
+use crate::analysis::trace::text::one_line;
+
+const MAX_ARGUMENT_CHARS: usize = 200;
+const GATE_ADVICE: &str = "For MCP tools, racemark gate prevents this with no code change.";
+
+pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dyn Mask>) -> Finding {
+    let (best, further_mutations) = (detection.hit, detection.further_mutations());
+    let resource = best.timeline.resource;
+    // An outside change gives only a whole name, values and all.
+    let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
+    let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
+    let formatter = Formatter::new(resource, &best.steps, best.timeline.context.history, mask);
+    let pattern = &*formatter.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
+    let wording = (best.wording)(&formatter);
+    let mut summary = wording.observed.clone();
+    if best.intended.is_some() {
+        summary = format!("{summary} {}", wording.impact);
+    }
+    if further_mutations > 0 {
+        summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
+    }
+    let names = best
+        .culprits()
+        .map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| formatter.mask.name(name)));
+    let names: Vec<_> = names.collect();
+    let calls = best.culprits().zip(&names).flat_map(|(access, [session, trace])| [&**session, trace, &access.call.id]);
+    let tools: BTreeSet<&str> =
+        best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
+    let mut finding = Finding {
+        // The calls settle which resource it is. With its name in the hash, a guess at that name could be confirmed.
+        finding_id: digest([best.kind.name(), pattern].into_iter().chain(calls), 8),
+        fingerprint: digest([best.kind.name(), pattern].into_iter().chain(tools), 4),
+        kind: best.kind,
+        related_kinds: detection.related_kinds(),
+        race_type: best.race_type,
+        severity: detection.severity(),
+        evidence: detection.evidence(),
+        relevance,
+        affected_resource: formatter.mask.text(&resource.name).into_owned(),
+        resource_pattern: pattern.to_owned(),
+        inferred: detection.rests_on_a_guess(),
+        summary,
+        tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &formatter)).collect(),
+        further_mutations,
+        timeline_description: best
+            .steps
+            .iter()
+            .map(|step| narrate(step.access, &formatter))
+            .collect::<Vec<_>>()
+            .join(" "),
+        expected_behavior: wording.expected,
+        observed_behavior: wording.observed,
+        impact_assessment: wording.impact,
+        recommendation: if gate_prevents(best) { format!("{} {GATE_ADVICE}", wording.fix) } else { wording.fix },
+        safeguards: safeguards(best),
+        serial_check: serial::check(best, &formatter),
+        suppressed: None,
+        explained_by: Finding::DETECTOR.to_owned(),
+        model_explanation: None,
+    };
+    // The rules do sums with numbers, and a sum would give a private one away.
+    if best.steps.iter().any(|step| formatter.hides_number_of(step.access)) {
+        finding.reword_without_values();
+    }
+    finding
+}
+
+fn gate_prevents(hit: &Hit) -> bool {
+    match hit.kind.rule().gate_prevents {
+        GatePrevents::Never => false,
+        GatePrevents::ByLocking => hit.culprits().any(|access| !access.rule.atomic && !access.rule.commutative),
+        GatePrevents::Always => true,
+    }
+}
+
+fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {
+    let hash = parts.fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+    hex::encode(&hash[..bytes])
+}
+
+fn narrate(access: &Access, formatter: &Formatter) -> String {
+    let opening = match access.call.start {
+        Some(start) => format!("At {} {}", clock_time(start.to_utc()), formatter.who(access)),
+        None => formatter.subject(access),
+    };
+    let called =
+        if access.is_outside_change() { String::new() } else { format!(" called {} and", formatter.tool(access)) };
+    format!("{opening}{called} {}.", formatter.action(access))
+}
+
+fn involved_call(&WitnessStep { access, is_culprit, remark }: &WitnessStep, formatter: &Formatter) -> InvolvedCall {
+    let call = access.call;
+    InvolvedCall {
+        tool_call_id: call.id.to_string(),
+        tool_name: call.tool.to_string(),
+        timestamp: call.start.map(Time::to_utc),
+        end_timestamp: call.end.map(Time::to_utc),
+        operation: match access.effect {
+            Effect::Read { .. } | Effect::List { .. } | Effect::Use { .. } => Operation::Read,
+            Effect::Create { .. } | Effect::Send | Effect::Select => Operation::Write,
+            Effect::Replace { .. } | Effect::Patch(_) | Effect::Delta(_) => Operation::Update,
+            Effect::Delete => Operation::Delete,
+        },
+        arguments_summary: if call.args.is_absent() {
+            String::new()
+        } else {
+            one_line(&formatter.mask.json(call.args.value()).to_string(), MAX_ARGUMENT_CHARS)
+        },
+        trace_id: formatter.mask.name(&call.trace_id).into_owned(),
+        span_id: call.span_id.as_deref().map(str::to_owned),
+        session: formatter.mask.name(&call.session).into_owned(),
+        service: call.origin.service.as_deref().map(str::to_owned),
+        project_id: call.origin.project_id.as_deref().map(str::to_owned),
+        actor: formatter.label(access).to_owned(),
+        action: formatter.action(access),
+        at_fault: is_culprit,
+        remark: remark.map(str::to_owned),
+    }
+}
+
+fn safeguards(hit: &Hit) -> Safeguards {
+    let writes = || hit.culprits().filter(|access| !access.is_outside_change());
+    let state = |has: fn(&Access) -> bool, is_misused: bool| match () {
+        () if is_misused => Safeguard::Misused,
+        () if writes().all(has) => Safeguard::Used,
+        () if hit.steps.iter().any(|step| has(step.access)) => Safeguard::Unused,
+        () => Safeguard::Absent,
+    };
+    let accepted_twice = |write: &Access| {
+        write.version.is_some() && hit.timeline.mutation_of(write.index).is_some_and(|event| !event.guarded)
+    };
+    let has_key = |access: &Access| access.idempotency_key.is_some();
+    Safeguards {
+        version: state(|access| access.version.is_some(), writes().any(accepted_twice)),
+        idempotency_key: state(has_key, hit.kind == Kind::DuplicateEffect && writes().all(has_key)),
+    }
+}

@@ -1,0 +1,280 @@
+//! A finding, as the report publishes it.
+
+use std::fmt;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+
+/// One cause, with the fewest calls that show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Made from the witness, so it is the same in any window that holds those calls.
+    pub finding_id: String,
+    /// Made from the kind, the tools and the resource's pattern, so it is the same each time the fault recurs.
+    pub fingerprint: String,
+    /// The most specific rule that holds.
+    pub kind: Kind,
+    /// The other rules that hold for the same mutations.
+    pub related_kinds: Vec<Kind>,
+    /// The classic name for this shape of race.
+    pub race_type: RaceType,
+    /// How much attention it needs.
+    pub severity: Severity,
+    /// Whether the calls show harm, or only its possibility.
+    pub evidence: Evidence,
+    /// Whether it touches what the incident names.
+    pub relevance: Relevance,
+    /// What the calls met on, such as `inventory/SKU-42`.
+    pub affected_resource: String,
+    /// The same with `*` for each value in it, such as `inventory/*`.
+    pub resource_pattern: String,
+    /// What one of the tools does was guessed, not declared.
+    pub inferred: bool,
+    /// What happened, in the detector's words. A model never changes it.
+    pub summary: String,
+    /// The witness, in time order.
+    pub tool_calls_involved: Vec<InvolvedCall>,
+    /// How many more mutations have the same cause.
+    pub further_mutations: usize,
+    /// The calls, one after another.
+    pub timeline_description: String,
+    /// What should have happened.
+    pub expected_behavior: String,
+    /// What did happen.
+    pub observed_behavior: String,
+    /// What may now be wrong.
+    pub impact_assessment: String,
+    /// How to stop it from happening again.
+    pub recommendation: String,
+    /// Whether versions and idempotency keys were there, and used rightly.
+    pub safeguards: Safeguards,
+    /// What the calls could have given, beside what they gave. Absent where values are unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial_check: Option<SerialCheck>,
+    /// Set if the manifest knows this finding, which keeps it off notes and pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suppressed: Option<Suppressed>,
+    /// Who wrote the five descriptions above: `detector`, or in a report of release 0.1.0 perhaps a model.
+    pub explained_by: String,
+    /// What a model adds. It changes nothing above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_explanation: Option<ModelExplanation>,
+}
+
+/// A model's own account of a finding. Its ids, times and figures are checked; its judgement is not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ModelExplanation {
+    /// The model's name.
+    pub model: String,
+    /// The calls, one after another.
+    pub timeline_description: String,
+    /// What should have happened.
+    pub expected_behavior: String,
+    /// What did happen.
+    pub observed_behavior: String,
+    /// What may now be wrong.
+    pub impact_assessment: String,
+    /// How to stop it from happening again.
+    pub recommendation: String,
+}
+
+impl ModelExplanation {
+    /// What goes before its words wherever they are shown.
+    pub(crate) fn label(&self) -> String {
+        format!("Added by the model {}, not proven", crate::analysis::trace::text::one_line(&self.model, 60))
+    }
+}
+
+impl Finding {
+    /// Stands for the rules in `explained_by`.
+    pub(crate) const DETECTOR: &str = "detector";
+
+    /// Such as `HIGH: lost update on inventory/SKU-42 (proven)`.
+    pub fn title(&self) -> String {
+        let resource = crate::analysis::trace::text::one_line(&self.affected_resource, 120);
+        format!("{}: {} on {resource} ({})", self.severity, self.kind.label(), self.evidence)
+    }
+}
+
+/// A call in a finding's witness.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InvolvedCall {
+    /// The call's id, unique within its trace.
+    pub tool_call_id: String,
+    /// The tool that was called.
+    pub tool_name: String,
+    /// When it started, if that was recorded.
+    pub timestamp: Option<DateTime<Utc>>,
+    /// When it ended, if it did and that was recorded.
+    pub end_timestamp: Option<DateTime<Utc>>,
+    /// What it does to the resource.
+    pub operation: Operation,
+    /// Its arguments, on one line and cut if long.
+    pub arguments_summary: String,
+    /// The trace that holds it.
+    pub trace_id: String,
+    /// Its span, if it came from one.
+    pub span_id: Option<String>,
+    /// Its conversation, or else its trace.
+    pub session: String,
+    /// The service that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
+    /// The id of the project that holds its trace, in a store that is divided into projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    /// A short name for who made it, which tells this finding's actors apart.
+    pub actor: String,
+    /// What it did, such as `read 100`.
+    pub action: String,
+    /// Whether it is one of the calls at fault, and not only evidence of them.
+    pub at_fault: bool,
+    /// Its part in the fault, such as `lost`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+}
+
+impl InvolvedCall {
+    pub(crate) fn is_outside_change(&self) -> bool {
+        self.trace_id.starts_with(crate::analysis::trace::History::OUTSIDE)
+    }
+}
+
+/// The classic name for a shape of race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
+pub enum RaceType {
+    /// A read began while a write was under way.
+    ReadAfterWrite,
+    /// A write made an earlier read untrue.
+    WriteAfterRead,
+    /// Two writes met.
+    WriteAfterWrite,
+    /// The outcome hung on which call ran first.
+    NonDeterministicOrdering,
+    /// Nothing kept the calls in step.
+    MissingSynchronization,
+}
+
+/// How much attention a finding needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Severity {
+    /// Usually harmless.
+    #[serde(alias = "low")]
+    Low,
+    /// Data may be wrong.
+    #[serde(alias = "medium")]
+    Medium,
+    /// Data is wrong, or very likely so.
+    #[serde(alias = "high")]
+    High,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Low => "LOW",
+            Self::Medium => "MEDIUM",
+            Self::High => "HIGH",
+        })
+    }
+}
+
+/// What the recorded calls show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    /// Harm may have been done.
+    Possible,
+    /// Harm was done, whatever happened inside the overlaps.
+    Proven,
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Possible => "possible",
+            Self::Proven => "proven",
+        })
+    }
+}
+
+/// How a finding bears on the incident.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Relevance {
+    /// It touches a trace, session or resource that the incident names, or the incident names none.
+    Linked,
+    /// It was found nearby.
+    Background,
+}
+
+/// What a call does to a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum Operation {
+    /// It reads or lists.
+    Read,
+    /// It creates or sends.
+    Write,
+    /// It changes what is there.
+    Update,
+    /// It removes.
+    Delete,
+}
+
+/// The protections that a finding's mutations had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Safeguards {
+    /// The version from a read, presented with a write.
+    pub version: Safeguard,
+    /// A key by which a repeat is recognised.
+    pub idempotency_key: Safeguard,
+}
+
+/// The state of one protection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Safeguard {
+    /// No call had one.
+    Absent,
+    /// One was to be had, and a write did not present it.
+    Unused,
+    /// It was presented and did not protect: one version was accepted twice, or a repeat had a new key.
+    Misused,
+    /// Every write presented it.
+    Used,
+}
+
+/// The finding's mutations, replayed in every order that their times allow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SerialCheck {
+    /// The values that running them one at a time could have left.
+    pub possible_results: Vec<String>,
+    /// The value that a later read found.
+    pub observed: Option<String>,
+    /// The value if each write meant a change from what its author had read. It is a guess at intent, not a fact.
+    pub intended: Option<String>,
+}
+
+/// Why a finding is kept off notes and pages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Suppressed {
+    /// The manifest's reason.
+    pub reason: String,
+    /// The last day on which it holds.
+    pub until: Option<NaiveDate>,
+}

@@ -1,0 +1,56 @@
+//! Accesses to findings.
+//!
+//! Each resource gets a timeline. Each rule walks it once, asking for a call's few neighbours and never for all
+//! pairs, and reports hits. Hits that share a mutation become one finding.
+
+mod basis;
+mod describe;
+mod finding;
+mod formatter;
+mod group;
+mod hit;
+mod metadata_only;
+mod order;
+mod partition;
+mod rule;
+mod rules;
+mod serial;
+mod timeline;
+mod write_facts;
+
+pub(crate) use self::describe::describe;
+pub use self::finding::{
+    Evidence, Finding, InvolvedCall, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
+    SerialCheck, Severity, Suppressed,
+};
+pub(crate) use self::formatter::{clock_time, count, duration};
+pub(crate) use self::group::{Detection, group};
+pub(crate) use self::partition::timelines;
+pub(crate) use self::rule::Setting;
+pub use self::rules::Kind;
+pub(crate) use self::rules::run_rules;
+pub(crate) use self::write_facts::{Fact, Facts, Write, count_writes};
+use crate::analysis::meaning::{Access, Manifest};
+use crate::analysis::redact::Unmasked;
+use crate::analysis::trace::History;
+
+/// Fewer items than this are done sooner than they are handed to another thread.
+const MIN_BATCH: usize = 256;
+
+/// What the rules know besides the accesses.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) history: &'a History,
+    pub(crate) manifest: &'a Manifest,
+    /// Whether every call of a session is in the history, so that the absence of one means something.
+    pub(crate) is_whole: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// What would be found against the last call, if it succeeded, for the read that it was decided from.
+pub(crate) fn check_pending_write<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Option<Finding> {
+    let (timelines, last) = (timelines(accesses, context), accesses.last()?.index);
+    let mut hits: Vec<_> = timelines.iter().flat_map(rules::pending_write_hits).collect();
+    hits.retain(|hit| hit.calls_at_fault().any(|call| call == last));
+    let detection = group(&hits, context.history.calls.len()).pop()?;
+    Some(describe(&detection, Relevance::Linked, Box::new(Unmasked)))
+}

@@ -1,0 +1,69 @@
+//! The rules, one a file. `docs/rules/` describes each for users.
+
+mod concurrent_access;
+mod context_hijack;
+mod duplicate_effect;
+mod lost_update;
+mod order_inversion;
+mod partial_overwrite;
+mod read_write;
+mod stale_write;
+mod version_conflict;
+mod write_without_read;
+mod write_write;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::duplicate_effect::is_about;
+use super::hit::Hit;
+use super::rule::{Rule, rules};
+use super::timeline::Timeline;
+use crate::analysis::meaning::Access;
+
+// They run in this order, the most specific first.
+rules! {
+    OrderInversion => order_inversion: "Dependent calls of one turn took effect in the other order.",
+    DuplicateEffect => duplicate_effect: "Something that should happen once was done twice.",
+    LostUpdate => lost_update: "A write destroyed a change that its author had not seen.",
+    WriteWrite => write_write: "Two mutations of one resource overlapped.",
+    ReadWrite => read_write: "A read overlapped a mutation of its resource.",
+    WriteWithoutRead => write_without_read: "A resource was changed by a session that had never read it.",
+    StaleWrite => stale_write: "A value was replaced long after it was read.",
+    VersionConflict => version_conflict: "A write was refused because its version was out of date.",
+    PartialOverwrite => partial_overwrite: "A whole value was replaced after only part of it was read.",
+    ContextHijack => context_hijack: "Shared state was switched by one actor while another relied on it.",
+    ConcurrentAccess => concurrent_access: "Calls overlapped on a resource in a way that is usually safe.",
+}
+
+impl Kind {
+    /// Its name in JSON, such as `lost_update`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Its name in a sentence, such as `lost update`.
+    pub fn label(self) -> &'static str {
+        self.rule().label
+    }
+}
+
+/// Every place where a rule holds.
+pub(crate) fn run_rules<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
+    let mut hits = Vec::new();
+    for kind in Kind::ALL {
+        let found = (kind.rule().find)(timelines, &hits);
+        hits.extend(found);
+    }
+    hits
+}
+
+/// The hits that can be told before a write is made.
+pub(super) fn pending_write_hits<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
+    write_without_read::find(timeline).into_iter().chain(stale_write::find(timeline))
+}
+
+/// Two replaces that set different fields usually leave each other alone.
+fn set_different_fields(a: &Access, b: &Access) -> bool {
+    a.is_replace() && b.is_replace() && a.field().zip(b.field()).is_some_and(|(a, b)| a != b)
+}

@@ -1,0 +1,184 @@
+//! What one call did to one resource.
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::view::{CallView, mcp_content};
+use super::{CanonicalValue, Failure, Outcome, Patch, Resource, System, ToolRule};
+use crate::analysis::trace::{Name, ToolCall};
+use rust_decimal::Decimal;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Access<'h> {
+    pub(crate) call: &'h ToolCall,
+    /// The call's place in the history.
+    pub(crate) index: usize,
+    pub(crate) rule: Arc<ToolRule>,
+    pub(crate) resource: Resource,
+    pub(crate) effect: Effect,
+    pub(crate) outcome: Outcome,
+    /// The value read, written or selected.
+    pub(crate) value: Option<CanonicalValue>,
+    /// The field that `value` belongs to, or the fields.
+    pub(super) field: Option<Name>,
+    /// The version returned by a read, or presented by a write.
+    pub(crate) version: Option<CanonicalValue>,
+    pub(crate) idempotency_key: Option<CanonicalValue>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// `partial`: a range, a page or a truncated result.
+    Read {
+        partial: bool,
+    },
+    List {
+        partial: bool,
+    },
+    /// `appends`: it adds to a collection, instead of making the resource itself.
+    Create {
+        appends: bool,
+    },
+    Send,
+    /// Writes a whole value. `overwrote`: its result says that there was one before.
+    Replace {
+        overwrote: bool,
+    },
+    Delete,
+    /// Changes whatever is there now.
+    Patch(Box<Patch>),
+    Delta(Option<Decimal>),
+    /// Sets shared state, such as the open tab.
+    Select,
+    /// Relies on shared state. `pops`: it also takes the selection away, as from a stack.
+    Use {
+        pops: bool,
+    },
+}
+
+/// Which writes a read or a list can be the basis of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+pub(crate) enum Informs {
+    #[default]
+    #[serde(rename = "all")]
+    AnyWrite,
+    /// A folder's listing says nothing of a file's content.
+    #[serde(rename = "none")]
+    NoWrite,
+    /// `git status` informs git commands only. On a write, this marks it as one.
+    #[serde(rename = "git")]
+    Git,
+}
+
+impl<'h> Access<'h> {
+    /// The same access, by another copy of its call.
+    pub(crate) fn by(self, call: &ToolCall, index: usize) -> Access<'_> {
+        let Self { rule, resource, effect, outcome, value, field, version, idempotency_key, .. } = self;
+        Access { call, index, rule, resource, effect, outcome, value, field, version, idempotency_key }
+    }
+
+    /// The same access by a blank call, so that it can outlive its own.
+    pub(crate) fn detached(self) -> Access<'static> {
+        static BLANK: LazyLock<ToolCall> = LazyLock::new(ToolCall::default);
+        self.by(&BLANK, 0)
+    }
+
+    /// The version in the form that the tool gave it: `"7"` and `7` are one datum, but not one argument.
+    pub(crate) fn version_as_given(&self) -> Option<Value> {
+        let path = self.rule.version.as_ref().filter(|_| self.version.is_some())?;
+        CallView::new(self.call).all(path).pop().map(Cow::into_owned)
+    }
+
+    /// It is the sort of call that changes its resource, whether or not it did.
+    pub(crate) fn is_mutation(&self) -> bool {
+        !self.is_observation() && !matches!(self.effect, Effect::Select | Effect::Use { .. })
+    }
+
+    pub(crate) fn is_observation(&self) -> bool {
+        matches!(self.effect, Effect::Read { .. } | Effect::List { .. })
+    }
+
+    pub(crate) fn is_read(&self) -> bool {
+        matches!(self.effect, Effect::Read { .. })
+    }
+
+    /// It writes a whole value that its agent chose. A delete does too.
+    pub(crate) fn is_replace(&self) -> bool {
+        matches!(self.effect, Effect::Replace { .. } | Effect::Delete)
+    }
+
+    pub(crate) fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        self.outcome == Outcome::Refused
+    }
+
+    /// It changed its resource, or may have.
+    pub(crate) fn took_effect(&self) -> bool {
+        self.is_mutation() && matches!(self.outcome, Outcome::Ok | Outcome::Unknown)
+    }
+
+    /// It told its actor how things stand. "Not found" does that too.
+    pub(crate) fn saw_state(&self) -> bool {
+        self.is_observation() && matches!(self.outcome, Outcome::Ok | Outcome::Failed(Failure::NotFound))
+    }
+
+    pub(crate) fn is_outside_change(&self) -> bool {
+        self.call.change.is_some()
+    }
+
+    /// Whether it is known where its resource is. A local one needs a host for that.
+    pub(crate) fn is_placed(&self) -> bool {
+        self.resource.system != System::Host || self.call.origin.host.is_some()
+    }
+
+    /// The field that `value` belongs to.
+    pub(crate) fn field(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+
+    pub(crate) fn number(&self) -> Option<Decimal> {
+        self.value.as_ref()?.number()
+    }
+
+    /// What the tool returned, without any MCP envelope.
+    pub(crate) fn result(&self) -> Cow<'h, Value> {
+        let recorded = self.call.result.value();
+        mcp_content(recorded).unwrap_or(Cow::Borrowed(recorded))
+    }
+
+    /// The text in which to look for a patch: the value read, or the whole result if the rule names no value.
+    pub(crate) fn content(&self) -> Option<String> {
+        let structure = match &self.value {
+            Some(CanonicalValue::Json(json)) => Cow::Owned(serde_json::from_str(json).ok()?),
+            Some(value) => return Some(value.to_string()),
+            None if !self.rule.value.is_empty() || self.call.result.is_absent() => return None,
+            None => self.result(),
+        };
+        // Both spellings: an edit may put in the text of a string, or keys and punctuation.
+        let mut text = self.call.result.original().map_or_else(|| structure.to_string(), str::to_owned);
+        text.extend(leaves(&structure).filter_map(Value::as_str).flat_map(|leaf| ["\n", leaf]));
+        Some(text)
+    }
+}
+
+/// Every string, number, flag and null in a value.
+pub(crate) fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
+    descendants(value).filter(|value| !value.is_array() && !value.is_object())
+}
+
+/// A value and everything in it.
+pub(crate) fn descendants(value: &Value) -> impl Iterator<Item = &Value> {
+    let mut pending = vec![value];
+    std::iter::from_fn(move || {
+        let value = pending.pop()?;
+        pending.extend(value.as_array().into_iter().flatten().rev());
+        pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values().rev()));
+        Some(value)
+    })
+}

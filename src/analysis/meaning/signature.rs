@@ -1,0 +1,230 @@
+//! What can be seen of each tool from outside: its definition, and the shapes of its arguments and results.
+//!
+//! Every figure here is a count, a minimum or a union, so the order of the calls does not matter.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde_json::Value;
+
+use super::view::{CallView, members};
+use super::words::squashed;
+use super::{Manifest, guess, packs};
+use crate::analysis::trace::{History, ToolCall};
+
+/// Of an object with more keys, the first in the alphabet are kept.
+const MAX_FIELDS: usize = 64;
+const MAX_DEPTH: usize = 3;
+const BATCH_CALLS: usize = 4096;
+const MAX_KEY_BYTES: usize = 64;
+
+/// The signature of each tool, by name. A tool that does several things has one for each, as `editor:view`.
+#[derive(Debug, Default)]
+pub(crate) struct Signatures(pub(super) BTreeMap<String, Signature>);
+
+#[derive(Debug, Default)]
+pub(super) struct Signature {
+    pub(super) description: String,
+    pub(super) hints: Hints,
+    /// Set if this is one of the things that a tool does.
+    pub(super) action: Option<String>,
+    /// Its arguments are known from a definition, even if there are none.
+    pub(super) is_defined: bool,
+    pub(super) was_called: bool,
+    pub(super) args: Shape,
+    pub(super) result: Shape,
+}
+
+/// An MCP server's annotations. One that is absent says nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Hints {
+    pub(super) read_only: Option<bool>,
+    pub(super) destructive: Option<bool>,
+    pub(super) idempotent: Option<bool>,
+}
+
+/// All the values seen in one place.
+#[derive(Debug, Default)]
+pub(super) struct Shape {
+    /// How many were not null.
+    pub(super) seen: usize,
+    /// The earliest place that it had among its siblings.
+    pub(super) position: usize,
+    /// A schema does not require it.
+    pub(super) is_optional: bool,
+    pub(super) text: bool,
+    pub(super) number: bool,
+    pub(super) negative: bool,
+    pub(super) flag: bool,
+    pub(super) list: bool,
+    /// Those of an object, or of a list's first item.
+    pub(super) fields: BTreeMap<String, Shape>,
+}
+
+impl Signatures {
+    /// If the manifest declares every tool, nothing is left to guess and only their names are kept.
+    pub(crate) fn of(history: &History, manifest: &Manifest) -> Self {
+        let tools: HashSet<&str> = history.agent_calls().map(|call| &*call.tool).collect();
+        if !tools.is_empty() && tools.iter().all(|tool| manifest.declared(tool).is_some()) {
+            return Self(tools.into_iter().map(|tool| (tool.to_owned(), Signature::default())).collect());
+        }
+
+        let called = history.calls.par_chunks(BATCH_CALLS).map(learn_all).reduce(HashMap::default, |mut all, more| {
+            more.into_iter().for_each(|(key, signature)| all.entry(key).or_default().merge(signature));
+            all
+        });
+        let named = called.into_iter().map(|((tool, action), signature)| match action {
+            Some(action) => (format!("{tool}:{action}"), Signature { action: Some(action.into()), ..signature }),
+            None => (tool.to_owned(), signature),
+        });
+        // Sorted first, so that of two with one name the same one stays.
+        let mut named: Vec<_> = named.collect();
+        named.sort_by_key(|(_, signature)| signature.action.is_some());
+        let mut signatures = Self(named.into_iter().collect());
+        for (tool, definition) in &history.definitions {
+            let signature = signatures.0.entry(tool.to_string()).or_default();
+            signature.description.clone_from(&definition.description);
+            signature.is_defined = true;
+            for (position, parameter) in definition.parameters.iter().enumerate() {
+                signature.args.field(parameter, position);
+            }
+        }
+        signatures
+    }
+
+    /// Learns from a call if it is the first of its tool, or of its action. Returns whether it was.
+    pub(super) fn meet(&mut self, call: &ToolCall) -> bool {
+        let view = CallView::new(call);
+        let action = action(&view.args).filter(|action| is_picked_by(&call.tool, action));
+        let name = action.map_or_else(|| call.tool.to_string(), |action| format!("{}:{action}", call.tool));
+        let Entry::Vacant(entry) = self.0.entry(name) else { return false };
+        entry.insert(Signature { action: action.map(str::to_owned), ..Signature::default() }).learn(&view);
+        true
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// By tool and action.
+fn learn_all(calls: &[ToolCall]) -> HashMap<(&str, Option<CompactString>), Signature> {
+    let mut signatures = HashMap::<_, Signature>::default();
+    let mut picks = HashMap::default();
+    for call in calls.iter().filter(|call| call.change.is_none()) {
+        let (tool, view) = (&*call.tool, CallView::new(call));
+        let action = action(&view.args)
+            .map(CompactString::from)
+            .filter(|action| *picks.entry((tool, action.clone())).or_insert_with(|| is_picked_by(tool, action)));
+        signatures.entry((tool, action)).or_default().learn(&view);
+    }
+    signatures
+}
+
+impl Signature {
+    fn learn(&mut self, view: &CallView) {
+        self.was_called = true;
+        self.args.learn(&view.args, MAX_DEPTH);
+        if view.call.error.is_none() {
+            self.result.learn(view.result(), MAX_DEPTH);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.was_called |= other.was_called;
+        self.args.merge(other.args);
+        self.result.merge(other.result);
+    }
+
+    /// The tool's own name, out of the one that this signature is kept under.
+    pub(super) fn tool<'n>(&self, name: &'n str) -> &'n str {
+        self.action.as_ref().and(name.rsplit_once(':')).map_or(name, |(tool, _)| tool)
+    }
+
+    /// The name of its argument that is spelled like `name`, in any style.
+    pub(super) fn argument(&self, name: &str) -> Option<&str> {
+        let name = squashed(name);
+        self.args.given_fields().map(|(key, _)| key).find(|key| squashed(key) == name)
+    }
+}
+
+impl Shape {
+    fn learn(&mut self, value: &Value, depth: usize) {
+        self.seen += usize::from(!value.is_null());
+        let mut inner = value;
+        match value {
+            Value::Bool(_) => self.flag = true,
+            Value::Number(number) => self.learn_number(number.as_f64().is_some_and(|number| number < 0.0)),
+            // Some instrumentations turn every number into text.
+            Value::String(text) if is_numeral(text) => self.learn_number(text.starts_with('-')),
+            Value::String(_) => self.text = true,
+            Value::Array(items) => (self.list, inner) = (true, items.first().unwrap_or(value)),
+            Value::Null | Value::Object(_) => {}
+        }
+        let fields = inner.as_object().filter(|_| depth > 0).into_iter().flatten();
+        for (position, (key, value)) in fields.enumerate().take(MAX_FIELDS) {
+            if let Some(field) = self.field(key, position) {
+                field.learn(value, depth - 1);
+            }
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.seen += other.seen;
+        self.text |= other.text;
+        self.number |= other.number;
+        self.negative |= other.negative;
+        self.flag |= other.flag;
+        self.list |= other.list;
+        for (key, shape) in other.fields {
+            if let Some(field) = self.field(&key, shape.position) {
+                field.merge(shape);
+            }
+        }
+    }
+
+    fn learn_number(&mut self, is_negative: bool) {
+        self.number = true;
+        self.negative |= is_negative;
+    }
+
+    /// The field of this name, which is added if it is within the limits.
+    pub(super) fn field(&mut self, key: &str, position: usize) -> Option<&mut Self> {
+        if !self.fields.contains_key(key) && key.len() <= MAX_KEY_BYTES {
+            self.fields.insert(key.to_owned(), Self { position, ..Self::default() });
+            if self.fields.len() > MAX_FIELDS {
+                self.fields.pop_last();
+            }
+        }
+        let field = self.fields.get_mut(key)?;
+        field.position = field.position.min(position);
+        Some(field)
+    }
+
+    /// The fields that had a value; or all, if none had.
+    pub(super) fn given_fields(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let any_seen = self.fields.values().any(|field| field.seen > 0);
+        self.fields.iter().filter(move |(_, field)| field.seen > 0 || !any_seen).map(|(key, field)| (&**key, field))
+    }
+
+    pub(super) fn is_number(&self) -> bool {
+        self.number && !self.text
+    }
+}
+
+fn is_numeral(text: &str) -> bool {
+    text.len() <= 20 && text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}
+
+fn is_picked_by(tool: &str, action: &str) -> bool {
+    guess::is_picked_by(tool, action) || packs::has_actions(tool) && guess::is_verb(action)
+}
+
+/// The word by which a call picks one of the things that its tool does.
+pub(super) fn action(args: &Value) -> Option<&str> {
+    let is_word = |text: &&str| text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    members(args, &["action", "operation", "op", "method", "command"]).filter_map(Value::as_str).find(is_word)
+}

@@ -1,0 +1,129 @@
+//! Values that are private because of where a call had them, and finding them again in any text.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use serde_json::{Value, json};
+
+use super::shapes::stands_alone;
+use super::{Category, FieldPath, Span, has_pseudonym, names};
+use crate::analysis::meaning::{CanonicalValue, descendants, leaves};
+use crate::analysis::trace::{Change, ToolCall, is_placeholder, parse_text};
+
+/// How many times over JSON is looked for inside a string.
+const MAX_ENCODINGS: usize = 3;
+
+/// A shorter value counts only as the whole of a text, and one this long also as a word in it.
+const SHORTEST_WORD: usize = 3;
+/// A value this long does not occur by chance, even inside a word.
+const SHORTEST_FRAGMENT: usize = 12;
+
+#[derive(Clone, Default)]
+pub(super) struct KnownValues(BTreeMap<String, Category>);
+
+impl KnownValues {
+    /// Adds the private values of a call, as far as they are `wanted`.
+    pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath], wanted: fn(&str) -> bool) {
+        for payload in [&call.args, &call.result].into_iter().filter(|payload| names::may_be_in(payload.json())) {
+            self.learn_fields(&payload.peek(), wanted);
+        }
+        if let Some(Change { resource, value: Some(value) }) = call.change.as_deref() {
+            // A change to `users/7/password` has that field's value.
+            let field = resource.rsplit(['/', '.', '#']).next().unwrap_or_default();
+            self.learn_fields(&json!({ field: value }), wanted);
+        }
+        for path in paths {
+            each_document(&path.root(call).peek(), MAX_ENCODINGS, &mut |document| {
+                path.within.query(document).into_iter().for_each(|value| self.add(value, Category::Personal, wanted));
+            });
+        }
+    }
+
+    /// Adds the values of the fields with private names, at any depth.
+    pub(super) fn learn_fields(&mut self, value: &Value, wanted: fn(&str) -> bool) {
+        each_document(value, MAX_ENCODINGS, &mut |document| {
+            descendants(document)
+                .flat_map(private_fields)
+                .for_each(|(value, category)| self.add(value, category, wanted));
+        });
+    }
+
+    fn add(&mut self, value: &Value, category: Category, wanted: fn(&str) -> bool) {
+        let spellings = leaves(value).flat_map(|leaf| spellings(leaf, category));
+        for text in spellings.filter(|text| wanted(text) && is_a_value(text)) {
+            self.0.entry(text).and_modify(|known| *known = category.min(*known)).or_insert(category);
+        }
+    }
+
+    pub(super) fn find(&self, text: &str) -> Vec<Span> {
+        let (mut spans, mut start) = (Vec::new(), 0);
+        while start < text.len() && !self.0.is_empty() {
+            let found = self.longest_prefix(&text[start..]).map(|(length, category)| (start..start + length, category));
+            let found = found.filter(|(at, _)| match at.len() {
+                ..SHORTEST_WORD => at.len() == text.len(),
+                SHORTEST_WORD..SHORTEST_FRAGMENT => stands_alone(text, at),
+                _ => true,
+            });
+            start = found.as_ref().map_or_else(|| text.ceil_char_boundary(start + 1), |(at, _)| at.end);
+            spans.extend(found);
+        }
+        spans
+    }
+
+    /// A prefix of `text` sorts before it, and whatever sorts between the two starts with that prefix too.
+    fn longest_prefix(&self, mut text: &str) -> Option<(usize, Category)> {
+        loop {
+            let (value, category) = self.0.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            let shared = value.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
+            if shared == value.len() {
+                return Some((shared, *category));
+            }
+            text = &text[..text.floor_char_boundary(shared)];
+        }
+    }
+}
+
+/// Visits a value, and the JSON in its strings, which is how MCP wraps a result.
+fn each_document(value: &Value, depth: usize, visit: &mut dyn FnMut(&Value)) {
+    visit(value);
+    let Some(depth) = depth.checked_sub(1) else { return };
+    for (inner, _) in leaves(value).filter_map(Value::as_str).filter_map(parse_text) {
+        each_document(&inner, depth, visit);
+    }
+}
+
+fn private_fields(object: &Value) -> impl Iterator<Item = (&Value, Category)> {
+    let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    // As in a list of headers or of variables.
+    let pair = object.get("value").and_then(|value| Some((object.get("name").or(object.get("key"))?.as_str()?, value)));
+    fields.chain(pair).filter_map(|(name, value)| {
+        let category = names::category_of(name)?;
+        let fits = match value {
+            Value::String(text) => names::fits(name, category, text),
+            Value::Object(_) => category == Category::Secret,
+            _ => true,
+        };
+        fits.then_some((value, category))
+    })
+}
+
+/// The ways in which a value may be written elsewhere.
+fn spellings(leaf: &Value, category: Category) -> Vec<String> {
+    let text = match leaf {
+        Value::Number(number) => return vec![number.to_string(), CanonicalValue::from(leaf).to_string()],
+        Value::String(text) => text.trim(),
+        _ => return Vec::new(),
+    };
+    let quoted = Value::from(text).to_string();
+    let mut spellings =
+        vec![text.to_owned(), quoted[1..quoted.len() - 1].to_owned(), CanonicalValue::from(leaf).to_string()];
+    if let Some((scheme, token)) = text.split_once(' ').filter(|_| category == Category::Secret) {
+        let is_scheme = ["bearer", "basic", "token"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        spellings.extend(is_scheme.then(|| token.to_owned()));
+    }
+    spellings
+}
+
+fn is_a_value(text: &str) -> bool {
+    !text.trim().is_empty() && !is_placeholder(text) && !has_pseudonym(text)
+}

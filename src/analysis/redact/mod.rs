@@ -1,0 +1,195 @@
+//! Redaction: secrets and personal data become pseudonyms such as `[email:3f2a9c1e5b2d]`.
+//!
+//! A value is private by its shape, or by the name or path under which some call had it. Either way it is replaced
+//! wherever it appears, and always before any text is cut: half a card number has no shape.
+
+mod assignments;
+mod known;
+mod mask;
+mod names;
+mod numbers;
+mod rules;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use hmac::{Hmac, KeyInit, Mac};
+use regex::Regex;
+use serde_json::Value;
+use sha2::Sha256;
+
+pub(crate) use self::mask::HistoryMask;
+pub(crate) use self::rules::{FieldPath, Pattern};
+
+static PSEUDONYM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\[(?:secret:[0-9a-f]{4}|(?:card|email|phone|iban|ssn|pii):[0-9a-f]{12})\]").expect("it is valid")
+});
+
+/// Whether redaction has replaced part of this text.
+pub(crate) fn has_pseudonym(text: &str) -> bool {
+    PSEUDONYM.is_match(text)
+}
+
+/// Hides what is private. It is given whole texts, since what has been cut can no longer be recognised.
+pub(crate) trait Mask {
+    /// The name of a session, trace or agent, which comes out the same in every finding.
+    fn name<'t>(&self, name: &'t str) -> Cow<'t, str>;
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str>;
+    fn json(&self, value: &Value) -> Value;
+}
+
+/// Hides nothing.
+pub(crate) struct Unmasked;
+
+impl Mask for Unmasked {
+    fn name<'t>(&self, name: &'t str) -> Cow<'t, str> {
+        name.into()
+    }
+
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        text.into()
+    }
+
+    fn json(&self, value: &Value) -> Value {
+        value.clone()
+    }
+}
+
+/// What a private value is. Where two sorts cover the same text, the earlier names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Category {
+    Secret,
+    Card,
+    Email,
+    Phone,
+    Iban,
+    Ssn,
+    Personal,
+}
+
+impl Category {
+    /// Its label, and how many bytes of the hash are shown.
+    fn format(self) -> (&'static str, usize) {
+        match self {
+            // Enough to tell two passwords apart, and too little to find one from, even with the key.
+            Self::Secret => ("secret", 2),
+            Self::Card => ("card", 6),
+            Self::Email => ("email", 6),
+            Self::Phone => ("phone", 6),
+            Self::Iban => ("iban", 6),
+            Self::Ssn => ("ssn", 6),
+            Self::Personal => ("pii", 6),
+        }
+    }
+}
+
+/// A private part of a text.
+type Span = (Range<usize>, Category);
+
+type Hasher = Arc<LazyLock<Hmac<Sha256>, Box<dyn FnOnce() -> Hmac<Sha256> + Send>>>;
+
+/// A key, and the operator's own rules. Clones are cheap.
+#[derive(Clone)]
+pub struct Redactor {
+    hasher: Hasher,
+    /// For email addresses and phone numbers.
+    contact_hasher: Hasher,
+    patterns: Arc<[Pattern]>,
+    paths: Arc<[FieldPath]>,
+    keeps_contacts: bool,
+}
+
+impl Redactor {
+    pub(crate) fn new(key: &str, patterns: &[Pattern], paths: &[FieldPath]) -> Self {
+        let key = key.to_owned();
+        Self { patterns: patterns.into(), paths: paths.into(), ..Self::with_lazy_key(|| key) }
+    }
+
+    /// With the built-in rules alone. `key` is called when the first value is replaced.
+    pub(crate) fn with_lazy_key(key: impl FnOnce() -> String + Send + 'static) -> Self {
+        let (hasher, patterns, paths) = (hasher(key), Arc::default(), Arc::default());
+        Self { contact_hasher: hasher.clone(), hasher, patterns, paths, keeps_contacts: false }
+    }
+
+    /// Gives an email address or a phone number the same pseudonym on every machine. Anyone can confirm a guess at one.
+    #[must_use]
+    pub(crate) fn with_public_contact_key(self) -> Self {
+        Self { contact_hasher: hasher(|| "racemark contacts".to_owned()), ..self }
+    }
+
+    /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
+    #[must_use]
+    pub(crate) fn keeping_contacts(self) -> Self {
+        Self { keeps_contacts: true, ..self }
+    }
+
+    /// Redacts, by shape alone, text that is not from a tool call. Doing so twice changes nothing more.
+    pub(crate) fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.replace(text, |_| Vec::new())
+    }
+
+    /// Like [`Self::text`] for every key and value, and it also replaces the values of fields with private names.
+    pub(crate) fn json(&self, value: &Value) -> Value {
+        HistoryMask::of_document(self, value).json(value)
+    }
+
+    /// Replaces what has a private shape, and what `find_more` finds.
+    fn replace<'t>(&self, text: &'t str, find_more: impl Fn(&str) -> Vec<Span>) -> Cow<'t, str> {
+        let (mut redacted, mut copied, mut start) = (String::new(), 0, 0);
+        for kept in PSEUDONYM.find_iter(text).map(|found| found.range()).chain(std::iter::once(text.len()..text.len()))
+        {
+            let part = &text[start..kept.start];
+            let mut spans = shapes::find(part);
+            spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
+            spans.extend(find_more(part));
+            spans.retain(|(_, category)| {
+                !(self.keeps_contacts && matches!(category, Category::Email | Category::Phone))
+            });
+            for (range, category) in merged(spans) {
+                redacted.push_str(&text[copied..start + range.start]);
+                copied = start + range.end;
+                redacted.push_str(&self.pseudonym(&part[range], category));
+            }
+            start = kept.end;
+        }
+        if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
+    }
+
+    fn pseudonym(&self, value: &str, category: Category) -> String {
+        let (label, bytes) = category.format();
+        let hasher =
+            if matches!(category, Category::Email | Category::Phone) { &self.contact_hasher } else { &self.hasher };
+        let hash = Hmac::clone(hasher).chain_update(value).finalize().into_bytes();
+        format!("[{label}:{}]", hex::encode(&hash[..bytes]))
+    }
+}
+
+fn hasher(key: impl FnOnce() -> String + Send + 'static) -> Hasher {
+    let keyed = || Hmac::new_from_slice(key().as_bytes()).expect("HMAC takes a key of any length");
+    Arc::new(LazyLock::new(Box::new(keyed)))
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+/// In order, with those that overlap made one, so that no part of either is left.
+fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.retain(|(range, _)| !range.is_empty());
+    spans.sort_by_key(|(range, _)| range.start);
+    spans.dedup_by(|(next, next_category), (range, category)| {
+        let overlaps = next.start < range.end;
+        if overlaps {
+            (range.end, *category) = (range.end.max(next.end), (*category).min(*next_category));
+        }
+        overlaps
+    });
+    spans
+}

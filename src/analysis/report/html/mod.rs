@@ -1,0 +1,55 @@
+//! The report as HTML with no scripts and no outside assets: a file of its own, or part of the service's pages.
+//!
+//! Templates escape all that they print, and nothing but the style sheet is ever marked as safe.
+
+mod picture;
+mod view;
+
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, Utc};
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, Value};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::view::{ReportView, SpanLink};
+use super::{KeptCalls, Report};
+use crate::analysis::detect::count;
+
+const STYLE: &str = include_str!("style.css");
+
+const TEMPLATES: [(&str, &str); 4] = [
+    ("document.html", include_str!("document.html")),
+    ("picture.html", include_str!("picture.html")),
+    ("report.html", include_str!("report.html")),
+    ("standalone.html", include_str!("standalone.html")),
+];
+
+/// Allows our one style sheet, by its hash, and the icon that is written into the page.
+pub(crate) static CONTENT_POLICY: LazyLock<String> = LazyLock::new(|| {
+    let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
+    format!("default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'")
+});
+
+/// One self-contained file.
+pub(crate) fn standalone(report: &Report, calls: &KeptCalls) -> Result<String, minijinja::Error> {
+    let context = json!({ "report": ReportView::new(report, calls, &|_| None), "policy": *CONTENT_POLICY });
+    templates(&[]).get_template("standalone.html")?.render(Serde(context))
+}
+
+/// The report's templates, and `more` that build on them.
+pub(crate) fn templates(more: &'static [(&str, &str)]) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_loader(|wanted| {
+        Ok(TEMPLATES.iter().chain(more.iter()).find(|(name, _)| *name == wanted).map(|(_, text)| (*text).to_owned()))
+    });
+    environment.add_global("style", Value::from_safe_string(STYLE.to_owned()));
+    environment.add_filter("of", |number: usize, noun: &str| count(number, noun));
+    environment.add_filter("utc", |time: &str| {
+        time.parse::<DateTime<Utc>>().map_or(String::new(), |time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string())
+    });
+    environment
+}

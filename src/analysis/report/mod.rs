@@ -1,0 +1,37 @@
+//! The report, and its renderings.
+
+mod build;
+mod coverage;
+mod detail;
+mod edges;
+mod evidence;
+pub(crate) mod html;
+mod lanes;
+pub(crate) mod markup;
+mod model;
+mod note;
+pub(crate) mod ocsf;
+mod options;
+mod phrases;
+mod prevention;
+mod remarks;
+mod review;
+mod select;
+pub(crate) mod text;
+
+pub(crate) use self::build::build;
+pub(crate) use self::coverage::coverage;
+pub use self::detail::Detail;
+pub(crate) use self::evidence::{KeptCalls, kept_calls};
+pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
+pub(crate) use self::note::Note;
+pub use self::options::Options;
+pub(crate) use self::options::Scope;
+pub(crate) use self::prevention::Prevention;
+pub use self::remarks::{EarlierFinding, IntentMismatch};
+pub(crate) use self::review::{Decision, Review, Words};
+pub(crate) use self::select::select;
+pub use crate::analysis::detect::{
+    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
+    SerialCheck, Severity, Suppressed,
+};

@@ -1,0 +1,238 @@
+//! The report, as `schemas/report.json` publishes it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{EarlierFinding, IntentMismatch, Review};
+use crate::analysis::detect::{Evidence, Finding, Relevance, Severity};
+
+/// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format.
+    pub schema_version: String,
+    /// The version of the rules.
+    pub detector_version: String,
+    /// The first trace named, or else the earliest.
+    pub trace_id: Option<String>,
+    /// Every trace that was looked at, earliest first.
+    pub trace_ids: Vec<String>,
+    /// When the analysis ran.
+    pub analysis_timestamp: DateTime<Utc>,
+    /// The answer in a word.
+    pub verdict: Verdict,
+    /// Whether `findings` is empty. That means `clean` only if `verdict` says so.
+    pub no_findings: bool,
+    /// The answer in a sentence or two.
+    pub explanation: String,
+    /// Linked findings first, then the worst first.
+    #[serde(deserialize_with = "stored_findings")]
+    pub findings: Vec<Finding>,
+    /// Counts.
+    pub summary: Summary,
+    /// What was looked at, and what could not be checked.
+    pub coverage: Coverage,
+    /// What sweeps had already found on the same resources, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_findings: Vec<EarlierFinding>,
+    /// Where a model thinks that an agent did not do what it said. These are no findings, and do not change the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intent_mismatches: Vec<IntentMismatch>,
+    /// Every write, for the metrics, if the options ask for them.
+    #[serde(skip)]
+    pub(crate) writes: Vec<crate::analysis::detect::Write>,
+    /// The latest decision on each finding, by its id. They are stored apart, so that no report is ever rewritten.
+    #[serde(skip)]
+    pub(crate) reviews: BTreeMap<String, Review>,
+}
+
+fn stored_findings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Finding>, D::Error> {
+    let mut findings = Vec::<Finding>::deserialize(deserializer)?;
+    findings.iter_mut().for_each(Finding::set_model_words_apart);
+    Ok(findings)
+}
+
+impl Report {
+    /// The findings that are not suppressed, in order.
+    pub fn active_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.suppressed.is_none())
+    }
+
+    /// The worst severity among the findings that are not suppressed.
+    pub fn worst_severity(&self) -> Option<Severity> {
+        self.active_findings().map(|finding| finding.severity).max()
+    }
+
+    /// Whether a finding is both proven and linked to the incident, so that more spans would not change the answer.
+    pub(crate) fn has_linked_proof(&self) -> bool {
+        self.active_findings().any(|found| found.relevance == Relevance::Linked && found.evidence == Evidence::Proven)
+    }
+}
+
+/// The answer in a word, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The calls were seen, and none raced.
+    Clean,
+    /// Nothing was found, but something that matters could not be seen.
+    Inconclusive,
+    /// There are findings.
+    Findings,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Clean => "clean",
+            Self::Inconclusive => "inconclusive",
+            Self::Findings => "findings",
+        })
+    }
+}
+
+/// How much proof a finding needs to be reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RiskLevel {
+    /// Report everything.
+    Low,
+    /// Report MEDIUM and HIGH findings.
+    #[default]
+    Medium,
+    /// Report only what is proven.
+    High,
+}
+
+/// A report's counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Every tool call, containers and failed calls too.
+    pub total_tool_calls_reviewed: usize,
+    /// Groups of calls of one session that ran at the same time.
+    pub parallel_execution_groups_identified: usize,
+    /// The findings in this report.
+    pub race_conditions_found: usize,
+    /// The HIGH ones among them.
+    pub high_severity_count: usize,
+    /// Their resources, sorted.
+    pub resources_affected: Vec<String>,
+    /// Findings that the risk level kept out of this report.
+    pub held_back: usize,
+}
+
+/// What was looked at, and what could not be checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// Where the traces came from.
+    pub sources: Vec<String>,
+    /// The start of the time that was searched, or else of the first call.
+    pub from: Option<DateTime<Utc>>,
+    /// The end of the time that was searched, or else of the last call.
+    pub to: Option<DateTime<Utc>>,
+    /// How many traces were looked at.
+    pub traces: usize,
+    /// How many sessions made tool calls.
+    pub sessions: usize,
+    /// How many resources the calls touched.
+    pub resources: usize,
+    /// How much proof was asked for.
+    pub risk_level: RiskLevel,
+    /// The tools whose effect was guessed, not declared.
+    pub inferred_tools: Vec<String>,
+    /// How far each stage of the fetch got. Empty for files.
+    pub stages: Vec<Stage>,
+    /// What could not be checked, the gravest first.
+    pub gaps: Vec<Gap>,
+}
+
+/// One stage of fetching an incident's traces.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Stage {
+    /// Which stage.
+    pub name: String,
+    /// How many traces it added.
+    pub traces: usize,
+    /// Whether it got all that it looked for.
+    pub complete: bool,
+    /// What it looked for, and why it stopped.
+    pub detail: String,
+}
+
+/// Something that could not be checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Gap {
+    /// What sort of gap.
+    pub kind: GapKind,
+    /// How many calls, spans or traces it concerns.
+    pub count: usize,
+    /// What is missing and why, in a sentence.
+    pub cause: String,
+    /// How to mend that, in a sentence.
+    pub cure: String,
+    /// A few of the tools, ids or errors.
+    pub examples: Vec<String>,
+    /// With no findings, it makes the verdict `inconclusive`.
+    pub inconclusive: bool,
+}
+
+impl Gap {
+    /// A gap that counts one thing, and bears on the verdict as its kind usually does.
+    pub(crate) fn new(kind: GapKind, cause: impl Into<String>, cure: impl Into<String>) -> Self {
+        use GapKind::{CutShort, NoResource, NoToolCalls, SourceFailed, TraceNotFound};
+        let inconclusive = matches!(kind, SourceFailed | TraceNotFound | CutShort | NoToolCalls | NoResource);
+        Self { kind, count: 1, cause: cause.into(), cure: cure.into(), examples: Vec::new(), inconclusive }
+    }
+}
+
+/// A sort of gap, the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GapKind {
+    /// A trace store could not be read.
+    SourceFailed,
+    /// A trace that the incident names was not found.
+    TraceNotFound,
+    /// The fetch stopped at a cap or a deadline.
+    CutShort,
+    /// There were no tool calls to check.
+    NoToolCalls,
+    /// A call could not be tied to a resource.
+    NoResource,
+    /// What a tool does is not known.
+    UnknownTool,
+    /// A call's arguments were not recorded.
+    NoArguments,
+    /// A call's arguments were cut short.
+    CutArguments,
+    /// A span or line could not be read.
+    UnreadableSpan,
+    /// Some of a trace's spans are missing.
+    PartialTrace,
+    /// The trace store keeps only a sample.
+    Sampled,
+    /// A shell command's effect is not known.
+    UncheckedCommand,
+    /// Calls have no times, so only their order within a session is known.
+    NoTimes,
+    /// A field that looks as if it matters has a name or a value that is not known.
+    UnknownField,
+    /// The unit or the zone of some times is in doubt.
+    UnclearTime,
+    /// A file has bytes that are not UTF-8.
+    InvalidEncoding,
+    /// An outside change matches no resource of the calls, or none of their time.
+    UnmatchedChange,
+    /// A call names more resources than are checked, or more tools were called than are inferred.
+    OverLimit,
+}

@@ -1,0 +1,111 @@
+//! A trace store: whether it lets us in, and which names it knows.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::Check;
+use super::check::listed;
+use super::sample::Sample;
+use crate::vendors::http::{Client, Failure, Reason};
+use crate::vendors::sources::{self, Service, Source, Window};
+
+/// Long enough for an agent that runs once a day.
+pub(super) const RECENT_HOURS: i64 = 24;
+
+/// Above this Jaro-Winkler similarity, one name is probably a slip for the other.
+const LIKELY_SLIP: f64 = 0.8;
+
+/// A source that has answered.
+pub(super) struct SourceProbe {
+    pub name: String,
+    pub source: Source,
+    pub window: Window,
+    /// Its own list, if it keeps one.
+    directory: Option<Vec<Service>>,
+    /// The services that were seen to call tools.
+    agents: BTreeSet<String>,
+}
+
+impl SourceProbe {
+    pub async fn run(
+        name: &str,
+        settings: &sources::Settings,
+        client: &Client,
+        now: DateTime<Utc>,
+    ) -> Result<Self, Check> {
+        let window = Window { from: now - TimeDelta::hours(RECENT_HOURS), to: now };
+        let source = Source::new(settings, client);
+        let mut probe = Self { name: name.to_owned(), source, window, directory: None, agents: BTreeSet::new() };
+        match probe.look_around().await {
+            Ok(()) => Ok(probe),
+            Err(failure) => Err(probe.failed(probe.subject(), failure)),
+        }
+    }
+
+    async fn look_around(&mut self) -> Result<(), Failure> {
+        if self.source.projects.is_some() {
+            self.directory = self.source.services(self.window).await?;
+        } else {
+            self.agents = Sample::take(&self.source, None, self.window).await?.services;
+            // It has let us in. A list that it is too old to give only costs a hint.
+            self.directory = self.source.services(self.window).await.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    pub fn subject(&self) -> String {
+        format!("sources.{}", self.name)
+    }
+
+    /// That it answered, and which of the projects in its settings do not exist.
+    pub fn checks(&self) -> impl Iterator<Item = Check> {
+        let unknown = self.source.projects.iter().flatten().filter(|project| self.knows(project) == Some(false));
+        let unknown = unknown.map(|project| {
+            let finding = format!("{} has no project {project:?}", self.source.vendor);
+            Check::failed(self.subject(), finding).cure(format!("Correct `projects`. {}", self.hint(project)))
+        });
+        std::iter::once(Check::passed(self.subject(), format!("{} answered", self.source.vendor))).chain(unknown)
+    }
+
+    pub fn failed(&self, subject: String, failure: Failure) -> Check {
+        let cure = match failure.reason {
+            Reason::Unauthorized => self.source.access_advice,
+            Reason::NotFound => "Set `url` to the root of the store's API; this address does not serve it.",
+            other => other.cure(),
+        };
+        Check::failed(subject, failure.message).cure(cure)
+    }
+
+    /// Whether the store has a service or project of this name, if it can tell.
+    pub fn knows(&self, name: &str) -> Option<bool> {
+        Some(self.directory.as_ref()?.iter().any(|service| service.goes_by(name)))
+    }
+
+    /// The names most likely to be agents'.
+    pub fn candidates(&self) -> Vec<&str> {
+        match &self.source.projects {
+            None => self.agents.iter().map(String::as_str).collect(),
+            Some(projects) if projects.is_empty() => self.names().into_iter().collect(),
+            Some(projects) => projects.iter().map(String::as_str).collect(),
+        }
+    }
+
+    fn names(&self) -> BTreeSet<&str> {
+        let listed = self.directory.iter().flatten().map(|service| &service.name);
+        listed.chain(&self.agents).map(String::as_str).collect()
+    }
+
+    /// The names that do exist, the nearest to `wrong` first.
+    pub fn hint(&self, wrong: &str) -> String {
+        let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
+        let mut names = Vec::from_iter(self.names().into_iter().map(|name| (likeness(name), name)));
+        names.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let all = format!("{} has {}.", self.source.vendor, listed(names.iter().map(|(_, name)| *name)));
+        match names.first() {
+            None => format!("{} shows no other name either, so check that agents export to it.", self.source.vendor),
+            Some((likeness, nearest)) if *likeness > LIKELY_SLIP => format!("Did you mean {nearest:?}? {all}"),
+            Some(_) => all,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The traces that one look has fetched.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use crate::analysis::trace::{History, Recording, TraceOutline};
+use crate::vendors::http::{Failure, Reason};
+use crate::vendors::sources::{Trace, Window};
+
+/// Counted as the vendors sent them. Parsed, they take less.
+pub(super) const MAX_BYTES: usize = 256 << 20;
+
+/// Some or all of one trace's spans, parsed.
+#[derive(Clone)]
+pub(super) struct Spans {
+    recording: Arc<Recording>,
+    pub outline: TraceOutline,
+    pub extent: Extent,
+    pub service: Option<String>,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// Its tool calls alone, from a bulk search.
+    Excerpt,
+    /// Fetched by id, but the store kept some back.
+    Cut,
+    /// All that the store has.
+    Whole,
+}
+
+impl Spans {
+    pub async fn of_trace(trace: Trace) -> Result<Option<Self>, Failure> {
+        if trace.pages.is_empty() {
+            return Ok(None);
+        }
+        let extent = if trace.cut { Extent::Cut } else { Extent::Whole };
+        let spans = off_thread(move || Self::read(&trace.pages, extent)).await?;
+        Ok(Some(Self { service: trace.service.or(spans.service), ..spans }))
+    }
+
+    pub async fn of_excerpt(page: Vec<u8>) -> Result<Self, Failure> {
+        off_thread(move || Self::read(&[page], Extent::Excerpt)).await
+    }
+
+    fn read(pages: &[Vec<u8>], extent: Extent) -> Result<Self, Failure> {
+        let mut recording = Recording::default();
+        for page in pages {
+            let unreadable = |error| Failure::new(Reason::BadReply, format!("A trace could not be read: {error}"));
+            recording.merge(Recording::read(page).map_err(unreadable)?);
+        }
+        let outline = recording.outlines().into_values().next().unwrap_or_default();
+        let service = outline.service.as_deref().map(String::from);
+        Ok(Self { recording: Arc::new(recording), outline, extent, service, bytes: pages.iter().map(Vec::len).sum() })
+    }
+
+    /// Whether the trace had ended by `time`. A root is exported last, so without one it may still be running.
+    pub fn finished_by(&self, time: DateTime<Utc>) -> bool {
+        self.outline.has_ended_root && self.when().is_some_and(|when| when.to <= time)
+    }
+
+    pub fn when(&self) -> Option<Window> {
+        let from = self.outline.start?;
+        Some(Window { from: from.to_utc(), to: self.outline.end.unwrap_or(from).max(from).to_utc() })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Haul {
+    traces: BTreeMap<String, Spans>,
+    /// Made outside any agent.
+    pub changes: Recording,
+    bytes: usize,
+}
+
+impl Haul {
+    pub fn len(&self) -> usize {
+        self.traces.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= MAX_BYTES
+    }
+
+    pub fn get(&self, trace_id: &str) -> Option<&Spans> {
+        self.traces.get(trace_id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Spans)> {
+        self.traces.iter()
+    }
+
+    pub fn excerpts(&self) -> impl Iterator<Item = &String> {
+        self.iter().filter(|(_, spans)| spans.extent == Extent::Excerpt).map(|(trace_id, _)| trace_id)
+    }
+
+    pub fn of_session(&self, session: &str) -> impl Iterator<Item = (&String, &Spans)> {
+        self.iter().filter(move |(_, spans)| spans.outline.session.as_deref() == Some(session))
+    }
+
+    /// Whether this names a trace with no conversation id, which is a session by itself.
+    pub fn is_lone_trace(&self, session: &str) -> bool {
+        self.get(session).is_some_and(|spans| spans.outline.session.is_none())
+    }
+
+    /// Whether fetching the trace by id would add nothing.
+    pub fn has_fetched(&self, trace_id: &str) -> bool {
+        self.get(trace_id).is_some_and(|spans| spans.extent != Extent::Excerpt)
+    }
+
+    /// A fetched trace replaces its excerpts. Excerpts add up, as a trace can straddle two searches.
+    pub fn add(&mut self, trace_id: String, spans: Spans) {
+        self.bytes += spans.bytes;
+        match self.traces.get_mut(&trace_id) {
+            Some(held) if spans.extent == Extent::Excerpt => {
+                held.bytes += spans.bytes;
+                held.outline.end = held.outline.end.max(spans.outline.end);
+                Arc::make_mut(&mut held.recording).merge(Arc::unwrap_or_clone(spans.recording));
+            }
+            _ => drop(self.traces.insert(trace_id, spans)),
+        }
+    }
+
+    pub fn remove(&mut self, trace_id: &str) {
+        self.traces.remove(trace_id);
+    }
+
+    /// Keeps the traces that ended at `since` or later, the latest first. Returns whether `max_bytes` left any out.
+    pub fn keep_latest(&mut self, since: DateTime<Utc>, max_bytes: usize) -> bool {
+        let end = |spans: &Spans| spans.when().map(|when| when.to);
+        let mut recent = Vec::from_iter(std::mem::take(self).traces);
+        recent.retain(|(_, spans)| end(spans) >= Some(since));
+        recent.sort_by_key(|(_, spans)| Reverse(end(spans)));
+        for (trace_id, spans) in recent {
+            if self.bytes + spans.bytes > max_bytes {
+                return true;
+            }
+            self.add(trace_id, spans);
+        }
+        false
+    }
+
+    /// Joins the traces into a history and hands it to `work`, on a thread where taking long harms nobody.
+    pub async fn with_history<T: Send + 'static>(&self, work: impl FnOnce(History) -> T + Send + 'static) -> T {
+        let parts: Vec<_> = self.traces.values().map(|spans| spans.recording.clone()).collect();
+        let mut all = self.changes.clone();
+        off_thread(move || {
+            parts.into_iter().for_each(|part| all.merge(Arc::unwrap_or_clone(part)));
+            work(all.into_history())
+        })
+        .await
+    }
+}
+
+/// Does work that takes long where that holds up no other task.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_the_latest_traces_that_fit_and_says_if_any_did_not() {
+        let kept = |max_bytes| {
+            let mut haul = Haul::default();
+            for minute in 1..=4 {
+                let call = format!(r#"{{"session": "s", "tool": "get", "start": "2026-03-02T10:0{minute}:00Z"}}"#);
+                let spans = Spans::read(&[call.into()], Extent::Whole).unwrap();
+                haul.add(minute.to_string(), Spans { bytes: 10, ..spans });
+            }
+            let overflowed = haul.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
+            (haul.traces.into_keys().collect::<String>(), overflowed)
+        };
+        assert_eq!([kept(30), kept(29)], [("234".into(), false), ("34".into(), true)]);
+    }
+}

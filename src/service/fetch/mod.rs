@@ -1,0 +1,143 @@
+//! From what an incident names to a history and its report.
+//!
+//! The other half of a race is usually in a trace that nobody named, and a busy service has far more traces than its
+//! vendor will hand over in time. So the fetch goes in stages, the likeliest traces first, and the report says how far
+//! each one got. One call is one look: waiting for late spans or for a source to recover is the caller's job.
+
+mod account;
+mod cache;
+mod changes;
+mod conclude;
+mod cursor;
+pub mod harness;
+mod haul;
+mod look;
+mod shared;
+mod stages;
+mod sweep;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use self::account::Shortfall;
+pub(crate) use self::changes::ChangeLog;
+pub(crate) use self::cursor::Cursor;
+use self::cursor::Scan;
+pub(crate) use self::haul::off_thread;
+use self::look::Look;
+use self::shared::SharedSource;
+use crate::analysis::meaning::Manifest;
+use crate::analysis::redact::Redactor;
+use crate::analysis::report::{Report, RiskLevel};
+use crate::analysis::trace::History;
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{Client, Failure};
+use crate::vendors::sources::{self, Source, Window};
+
+/// What an incident names, and how hard to look.
+#[derive(Clone, Debug)]
+pub struct Inquiry {
+    /// In any spelling that the store's ids have.
+    pub trace_ids: Vec<String>,
+    /// Conversation ids.
+    pub session_ids: Vec<String>,
+    /// Names such as `inventory/SKU-42`, or bare keys.
+    pub resources: Vec<String>,
+    /// The agents' service names in the store. Those of the named traces are added.
+    pub services: Vec<String>,
+    /// Traces that say they are from another are left out, unless the incident names them.
+    pub environment: Option<String>,
+    /// When the cause is thought to be.
+    pub window: Window,
+    /// When the trouble was first noticed. Traces nearest to it are fetched first.
+    pub anchor: DateTime<Utc>,
+    /// The most traces for the first three stages. The last may add a few, to be fair to a writer.
+    pub max_traces: usize,
+    /// The time for all fetching.
+    pub deadline: Duration,
+    /// What the tools do.
+    pub manifest: Arc<Manifest>,
+    /// How much proof a finding needs.
+    pub risk_level: RiskLevel,
+    /// Whether sessions with no finding are wanted in the history too.
+    pub every_session: bool,
+}
+
+/// The outcome of one look. There is always a report, whose `coverage` tells what went wrong.
+#[derive(Debug)]
+pub struct Gathered {
+    /// The tool calls that the report is about. With redaction, only the sessions that were wanted.
+    pub history: History,
+    /// The findings, or why there are none.
+    pub report: Report,
+    /// Every search was answered, and none found a tool call: the incident is not about an agent.
+    pub no_agent_spans: bool,
+    /// A later look may see more: a named trace is missing or unfinished, or the window is too recent to search.
+    pub still_arriving: bool,
+    /// Why the source failed, if it did. It says whether to try again, and when.
+    pub failure: Option<Failure>,
+}
+
+/// Investigates incidents in one trace store. Keep one for each, since investigations share its fetches.
+#[derive(Clone)]
+pub struct Gatherer {
+    source: Arc<SharedSource>,
+    redactor: Option<Redactor>,
+    changes: Option<Arc<dyn ChangeLog>>,
+}
+
+impl Gatherer {
+    /// Sends nothing yet.
+    pub fn new(settings: &sources::Settings, client: &Client, clock: Clock) -> Self {
+        Self { source: SharedSource::new(Source::new(settings, client), clock).into(), redactor: None, changes: None }
+    }
+
+    /// Has all that it returns redacted. Its searches and its detector still see raw values.
+    pub(crate) fn redact_with(&mut self, redactor: &Redactor) {
+        self.redactor = Some(redactor.clone());
+    }
+
+    pub(crate) fn consult(&mut self, changes: Arc<dyn ChangeLog>) {
+        self.changes = Some(changes);
+    }
+
+    /// Fetches what bears on the incident, and runs the detector on it.
+    #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
+    pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
+        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
+        stages::run(&mut look, self.changes.as_deref()).await;
+        conclude::conclude(&look).await
+    }
+
+    /// The outcome of a look that got no answer, without waiting for none.
+    pub(crate) async fn unanswered(&self, inquiry: &Inquiry) -> Gathered {
+        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
+        let failure = look.silence();
+        look.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
+        look.failure = Some(failure);
+        Gathered { no_agent_spans: false, ..conclude::conclude(&look).await }
+    }
+
+    /// Fetches up to `max_traces` more of the services' traces, oldest first, and moves the cursor past them. The
+    /// detector runs on these and on those that the cursor carries.
+    #[tracing::instrument(name = "gather", skip_all, fields(source = self.source.store.vendor))]
+    pub(crate) async fn gather_from(&self, cursor: &mut Cursor, mut inquiry: Inquiry) -> Gathered {
+        inquiry.anchor = cursor.position;
+        inquiry.max_traces = inquiry.max_traces.saturating_add(cursor.traces_held());
+        let mut look = Look::new(&self.source, &inquiry, self.redactor.as_ref());
+        look.haul = std::mem::take(&mut cursor.carried);
+        look.scan = Some(Scan { searched_until: cursor.position, unfetched: BTreeMap::new() });
+        look.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));
+
+        stages::run(&mut look, self.changes.as_deref()).await;
+        let gathered = conclude::conclude(&look).await;
+        if let Some(scan) = look.scan {
+            cursor.position = scan.fetched_until().max(cursor.position);
+        }
+        cursor.carried = look.haul;
+        gathered
+    }
+}

@@ -1,0 +1,134 @@
+//! A source whose answers investigations share, for as long as they stay true.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::cache::Cache;
+use super::haul::Spans;
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::Failure;
+use crate::vendors::sources::{Found, Lookup, Search, Source, Window};
+
+const TRACE_CACHE_BYTES: usize = 64 << 20;
+const SEARCH_CACHE_BYTES: usize = 32 << 20;
+const HIT_BYTES: usize = 128;
+
+/// Even a finished trace can gain a straggler, so nothing is reused for longer.
+const MAX_AGE: TimeDelta = TimeDelta::minutes(5);
+
+/// How long after a span ends its exporter may still be holding it.
+const EXPORT_DELAY: TimeDelta = TimeDelta::seconds(30);
+
+/// How far an agent's clock may be ahead of ours.
+pub(super) const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(1);
+
+/// This many looks within [`STORM_SPAN`] are a storm, in which they make do with answers of up to that age. What is
+/// still changing is then fetched once in each span, however many incidents there are.
+const STORM_LOOKS: usize = 8;
+const STORM_SPAN: TimeDelta = TimeDelta::seconds(10);
+
+/// How recent an answer that may still change must be, for one look.
+#[derive(Clone, Copy)]
+pub(super) struct Freshness {
+    began: Instant,
+    is_storm: bool,
+    /// No such answer that the look gets is from before this.
+    pub oldest: DateTime<Utc>,
+}
+
+/// A trace, or else the services among which it was not found.
+type Sought = Result<Spans, Vec<String>>;
+
+/// An answer, and when it was asked for.
+pub(super) struct Dated<T> {
+    pub answer: T,
+    pub as_of: DateTime<Utc>,
+    asked: Instant,
+}
+
+pub(super) struct SharedSource {
+    pub store: Source,
+    pub clock: Clock,
+    traces: Cache<String, Dated<Sought>>,
+    searches: Cache<Search, Dated<Found>>,
+    /// When the last few looks began.
+    looks: Mutex<VecDeque<DateTime<Utc>>>,
+}
+
+impl SharedSource {
+    pub fn new(store: Source, clock: Clock) -> Self {
+        Self {
+            store,
+            clock,
+            traces: Cache::new(TRACE_CACHE_BYTES, |trace| trace.answer.as_ref().map_or(0, |spans| spans.bytes)),
+            searches: Cache::new(SEARCH_CACHE_BYTES, |found| {
+                found.answer.hits.iter().map(|hit| HIT_BYTES + hit.excerpt.as_ref().map_or(0, Vec::len)).sum()
+            }),
+            looks: Mutex::default(),
+        }
+    }
+
+    pub fn begin_look(&self) -> Freshness {
+        let (now, mut looks) = (self.clock.now(), self.looks.lock().unwrap_or_else(PoisonError::into_inner));
+        looks.push_back(now);
+        let is_storm = looks.len() == STORM_LOOKS && looks.pop_front().is_some_and(|first| now - first <= STORM_SPAN);
+        Freshness { began: Instant::now(), is_storm, oldest: if is_storm { now - STORM_SPAN } else { now } }
+    }
+
+    /// The latest time of which a search made at `time` sees everything.
+    pub fn horizon(&self, time: DateTime<Utc>) -> DateTime<Utc> {
+        let lag = TimeDelta::from_std(self.store.search_lag).ok();
+        lag.and_then(|lag| time.checked_sub_signed(lag)).unwrap_or_default()
+    }
+
+    /// A whole trace, or `None` if the store does not have it. An unfinished one is fresh.
+    pub async fn trace(&self, lookup: Lookup<'_>, freshness: Freshness) -> Result<Option<Spans>, Failure> {
+        let will_do = |cached: &Dated<Sought>| match &cached.answer {
+            Ok(spans) => self.is_current(cached, freshness, spans.finished_by(cached.as_of - EXPORT_DELAY)),
+            Err(services) => {
+                freshness.is_storm && services == lookup.services && self.is_current(cached, freshness, false)
+            }
+        };
+        let fetch = self.dated(async {
+            let spans = Spans::of_trace(self.store.trace(lookup).await?).await?;
+            Ok(spans.ok_or_else(|| lookup.services.to_vec()))
+        });
+        Ok(self.traces.get(&lookup.trace_id.to_owned(), will_do, fetch).await?.answer.clone().ok())
+    }
+
+    /// A search that has seen everything up to `needed`, or else is fresh.
+    pub async fn search(
+        &self,
+        search: &Search,
+        needed: DateTime<Utc>,
+        freshness: Freshness,
+    ) -> Result<Arc<Dated<Found>>, Failure> {
+        let will_do = |cached: &Dated<Found>| {
+            self.is_current(cached, freshness, needed + EXPORT_DELAY <= self.horizon(cached.as_of))
+        };
+        let fetch = self.dated(async {
+            // The cache is keyed by the window on its grid, which may reach into the future.
+            let window = Window { to: search.window.to.min(self.clock.now() + CLOCK_SKEW), ..search.window };
+            if window.to <= window.from {
+                return Ok(Found::default());
+            }
+            self.store.search(&Search { window, ..search.clone() }).await
+        });
+        self.searches.get(search, will_do, fetch).await
+    }
+
+    /// What was fetched since a look began is as good as a fetch of its own, settled or not.
+    fn is_current<T>(&self, cached: &Dated<T>, freshness: Freshness, settled: bool) -> bool {
+        cached.asked >= freshness.began
+            || (freshness.is_storm && cached.as_of >= freshness.oldest)
+            || (settled && self.clock.now() - cached.as_of < MAX_AGE)
+    }
+
+    async fn dated<T>(&self, ask: impl Future<Output = Result<T, Failure>>) -> Result<Dated<T>, Failure> {
+        let (as_of, asked) = (self.clock.now(), Instant::now());
+        Ok(Dated { answer: ask.await?, as_of, asked })
+    }
+}

@@ -1,0 +1,256 @@
+//! One look at an incident, and the decision whether to report, look again or let it go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::Pipeline;
+use super::backoff::Backoff;
+use super::conclude::FetchedIncident;
+use super::job_cache::JobCache;
+use super::locate::{Alerts, LocatedIncident, locate};
+use super::scope::{FetchUnavailable, INVESTIGATIONS_PER_SOURCE, Scope};
+use super::visibility::{NotPublic, require_public};
+use super::workers::Job;
+use crate::analysis::report::{Gap, GapKind};
+use crate::service::fetch::Gathered;
+use crate::service::store::{self, Lease, Store};
+use crate::telemetry::SkipReason;
+use crate::vendors::http::Failure;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// About two minutes in all. After that, on-call is better served by being told that the source is down.
+pub(super) const SOURCE_RETRIES: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60), attempts: 7 };
+const LONGEST_WAIT_FOR_SOURCE: Duration = Duration::from_mins(5);
+
+/// Brief, because the service's traces can be searched without the alerts.
+const ALERT_RETRIES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(5), attempts: 4 };
+const LONGEST_WAIT_FOR_ALERTS: Duration = Duration::from_secs(70);
+
+/// About 45 seconds in all. The alert may never have been routed to a tracker, and the other sinks are waiting.
+const INCIDENT_SEARCHES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(15), attempts: 7 };
+
+/// It is `settle` that ends these.
+const LATER_LOOKS: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
+
+const MAX_PARKED_INCIDENTS: usize = 1000;
+
+pub(super) struct Investigate {
+    pub pipeline: Arc<Pipeline>,
+    pub store: Store,
+    /// Whether to wait for late spans, and for a source that is down.
+    pub is_patient: bool,
+    /// In a storm, reading the alerts at every look would use up the tracker's rate limit, which the notes need.
+    pub located: JobCache<LocatedIncident>,
+}
+
+/// Why a run ends without a report.
+enum StopReason {
+    Skip(SkipReason, String),
+    Wait(Duration, &'static str),
+    /// Like `Wait`, but it uses up one of the source's attempts.
+    Retry(Duration, String),
+}
+
+impl Job for Investigate {
+    fn concurrency(&self) -> usize {
+        INVESTIGATIONS_PER_SOURCE * self.pipeline.scopes.source_count()
+    }
+
+    #[tracing::instrument(name = "investigate", skip_all, fields(investigation = lease.id))]
+    async fn run(&self, lease: &Lease) -> store::Result<()> {
+        let (trigger, received_at) = self.store.trigger(&lease.id).await?;
+        let located = match self.located.take(&lease.id) {
+            Some(located) => located,
+            None => {
+                let trigger = trigger.parse()?;
+                if let Err(why) = require_public(&trigger, &self.pipeline.sinks).await {
+                    return self.hold_back(why, lease).await;
+                }
+                locate(trigger, &self.pipeline.sinks).await
+            }
+        };
+        match self.look(&located, received_at, lease).await {
+            Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
+            Err(halt) => {
+                if !matches!(halt, StopReason::Skip(..)) && matches!(located.alerts, Alerts::Read) {
+                    self.located.keep(&lease.id, located);
+                }
+                self.halt(halt, lease).await
+            }
+        }
+    }
+
+    async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
+        let mut step = self.store.begin(lease).await?;
+        step.fail_investigation(reason).await?;
+        step.finish().await.inspect(|()| self.pipeline.metrics.investigation_failed())
+    }
+}
+
+impl Investigate {
+    pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
+        Self { pipeline, store, is_patient: true, located: JobCache::new(MAX_PARKED_INCIDENTS) }
+    }
+
+    async fn look(
+        &self,
+        located: &LocatedIncident,
+        received_at: DateTime<Utc>,
+        lease: &Lease,
+    ) -> Result<FetchedIncident<'_>, StopReason> {
+        check_alerts(located, lease)?;
+        let clues = &located.trigger.clues;
+        if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
+            return Err(skip(
+                SkipReason::NoClues,
+                "the incident names no service, trace, session or resource",
+                located,
+            ));
+        }
+
+        let scope = self.pipeline.scopes.of(&clues.services);
+        let window = located.trigger.window(scope.settings.lookback, received_at);
+        let looked_at = self.pipeline.clock.now();
+        let mut gathered = match scope.look(clues, window, self.pipeline.intent.enabled).await {
+            Ok(gathered) => gathered,
+            Err(FetchUnavailable::NoSource) => {
+                return Err(StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
+            }
+            Err(FetchUnavailable::SourceBusy) => {
+                let wait = LATER_LOOKS.after(lease.claims.saturating_sub(1)).unwrap_or(LATER_LOOKS.longest);
+                return Err(StopReason::Wait(wait, "waiting for a trace store that is busy with other incidents"));
+            }
+        };
+
+        if let Some(failure) = &gathered.failure {
+            self.pipeline.metrics.source_failed(failure.reason.as_str());
+        }
+        if !gathered.report.has_linked_proof() {
+            let left_to_settle = (received_at + scope.settings.settle - looked_at).to_std().unwrap_or_default();
+            if self.is_patient {
+                check_is_final(&gathered, left_to_settle, lease)?;
+            }
+            check_concerns_agents(&gathered, scope, located)?;
+        }
+        if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
+            let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
+            let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
+            gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
+        }
+        Ok(FetchedIncident::new(located.clone(), scope, window, gathered))
+    }
+
+    /// An incident that could not be asked about ends as failed, so that it can be retried.
+    async fn hold_back(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
+        let (failure, cure) = match why {
+            NotPublic::Private(reason) => return self.halt(StopReason::Skip(SkipReason::Private, reason), lease).await,
+            NotPublic::Unknown { failure, cure } => (failure, cure),
+        };
+        let reason = format!("it is not known whether the incident is private: {failure}");
+        match wait_for_source(&failure, lease).filter(|_| self.is_patient) {
+            Some(wait) => self.halt(StopReason::Retry(wait, reason), lease).await,
+            None => self.abandon(lease, &format!("{}. {cure}", reason.trim_end_matches('.'))).await,
+        }
+    }
+
+    async fn halt(&self, halt: StopReason, lease: &Lease) -> store::Result<()> {
+        let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
+        match halt {
+            StopReason::Skip(kind, reason) => {
+                tracing::info!(reason, "skipped");
+                if matches!(kind, SkipReason::Private) {
+                    step.erase_trigger().await?;
+                }
+                step.skip_investigation(&reason).await?;
+                step.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
+            }
+            StopReason::Wait(wait, reason) => {
+                tracing::info!(seconds = wait.as_secs(), "{reason}");
+                step.defer_investigation(reason, now + wait).await?;
+                step.resume_at(now + wait).await
+            }
+            StopReason::Retry(wait, reason) => {
+                tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the investigation has to wait");
+                step.defer_investigation(&reason, now + wait).await?;
+                step.retry_at(now + wait).await
+            }
+        }
+    }
+}
+
+fn check_alerts(located: &LocatedIncident, lease: &Lease) -> Result<(), StopReason> {
+    let earlier_looks = lease.claims.saturating_sub(1);
+    let wait = match &located.alerts {
+        Alerts::OurOwn => {
+            return Err(StopReason::Skip(SkipReason::OwnPage, "racemark's own page opened this incident".into()));
+        }
+        Alerts::OfATest => return Err(StopReason::Skip(SkipReason::Test, "the incident is marked as a test".into())),
+        Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_looks),
+        _ if located.trigger.clues.names_traces() => None,
+        // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
+        Alerts::Empty => (earlier_looks == 0).then_some(SECOND),
+        Alerts::Unreadable(failure) => {
+            tracing::warn!(reason = failure.message, "the incident's alerts could not be read");
+            ALERT_RETRIES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
+        }
+        Alerts::NotAsked | Alerts::Read => None,
+    };
+    wait.map_or(Ok(()), |wait| Err(StopReason::Wait(wait, "waiting for the incident's alerts")))
+}
+
+/// Alertmanager tells racemark and the tracker at once, so the incident may not have been opened yet.
+fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), StopReason> {
+    let wait = match failure {
+        None => INCIDENT_SEARCHES.after(earlier_looks),
+        Some(failure) => {
+            tracing::warn!(reason = failure.message, "the alert's incident could not be looked up");
+            INCIDENT_SEARCHES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
+        }
+    };
+    wait.map_or(Ok(()), |wait| Err(StopReason::Wait(wait, "waiting for the alert's incident to be opened")))
+}
+
+/// How long until a source that failed is tried again, if it is to be.
+fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
+    SOURCE_RETRIES.after_failure(lease.failures, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
+}
+
+/// Halts if a later look may see more, and there is still time for one.
+fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
+    let halt = match &gathered.failure {
+        Some(failure) => wait_for_source(failure, lease).map(|wait| StopReason::Retry(wait, failure.message.clone())),
+        None => LATER_LOOKS
+            .after(lease.claims.saturating_sub(1))
+            .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
+            .map(|wait| StopReason::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
+    };
+    halt.map_or(Ok(()), Err)
+}
+
+fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &LocatedIncident) -> Result<(), StopReason> {
+    let clues = &located.trigger.clues;
+    if !gathered.no_agent_spans || scope.is_listed || clues.names_traces() {
+        return Ok(());
+    }
+    let services = &clues.services;
+    let reason = format!(
+        "the incident names no trace, and no agent of {services:?} made a tool call in the window; \
+         if its agents go by another name, say so in [services]"
+    );
+    Err(skip(SkipReason::NoAgents, &reason, located))
+}
+
+fn skip(kind: SkipReason, reason: &str, located: &LocatedIncident) -> StopReason {
+    StopReason::Skip(
+        kind,
+        match &located.alerts {
+            Alerts::Unreadable(failure) => format!("{reason} (its alerts could not be read: {failure})"),
+            _ => reason.to_owned(),
+        },
+    )
+}

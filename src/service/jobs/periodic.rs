@@ -1,0 +1,46 @@
+//! What every replica does by the clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::DateTime;
+use uuid::Uuid;
+
+use super::{Pipeline, Workers};
+use crate::service::store::{self, ROLL_CALL_INTERVAL, Store};
+
+const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
+/// How late a sweep or a scheduled summary may start.
+const TICK: Duration = Duration::from_secs(5);
+
+impl Pipeline {
+    pub(super) fn start_periodic_jobs(self: &Arc<Self>, workers: &Workers) {
+        let (pipeline, name) = (self.clone(), Arc::<str>::from(Uuid::new_v4().to_string()));
+        workers.every(ROLL_CALL_INTERVAL, "roll call", move |store| {
+            let (pipeline, name) = (pipeline.clone(), name.clone());
+            async move { store.heartbeat(&name).await.map(|count| pipeline.replicas.set(count)) }
+        });
+
+        if let Some(age) = self.erase_after {
+            let clock = self.clock.clone();
+            workers.every(TIME_BETWEEN_ERASURES, "retention", move |store| erase(store, clock.now() - age));
+        }
+
+        let pipeline = self.clone();
+        workers.every(TICK, "schedules", move |store| {
+            let pipeline = pipeline.clone();
+            async move {
+                pipeline.start_sweeps(&store).await?;
+                pipeline.start_summaries(&store).await
+            }
+        });
+    }
+}
+
+async fn erase(store: Store, cutoff: DateTime<chrono::Utc>) -> store::Result<()> {
+    let records = store.erase_before(cutoff).await?;
+    if records > 0 {
+        tracing::info!(records, "erased, as [retention] asks");
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Where to look for a service's traces, and how to read them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use sha2::{Digest, Sha256};
+
+use super::bulkhead::Bulkhead;
+use crate::analysis::meaning::Manifest;
+use crate::analysis::report::RiskLevel;
+use crate::service::config::{self, Config, InvestigationSettings, ServiceSettings};
+use crate::service::fetch::{Gathered, Gatherer, Inquiry};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{Client, Reason};
+use crate::vendors::sources;
+use crate::vendors::webhooks::{Clues, Window};
+
+/// The longest that one look may spend on fetching.
+const FETCH_DEADLINE: Duration = Duration::from_secs(60);
+
+pub(super) const INVESTIGATIONS_PER_SOURCE: usize = 8;
+pub(super) const SWEEPS_PER_SOURCE: usize = 2;
+
+/// A trace store, and its share of the workers.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub gatherer: Gatherer,
+    pub sweeps: Arc<Bulkhead>,
+    investigations: Arc<Bulkhead>,
+    /// Whether the last investigation that had a place got no answer in time.
+    timed_out: Arc<AtomicBool>,
+}
+
+/// Why a look has no result.
+pub(super) enum FetchUnavailable {
+    NoSource,
+    /// A source that may have the traces is occupied with other incidents.
+    SourceBusy,
+}
+
+impl Source {
+    fn new(gatherer: Gatherer) -> Self {
+        Self {
+            gatherer,
+            sweeps: Bulkhead::new(SWEEPS_PER_SOURCE).into(),
+            investigations: Bulkhead::new(INVESTIGATIONS_PER_SOURCE).into(),
+            timed_out: Arc::default(),
+        }
+    }
+
+    /// `None` if it is too busy.
+    async fn look(&self, inquiry: &Inquiry) -> Option<Gathered> {
+        let Some(_place) = self.investigations.enter().await else {
+            // Waiting for a turn at a source that is known to hang would only delay the same failure.
+            let hangs = self.timed_out.load(Ordering::Relaxed);
+            return if hangs { Some(self.gatherer.unanswered(inquiry).await) } else { None };
+        };
+        let gathered = self.gatherer.gather(inquiry).await;
+        let timed_out = gathered.failure.as_ref().is_some_and(|failure| failure.reason == Reason::Timeout);
+        self.timed_out.store(timed_out, Ordering::Relaxed);
+        Some(gathered)
+    }
+}
+
+/// The scope of each service in `[services]`, and of all others.
+pub(super) struct Scopes {
+    listed: BTreeMap<String, Scope>,
+    unlisted: Scope,
+}
+
+#[derive(Clone)]
+pub(super) struct Scope {
+    /// Whether `[services]` vouches that the service has agents.
+    pub is_listed: bool,
+    pub settings: InvestigationSettings,
+    pub manifest: Arc<Manifest>,
+    pub manifest_sha256: Option<String>,
+    risk_level: RiskLevel,
+    pub sources: BTreeMap<String, Source>,
+    names: Vec<String>,
+    environment: Option<String>,
+}
+
+impl Scopes {
+    pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
+        let connect = |settings| Source::new(Gatherer::new(settings, client, clock.clone()));
+        let unlisted = Scope {
+            is_listed: false,
+            settings: config.investigation,
+            manifest: Arc::default(),
+            manifest_sha256: None,
+            risk_level: config.risk_level,
+            sources: config.sources.iter().map(|(name, settings)| (name.clone(), connect(settings))).collect(),
+            names: Vec::new(),
+            environment: None,
+        };
+        let unlisted = unlisted.with_manifest(config.manifest.as_deref())?;
+        let listed =
+            config.services.iter().map(|(name, service)| Ok((name.clone(), unlisted.narrowed(name, service)?)));
+        Ok(Self { listed: listed.collect::<Result<_, config::Error>>()?, unlisted })
+    }
+
+    pub fn sources(&mut self) -> impl Iterator<Item = &mut Gatherer> {
+        let scopes = self.listed.values_mut().chain([&mut self.unlisted]);
+        scopes.flat_map(|scope| scope.sources.values_mut()).map(|source| &mut source.gatherer)
+    }
+
+    /// At least one, so that a lane has workers to say that there is none.
+    pub fn source_count(&self) -> usize {
+        self.unlisted.sources.len().max(1)
+    }
+
+    /// The scope of the first of an incident's services that is listed.
+    pub fn of(&self, services: &[String]) -> &Scope {
+        services.iter().find_map(|name| self.listed.get(name)).unwrap_or(&self.unlisted)
+    }
+}
+
+impl Scope {
+    fn narrowed(&self, name: &str, service: &ServiceSettings) -> Result<Self, config::Error> {
+        let mut scope = self.clone().with_manifest(service.manifest.as_deref())?;
+        scope.is_listed = true;
+        scope.settings.lookback = service.lookback.unwrap_or(self.settings.lookback);
+        scope.settings.settle = service.settle.unwrap_or(self.settings.settle);
+        scope.sources.retain(|name, _| service.source.as_ref().is_none_or(|source| source == name));
+        scope.names = if service.names.is_empty() { vec![name.to_owned()] } else { service.names.clone() };
+        scope.environment.clone_from(&service.environment);
+        Ok(scope)
+    }
+
+    fn with_manifest(self, path: Option<&Path>) -> Result<Self, config::Error> {
+        let Some((manifest, text)) = path.map(config::load_manifest).transpose()? else { return Ok(self) };
+        Ok(Self { manifest: manifest.into(), manifest_sha256: Some(hex::encode(Sha256::digest(text))), ..self })
+    }
+
+    /// The names under which the incident's agents appear in the traces.
+    pub fn agent_names<'a>(&'a self, clues: &'a Clues) -> &'a [String] {
+        if self.is_listed { &self.names } else { &clues.services }
+    }
+
+    pub fn inquiry(&self, clues: &Clues, window: Window, every_session: bool) -> Inquiry {
+        Inquiry {
+            trace_ids: clues.trace_ids.clone(),
+            session_ids: clues.session_ids.clone(),
+            resources: clues.resources.clone(),
+            services: self.agent_names(clues).to_vec(),
+            environment: self.environment.clone().or_else(|| clues.environment.clone()),
+            window: sources::Window { from: window.from, to: window.to },
+            anchor: window.anchor,
+            max_traces: self.settings.max_traces,
+            deadline: FETCH_DEADLINE,
+            manifest: self.manifest.clone(),
+            risk_level: self.risk_level,
+            every_session,
+        }
+    }
+
+    /// Looks once in each source, and keeps the result that tells most. A linked proof waits for no other source.
+    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Result<Gathered, FetchUnavailable> {
+        let inquiry = self.inquiry(clues, window, every_session);
+        let mut running = FuturesUnordered::new();
+        for (name, source) in &self.sources {
+            let inquiry = &inquiry;
+            running.push(async move { (name, source.look(inquiry).await) });
+        }
+        let mut looks = BTreeMap::new();
+        while let Some((name, look)) = running.next().await {
+            match look {
+                Some(look) if look.report.has_linked_proof() => return Ok(look),
+                look => looks.insert(name, look),
+            };
+        }
+        let looks: Vec<_> = looks.into_values().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
+        // Where no source has any calls, one that failed may be the one that has them.
+        let best = looks.into_iter().max_by_key(|look| {
+            (look.report.worst_severity(), look.report.summary.total_tool_calls_reviewed, look.failure.is_some())
+        });
+        best.ok_or(FetchUnavailable::NoSource)
+    }
+}

@@ -1,0 +1,293 @@
+//! Looks at a service's recent traces with no incident, and reports what has not been reported.
+//!
+//! A slice's findings, their messages and the watermark are committed together, so a run that is cut off goes on from
+//! its last slice. Each run starts `lookback` behind the watermark, for the first half of a race that the last saw begin.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::Pipeline;
+use super::conclude::FetchedIncident;
+use super::job_cache::JobCache;
+use super::locate::{Alerts, LocatedIncident};
+use super::scope::{SWEEPS_PER_SOURCE, Scope, Source};
+use super::slices::{Slice, SliceReader, time_of_fault};
+use super::workers::Job;
+use crate::analysis::report::Report;
+use crate::service::config::SweepSettings;
+use crate::service::store::{self, JobTransaction, Json, Lease, NewInvestigation, Store};
+use crate::telemetry::{SweepOutcome, UnreadReason};
+use crate::vendors::http::Failure;
+use crate::vendors::webhooks::{Clues, Trigger, Window};
+
+const JOB_PREFIX: &str = "sweeps.";
+/// After an outage, runs follow each other at once, and each covers this much or its usual interval.
+const CATCH_UP_STRIDE: Duration = Duration::from_hours(1);
+const LONGEST_CATCH_UP: Duration = Duration::from_hours(24);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const MAX_PARKED_RUNS: usize = 4;
+
+/// One sweep of one source. Each has its own job and watermark, so a source that is down holds back no other.
+struct Target<'a> {
+    job: String,
+    name: &'a str,
+    settings: &'a SweepSettings,
+    scope: &'a Scope,
+    source: &'a Source,
+    clues: Clues,
+}
+
+impl Target<'_> {
+    /// The latest time whose spans should all have arrived.
+    fn settled(&self, now: DateTime<Utc>) -> DateTime<Utc> {
+        now - self.scope.settings.settle
+    }
+
+    /// Where the run that starts from `watermark` ends.
+    fn end_of_run(&self, watermark: DateTime<Utc>, now: DateTime<Utc>) -> DateTime<Utc> {
+        self.settled(now).min(watermark + self.settings.every.max(CATCH_UP_STRIDE))
+    }
+
+    /// The same for all of a sweep's sources.
+    fn sender(&self) -> String {
+        format!("{JOB_PREFIX}{}", self.name)
+    }
+
+    fn pause(&self) -> Duration {
+        self.settings.every.min(LONGEST_PAUSE)
+    }
+}
+
+impl Pipeline {
+    /// Queues each sweep that is due. Every replica does so, and one gets the job.
+    pub(super) async fn start_sweeps(&self, store: &Store) -> store::Result<()> {
+        let mut overdue = BTreeMap::<&str, Duration>::new();
+        for target in self.sweep_targets() {
+            let due = target.settled(self.clock.now()) - target.settings.every;
+            let watermark = match store.watermark(&target.job).await? {
+                Some(watermark) => watermark,
+                // The sweep may have run before, when it had a single source.
+                None => store.watermark(&target.sender()).await?.map_or(due, |earlier| earlier.min(due)),
+            };
+            if watermark <= due {
+                store.start_sweep(&target.job, watermark).await?;
+            }
+            let worst = overdue.entry(target.name).or_default();
+            *worst = (due - watermark).to_std().unwrap_or_default().max(*worst);
+        }
+        overdue.into_iter().for_each(|(name, by)| self.metrics.sweep_overdue(name, by));
+        Ok(())
+    }
+
+    fn sweep_targets(&self) -> Vec<Target<'_>> {
+        let mut targets = Vec::new();
+        for (name, settings) in &self.sweeps {
+            let clues = Clues { services: vec![settings.service.as_ref().unwrap_or(name).clone()], ..Clues::default() };
+            let scope = self.scopes.of(&clues.services);
+            for (source_name, source) in &scope.sources {
+                let job = match scope.sources.len() {
+                    1 => format!("{JOB_PREFIX}{name}"),
+                    _ => format!("{JOB_PREFIX}{name}/{source_name}"),
+                };
+                targets.push(Target { job, name, settings, scope, source, clues: clues.clone() });
+            }
+        }
+        targets
+    }
+}
+
+pub(super) struct Sweep {
+    pipeline: Arc<Pipeline>,
+    store: Store,
+    /// Runs whose source failed in the middle.
+    interrupted: JobCache<Run>,
+}
+
+struct Run {
+    reader: SliceReader,
+    /// As this run last read or wrote it.
+    watermark: DateTime<Utc>,
+    outcome: SweepOutcome,
+}
+
+impl Job for Sweep {
+    fn concurrency(&self) -> usize {
+        SWEEPS_PER_SOURCE * self.pipeline.scopes.source_count()
+    }
+
+    #[tracing::instrument(name = "sweep", skip_all, fields(sweep = lease.id))]
+    async fn run(&self, lease: &Lease) -> store::Result<()> {
+        let Self { pipeline, store, interrupted } = self;
+        let Some((target, watermark)) = self.due(lease).await? else {
+            return store.begin(lease).await?.finish().await;
+        };
+        let Some(_place) = target.source.sweeps.enter().await else {
+            return store.begin(lease).await?.resume_at(pipeline.clock.now() + target.pause()).await;
+        };
+        let mut run = match interrupted.take(&lease.id).filter(|run| run.watermark == watermark) {
+            Some(run) => run,
+            None => self.start_run(&target, watermark, lease).await?,
+        };
+
+        loop {
+            let slice = match run.reader.next().await {
+                Ok(slice) => slice,
+                Err(failure) => return self.wait_for_source(&target, run, &failure, lease).await,
+            };
+            let (to, is_last) = (slice.period.end, slice.is_last);
+            // A slice of the lookback alone is only the next one's overlap.
+            if to <= run.watermark {
+                continue;
+            }
+            let coverage = &slice.gathered.report.coverage;
+            if coverage.stages.iter().any(|stage| !stage.complete) {
+                let gap = coverage.gaps.first().map(|gap| format!("{} {}", gap.cause, gap.cure));
+                tracing::warn!(reason = gap, %to, "a slice was not read whole");
+                run.outcome = SweepOutcome::Sampled;
+            }
+            self.report(&target, slice, run.watermark, lease).await?;
+            run.watermark = to;
+            if is_last {
+                break;
+            }
+        }
+
+        let (step, now) = (store.begin(lease).await?, pipeline.clock.now());
+        if run.watermark + target.settings.every <= target.settled(now) {
+            step.resume_at(now).await?;
+        } else {
+            step.finish().await?;
+        }
+        pipeline.metrics.swept(target.name, run.outcome);
+        Ok(())
+    }
+
+    /// It passes over the one run that it cannot handle, or it would never get further.
+    async fn abandon(&self, lease: &Lease, _reason: &str) -> store::Result<()> {
+        if let Some((target, watermark)) = self.due(lease).await? {
+            let period = watermark..target.end_of_run(watermark, self.pipeline.clock.now());
+            self.pass_over(&target, period, UnreadReason::Abandoned, lease).await?;
+            self.pipeline.metrics.swept(target.name, SweepOutcome::Failed);
+        }
+        self.store.begin(lease).await?.finish().await
+    }
+}
+
+impl Sweep {
+    pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
+        Self { pipeline, store, interrupted: JobCache::new(MAX_PARKED_RUNS) }
+    }
+
+    /// The job's target and watermark, unless it has left the configuration or was queued again just as it finished.
+    async fn due(&self, lease: &Lease) -> store::Result<Option<(Target<'_>, DateTime<Utc>)>> {
+        let watermark = self.store.watermark(&lease.id).await?;
+        let target = self.pipeline.sweep_targets().into_iter().find(|target| target.job == lease.id);
+        let now = self.pipeline.clock.now();
+        Ok(target
+            .zip(watermark)
+            .filter(|(target, watermark)| *watermark + target.settings.every <= target.settled(now)))
+    }
+
+    async fn start_run(&self, target: &Target<'_>, watermark: DateTime<Utc>, lease: &Lease) -> store::Result<Run> {
+        let (now, lookback) = (self.pipeline.clock.now(), target.scope.settings.lookback);
+        let since = watermark.max(target.settled(now) - LONGEST_CATCH_UP);
+        if since > watermark {
+            self.pass_over(target, watermark..since, UnreadReason::TooOld, lease).await?;
+        }
+        let to = target.end_of_run(since, now);
+        let window = Window { from: since - lookback, anchor: to, to };
+        let mut inquiry = target.scope.inquiry(&target.clues, window, self.pipeline.intent.enabled);
+        inquiry.max_traces = target.settings.max_traces.map_or(inquiry.max_traces, Into::into);
+        let reader = SliceReader::new(&target.source.gatherer, inquiry, lookback);
+        Ok(Run { reader, watermark: since, outcome: SweepOutcome::Whole })
+    }
+
+    /// Commits what is new in a slice, and moves the watermark from `since` to its end.
+    async fn report(
+        &self,
+        target: &Target<'_>,
+        slice: Slice,
+        since: DateTime<Utc>,
+        lease: &Lease,
+    ) -> store::Result<()> {
+        let Self { pipeline, store, .. } = self;
+        let Slice { period, mut gathered, .. } = slice;
+        let to = period.end;
+        // A writer's whole session can reach past the slice, where its rivals have not been read yet.
+        gathered.report.retain_findings(|finding| time_of_fault(finding).is_none_or(|time| time <= to));
+        self.drop_known(&mut gathered.report).await?;
+
+        let window = Window { from: gathered.report.coverage.from.unwrap_or(period.start), anchor: to, to };
+        let trigger = Trigger::of_sweep(&target.job[JOB_PREFIX.len()..], target.clues.clone(), window);
+        let located = LocatedIncident { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
+        let mut case = FetchedIncident::new(located, target.scope, window, gathered);
+        case.fresh = (Bound::Excluded(since), Bound::Included(to));
+        let findings = pipeline.explain(case, store).await?;
+
+        let mut step = store.begin(lease).await?;
+        step.advance_watermark(to).await?;
+        if !findings.has_findings() {
+            findings.account(&mut step).await?;
+            return step.commit().await;
+        }
+        open(&mut step, &target.sender(), findings.trigger()).await?;
+        pipeline.record(&findings, &mut step).await?;
+        step.commit().await?;
+        findings.tally(&pipeline.metrics);
+        Ok(())
+    }
+
+    async fn wait_for_source(
+        &self,
+        target: &Target<'_>,
+        run: Run,
+        failure: &Failure,
+        lease: &Lease,
+    ) -> store::Result<()> {
+        tracing::warn!(reason = failure.message, "the traces could not be fetched");
+        self.pipeline.metrics.source_failed(failure.reason.as_str());
+        self.pipeline.metrics.swept(target.name, SweepOutcome::Failed);
+        let is_too_old = run.watermark + LONGEST_CATCH_UP < target.settled(self.pipeline.clock.now());
+        if run.reader.holds_traces() && !is_too_old {
+            self.interrupted.keep(&lease.id, run);
+        }
+        // Not counted as the job's failure, since a sweep never gives up on its source.
+        let wait = target.pause().max(failure.retry_after.unwrap_or_default());
+        self.store.begin(lease).await?.resume_at(self.pipeline.clock.now() + wait).await
+    }
+
+    /// The only way in which the watermark moves past time that was not read.
+    async fn pass_over(
+        &self,
+        target: &Target<'_>,
+        period: Range<DateTime<Utc>>,
+        reason: UnreadReason,
+        lease: &Lease,
+    ) -> store::Result<()> {
+        let mut step = self.store.begin(lease).await?;
+        step.advance_watermark(period.end).await?;
+        step.commit().await?;
+        self.pipeline.left_unread(&target.sender(), period, reason);
+        Ok(())
+    }
+
+    async fn drop_known(&self, report: &mut Report) -> store::Result<()> {
+        let mut are_new = Vec::new();
+        for finding in &report.findings {
+            are_new.push(finding.suppressed.is_none() && !self.store.is_known(finding).await?);
+        }
+        let mut are_new = are_new.into_iter();
+        report.retain_findings(|_| are_new.next() == Some(true));
+        Ok(())
+    }
+}
+
+async fn open(step: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
+    let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
+    let event_id = &trigger.incident.id;
+    step.open_investigation(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await
+}

@@ -1,0 +1,67 @@
+//! A `[models.NAME]` table of the configuration.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::analysis::report::Detail;
+use crate::vendors::models::Provider;
+
+/// What explaining one finding takes, with room left for hidden reasoning.
+const OUTPUT_TOKENS_PER_FINDING: u32 = 800;
+/// As many as the answer's schema allows.
+const MAX_FINDINGS: u32 = 20;
+
+/// One model. Keys that are not here are its provider's, which refuses those it does not know.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(rename = "Model", deny_unknown_fields)]
+pub struct Settings {
+    /// The model's id, or on Azure the deployment's name. Vendors retire models, so there is no default.
+    #[serde(deserialize_with = "not_blank")]
+    pub name: String,
+    /// How long a note waits for the model, the retry included.
+    #[serde(default = "default_deadline", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub deadline: Duration,
+    /// The size of a prompt. Evidence is left out to fit.
+    #[serde(default = "tokens::<12_000>")]
+    pub max_input_tokens: NonZeroU32,
+    /// The size of an answer, hidden reasoning included. Doubled for the retry of an answer that was cut off.
+    #[serde(default = "tokens::<4_000>")]
+    pub max_output_tokens: NonZeroU32,
+    /// What all runs together may use in a day.
+    #[serde(default = "tokens::<2_000_000>")]
+    pub max_daily_tokens: NonZeroU32,
+    /// With `"metadata"`, no value from an argument or a result reaches the prompt.
+    #[serde(default)]
+    pub detail: Detail,
+    /// A folder of templates that replace the built-in ones of the same name.
+    #[serde(default)]
+    pub prompts: Option<PathBuf>,
+    /// The API that serves it, chosen by `type`.
+    #[serde(flatten)]
+    pub provider: Provider,
+}
+
+impl Settings {
+    /// How many findings one answer has room for.
+    pub(super) fn max_findings(&self) -> usize {
+        (self.max_output_tokens.get() / OUTPUT_TOKENS_PER_FINDING).clamp(1, MAX_FINDINGS) as usize
+    }
+}
+
+fn default_deadline() -> Duration {
+    Duration::from_secs(20)
+}
+
+fn tokens<const N: u32>() -> NonZeroU32 {
+    const { NonZeroU32::new(N).expect("a default is not zero") }
+}
+
+fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    if name.trim().is_empty() { Err(de::Error::custom("`name` is empty; give the model's id")) } else { Ok(name) }
+}

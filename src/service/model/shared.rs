@@ -1,0 +1,95 @@
+//! Answers that investigations share: in a storm, hundreds of incidents have the same few findings.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+use tokio::sync::OwnedMutexGuard;
+
+use super::answer::Entry;
+use super::evidence;
+use super::grounding::words;
+use crate::analysis::report::Finding;
+
+/// Past this, every answer that nobody is using is forgotten.
+const MAX_FINDINGS: usize = 2000;
+const ANSWER_LIFE: Duration = Duration::from_hours(1);
+/// A model that is down is not asked again by each incident of a storm.
+const FAILURE_LIFE: Duration = Duration::from_mins(1);
+
+/// What came of asking about one finding.
+#[derive(Clone)]
+pub(super) enum Reply {
+    Explained(Entry),
+    Failed,
+}
+
+struct Kept {
+    reply: Reply,
+    expiry: Instant,
+    /// The incident's title, if the reply draws on it. It is then no reply for another incident.
+    title: Option<String>,
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<Kept>>>;
+
+/// By a hash of all that the model is told of a finding.
+#[derive(Default)]
+pub(super) struct Replies(Mutex<HashMap<[u8; 32], Slot>>);
+
+/// The sole right to ask about a finding. Others wait for it, and then find the reply.
+pub(super) struct Turn {
+    kept: OwnedMutexGuard<Option<Kept>>,
+    title: Option<String>,
+    /// The words that the title has and the finding has not.
+    words_of_title: Vec<String>,
+}
+
+impl Replies {
+    /// A turn for each finding, by its id. All callers take them in one order, so none can wait for another in a circle.
+    pub async fn take_turns(&self, findings: &[&Finding], title: Option<&str>) -> BTreeMap<String, Turn> {
+        let by_id: BTreeMap<_, _> = findings.iter().map(|finding| (&finding.finding_id, finding)).collect();
+        let mut turns = BTreeMap::new();
+        for (id, finding) in by_id {
+            turns.insert(id.clone(), self.take_turn(finding, title).await);
+        }
+        turns
+    }
+
+    async fn take_turn(&self, finding: &Finding, title: Option<&str>) -> Turn {
+        let shown = evidence::finding(finding).to_string();
+        let mut kept = self.slot(&shown).lock_owned().await;
+        let is_another_incidents = kept.as_ref().is_some_and(|it| it.title.is_some() && it.title.as_deref() != title);
+        if is_another_incidents {
+            drop(kept);
+            kept = self.slot(&format!("{shown} {title:?}")).lock_owned().await;
+        }
+        let (mut words_of_title, words_of_finding) = (words(title.unwrap_or_default()), words(&shown));
+        words_of_title.retain(|word| !words_of_finding.contains(word));
+        Turn { kept, title: title.map(str::to_owned), words_of_title }
+    }
+
+    fn slot(&self, key: &str) -> Slot {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if slots.len() >= MAX_FINDINGS {
+            slots.retain(|_, slot| Arc::strong_count(slot) > 1);
+        }
+        slots.entry(Sha256::digest(key).into()).or_default().clone()
+    }
+}
+
+impl Turn {
+    pub fn reply(&self) -> Option<Reply> {
+        self.kept.as_ref().filter(|kept| Instant::now() < kept.expiry).map(|kept| kept.reply.clone())
+    }
+
+    pub fn keep(&mut self, reply: Reply) {
+        let (life, draws_on_title) = match &reply {
+            Reply::Explained(entry) => (ANSWER_LIFE, entry.words().iter().any(|it| self.words_of_title.contains(it))),
+            Reply::Failed => (FAILURE_LIFE, false),
+        };
+        let title = self.title.clone().filter(|_| draws_on_title);
+        *self.kept = Some(Kept { reply, expiry: Instant::now() + life, title });
+    }
+}

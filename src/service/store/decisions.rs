@@ -1,0 +1,166 @@
+//! What people decided in review. Decisions are only ever added, and the latest on a subject stands.
+//!
+//! A subject is a finding, in whichever investigations it appears, or else a request that is about no finding.
+//! A decision lapses if its finding turns out to be graver, since the reviewer has not seen that evidence.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use sqlx::{AnyConnection, AssertSqlSafe};
+use uuid::Uuid;
+
+use super::audit::keep;
+use super::outbox::supersede_updates;
+use super::queue::enqueue_afresh;
+use super::{AuditEvent, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
+use crate::analysis::report::{Decision, Review, Words};
+
+/// A decision that is about to be stored.
+pub struct NewDecision<'a> {
+    /// Where the reviewer saw the subject, and so whose audit trail gets the decision.
+    pub investigation_id: &'a str,
+    pub subject: Subject<'a>,
+    pub decision: Decision,
+    pub reviewer: &'a str,
+    /// Which part of `[access]` let the reviewer in.
+    pub credential: &'a str,
+    pub words: Words,
+}
+
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Finding(&'a str),
+    Request(&'a str),
+}
+
+/// What people have decided about a report's findings, wherever they saw them. Both are by the finding's id.
+#[derive(Default)]
+pub struct Decisions {
+    pub standing: BTreeMap<String, Review>,
+    /// The id of the last decision that lapsed.
+    pub lapsed: BTreeMap<String, String>,
+}
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    id: String,
+    subject: String,
+    decision: String,
+    reviewer: String,
+    /// `None` once retention has erased them.
+    words: Option<Json>,
+    decided_at: Timestamp,
+    lapsed_at: Option<Timestamp>,
+}
+
+impl Store {
+    /// Stores a decision, closes the requests that it answers, and has every note on its finding told again.
+    pub async fn decide(&self, new: NewDecision<'_>) -> Result<Review> {
+        let NewDecision { investigation_id, subject, decision, reviewer, credential, words } = new;
+        let (id, now, words) = (Uuid::now_v7().to_string(), self.now(), self.redacted_json(&Json::of(&words)?)?);
+        let (subject_key, subject) = match subject {
+            Subject::Finding(id) => ("finding_id", id),
+            Subject::Request(id) => ("review_id", id),
+        };
+        let mut transaction = self.pools.begin().await?;
+        // First, since this locks the finding against a job that is reporting it.
+        let latest = sqlx::query("UPDATE findings SET decision = $1 WHERE id = $2");
+        latest.bind(decision.name()).bind(subject).execute(&mut *transaction).await?;
+        if let Some(investigation) = graver_sighting(&mut transaction, subject, investigation_id).await? {
+            return Err(Error::StrongerEvidence { investigation });
+        }
+        sqlx::query("INSERT INTO decisions (id, subject, decision, reviewer, words, decided_at) VALUES ($1, $2, $3, $4, $5, $6)")
+            .bind(&id)
+            .bind(subject)
+            .bind(decision.name())
+            .bind(reviewer)
+            .bind(keep(&mut transaction, &words, now).await?)
+            .bind(now)
+            .execute(&mut *transaction)
+            .await?;
+        let close = sqlx::query("UPDATE reviews SET closed_at = $1 WHERE subject = $2 AND closed_at IS NULL");
+        close.bind(now).bind(subject).execute(&mut *transaction).await?;
+
+        let detail = json!({
+            "decision_id": id, subject_key: subject, "decision": decision, "reviewer": reviewer, "credential": credential,
+        });
+        let event = AuditEvent::new("reviewed", detail).with_document(words.clone());
+        event.append(&mut transaction, investigation_id, now).await?;
+
+        update_notes(&mut transaction, subject, now).await?;
+        transaction.commit().await?;
+        self.wake(&Lane::note_updates());
+        Ok(Review { id, decision, reviewer: reviewer.to_owned(), decided_at: now.into(), words: words.parse()? })
+    }
+
+    /// The latest decision on each of an investigation's findings and requests that has one.
+    pub async fn decisions_in(&self, investigation: &str) -> Result<BTreeMap<String, Review>> {
+        let subjects = "SELECT finding_id FROM sightings WHERE investigation_id = $1
+                        UNION SELECT subject FROM reviews WHERE investigation_id = $1";
+        Ok(load(&mut *self.pools.readers.acquire().await?, subjects, investigation).await?.standing)
+    }
+}
+
+impl JobTransaction<'_> {
+    /// The decisions on the findings that this job's investigation has reported.
+    pub async fn decisions(&mut self) -> Result<Decisions> {
+        let subjects = "SELECT finding_id FROM sightings WHERE investigation_id = $1";
+        load(&mut self.transaction, subjects, &self.investigation).await
+    }
+
+    /// Has a finding that this job's investigation found to be graver judged afresh, and here.
+    pub(super) async fn lapse_decisions(&mut self, finding_id: &str) -> Result<()> {
+        let requests = sqlx::query("UPDATE reviews SET investigation_id = $1 WHERE subject = $2 AND closed_at IS NULL");
+        requests.bind(&self.investigation).bind(finding_id).execute(&mut *self.transaction).await?;
+
+        let lapse = sqlx::query("UPDATE decisions SET lapsed_at = $1 WHERE subject = $2 AND lapsed_at IS NULL");
+        if lapse.bind(self.now).bind(finding_id).execute(&mut *self.transaction).await?.rows_affected() == 0 {
+            return Ok(());
+        }
+        update_notes(&mut self.transaction, finding_id, self.now).await?;
+        self.lanes_to_wake.push(Lane::note_updates());
+        self.audit(AuditEvent::new("decision_lapsed", json!({ "finding_id": finding_id }))).await
+    }
+}
+
+async fn load(connection: &mut AnyConnection, subjects: &'static str, investigation: &str) -> Result<Decisions> {
+    let query = sqlx::query_as(AssertSqlSafe(format!(
+        "SELECT id, subject, decision, reviewer, body AS words, decided_at, lapsed_at
+         FROM decisions LEFT JOIN documents ON hash = decisions.words WHERE subject IN ({subjects}) ORDER BY id"
+    )));
+    let rows: Vec<Row> = query.bind(investigation).fetch_all(connection).await?;
+    let mut decisions = Decisions::default();
+    for Row { id, subject, decision, reviewer, words, decided_at, lapsed_at } in rows {
+        if lapsed_at.is_some() {
+            decisions.lapsed.insert(subject, id);
+            continue;
+        }
+        let decision = Json::of(&decision)?.parse()?;
+        let words = words.map(|words| words.parse()).transpose()?.unwrap_or_default();
+        decisions.standing.insert(subject, Review { id, decision, reviewer, decided_at: decided_at.into(), words });
+    }
+    Ok(decisions)
+}
+
+/// An investigation that shows the finding to be graver than this one does.
+async fn graver_sighting(connection: &mut AnyConnection, finding_id: &str, seen_in: &str) -> Result<Option<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT other.investigation_id FROM sightings seen
+         JOIN sightings other ON other.finding_id = seen.finding_id AND other.gravity > seen.gravity
+         JOIN investigations ON id = other.investigation_id AND erased_at IS NULL
+         WHERE seen.finding_id = $1 AND seen.investigation_id = $2
+         ORDER BY other.gravity DESC, other.investigation_id DESC LIMIT 1",
+    );
+    Ok(query.bind(finding_id).bind(seen_in).fetch_optional(connection).await?)
+}
+
+/// Has all that was said about a finding brought up to date, and withdraws the unsent news of earlier decisions.
+async fn update_notes(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
+    let seen_in = sqlx::query_scalar("SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY 1");
+    let seen_in: Vec<String> = seen_in.bind(finding_id).fetch_all(&mut *connection).await?;
+    for investigation in &seen_in {
+        enqueue_afresh(connection, investigation, &Lane::note_updates(), now).await?;
+    }
+    // Last, since a job that was writing such news has by now either committed or lost its lease.
+    supersede_updates(connection, finding_id, now).await
+}

@@ -1,0 +1,63 @@
+//! Anomaly summaries.
+//!
+//! A summary is kept as an investigation, so that it has the same states, deliveries, reviews, audit trail and
+//! retention. Its id has a prefix, which sorts it after every incident's and so out of their lists.
+
+use serde_json::Value;
+use sqlx::AssertSqlSafe;
+use uuid::Uuid;
+
+use super::audit::keep;
+use super::investigations::SELECT_INVESTIGATIONS;
+use super::{AuditEvent, Investigation, JobTransaction, Json, Result, Services, Store};
+use crate::analysis::anomaly::{Flagged, Summary};
+
+pub const SUMMARY_PREFIX: &str = "summary-";
+
+/// How far back a trend goes, and how long a cluster that has died out is remembered.
+const REMEMBERED: i64 = 26;
+
+pub fn is_summary(id: &str) -> bool {
+    id.starts_with(SUMMARY_PREFIX)
+}
+
+impl Store {
+    /// Up to `limit` summaries that are older than the one whose id ends in `before`, newest first.
+    pub async fn summaries(&self, services: &Services, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
+        let is_allowed = services.condition("i.id", 4);
+        let query = format!(
+            "{SELECT_INVESTIGATIONS} WHERE i.id > $2 AND i.id < $3 AND {is_allowed} ORDER BY i.id DESC LIMIT $4"
+        );
+        let before = format!("{SUMMARY_PREFIX}{}", before.unwrap_or(Uuid::max()));
+        let query = sqlx::query_as(AssertSqlSafe(query)).bind(self.now()).bind(SUMMARY_PREFIX).bind(before);
+        let query = services.parameters().fold(query.bind(i64::from(limit)), |query, name| query.bind(name));
+        Ok(query.fetch_all(&self.pools.readers).await?)
+    }
+
+    /// A service's last summaries, oldest first.
+    pub async fn earlier_summaries(&self, service: &str) -> Result<Vec<Summary>> {
+        let query = sqlx::query_scalar(
+            "SELECT body FROM investigations JOIN documents ON hash = report
+             WHERE service = $1 AND id > $2 ORDER BY id DESC LIMIT $3",
+        );
+        let query = query.bind(self.redacted(service).into_owned()).bind(SUMMARY_PREFIX).bind(REMEMBERED);
+        query.fetch_all(&self.pools.readers).await?.iter().rev().map(Json::parse).collect()
+    }
+}
+
+impl JobTransaction<'_> {
+    pub async fn conclude_summary(&mut self, summary: &Summary, sessions: &[Flagged], provenance: Value) -> Result<()> {
+        let document = Json::of(summary)?;
+        sqlx::query("UPDATE investigations SET title = $1, headline = $2, severity = $3, report = $4, evidence = $5 WHERE id = $6")
+            .bind(summary.title())
+            .bind(summary.headline())
+            .bind(summary.anomaly_clusters.first().map(|cluster| cluster.severity.to_string()))
+            .bind(keep(&mut self.transaction, &document, self.now).await?)
+            .bind(keep(&mut self.transaction, &Json::of(&sessions)?, self.now).await?)
+            .bind(&self.investigation)
+            .execute(&mut *self.transaction)
+            .await?;
+        self.set_state("done", None).await?;
+        self.audit(AuditEvent::new("summarized", provenance).with_document(document)).await
+    }
+}

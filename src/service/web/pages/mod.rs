@@ -1,0 +1,106 @@
+//! The pages. Every link in them is relative, so they work under any prefix that a proxy gives them.
+
+mod forms;
+mod investigation;
+mod lists;
+mod sign_in;
+mod summaries;
+
+use std::sync::LazyLock;
+
+use actix_web::body::{BoxBody, MessageBody};
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::Method;
+use actix_web::http::header::{CONTENT_SECURITY_POLICY, ContentType, LOCATION, RETRY_AFTER};
+use actix_web::middleware::Next;
+use actix_web::{Error, HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError};
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde_json::{Value, json};
+
+use super::access::Visitor;
+use super::{Methods, Problem};
+use crate::analysis::report::html;
+use crate::service::config::Permission;
+
+pub const ROUTES: &[(&str, Methods)] = &[
+    ("/", |path| path.get(lists::investigations)),
+    ("/investigations/{id}", |path| path.get(investigation::show)),
+    ("/reviews", |path| path.get(lists::reviews).post(forms::decide)),
+    ("/summaries", |path| path.get(summaries::list)),
+    ("/summaries/{id}", |path| path.get(summaries::show)),
+    ("/retry", |path| path.post(forms::retry)),
+    ("/sign-in", |path| path.get(sign_in::show).post(sign_in::submit)),
+    ("/sign-out", |path| path.post(sign_in::sign_out)),
+];
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    html::templates(&[
+        ("controls.html", include_str!("controls.html")),
+        ("investigation.html", include_str!("investigation.html")),
+        ("investigations.html", include_str!("investigations.html")),
+        ("page.html", include_str!("page.html")),
+        ("problem.html", include_str!("problem.html")),
+        ("reviews.html", include_str!("reviews.html")),
+        ("sign-in.html", include_str!("sign-in.html")),
+        ("summaries.html", include_str!("summaries.html")),
+        ("summary.html", include_str!("summary.html")),
+    ])
+});
+
+fn render(request: &HttpRequest, visitor: Option<&Visitor>, template: &str, mut context: Value) -> HttpResponse {
+    context["root"] = format!("./{}", "../".repeat(request.path().matches('/').count().saturating_sub(1))).into();
+    context["visitor"] = visitor.map_or(Value::Null, |visitor| {
+        json!({
+            "name": visitor.name(None),
+            "form_token": visitor.form_token.as_deref().unwrap_or_default(),
+            "can_sign_out": visitor.can_sign_out(),
+            "may_review": visitor.may(Permission::Review),
+            "may_write": visitor.may(Permission::Write),
+        })
+    });
+    match TEMPLATES.get_template(template).and_then(|template| template.render(Serde(context))) {
+        Ok(page) => HttpResponse::Ok()
+            .content_type(ContentType::html())
+            .insert_header((CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", *html::CONTENT_POLICY)))
+            .body(page),
+        Err(error) => {
+            tracing::error!(%error, "a page could not be drawn");
+            HttpResponse::InternalServerError().body("racemark has a bug, which its log describes; please report it")
+        }
+    }
+}
+
+/// From a route at the top level. It cannot lead to another site, whatever `page` holds.
+fn redirect(page: &str) -> HttpResponseBuilder {
+    let is_plain = page.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_?=&%#+*.".contains(&byte));
+    let mut response = HttpResponse::SeeOther();
+    response
+        .insert_header((LOCATION, format!("./{}", if is_plain { page.trim_start_matches(['/', '.']) } else { "" })));
+    response
+}
+
+/// Shows a refusal as a page. Somebody who is not signed in can do so on the spot, and is then brought back.
+pub async fn explain_problems(
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> Result<ServiceResponse<BoxBody>, Error> {
+    let response = next.call(request).await?;
+    let (request, problem) = (response.request(), response.response().error().and_then(Error::as_error::<Problem>));
+    let mut page = match problem {
+        None => return Ok(response.map_into_boxed_body()),
+        Some(Problem::NotSignedIn) => {
+            let here = request.uri().path_and_query().filter(|_| request.method() == Method::GET);
+            sign_in::form(request, here.map_or("", |here| here.as_str()), "", None)
+        }
+        Some(problem) => {
+            let context = json!({ "status": problem.status_code().canonical_reason(), "cause": problem.to_string() });
+            render(request, Visitor::of(request).await.ok().as_ref(), "problem.html", context)
+        }
+    };
+    *page.status_mut() = response.status();
+    if let Some(wait) = response.headers().get(RETRY_AFTER) {
+        page.headers_mut().insert(RETRY_AFTER, wait.clone());
+    }
+    Ok(response.into_response(page))
+}

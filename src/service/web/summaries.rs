@@ -1,0 +1,85 @@
+//! `/v1/summaries`: ask for one, list them, read one.
+
+use actix_web::http::header::LOCATION;
+use actix_web::web::{Data, Json, Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::access::{Reader, Writer};
+use super::investigations::InvestigationDetail;
+use super::parameters::{self, Paging};
+use super::{Problem, State, body};
+use crate::analysis::anomaly::Summary;
+use crate::service::jobs::{self, SummaryRequest};
+use crate::service::store::{SUMMARY_PREFIX, Services, Store};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Json,
+    Markdown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Wanted {
+    format: Format,
+}
+
+pub async fn start(
+    Writer(visitor): Writer,
+    state: Data<State>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, Problem> {
+    let mut request: SummaryRequest = body::json(&request, payload).await?;
+    request.complete(state.clock.now()).map_err(Problem::BadRequest)?;
+    if !visitor.services.allows(&request.service) {
+        return Err(Problem::BeyondServices("this is not one of them"));
+    }
+    let id = pipeline::request_summary(&state.store, "api", &Uuid::now_v7().to_string(), &request).await?;
+    Ok(HttpResponse::Accepted().insert_header((LOCATION, format!("/v1/summaries/{id}"))).json(json!({ "id": id })))
+}
+
+pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    latest(&state.store, &visitor.services, &request).await.map(Json)
+}
+
+pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
+    let paging = Paging::of(request, &[])?;
+    let found = store.summaries(services, paging.before, paging.to_fetch()).await?;
+    let page = paging.page(found, |it| it.id.trim_start_matches(SUMMARY_PREFIX));
+    Ok(json!({ "summaries": page.items, "next": page.next }))
+}
+
+pub async fn load(store: &Store, services: &Services, id: &str) -> Result<InvestigationDetail, Problem> {
+    let id = id.strip_prefix(SUMMARY_PREFIX).and_then(|id| Uuid::parse_str(id).ok());
+    let dossier = InvestigationDetail::find(store, services, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
+    dossier.ok_or(Problem::NotFound("no summary has this id"))
+}
+
+pub async fn show(
+    Reader(visitor): Reader,
+    state: Data<State>,
+    request: HttpRequest,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
+    let InvestigationDetail { investigation, documents, deliveries, reviews, decisions } =
+        load(&state.store, &visitor.services, &id).await?;
+    if let Wanted { format: Format::Markdown } = parameters::query(&request)? {
+        let summary: Summary =
+            documents.report.ok_or(Problem::NotFound("this summary is not ready, or was erased"))?.parse()?;
+        return Ok(HttpResponse::Ok().content_type("text/markdown; charset=utf-8").body(summary.markdown()));
+    }
+    let mut reply = json!(investigation);
+    reply["request"] = json!(documents.trigger);
+    reply["summary"] = json!(documents.report);
+    reply["sessions"] = json!(documents.evidence);
+    reply["deliveries"] = json!(deliveries);
+    reply["reviews"] = json!(reviews);
+    reply["decisions"] = json!(decisions);
+    Ok(HttpResponse::Ok().json(reply))
+}

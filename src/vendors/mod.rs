@@ -1,0 +1,11 @@
+//! Other people's systems, a file each. They know no job and no database.
+
+pub(crate) mod http;
+pub(crate) mod incident;
+pub(crate) mod marker;
+pub(crate) mod models;
+pub(crate) mod private_file;
+pub(crate) mod signing;
+pub(crate) mod sinks;
+pub(crate) mod sources;
+pub(crate) mod webhooks;

@@ -1,0 +1,235 @@
+//! Trace stores, a file each.
+//!
+//! A store answers two questions: what is in this trace, and which traces match this search. It knows its vendor's
+//! queries, envelopes and paging, and hands spans on as the vendor wrote them, for `trace` to read.
+
+mod conventions;
+mod datadog;
+mod langsmith;
+mod link;
+mod paging;
+mod phoenix;
+mod search;
+mod tempo;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+pub use self::link::LinkTemplate;
+pub use self::search::{Found, Hit, Search, Target, Window};
+use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Above Datadog's own cap of 50 MB a page.
+const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_CONCURRENT_REQUESTS: u32 = 8;
+
+/// A `[sources.NAME]` table: a store of agents' traces.
+// Keys that are not here are its vendor's, which refuses those it does not know.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(rename = "Source", deny_unknown_fields)]
+pub struct Settings {
+    /// Whether the store keeps only some traces, so that a call's absence proves nothing. By default, only
+    /// `datadog_apm` is taken to.
+    #[serde(default)]
+    sampled: Option<bool>,
+    /// In place of the vendor's usual limit.
+    #[serde(default)]
+    requests_per_minute: Option<NonZeroU32>,
+    /// In place of the vendor's usual delay before a span can be found by search.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    search_lag: Option<Duration>,
+    /// For one request. The default is "30s".
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Duration>,
+    /// Where a person can see a span: a URL with `{trace_id}` and `{span_id}`. The default suits the vendor.
+    #[schemars(with = "Option<String>")]
+    link: Option<LinkTemplate>,
+    #[serde(flatten)]
+    vendor: Vendor,
+}
+
+impl Settings {
+    /// The vendor's name and where it shows a span, if it does.
+    pub fn link(&self) -> Option<(&'static str, LinkTemplate)> {
+        let connector = self.vendor.connector();
+        Some((connector.profile().name, self.link.clone().or_else(|| connector.usual_link())?))
+    }
+}
+
+/// The stores that `type` can name.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Vendor {
+    Tempo(tempo::Settings),
+    Langsmith(langsmith::Settings),
+    DatadogLlm(datadog::llm::Settings),
+    DatadogApm(datadog::apm::Settings),
+    Phoenix(phoenix::Settings),
+}
+
+impl Vendor {
+    fn connector(&self) -> &dyn Connect {
+        match self {
+            Self::Tempo(settings) => settings,
+            Self::Langsmith(settings) => settings,
+            Self::DatadogLlm(settings) => settings,
+            Self::DatadogApm(settings) => settings,
+            Self::Phoenix(settings) => settings,
+        }
+    }
+}
+
+/// What is usual for a vendor.
+struct Profile {
+    name: &'static str,
+    requests_per_minute: u32,
+    search_lag: Duration,
+    access: &'static str,
+    sampled: bool,
+    projects: Option<Vec<String>>,
+}
+
+impl Profile {
+    fn new(name: &'static str, requests_per_minute: u32, search_lag: Duration, access: &'static str) -> Self {
+        Self { name, requests_per_minute, search_lag, access, sampled: false, projects: None }
+    }
+}
+
+/// A vendor's settings.
+trait Connect {
+    fn profile(&self) -> Profile;
+    fn usual_link(&self) -> Option<LinkTemplate>;
+    fn connect(&self, link: &Link<'_>) -> Box<dyn Store>;
+}
+
+/// What a store is reached through, so that each has the same limits.
+struct Link<'a> {
+    client: &'a Client,
+    vendor: &'static str,
+    budget: Budget,
+    timeout: Duration,
+}
+
+impl Link<'_> {
+    fn api(&self, url: &BaseUrl) -> Api {
+        let api = self.client.api(self.vendor, url);
+        api.budget(self.budget.clone()).timeout(self.timeout).max_reply_bytes(MAX_REPLY_BYTES)
+    }
+}
+
+/// A vendor's API.
+trait Store: Send + Sync {
+    fn trace_id(&self, text: &str) -> Option<String>;
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>>;
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
+
+    fn services(&self, _: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>> {
+        Box::pin(async { Ok(None) })
+    }
+}
+
+/// A service or project that a store has traces of.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Service {
+    /// What people call it.
+    pub name: String,
+    id: Option<String>,
+}
+
+impl Service {
+    /// Whether this is its name or its id.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.name == name || self.id.as_deref() == Some(name)
+    }
+}
+
+/// A trace to fetch, and where to look in stores that cannot find one by its id alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup<'a> {
+    /// From [`Source::trace_id`] or a [`Hit`].
+    pub trace_id: &'a str,
+    /// The services that it may belong to.
+    pub services: &'a [String],
+    /// A time that surely holds all of it.
+    pub window: Window,
+}
+
+/// Every span that a store has of one trace.
+#[derive(Debug, Default)]
+pub struct Trace {
+    /// Documents in the vendor's format. None if the store does not have the trace.
+    pub pages: Vec<Vec<u8>>,
+    /// Whether the store has spans that it did not hand over.
+    pub cut: bool,
+    /// The service to search for its like, from stores whose spans do not say.
+    pub service: Option<String>,
+}
+
+/// A configured trace store.
+pub struct Source {
+    store: Box<dyn Store>,
+    turns: Semaphore,
+    /// The vendor's name, for people.
+    pub vendor: &'static str,
+    /// Whether the store keeps only some traces.
+    pub sampled: bool,
+    /// How old a span must be before a search is sure to find it.
+    pub search_lag: Duration,
+    /// What to check when the store refuses the credentials.
+    pub access_advice: &'static str,
+    /// In a store that is divided into projects, those that its settings list.
+    pub projects: Option<Vec<String>>,
+}
+
+impl Source {
+    /// Sends nothing yet.
+    pub fn new(settings: &Settings, client: &Client) -> Self {
+        let connector = settings.vendor.connector();
+        let profile = connector.profile();
+        let usual_rate = NonZeroU32::new(profile.requests_per_minute).unwrap_or(NonZeroU32::MIN);
+        let rate = settings.requests_per_minute.unwrap_or(usual_rate);
+        // Two seconds' worth at once: investigations then queue here in turn, and the budget need refuse none.
+        let turns = (rate.get() / 30).clamp(1, MAX_CONCURRENT_REQUESTS);
+        let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Self {
+            store: connector.connect(&Link { client, vendor: profile.name, budget: Budget::per_minute(rate), timeout }),
+            turns: Semaphore::new(turns as usize),
+            vendor: profile.name,
+            sampled: settings.sampled.unwrap_or(profile.sampled),
+            search_lag: settings.search_lag.unwrap_or(profile.search_lag),
+            access_advice: profile.access,
+            projects: profile.projects,
+        }
+    }
+
+    /// `text` as this store spells trace ids, or `None` if it cannot be one of them.
+    pub fn trace_id(&self, text: &str) -> Option<String> {
+        self.store.trace_id(text.trim())
+    }
+
+    /// Fetches one trace whole.
+    pub async fn trace(&self, lookup: Lookup<'_>) -> Result<Trace, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.trace(lookup).await
+    }
+
+    /// Finds traces.
+    pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.search(search).await
+    }
+
+    /// The services that were active in `window`, or every project. `None` if the store cannot tell.
+    pub async fn services(&self, window: Window) -> Result<Option<Vec<Service>>, Failure> {
+        let _turn = self.turns.acquire().await;
+        self.store.services(window).await
+    }
+}
