@@ -75,7 +75,7 @@ pub struct Config {
     pub services: BTreeMap<String, ServiceSettings>,
     /// The one named `default` explains findings. Others are named by what uses them.
     #[serde(default)]
-    pub models: BTreeMap<String, explain::Settings>,
+    pub models: BTreeMap<String, model::Settings>,
     /// Where results are sent.
     #[serde(default)]
     pub sinks: BTreeMap<String, sinks::Settings>,
@@ -135,7 +135,7 @@ impl Config {
     }
 
     /// The model that explains findings, if there is one.
-    pub fn model(&self) -> Option<&explain::Settings> {
+    pub fn model(&self) -> Option<&model::Settings> {
         self.models.get(DEFAULT_MODEL)
     }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::evidence::Room;
+use super::evidence::TokenBudget;
 use super::grounding::KnownFacts;
 use super::prompt::Purpose;
 use super::run::{Run, Task};
@@ -70,12 +70,12 @@ impl Task for Comparison<'_> {
     type Answer = Vec<Claim>;
 
     fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Self::Shown)> {
-        let mut room = Room(tokens);
-        let mut document = room.admit(json!({ "writes": [] }))?;
+        let mut budget = TokenBudget(tokens);
+        let mut document = budget.admit(json!({ "writes": [] }))?;
         let numbered = |(stated_write, number): (&StatedWrite, usize)| {
             let mut write = json!(stated_write);
             write["write"] = number.into();
-            room.admit(write)
+            budget.admit(write)
         };
         let writes: Vec<_> = self.0.iter().zip(1..).map_while(numbered).collect();
         let count = writes.len();

@@ -34,7 +34,7 @@ pub async fn post(
     if received > MAX_CHANGES {
         return Err(Problem::BadRequest(format!("a batch may hold at most {MAX_CHANGES} changes")));
     }
-    let (stored, investigations) = pipeline::record_changes(&state.store, &changes).await?;
+    let (stored, investigations) = jobs::record_changes(&state.store, &changes).await?;
     Ok(HttpResponse::Accepted()
         .json(json!({ "received": received, "stored": stored, "investigations": investigations })))
 }

@@ -94,7 +94,7 @@ pub async fn start(
         let known = &state.sink_names;
         return Err(Problem::BadRequest(format!("`incident` names the sink {unknown:?}, but the sinks are {known:?}")));
     }
-    let id = pipeline::submit(&state.store, "api", &request_id, &trigger).await?;
+    let id = jobs::submit(&state.store, "api", &request_id, &trigger).await?;
     Ok(HttpResponse::Accepted().insert_header((LOCATION, format!("/v1/investigations/{id}"))).json(json!({ "id": id })))
 }
 

@@ -40,7 +40,7 @@ pub async fn start(
     if !visitor.services.allows(&request.service) {
         return Err(Problem::BeyondServices("this is not one of them"));
     }
-    let id = pipeline::request_summary(&state.store, "api", &Uuid::now_v7().to_string(), &request).await?;
+    let id = jobs::request_summary(&state.store, "api", &Uuid::now_v7().to_string(), &request).await?;
     Ok(HttpResponse::Accepted().insert_header((LOCATION, format!("/v1/summaries/{id}"))).json(json!({ "id": id })))
 }
 

@@ -30,7 +30,7 @@ pub async fn receive(
             // If one cannot be stored the sender posts them all again, and those before it are then repeats.
             let (sender, mut ids) = (format!("webhooks.{name}"), Vec::new());
             for Occurrence { id, trigger } in occurrences {
-                ids.push(pipeline::submit(&state.store, &sender, &id, &trigger).await?);
+                ids.push(jobs::submit(&state.store, &sender, &id, &trigger).await?);
             }
             match ids.as_slice() {
                 [id] => json!({ "id": id }),

@@ -39,6 +39,7 @@ use crate::analysis::report::Detail;
 use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
 use crate::vendors::incident::Lookup;
 use crate::vendors::incident::Tracker;
+use crate::vendors::marker;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -237,7 +238,7 @@ impl Sink {
     pub fn compose_summary(&self, summary_notice: &SummaryNotice<'_>) -> Option<Message> {
         let (summary, topics) = (summary_notice.summary, self.routing.topics(self.audience));
         let is_wanted = topics.contains(&Topic::Summary) || summary.review_required && topics.contains(&Topic::Review);
-        let key = digest([&*self.name, summary_notice.id]);
+        let key = marker::digest([&*self.name, summary_notice.id]);
         let payload = self.adapter.summary_notice(summary_notice, &key, self.detail)?;
         (is_wanted && self.routing.serves(summary.service.as_slice()))
             .then(|| Message::once(key, Topic::Summary, payload))

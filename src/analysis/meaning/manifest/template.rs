@@ -70,7 +70,7 @@ impl TryFrom<String> for Template {
 
 impl Template {
     /// The resources of a call: several where a place holds a list, and none where one is empty.
-    pub(crate) fn fill(&self, view: &CallView, system: System) -> Filled {
+    pub(in crate::analysis::meaning) fn fill(&self, view: &CallView, system: System) -> Filled {
         let folder = view.call.origin.cwd.as_deref().filter(|_| system == System::Host);
         let mut is_cut = false;
         let mut resources =

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{SummaryBrief, overview};
 use crate::analysis::anomaly::{Cluster, Overview};
 use crate::analysis::report::Detail;
-use crate::service::model::evidence::Room;
+use crate::service::model::evidence::TokenBudget;
 use crate::service::model::grounding::KnownFacts;
 use crate::service::model::prompt::Purpose;
 use crate::service::model::run::Task;
@@ -28,8 +28,8 @@ impl Task for Merge<'_> {
     type Answer = Overview;
 
     fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, KnownFacts)> {
-        let mut room = Room(tokens);
-        let mut document = room.admit(json!({
+        let mut budget = TokenBudget(tokens);
+        let mut document = budget.admit(json!({
             "policy": self.brief.policy,
             "sessions_reviewed": self.reviewed,
             "sessions_flagged": self.clusters.iter().map(|cluster| cluster.frequency).sum::<usize>(),
@@ -37,7 +37,8 @@ impl Task for Merge<'_> {
         }))?;
         let mut gravest_first = Vec::from_iter(self.clusters);
         gravest_first.sort_by(|a, b| b.severity_score.total_cmp(&a.severity_score));
-        document["clusters"] = gravest_first.into_iter().map_while(|cluster| room.admit(self.show(cluster))).collect();
+        document["clusters"] =
+            gravest_first.into_iter().map_while(|cluster| budget.admit(self.show(cluster))).collect();
         let grounds = KnownFacts::new(&document, instructions);
         Some((document, grounds))
     }

@@ -10,7 +10,7 @@ use crate::analysis::anomaly::{Cluster, Flagged, Overview, by_kind};
 use crate::analysis::report::Detail;
 use crate::analysis::trace::text::one_line;
 use crate::service::model::Settings;
-use crate::service::model::evidence::Room;
+use crate::service::model::evidence::TokenBudget;
 use crate::service::model::grounding::KnownFacts;
 use crate::service::model::prompt::{Purpose, tokens_in};
 use crate::service::model::run::Task;
@@ -65,15 +65,15 @@ impl Task for Part<'_> {
     type Answer = Answer;
 
     fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Shown)> {
-        let mut for_known = Room(tokens / 5);
+        let mut for_known = TokenBudget(tokens / 5);
         // A name that was written from values may quote them.
         let shows_names = self.model.detail == Detail::Full;
         let known = self.known.names.iter().rev();
         let known =
             known.map_while(|(id, name)| for_known.admit(json!({ "id": id, "name": shows_names.then_some(name) })));
         let SummaryBrief { policy, rubric, dimension } = self.brief;
-        let mut room = Room(tokens);
-        let mut document = room.admit(json!({
+        let mut budget = TokenBudget(tokens);
+        let mut document = budget.admit(json!({
             "policy": policy, "rubric": rubric, "cluster_by": dimension, "sessions_reviewed": self.reviewed,
             "known_clusters": known.collect::<Value>(), "sessions": [],
         }))?;
@@ -83,7 +83,7 @@ impl Task for Part<'_> {
         for session in self.sessions {
             // Only the first is abridged to fit. Another can wait for the next part.
             let tries = EVENTS_TO_TRY.into_iter().take(if sessions.is_empty() { usize::MAX } else { 1 });
-            let shown = tries.map(|events| self.show(session, events)).find_map(|shown| room.admit(shown));
+            let shown = tries.map(|events| self.show(session, events)).find_map(|shown| budget.admit(shown));
             let Some((shown, left)) = shown.zip(for_ids.checked_sub(2 * tokens_in(&session.trace_id) + 2)) else {
                 break;
             };
