@@ -1,4 +1,4 @@
-# Prometheus rules. docs/monitoring.md has the runbook for each.
+# Prometheus rules. docs/operating.md has the runbook for each.
 # Every replica reports the same queues and writes, since they come from the database, so those are taken by `max`.
 groups:
   - name: racemark

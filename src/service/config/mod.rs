@@ -45,21 +45,22 @@ pub const DEFAULT_MODEL: &str = "default";
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// The address and port to listen on.
+    /// The address and port to listen on. In a container, use `0.0.0.0:8080`.
     #[serde(default = "default_listen")]
     pub listen: String,
-    /// Where people reach racemark, for the link in each note.
+    /// Where people reach racemark. Notes link to their evidence only if this and `access` are set.
     pub public_url: Option<BaseUrl>,
-    /// As in `sqlite://racemark.db`, or `postgres://racemark:${PASSWORD}@db/racemark`.
+    /// A `postgres://` URL, or a SQLite file, which is created if absent. The default is `sqlite://racemark.db`. An
+    /// absolute path makes three slashes.
     #[serde(default)]
     #[schemars(with = "String")]
     pub database: Database,
-    /// A file that says what the tools do to which resources.
+    /// A file that says what the tools do to which resources. Without it, that is inferred.
     pub manifest: Option<PathBuf>,
     /// How much proof a finding needs to be reported.
     #[serde(default)]
     pub risk_level: RiskLevel,
-    /// How far to look.
+    /// How much is fetched for an incident.
     #[serde(default)]
     pub investigation: InvestigationSettings,
     /// Who may use the API and the pages. Without it, both are off.
@@ -70,16 +71,19 @@ pub struct Config {
     /// The trace stores.
     #[serde(default)]
     pub sources: BTreeMap<String, sources::Settings>,
-    /// Where each incident service's agents leave their traces.
+    /// Where an incident's service has its traces. One that is not listed is searched for by its own name in every
+    /// source, and the source that tells most is used. One that is listed is never skipped: with no traces, it is
+    /// `inconclusive`.
     #[serde(default)]
     pub services: BTreeMap<String, ServiceSettings>,
     /// The one named `default` explains findings. Others are named by what uses them.
     #[serde(default)]
     pub models: BTreeMap<String, model::Settings>,
-    /// Where results are sent.
+    /// Where results are sent. Renaming a sink drops its waiting messages, and an incident that is reported again then
+    /// gets a second note.
     #[serde(default)]
     pub sinks: BTreeMap<String, sinks::Settings>,
-    /// Regular looks at a service's traces, with no incident.
+    /// Regular checks of a service's traces, with no incident.
     #[serde(default)]
     pub sweeps: BTreeMap<String, SweepSettings>,
     /// Whether a model compares what agents said with what they wrote.
@@ -94,7 +98,7 @@ pub struct Config {
     /// How long trace data is kept.
     #[serde(default)]
     pub retention: RetentionSettings,
-    /// Private certificate authorities, and a proxy.
+    /// How every source, model and sink is reached.
     #[serde(default)]
     pub http: http::Settings,
     /// The folder that the file is in.

@@ -23,10 +23,11 @@ pub struct RedactionSettings {
     /// The key of the pseudonyms, of 16 bytes or more. PostgreSQL needs it. With SQLite, one is otherwise generated and
     /// kept in a file beside the database.
     pub key: Option<Secret>,
-    /// Regular expressions for more text to replace.
+    /// Regular expressions for more text to replace: up to 100, of 1,024 bytes each.
     #[schemars(with = "Vec<String>")]
     patterns: Vec<Pattern>,
-    /// Places in tool calls whose values are private, such as `args.customer.name` or `result..address`.
+    /// JSONPaths of private values in tool calls, such as `args.customer.name` or `result..address`: up to 100, of 256
+    /// bytes each.
     #[schemars(with = "Vec<String>")]
     paths: Vec<FieldPath>,
 }
@@ -68,7 +69,7 @@ impl RedactionSettings {
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct RetentionSettings {
-    /// The age, such as `"30d"`, at which triggers, reports, evidence, messages and raw answers are erased. By
+    /// The age, from `1h` to 100 years, at which triggers, reports, evidence, messages and raw answers are erased. By
     /// default they never are.
     #[serde(deserialize_with = "age")]
     #[schemars(with = "Option<String>")]

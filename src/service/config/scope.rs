@@ -17,15 +17,15 @@ const MAX_QUEUED: NonZeroUsize = NonZeroUsize::new(250_000).expect("it is not ze
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct InvestigationSettings {
-    /// How long before the first alert the window opens.
+    /// How long before the first alert the window opens, up to `24h`. The default is `30m`.
     #[serde(deserialize_with = "span")]
     #[schemars(with = "String")]
     pub lookback: Duration,
-    /// The longest wait for spans that have not arrived.
+    /// The longest wait for spans that have not arrived, up to `24h`. The default is `90s`.
     #[serde(deserialize_with = "span")]
     #[schemars(with = "String")]
     pub settle: Duration,
-    /// The most traces that one look fetches.
+    /// The most traces in one fetch, or one slice of a sweep or summary, up to 100,000.
     #[serde(deserialize_with = "trace_count")]
     #[schemars(range(min = 1, max = MOST_TRACES))]
     pub max_traces: usize,
@@ -50,9 +50,9 @@ impl Default for InvestigationSettings {
 pub struct ServiceSettings {
     /// The name of a source. By default, all are searched.
     pub source: Option<String>,
-    /// The agents' service names in the trace store.
+    /// The agents' service names in the trace store. The default is the service's own.
     pub names: Vec<String>,
-    /// Traces that say they are from another are left out.
+    /// Traces from another environment are left out. The default is the incident's.
     pub environment: Option<String>,
     /// Replaces the top-level `manifest`.
     pub manifest: Option<PathBuf>,

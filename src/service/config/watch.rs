@@ -23,13 +23,13 @@ const POLICY: &str = "An agent reads a record before changing it, sends valid ar
 const RUBRIC: &str = "CRITICAL: proven harm to data or money in several sessions. HIGH: proven or very likely harm. \
     MEDIUM: a task may have failed, or data may be wrong. LOW: the agent recovered, at a cost in time.";
 
-/// A regular look at one service's recent traces.
+/// A regular check of one service's recent traces.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `service`")]
 pub struct SweepSettings {
     /// By its name in `[services]` or in the traces. The default is the sweep's own name.
     pub service: Option<String>,
-    /// The time between runs. The default is `5m`.
+    /// The time between runs, from `10s` to `12h`. The default is `5m`.
     #[serde(default = "five_minutes", deserialize_with = "interval")]
     #[schemars(with = "String")]
     pub every: Duration,
@@ -53,13 +53,13 @@ pub struct IntentSettings {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct SummarySettings {
-    /// The `NAME` of the model that writes them. The default is `default`, if there is one.
+    /// The `NAME` of the model that adds to them. The default is `default`, if there is one.
     pub model: Option<String>,
     /// A cheaper model that tries first, and hands on what it is not sure of.
     pub first_pass_model: Option<String>,
-    /// How the agents should behave, in your own words.
+    /// How the agents should behave, for the model. There is a built-in one.
     policy: Option<String>,
-    /// What makes a cluster LOW, MEDIUM, HIGH or CRITICAL.
+    /// What makes a cluster LOW, MEDIUM, HIGH or CRITICAL, for the model. There is a built-in one.
     rubric: Option<String>,
     /// What a model groups sessions by.
     cluster_by: Dimension,
@@ -72,7 +72,7 @@ pub struct SummarySettings {
 pub struct Schedule {
     /// By its name in `[services]` or in the traces. The default is the schedule's own name.
     pub service: Option<String>,
-    /// When, in UTC, as in `"0 8 * * MON"`.
+    /// When, in UTC, as in `"0 8 * * MON"`. Each summary covers the time since the last, up to 14 days.
     #[serde(deserialize_with = "cron")]
     #[schemars(with = "String")]
     cron: Cron,

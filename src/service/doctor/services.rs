@@ -10,7 +10,7 @@ use crate::service::config::Config;
 /// How many of a store's names are sampled when the configuration lists no service.
 const MAX_DISCOVERED: usize = 10;
 
-const HOW_TO_RECORD: &str = "docs/recording.md shows how for each agent framework.";
+const HOW_TO_RECORD: &str = "docs/traces.md shows how for each agent framework.";
 
 pub(super) async fn check(config: &Config, visits: &[SourceProbe]) -> Vec<Check> {
     let mut checks = Vec::new();

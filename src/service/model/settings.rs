@@ -26,13 +26,13 @@ pub struct Settings {
     #[serde(default = "default_deadline", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub deadline: Duration,
-    /// The size of a prompt. Evidence is left out to fit.
+    /// The size of a prompt, at three bytes a token. Evidence is left out to fit.
     #[serde(default = "tokens::<12_000>")]
     pub max_input_tokens: NonZeroU32,
-    /// The size of an answer, hidden reasoning included. Doubled for the retry of an answer that was cut off.
+    /// The size of an answer, hidden reasoning included. One finding is explained for each 800, up to 20.
     #[serde(default = "tokens::<4_000>")]
     pub max_output_tokens: NonZeroU32,
-    /// What all runs together may use in a day.
+    /// What the service may use in a UTC day. Past it the model is not asked, but runs under way finish.
     #[serde(default = "tokens::<2_000_000>")]
     pub max_daily_tokens: NonZeroU32,
     /// With `"metadata"`, no value from an argument or a result reaches the prompt.

@@ -19,7 +19,7 @@ const MAX_PEM_BYTES: u64 = 4 << 20;
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 #[schemars(rename = "Http")]
 pub struct Settings {
-    /// PEM files of certificate authorities to trust besides the system's.
+    /// PEM files, of up to 4 MiB each, of certificate authorities to trust besides the system's.
     ca_files: Vec<PathBuf>,
     /// As in `http://user:password@proxy.internal:3128`. It replaces `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
     proxy: Option<Secret>,

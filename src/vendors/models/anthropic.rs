@@ -17,7 +17,7 @@ const OVERFLOW_PHRASES: &[&str] = &["prompt is too long"];
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Anthropic {
-    /// The API's address.
+    /// The API's address. The default is `https://api.anthropic.com`.
     url: BaseUrl,
     /// The API key.
     token: Option<Secret>,
@@ -25,7 +25,7 @@ pub struct Anthropic {
     workspace_id: Option<String>,
     /// The `anthropic-version` header.
     api_version: String,
-    /// How the model is made to answer in JSON.
+    /// How JSON is enforced. The default is `schema`; the others are for servers without structured output.
     output: Output,
     /// Passed on as it is.
     reasoning_effort: Option<String>,

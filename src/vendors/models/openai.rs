@@ -27,15 +27,15 @@ const AZURE_STORE_VERSION: &str = "2024-12-01";
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OpenAi {
-    /// The API's address.
+    /// The API's address. The default is `https://api.openai.com/v1`.
     url: BaseUrl,
     /// The API key.
     token: Option<Secret>,
-    /// The header that carries `token`: `"api-key"` for Azure's dated API.
+    /// The header that carries `token`. The default is `authorization`; Azure's dated API needs the other.
     token_header: TokenHeader,
-    /// How the model is made to answer in JSON.
+    /// How JSON is enforced. The default is `schema`; the others are for servers without structured output.
     output: Output,
-    /// The field that caps the answer: `"max_tokens"` for Ollama.
+    /// The field that caps the answer. The default is `max_completion_tokens`; Ollama needs the other.
     max_tokens_field: MaxTokensField,
     /// Current hosted models refuse any, so none is sent unless it is set.
     temperature: Option<f64>,

@@ -24,7 +24,7 @@ pub struct Settings {
     url: BaseUrl,
     /// A service account's token that can create, read and write annotations.
     token: Secret,
-    /// The dashboard to put them on. Without it, an annotation belongs to the whole organisation.
+    /// The dashboard to put them on, which must exist. Without it, an annotation belongs to the whole organisation.
     dashboard_uid: Option<String>,
 }
 

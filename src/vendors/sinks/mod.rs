@@ -56,7 +56,8 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
-    /// The most requests a minute, over all replicas. The default is somewhat under the vendor's usual limit.
+    /// The most requests a minute, over all replicas. The default is somewhat under the vendor's usual limit: for
+    /// PagerDuty, 800 for notes and 100 for pages.
     requests_per_minute: Option<NonZeroU32>,
     /// `metadata` keeps the values of arguments and results from this sink.
     #[serde(default)]

@@ -29,7 +29,8 @@ const QUEUE_DELAY: Duration = Duration::from_secs(30);
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// The default is `https://api.opsgenie.com`. For JSM, use `https://api.atlassian.com/jsm/ops/integration`.
+    /// The default is `https://api.opsgenie.com`. For JSM, use `https://api.atlassian.com/jsm/ops/api/CLOUD_ID` with
+    /// `user`.
     url: Option<BaseUrl>,
     /// An API integration's key or, with `user`, an Atlassian API token.
     token: Secret,

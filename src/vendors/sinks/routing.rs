@@ -47,9 +47,10 @@ pub(super) enum Audience {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub(super) struct Routing {
-    /// What it is told of. The default depends on its `type`.
+    /// What it is sent. The default depends on its `type`. A SIEM takes only `findings` and `review`, and a pager no
+    /// `summary`.
     on: Option<Vec<Topic>>,
-    /// The least severe finding that it is told of. The default is `high` for Slack and pages, and otherwise `low`.
+    /// The least severe finding that it is sent. The default is `high` for Slack and pages, and otherwise `low`.
     #[schemars(with = "Option<String>", extend("enum" = ["low", "medium", "high", "LOW", "MEDIUM", "HIGH"]))]
     min_severity: Option<Severity>,
     /// Only incidents whose service, or one of its agents, has one of these names.

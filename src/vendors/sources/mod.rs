@@ -34,22 +34,25 @@ const MAX_CONCURRENT_REQUESTS: u32 = 8;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(rename = "Source", deny_unknown_fields)]
 pub struct Settings {
-    /// Whether the store keeps only some traces, so that a call's absence proves nothing. By default, only
-    /// `datadog_apm` is taken to.
+    /// The store keeps only some traces, so a call's absence proves nothing, and fewer findings are proven. The default
+    /// is `true` only for `datadog_apm`.
     #[serde(default)]
     sampled: Option<bool>,
-    /// In place of the vendor's usual limit.
+    /// The most requests a minute, over all replicas. The default is 3000 for Tempo and Phoenix, 60 for Datadog and 40
+    /// for LangSmith.
     #[serde(default)]
     requests_per_minute: Option<NonZeroU32>,
-    /// In place of the vendor's usual delay before a span can be found by search.
+    /// How old a span must be before a search is sure to find it. The default is `30s` for Tempo and Datadog, `15s` for
+    /// LangSmith and `5s` for Phoenix.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     search_lag: Option<Duration>,
-    /// For one request. The default is "30s".
+    /// The time limit of one request. The default is `30s`.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
-    /// Where a person can see a span: a URL with `{trace_id}` and `{span_id}`. The default suits the vendor.
+    /// Where a person can see a span: a URL with `{trace_id}` or `{span_id}`, and perhaps `{project_id}`. The default
+    /// suits the vendor.
     #[schemars(with = "Option<String>")]
     link: Option<LinkTemplate>,
     #[serde(flatten)]

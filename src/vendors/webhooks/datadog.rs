@@ -1,4 +1,4 @@
-//! Datadog's Webhooks integration. It has no body of its own: these are the templates in `docs/vendors/datadog.md`.
+//! Datadog's Webhooks integration. It has no body of its own: these are the templates in `docs/integrations.md`.
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -74,7 +74,7 @@ impl Sender for Datadog {
             Some("monitor") => body.monitor_alert(),
             Some("incident") => body.incident(self.assume_public),
             _ => Err("`kind` must be \"monitor\" or \"incident\": Datadog's default payload says too little; \
-                      paste a template from racemark's docs/vendors/datadog.md"
+                      paste a template from racemark's docs/integrations.md"
                 .into()),
         }
     }

@@ -19,7 +19,7 @@ pub struct GrafanaAlerting {
     secrets: Keys<Secret>,
     /// The contact point's HMAC header. The default is `X-Grafana-Alerting-Signature`.
     signature_header: Option<String>,
-    /// The contact point's timestamp header. With it, every request must have a signed and recent time.
+    /// The contact point's timestamp header. With it, every request must have a signed time under five minutes old.
     timestamp_header: Option<String>,
     /// The label that names the service, if it is not `service`, `service_name` or `ml_app`.
     service_label: Option<String>,

@@ -142,7 +142,7 @@ async fn a_server_that_refuses_openais_additions_is_asked_without_them() {
 
 #[tokio::test]
 async fn the_manuals_dated_azure_address_serves_a_reasoning_model_and_stores_nothing() {
-    let manual = crate::analysis::manual::read("docs/models.md");
+    let manual = crate::analysis::manual::read("docs/model.md");
     let path = manual.split('"').find_map(|url| url.split_once(".com/openai/deployments")).unwrap().1;
     let model = Double::start(OpenAi::served_by(Server::Azure)).await;
     let toml = model.settings().replace("/v1", &format!("/openai/deployments{path}")) + "token_header = 'api-key'";

@@ -35,7 +35,7 @@ fn alert_group() -> Value {
 
 /// One of the manual's templates, filled in as Datadog would. A variable that does not apply is left as it is.
 fn datadog(kind: &str, variables: &[(&str, &str)]) -> Value {
-    let guide = include_str!("../../../docs/vendors/datadog.md");
+    let guide = include_str!("../../../docs/integrations.md");
     let template = guide.split("```").find(|block| block.contains(&format!(r#""kind": "{kind}""#))).unwrap();
     let template = template.split_once('\n').unwrap().1.replace("$DATE", &raised_at().timestamp_millis().to_string());
     serde_json::from_str(&variables.iter().fold(template, |text, (name, value)| text.replace(name, value))).unwrap()

@@ -107,7 +107,7 @@ async fn an_unknown_project() {
     let phoenix = Double::start(Phoenix::holding(lately(SKU42_OPENINFERENCE, &[]))).await;
     let run = doctor(&(source(&phoenix) + "[services.Billing]\n[services.default]"));
     assert_says(&run, "FAIL", r#"Phoenix has no project "Billing""#, r#""ops-agent""#);
-    assert_says(&run, "FAIL", r#""default" is in Phoenix, but with no tool call"#, "docs/recording.md");
+    assert_says(&run, "FAIL", r#""default" is in Phoenix, but with no tool call"#, "docs/traces.md");
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn with_no_service_listed_the_agents_are_found() {
     assert_says(&doctor(&source(&phoenix)), "ok", r#""ops-agent": 4 tool calls"#, "");
 
     let empty = Double::start(Tempo::default()).await;
-    assert_says(&doctor(&source(&empty)), "FAIL", "no tool call was found", "docs/recording.md");
+    assert_says(&doctor(&source(&empty)), "FAIL", "no tool call was found", "docs/traces.md");
 }
 
 #[tokio::test]
@@ -145,7 +145,7 @@ async fn traces_without_arguments_or_sessions() {
         "4 tool calls in 2 recent traces, 0 with arguments",
         "Turn on the recording of tool arguments",
     );
-    assert_says(&run, "warn", "no trace has a session id", "docs/recording.md");
+    assert_says(&run, "warn", "no trace has a session id", "docs/traces.md");
 }
 
 #[tokio::test]

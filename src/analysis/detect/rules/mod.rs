@@ -1,4 +1,4 @@
-//! The rules, one a file. `docs/rules/` describes each for users.
+//! The rules, one a file. `docs/rules.md` describes each for users.
 
 mod concurrent_access;
 mod context_hijack;

@@ -35,7 +35,8 @@ pub(in crate::vendors::sources) struct Settings {
     api_key: Secret,
     /// An application key with the `apm_read` scope.
     application_key: Secret,
-    /// racemark's share of the organisation's limit on span searches.
+    /// racemark's share of the organisation's limit on span searches. Each page counts, so lower it if other tools
+    /// search too.
     #[serde(default = "usual_searches")]
     searches_per_hour: NonZeroU32,
 }
