@@ -1,12 +1,15 @@
 //! Calls that may or may not have taken effect, and the refusals that are given only once.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use hashlink::LruCache;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::call;
+use super::claims::appends;
+use super::{call, lock};
 use crate::analysis::meaning::{Access, CanonicalValue, is_key_or_token};
 use crate::analysis::trace::{Name, ToolCall};
 
@@ -33,6 +36,8 @@ pub(super) struct Attempt {
     /// Its tool and arguments, without the keys and tokens that a retry may draw afresh.
     pub fingerprint: Fingerprint,
     idempotency_key: Option<Fingerprint>,
+    /// It sends or creates something. Two sessions may well make the same change at once, but not the same refund.
+    appends: bool,
 }
 
 impl Attempt {
@@ -51,6 +56,36 @@ impl Attempt {
         Self {
             fingerprint: Fingerprint::of(parts.into_iter().flatten().chain([call.tool.to_string()])),
             idempotency_key: key.map(|key| Fingerprint::of([key.to_string()])),
+            appends: write.is_some_and(appends),
+        }
+    }
+
+    fn shares_a_key_with(self, other: Self) -> bool {
+        self.idempotency_key.is_some() && self.idempotency_key == other.idempotency_key
+    }
+}
+
+/// A call that is waiting for its resources or for the server.
+struct Pending {
+    attempt: Attempt,
+    session: Name,
+    issued: i64,
+}
+
+/// Keeps a call among the pending until it is dropped.
+pub(super) struct PendingGuard<'a> {
+    pub retries: &'a Mutex<Retries>,
+    pub fingerprint: Fingerprint,
+    pub issued: i64,
+}
+
+impl Drop for PendingGuard<'_> {
+    fn drop(&mut self) {
+        let pending = &mut lock(self.retries).pending;
+        let Some(calls) = pending.get_mut(&self.fingerprint) else { return };
+        calls.retain(|call| call.issued != self.issued);
+        if calls.is_empty() {
+            pending.remove(&self.fingerprint);
         }
     }
 }
@@ -58,12 +93,18 @@ impl Attempt {
 pub(super) struct Retries {
     /// When each was sent. They count for every session, since a client that reconnects has a new one.
     unsettled: LruCache<Fingerprint, (Attempt, i64)>,
+    /// The gate's capacity bounds them.
+    pending: HashMap<Fingerprint, Vec<Pending>>,
     warned_at: LruCache<(Name, Fingerprint), i64>,
 }
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { unsettled: LruCache::new(MAX_ENTRIES), warned_at: LruCache::new(MAX_ENTRIES) }
+        Self {
+            unsettled: LruCache::new(MAX_ENTRIES),
+            pending: HashMap::default(),
+            warned_at: LruCache::new(MAX_ENTRIES),
+        }
     }
 }
 
@@ -76,8 +117,23 @@ impl Retries {
     /// When the unsettled call that `retry` would double was sent.
     pub fn unsettled_since(&self, retry: Attempt, window: Duration) -> Option<i64> {
         let &(first, sent) = self.unsettled.peek(&retry.fingerprint)?;
-        let shares_a_key = first.idempotency_key.is_some() && first.idempotency_key == retry.idempotency_key;
-        (!shares_a_key && call::is_within(sent, window)).then_some(sent)
+        (!first.shares_a_key_with(retry) && call::is_within(sent, window)).then_some(sent)
+    }
+
+    /// The caller must keep a [`PendingGuard`] for it.
+    pub fn mark_pending(&mut self, attempt: Attempt, session: &Name, issued: i64) {
+        self.pending.entry(attempt.fingerprint).or_default().push(Pending {
+            attempt,
+            session: session.clone(),
+            issued,
+        });
+    }
+
+    /// When the latest unanswered call that `retry` would double was issued.
+    pub fn pending_since(&self, retry: Attempt, session: &Name) -> Option<i64> {
+        let is_doubled =
+            |first: &&Pending| (retry.appends || first.session == *session) && !first.attempt.shares_a_key_with(retry);
+        self.pending.get(&retry.fingerprint)?.iter().filter(is_doubled).map(|first| first.issued).max()
     }
 
     pub fn warn(&mut self, session: &Name, about: Fingerprint) {

@@ -10,13 +10,15 @@ use crate::analysis::trace::Payload;
 use crate::gate::call::{self, ReadRequest};
 use crate::gate::lock;
 use crate::gate::refusal::{self, Reason, Refusal};
-use crate::gate::retries::{Attempt, Fingerprint};
+use crate::gate::retries::{Attempt, Fingerprint, PendingGuard};
 use crate::gate::transport::Transport;
 use crate::gate::unchecked::Unchecked;
 use crate::gate::verify::{Verdict, Write, missing_version};
 
 /// A call may wait out one that hangs, but not a queue of them.
 const TIMEOUTS_TO_WAIT: u32 = 2;
+
+const STILL_PENDING: &str = "It has not been answered yet, so wait for its result.";
 
 impl<T: Transport> CallHandler<'_, T> {
     /// Waits for the call's resources, and checks each write. Returns the reads to make after it.
@@ -102,18 +104,29 @@ impl<T: Transport> CallHandler<'_, T> {
         }
     }
 
-    /// Refuses, once, the retry of a call that may have taken effect.
-    fn check_duplicate(&self) -> Result<(), Refusal> {
+    /// Refuses, once, the repeat of a call that is still unanswered or may have taken effect.
+    fn check_duplicate(&mut self) -> Result<(), Refusal> {
         let Some(attempt) = self.attempt else { return Ok(()) };
-        let (session, issued) = (&self.call.record.session, self.call.record.decided.nanos);
-        let mut retries = lock(&self.gate.retries);
-        let Some(sent) = retries.unsettled_since(attempt, self.gate.settings.manifest.duplicate_window) else {
-            return Ok(());
+        let (gate, session, issued) = (self.gate, &self.call.record.session, self.call.record.decided.nanos);
+        let mut retries = lock(&gate.retries);
+        let was_warned =
+            |since| retries.warned_at(session, attempt.fingerprint).is_some_and(|at| since < at && at < issued);
+        let has_read = |since| {
+            let mut reads =
+                self.known.iter().flat_map(|known| &known.records).filter(|record| record.access.saw_state());
+            reads.any(|read| since < read.call.during.start && read.call.during.end < issued)
         };
-        let was_warned = retries.warned_at(session, attempt.fingerprint).is_some_and(|at| sent < at && at < issued);
-        let mut reads = self.known.iter().flat_map(|known| &known.records).filter(|record| record.access.saw_state());
-        let has_read_since = reads.any(|read| sent < read.call.during.start && read.call.during.end < issued);
-        if was_warned || has_read_since {
+        let unsettled = retries.unsettled_since(attempt, gate.settings.manifest.duplicate_window);
+        let doubles_unsettled = unsettled.is_some_and(|sent| !was_warned(sent) && !has_read(sent));
+        // No read settles a call that is still running. One that its client gave up is judged as unsettled.
+        let pending =
+            retries.pending_since(attempt, session).filter(|&since| unsettled.is_none_or(|sent| sent < since));
+        let doubles_pending = self.pending.is_none() && pending.is_some_and(|since| !was_warned(since));
+        if !doubles_unsettled && !doubles_pending {
+            if self.pending.is_none() {
+                retries.mark_pending(attempt, session, issued);
+                self.pending = Some(PendingGuard { retries: &gate.retries, fingerprint: attempt.fingerprint, issued });
+            }
             return Ok(());
         }
         retries.warn(session, attempt.fingerprint);
@@ -128,6 +141,9 @@ impl<T: Transport> CallHandler<'_, T> {
         if refusal.read.is_none() {
             let related = self.gate.tools.catalogue().related_read(&self.call.record);
             refusal.read = related.as_ref().map(refusal::name_paired);
+        }
+        if doubles_pending {
+            refusal.detail = STILL_PENDING.to_owned();
         }
         Err(Refusal { may_repeat: true, ..refusal })
     }

@@ -11,7 +11,7 @@ use super::memory::KnownState;
 use super::message::{self, Outgoing, Reply};
 use super::recorder::{Actions, FinishedCall};
 use super::refusal::{Reason, Refusal};
-use super::retries::{Attempt, Fingerprint};
+use super::retries::{Attempt, Fingerprint, PendingGuard};
 use super::transport::{ClientSignals, Delivery, Transport};
 use super::{Gate, Mode, lock};
 use crate::analysis::meaning::Access;
@@ -30,6 +30,8 @@ struct CallHandler<'a, T> {
     known: Vec<KnownState>,
     /// Set if running it twice would take effect twice.
     attempt: Option<Attempt>,
+    /// Held while a repeat of it would be a duplicate.
+    pending: Option<PendingGuard<'a>>,
     /// The warning that lets it pass, which is spent once it has run.
     heeded_warning: Option<Fingerprint>,
     /// Set if the server may still be running it after it has ended here.
@@ -66,6 +68,7 @@ pub(super) async fn handle_call(
         request,
         known: Vec::new(),
         attempt: None,
+        pending: None,
         heeded_warning: None,
         hold_until: None,
         actions: Actions::default(),
@@ -77,6 +80,7 @@ pub(super) async fn handle_call(
             handler.send(&[]).await
         }
     };
+    handler.pending = None;
     let CallHandler { call, guard, hold_until, actions, .. } = handler;
     // A client that is slow to take its response must not hold up others.
     let lingering = hold_until.map(|deadline| LingeringWrite(guard, deadline));

@@ -55,6 +55,7 @@ impl<T: Transport> CallHandler<'_, T> {
         self.call.finish(sent, reply);
 
         let succeeded = self.learn(sent, is_seen);
+        self.pending = None;
         if succeeded && is_seen {
             for read in read_backs {
                 self.read_back(read).await;

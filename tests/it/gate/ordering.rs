@@ -14,8 +14,8 @@ async fn conflicting_calls_run_in_the_order_issued_and_the_others_at_once() {
         ("get", json!({ "sku": "A" })),
         ("add", json!({ "sku": "A", "by": 2 })),
         ("add", json!({ "sku": "B", "by": 3 })),
-        ("mail", json!({ "to": "C" })),
-        ("mail", json!({ "to": "C" })),
+        ("mail", json!({ "to": "C", "text": "one" })),
+        ("mail", json!({ "to": "C", "text": "two" })),
     ] {
         rig.client.issue(tool, arguments).await;
     }
@@ -36,8 +36,8 @@ async fn conflicting_calls_run_in_the_order_issued_and_the_others_at_once() {
 async fn calls_on_several_resources_in_any_order_never_overlap_or_deadlock() {
     let (mut rig, mut random) = (Rig::start(&[]).await, fastrand::Rng::with_seed(8));
     let wants: Vec<[u8; 2]> = (0..200).map(|_| [random.u8(..8), random.u8(..8)]).collect();
-    for skus in &wants {
-        rig.client.issue("swap", json!({ "skus": skus })).await;
+    for (number, skus) in wants.iter().enumerate() {
+        rig.client.issue("swap", json!({ "skus": skus, "number": number })).await;
     }
     let (mut running, mut is_done) = (Vec::new(), vec![false; wants.len()]);
     while is_done.contains(&false) {
@@ -129,8 +129,8 @@ async fn when_the_server_dies_every_call_gets_an_error_and_the_gate_ends() {
 #[tokio::test]
 async fn calls_that_are_waiting_when_the_client_stops_writing_still_run() {
     let mut rig = Rig::start(&[]).await;
-    for _ in 0..2 {
-        rig.client.issue("add", json!({ "sku": "A", "by": 1 })).await;
+    for by in 1..=2 {
+        rig.client.issue("add", json!({ "sku": "A", "by": by })).await;
     }
     rig.client.hang_up();
     for _ in 0..2 {

@@ -67,3 +67,30 @@ async fn a_retry_passes_after_a_clear_answer_a_read_or_with_the_same_idempotency
     rig.passes("get", json!({ "sku": "A" }), returns(json!({ "count": 0 }))).await;
     rig.passes("add", json!({ "sku": "A", "by": 1 }), done()).await;
 }
+
+#[tokio::test]
+async fn a_repeat_of_a_call_that_is_still_in_flight_is_refused_once() {
+    let mut rig = shop(&[]).await;
+    for (tool, arguments) in [("issue_refund", refund(5)), ("add", json!({ "sku": "A", "by": 1 }))] {
+        rig.client.issue(tool, arguments.clone()).await;
+        let first = rig.server.expect(tool).await;
+        rig.client.issue(tool, arguments.clone()).await;
+        rig.is_refused(&["has not been answered yet", "make the same call again"]).await;
+
+        rig.client.issue(tool, arguments.clone()).await;
+        rig.server.answer(&first, done()).await;
+        rig.client.success().await;
+        rig.server.serve(tool, done()).await;
+        rig.client.success().await;
+        rig.passes(tool, arguments, done()).await;
+    }
+}
+
+#[tokio::test]
+async fn calls_in_flight_with_one_idempotency_key_all_pass() {
+    let mut rig = shop(&[]).await;
+    for _ in 0..2 {
+        rig.client.issue("issue_refund", json!({ "order_id": "O-1", "amount": 6, "idempotency_key": "a" })).await;
+        rig.server.expect("issue_refund").await;
+    }
+}
