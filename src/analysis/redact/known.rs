@@ -6,7 +6,7 @@ use std::ops::Bound;
 use serde_json::{Value, json};
 
 use super::shapes::stands_alone;
-use super::{Category, FieldPath, Span, has_pseudonym, names};
+use super::{Category, FieldPath, Span, assignments, has_pseudonym, names};
 use crate::analysis::meaning::{CanonicalValue, descendants, leaves};
 use crate::analysis::trace::{Change, ToolCall, is_placeholder, parse_text};
 
@@ -17,6 +17,14 @@ const MAX_ENCODINGS: usize = 3;
 const SHORTEST_WORD: usize = 3;
 /// A value this long does not occur by chance, even inside a word.
 const SHORTEST_FRAGMENT: usize = 12;
+
+/// A shorter value under a name such as `CUSTOMER_KEY` is a record's.
+const SHORTEST_KEY: usize = 16;
+
+/// In an object such as `{"field": "password", "value": "x"}`, the keys of the name and of its value.
+const NAME_KEYS: &str =
+    "name key field field_name path header param parameter variable setting attribute property column";
+const VALUE_KEYS: &str = "value val new_value old_value newvalue oldvalue";
 
 #[derive(Clone, Default)]
 pub(super) struct KnownValues(BTreeMap<String, Category>);
@@ -42,16 +50,30 @@ impl KnownValues {
     /// Adds the values of the fields with private names, at any depth.
     pub(super) fn learn_fields(&mut self, value: &Value, wanted: fn(&str) -> bool) {
         each_document(value, MAX_ENCODINGS, &mut |document| {
-            descendants(document)
-                .flat_map(private_fields)
-                .for_each(|(value, category)| self.add(value, category, wanted));
+            for part in descendants(document) {
+                for (value, category) in private_fields(part) {
+                    self.add(value, category, wanted);
+                }
+                for (text, category) in private_arguments(part) {
+                    self.add(&text.into(), category, wanted);
+                }
+            }
         });
     }
 
     fn add(&mut self, value: &Value, category: Category, wanted: fn(&str) -> bool) {
-        let spellings = leaves(value).flat_map(|leaf| spellings(leaf, category));
-        for text in spellings.filter(|text| wanted(text) && is_a_value(text)) {
-            self.0.entry(text).and_modify(|known| *known = category.min(*known)).or_insert(category);
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add(item, category, wanted)),
+            Value::Object(fields) => {
+                let private =
+                    fields.iter().filter(|(name, _)| category != Category::Secret || !names::is_descriptive(name));
+                private.for_each(|(_, field)| self.add(field, category, wanted));
+            }
+            leaf => {
+                for text in spellings(leaf, category).into_iter().filter(|text| wanted(text) && is_a_value(text)) {
+                    self.0.entry(text).and_modify(|known| *known = category.min(*known)).or_insert(category);
+                }
+            }
         }
     }
 
@@ -92,19 +114,48 @@ fn each_document(value: &Value, depth: usize, visit: &mut dyn FnMut(&Value)) {
     }
 }
 
-fn private_fields(object: &Value) -> impl Iterator<Item = (&Value, Category)> {
-    let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-    // As in a list of headers or of variables.
-    let pair = object.get("value").and_then(|value| Some((object.get("name").or(object.get("key"))?.as_str()?, value)));
-    fields.chain(pair).filter_map(|(name, value)| {
-        let category = names::category_of(name)?;
+fn private_fields(part: &Value) -> impl Iterator<Item = (&Value, Category)> {
+    let fields = part.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    fields.chain(named_values(part)).chain(pair(part)).filter_map(|(name, value)| {
+        let is_key = || names::is_key_variable(name) && value.as_str().is_some_and(|text| text.len() >= SHORTEST_KEY);
+        let category = names::category_of(name).or_else(|| is_key().then_some(Category::Secret))?;
         let fits = match value {
             Value::String(text) => names::fits(name, category, text),
+            Value::Number(number) => names::fits(name, category, &number.to_string()),
             Value::Object(_) => category == Category::Secret,
             _ => true,
         };
         fits.then_some((value, category))
     })
+}
+
+/// As in a list of headers or of variables, or the arguments of a tool that sets one field.
+fn named_values(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let under = move |keys: &'static str| {
+        let fields = object.as_object().into_iter().flatten();
+        fields.filter(move |(key, _)| keys.split(' ').any(|known| key.eq_ignore_ascii_case(known))).map(|(_, it)| it)
+    };
+    under(VALUE_KEYS).flat_map(move |value| under(NAME_KEYS).filter_map(move |name| Some((name.as_str()?, value))))
+}
+
+/// As in `["Authorization", "Token x"]`, but not two columns, such as `["password", "username"]`.
+fn pair(list: &Value) -> Option<(&str, &Value)> {
+    let [Value::String(name), value @ Value::String(text)] = list.as_array()?.as_slice() else { return None };
+    let is_column =
+        |text: &str| text.starts_with(char::is_lowercase) && text.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+    let are_columns = is_column(name) && is_column(text);
+    (!are_columns && !name.contains(' ') && !name.starts_with('-')).then_some((name, value))
+}
+
+/// What is private in a command that is given as a list of its words.
+fn private_arguments(list: &Value) -> Vec<(String, Category)> {
+    let words = || list.as_array().into_iter().flatten().filter_map(Value::as_str);
+    if !words().any(|word| word.starts_with('-') || word == "set") {
+        return Vec::new();
+    }
+    let quoted = words().map(|word| if word.contains(' ') { format!("'{word}'") } else { word.to_owned() });
+    let command = quoted.collect::<Vec<_>>().join(" ");
+    assignments::find(&command).into_iter().map(|(at, category)| (command[at].to_owned(), category)).collect()
 }
 
 /// The ways in which a value may be written elsewhere.

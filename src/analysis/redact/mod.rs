@@ -4,6 +4,7 @@
 //! wherever it appears, and always before any text is cut: half a card number has no shape.
 
 mod assignments;
+mod commands;
 mod known;
 mod mask;
 mod names;
@@ -97,8 +98,6 @@ type Hasher = Arc<LazyLock<Hmac<Sha256>, Box<dyn FnOnce() -> Hmac<Sha256> + Send
 #[derive(Clone)]
 pub struct Redactor {
     hasher: Hasher,
-    /// For email addresses and phone numbers.
-    contact_hasher: Hasher,
     patterns: Arc<[Pattern]>,
     paths: Arc<[FieldPath]>,
     keeps_contacts: bool,
@@ -112,14 +111,7 @@ impl Redactor {
 
     /// With the built-in rules alone. `key` is called when the first value is replaced.
     pub(crate) fn with_lazy_key(key: impl FnOnce() -> String + Send + 'static) -> Self {
-        let (hasher, patterns, paths) = (hasher(key), Arc::default(), Arc::default());
-        Self { contact_hasher: hasher.clone(), hasher, patterns, paths, keeps_contacts: false }
-    }
-
-    /// Gives an email address or a phone number the same pseudonym on every machine. Anyone can confirm a guess at one.
-    #[must_use]
-    pub(crate) fn with_public_contact_key(self) -> Self {
-        Self { contact_hasher: hasher(|| "racemark contacts".to_owned()), ..self }
+        Self { hasher: hasher(key), patterns: Arc::default(), paths: Arc::default(), keeps_contacts: false }
     }
 
     /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
@@ -162,9 +154,7 @@ impl Redactor {
 
     fn pseudonym(&self, value: &str, category: Category) -> String {
         let (label, bytes) = category.format();
-        let hasher =
-            if matches!(category, Category::Email | Category::Phone) { &self.contact_hasher } else { &self.hasher };
-        let hash = Hmac::clone(hasher).chain_update(value).finalize().into_bytes();
+        let hash = Hmac::clone(&self.hasher).chain_update(value).finalize().into_bytes();
         format!("[{label}:{}]", hex::encode(&hash[..bytes]))
     }
 }

@@ -8,7 +8,7 @@ use super::Category;
 use crate::analysis::meaning::words;
 
 /// Every private name has one of these in it. Most names have none, and need not be split into words.
-pub(super) const STEMS: &str = "pass|pwd|secret|token|key|auth|cookie|credential|pin|otp|cv[vc]|code|card|phone|mobile\
+pub(super) const STEMS: &str = "pass|pw|jwt|bearer|secret|token|key|auth|cookie|credential|pin|otp|cv[vc]|code|card|phone|mobile\
                                 |msisdn|iban|bank|ssn|social|national|tax|licen[cs]e|birth";
 
 /// Patterns for the end of a name in snake case, each of which starts at a word unless it starts with `.*`.
@@ -16,8 +16,10 @@ const ENDINGS: [(Category, &str); 6] = [
     (
         Category::Secret,
         ".*(pass_?word|passwd|pass_?phrase|passcode|secret|authorization|cookie|credential|token)s?
-         | pwd | db_pass | cvv | cvc | security_?code | ^(pin|otp|auth) | (pin|otp)_code
-         | .*(api|access|secret|private|signing|encryption|master|subscription)_?keys?",
+         | pwd? | pass | (require|store|key)pass | jwt | bearer | cvv | cvc | security_?code
+         | ^(pin|otp|auth) | (basic|proxy|http)_?auth | (pin|otp)_code
+         | .*(api|access|secret|private|signing|encryption|master|subscription)_?keys?
+         | (app|application|auth|admin|client|consumer|deploy|hmac|jwt|licen[cs]e|ssh|webhook)_?keys?",
     ),
     (Category::Card, ".*card_?(number|num|no)s? | credit_?card"),
     (Category::Phone, "(.*phone|mobile)(_?(number|num|no))?s? | msisdn"),
@@ -32,23 +34,32 @@ const ENDINGS: [(Category, &str); 6] = [
 
 /// What may follow those endings and leave the meaning as it is: `password_confirmation`, `secret_b64`, `cvv2`.
 const SUFFIXES: &str =
-    "(_?[0-9]|_?(confirm|confirmation|again|repeat|new|old|value|string|hash|raw|plain|b64|base64|hex))*";
+    "(_?[0-9]|_?(confirm|confirmation|again|repeat|new|old|value|string|hash|raw|plain|b64|base64|hex|base|header))*";
 
-/// Tokens that mark a place or count words, and open nothing.
-const PUBLIC_TOKENS: &str = "(^|_)(page|next|prev|previous|start|continuation|pagination|paging|cursor|sync|resume|delta\
-                             |idempotency|client|request|version|change|concurrency|fencing|lock|lease|task\
-                             |max|min|num|per|total|input|output|prompt|completion|cached|reasoning|stop|eos|bos)\
-                             _?tokens?$|^tokens$";
+/// Tokens that mark a place or count words, and passes that are tickets or rounds. They open nothing.
+const PUBLIC_NAMES: &str = "(^|_)(page|next|prev|previous|start|continuation|pagination|paging|cursor|sync|resume|delta\
+                            |idempotency|request|version|change|concurrency|fencing|lock|lease|task\
+                            |max|min|num|per|total|input|output|prompt|completion|cached|reasoning|stop|eos|bos)\
+                            _?tokens?$|^tokens$\
+                            |(^|_)(boarding|day|season|bus|rail|ski|parking|guest|visitor|first|second|last|tests?)_pass$";
+
+/// Keys that find a record.
+const LOOKUP_KEYS: &str = "(^|_)(PRIMARY|FOREIGN|SORT|PARTITION|HASH|RANGE|ROW|CACHE|REDIS|OBJECT|S3|FILE|IDEMPOTENCY\
+                           |PUBLIC|PROJECT|ISSUE|LOCK|DEDUP)_KEY$";
+
+/// The last words of the fields that say whose a credential is, or of what sort.
+const DESCRIPTIVE: &str = "id ids user username login name email account tenant org role roles scope scopes type kind \
+                           method scheme provider region domain host path expires expiry at in count total";
 
 /// Whether a text, or any JSON that is encoded in it, could have a private name. It is quicker than parsing.
 pub(super) fn may_be_in(text: &str) -> bool {
-    // An ASCII letter can be written as an escape, though no encoder does so.
-    static STEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i-u){STEMS}|\\u00[4-7]")));
+    // An ASCII letter can be written as an escape, though no encoder does so. A quoted dash may start an option.
+    static STEM: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"(?i-u){STEMS}|\\u00[4-7]|["']-[a-z-]"#)));
     STEM.is_match(text)
 }
 
 pub(super) fn category_of(name: &str) -> Option<Category> {
-    static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_TOKENS));
+    static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_NAMES));
     static PRIVATE: LazyLock<[(Category, Regex); 6]> =
         LazyLock::new(|| ENDINGS.map(|(category, ending)| (category, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
 
@@ -60,14 +71,40 @@ pub(super) fn category_of(name: &str) -> Option<Category> {
     (!IS_PUBLIC.is_match(&name)).then_some(*category)
 }
 
+/// As in `STRIPE_KEY`. Such a name is a secret's in the environment, and may be a column's elsewhere.
+pub(super) fn is_key_variable(name: &str) -> bool {
+    static IS_LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(LOOKUP_KEYS));
+    name.ends_with("_KEY") && !IS_LOOKUP.is_match(name)
+}
+
+/// Whether a field inside a credential, such as `account_id` in `auth`, only describes it.
+pub(super) fn is_descriptive(name: &str) -> bool {
+    let words = words(name);
+    let opens_something = words.iter().any(|word| word.starts_with("sess") || word == "secret");
+    !opens_something && words.last().is_some_and(|last| DESCRIPTIVE.split(' ').any(|word| word == last))
+}
+
 /// Whether this text, under a name of that sort, is what the name suggests.
 pub(super) fn fits(name: &str, category: Category, text: &str) -> bool {
     if category == Category::Secret {
         let is_working_directory = name.eq_ignore_ascii_case("pwd") && text.starts_with('/');
-        return !is_working_directory;
+        return !is_working_directory && !is_count(name, text);
     }
     // A `phone` may be a product, and a `mobile` a setting.
     text.bytes().filter(u8::is_ascii_digit).count() >= 4
+}
+
+/// As in `remaining_tokens: 150000` and `pass=12`.
+fn is_count(name: &str, text: &str) -> bool {
+    const SHORTEST_NUMERIC_SECRET: usize = 4;
+    if !text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte)) {
+        return false;
+    }
+    let name = name.to_ascii_lowercase();
+    let ends_with = |nouns: &[&str]| nouns.iter().any(|noun| name.ends_with(noun));
+    ends_with(&["tokens", "cookies"])
+        || text.len() < SHORTEST_NUMERIC_SECRET
+            && ends_with(&["token", "cookie", "pass", "keys", "secrets", "credentials"])
 }
 
 fn pattern(source: &str) -> Regex {

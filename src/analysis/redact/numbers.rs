@@ -17,6 +17,13 @@ const SSN: &str = r"[0-8][0-9]{2}-[0-9]{2}-[0-9]{4}";
 const IBAN: &str = r"[A-Z]{2}[0-9]{2}(?:[ -]?[A-Z0-9]){11,30}";
 const SHORTEST_IBAN: usize = 15;
 
+/// In lower case, one id in a hundred passes the checksum, so the country and its length must be right too.
+const LOWER_CASE_IBAN: &str = r"(?-u:\b)[A-Za-z][a-z][0-9]{2}(?:[ -]?[A-Za-z0-9]){11,30}";
+const IBAN_LENGTHS: &str = "ad24 ae23 al28 at20 az28 ba20 be16 bg22 bh22 br29 by28 ch21 cr22 cy28 cz24 de22 dk18 do28 \
+                            ee20 eg29 es24 fi18 fo18 fr27 gb22 ge22 gi23 gl18 gr27 gt28 hr21 hu28 ie22 il23 iq23 is26 \
+                            it27 jo30 kw30 kz20 lb28 li21 lt20 lu20 lv21 mc27 md24 me22 mk19 mt31 mu30 nl18 no15 pk24 \
+                            pl28 ps29 pt25 qa29 ro24 rs22 sa24 se24 si19 sk24 sm27 tn24 tr26 ua29 va22 xk20";
+
 /// With a country code, or in North America's groups. Bare digits are likelier an id.
 const PHONE: &str = r"(?x)
       \+[1-9] (?: [\ .()-]{0,2} [0-9] ){7,15}
@@ -31,11 +38,12 @@ const FEWEST_DIGITS: usize = 9;
 
 type IsValid = fn(&str) -> bool;
 
-static NUMBERS: LazyLock<[(Category, Regex, IsValid); 5]> = LazyLock::new(|| {
-    let numbers: [(Category, &str, IsValid); 5] = [
+static NUMBERS: LazyLock<[(Category, Regex, IsValid); 6]> = LazyLock::new(|| {
+    let numbers: [(Category, &str, IsValid); 6] = [
         (Category::Card, CARD, is_card),
         (Category::Ssn, SSN, |_| true),
         (Category::Iban, IBAN, is_iban),
+        (Category::Iban, LOWER_CASE_IBAN, |text| is_iban(text) && has_its_countrys_length(text)),
         (Category::Phone, PHONE, is_phone),
         (Category::Phone, NATIONAL_PHONE, is_national_phone),
     ];
@@ -109,4 +117,10 @@ fn is_iban(text: &str) -> bool {
     let values: Vec<u32> = text.chars().skip(4).chain(text.chars().take(4)).filter_map(|c| c.to_digit(36)).collect();
     let remainder = values.iter().fold(0, |rest, &value| (rest * if value < 10 { 10 } else { 100 } + value) % 97);
     values.len() >= SHORTEST_IBAN && remainder == 1
+}
+
+fn has_its_countrys_length(iban: &str) -> bool {
+    let length = iban.bytes().filter(u8::is_ascii_alphanumeric).count();
+    let entry = format!("{}{length}", iban[..2].to_ascii_lowercase());
+    IBAN_LENGTHS.split(' ').any(|known| known == entry)
 }

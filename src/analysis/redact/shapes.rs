@@ -26,7 +26,7 @@ type Check = fn(&str, Range<usize>) -> bool;
 
 static SHAPES: LazyLock<[(Category, Regex, Check); 3]> = LazyLock::new(|| {
     let shapes: [(Category, &str, Check); 3] = [
-        (Category::Secret, KEY_PREFIXES, |text, at| is_not_a_word(&text[at])),
+        (Category::Secret, KEY_PREFIXES, |text, at| is_key(&text[at])),
         (Category::Secret, PRIVATE_KEY, |_, _| true),
         (Category::Email, EMAIL, is_email),
     ];
@@ -85,7 +85,17 @@ pub(super) fn stands_alone(text: &str, at: &Range<usize>) -> bool {
     starts && !matches!(after, [b'.', b'0'..=b'9', ..]) && !after.first().is_some_and(u8::is_ascii_alphanumeric)
 }
 
-fn is_not_a_word(text: &str) -> bool {
+/// A record's name may start as a key does, and goes on in words and numbers: `ASIA-PACIFIC-01`, `sk-shirt-blue-2024`.
+fn is_key(text: &str) -> bool {
+    const LONGER_THAN_A_WORD: usize = 16;
+    let is_generated = |piece: &str| {
+        let has = |class: fn(&u8) -> bool| piece.as_bytes().iter().any(class);
+        let (digit, upper, lower) = (has(u8::is_ascii_digit), has(u8::is_ascii_uppercase), has(u8::is_ascii_lowercase));
+        digit && upper && lower || piece.len() >= LONGER_THAN_A_WORD && (digit || upper)
+    };
+    if ["sk-", "ASIA", "AKIA"].iter().any(|prefix| text.starts_with(prefix)) {
+        return text.split(['-', '_', '.']).any(is_generated);
+    }
     text.bytes().skip(1).any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::analysis::analyze;
 use crate::analysis::report::{Detail, Options, Report};
-use crate::analysis::trace::{PlainCall, Recording};
+use crate::analysis::trace::{Payload, PlainCall, Recording, ToolCall};
 use crate::{History, Manifest};
 
 fn redactor() -> Redactor {
@@ -64,11 +64,37 @@ fn a_value_after_a_private_name_is_replaced_in_any_syntax() {
         r#"{\"id_token\": \"tulip\"}"#,
         r#"{"password": "oak \" tulip"}"#,
         "/callback?state=1&access_token=tulip&x=2",
+        "SMTP_PASS=tulip",
+        "export STRIPE_KEY=tulip",
+        "DD_APP_KEY=tulip SECRET_KEY_BASE=tulip rails s",
+        "Uid=app;Pwd={oak;tulip};",
+        "curl -su app:tulip http://127.0.0.1/",
+        "curl -X POST \\\n  -H 'Accept: a; b' \\\n  -u 'app:oak tulip' http://127.0.0.1/",
+        r"mysql -h db \\\n  -ptulip",
+        "deploy --password \\\r\n  tulip",
+        "curl -b session=tulip http://127.0.0.1/",
+        "curl -sb 'theme=dark; session=tulip' http://127.0.0.1/",
+        "docker login -u app -p tulip registry.example",
+        "aws configure set aws_secret_access_key tulip",
+        "SET PASSWORD FOR 'app'@'%' = 'tulip'",
+        "password: correct horse tulip",
+        "the new password: correct horse tulip",
+        "password = ab,tulip",
+        "DB_PASSWORD=a&b;c'tulip",
+        "Command '['deploy', '--password', 'tulip']' failed",
     ] {
         let redacted = outline(text);
         assert!(!redacted.contains("tulip") && redacted.contains("[secret]"), "{redacted}");
     }
-    assert_eq!(outline("Uid=app;Pwd=tulip;Port=1"), "Uid=app;Pwd=[secret];Port=1");
+    for text in [
+        "Uid=app;Pwd=tulip;Port=1",
+        "password=tulip,user=ann&next=1",
+        "password: tulip # old\nuser: ann",
+        "UPDATE users SET password = tulip7 WHERE id = 7",
+        "docker login -p tulip && docker run -p 80:80 shop",
+    ] {
+        assert_eq!(outline(text), text.replace("tulip7", "tulip").replace("tulip", "[secret]"));
+    }
 }
 
 #[test]
@@ -82,6 +108,8 @@ fn numbers_are_replaced_as_people_write_them() {
         ("DE89370400440532013000 COBADEFFXXX", "[iban] COBADEFFXXX"),
         ("MT84 MALT 0110 0001 2345 MTLC AST0 01S", "[iban]"),
         ("ssn=078051120", "ssn=[ssn]"),
+        ("SSN: 123 45 6789, SSN 123 45 6789 on file", "SSN: [ssn], SSN [ssn] on file"),
+        ("to de89370400440532013000 or gb82 west 1234 5698 7654 32 now", "to [iban] or [iban] now"),
     ] {
         assert_eq!(outline(text), redacted);
     }
@@ -109,6 +137,34 @@ fn a_field_is_private_by_its_name_in_any_document() {
 }
 
 #[test]
+fn a_secret_is_found_however_a_document_pairs_it_with_its_name() {
+    let fields = ["pass", "pw", "client_token", "app_key", "jwt", "auth_header"].map(|name| json!({ name: "tulip" }));
+    for document in fields.into_iter().chain([
+        json!({"field": "password", "value": "tulip"}),
+        json!({"Name": "DB_PASSWORD", "Value": "tulip"}),
+        json!({"env": {"STRIPE_KEY": "tulip-tulip-tulip"}}),
+        json!(["deploy", "--password", "oak tulip"]),
+        json!(["docker", "login", "-p", "tulip"]),
+        json!([["Authorization", "Token tulip"]]),
+        json!({"auth": {"account_id": "A-1", "session_id": "tulip", "code": "tulip2"}}),
+    ]) {
+        let call = ToolCall { args: Payload::of(&document), ..ToolCall::default() };
+        let redacted = redactor().call(&call).args;
+        assert!(!redacted.json().contains("tulip") && redacted.json().contains("[secret:"), "{redacted:?}");
+    }
+}
+
+#[test]
+fn what_only_stands_near_a_secrets_name_stays() {
+    let public = json!({
+        "auth": {"account_id": "ACC-100234", "type": "oauth2"}, "account": "ACC-100234", "remaining_tokens": 150_000,
+        "chocolate_cookies": 12, "pass": 3, "boarding_pass": "BP-20931", "CUSTOMER_KEY": "C-100234",
+        "columns": ["password", "username"], "command": ["docker", "run", "-p", "80:80"]
+    });
+    assert_eq!(redactor().json(&public), public);
+}
+
+#[test]
 fn a_change_to_a_private_field_hides_its_value() {
     let changes = r#"{"resource": "users/7/password", "time": 1, "value": "tulip"}
                      {"resource": "users/7", "time": 2, "value": {"password": "tulip"}}"#;
@@ -128,6 +184,8 @@ fn ordinary_values_survive() {
         "2026-03-02T10:10:00.310+01:00 +1250000.50 -3 1,250.00 10.0.113.2040",
         "git@github.com:acme/shop.git logo@2x.png left-pad@1.3.0 task-reconcile-inventory-counts-2",
         "UPDATE users SET password = $1, token = ? WHERE id = 7; API_KEY=${API_KEY} PWD=/srv/app page_token=p2",
+        "ASIA-PACIFIC-WAREHOUSE-01 sk-shirt-blue-large-2024 ASIA_SOUTHEAST_REGION_2 remaining_tokens=150000",
+        "pass=12 fail=0 SORT_KEY=name; curl -b jar.txt http://127.0.0.1/; mysql -p shop",
         "+1250000000.50 01 02 2026 10 sorted by key: name, identified by email",
         "Invalid password: too short. Basic internationalisation is on. sk-learn-compatible-estimator",
     ] {
@@ -206,7 +264,7 @@ fn metadata_holds_no_value_and_no_hash_of_one() {
     let report = shown("SKU-42", [100, 95, 97]);
     assert_eq!(report, shown("SKU-77", [8, 3, 1]));
     assert_eq!(report.findings[0].title(), "HIGH: lost update on things/* (proven)");
-    assert!(report.findings[0].summary.contains("set by b at 00:00:02.000 (lost)"), "{report:?}");
+    assert!(report.findings[0].summary.contains("set by b at 10:00:02.000 (lost)"), "{report:?}");
 }
 
 #[test]

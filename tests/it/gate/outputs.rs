@@ -84,12 +84,28 @@ async fn records_of_a_race(key: &str, variables: &[(&str, &str)]) -> String {
 async fn two_gates_records_of_one_race_show_it_without_naming_its_record() {
     let state = tempfile::tempdir().unwrap();
     let one_user = [("XDG_STATE_HOME", state.path().to_str().unwrap())];
-    for (key, variables) in [("ann@customer.example", &[][..]), ("4111111111111111", &one_user)] {
-        let records = records_of_a_race(key, variables).await;
+    for key in ["ann@customer.example", "4111111111111111"] {
+        let records = records_of_a_race(key, &one_user).await;
         assert!(!records.contains(key), "{records}");
         let report = crate::analysis::support::report(records, STOCK);
         assert_eq!(report.findings[0].kind, racemark::report::Kind::LostUpdate);
     }
     let key_file = std::fs::metadata(state.path().join("racemark/redaction.key")).unwrap();
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&key_file) & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn an_address_has_another_pseudonym_for_each_user_so_a_guess_cannot_be_confirmed() {
+    let records = records_of_a_race("ann@customer.example", &[]).await;
+    let pseudonyms: std::collections::BTreeSet<_> = records.split("[email:").skip(1).map(|rest| &rest[..12]).collect();
+    assert_eq!(pseudonyms.len(), 2, "{records}");
+}
+
+#[tokio::test]
+async fn on_stdio_it_says_once_that_sub_agents_share_a_session() {
+    let mut rig = Rig::start(&[]).await;
+    rig.reads("A", 1).await;
+    rig.reads("B", 1).await;
+    rig.end().await;
+    assert_eq!(rig.file("log").matches("sub-agents that share this client").count(), 1);
 }
