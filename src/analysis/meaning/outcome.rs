@@ -10,7 +10,7 @@ use super::manifest::rule::Pattern;
 use super::refusal::{MAX_REPORT_FIELDS, was_turned_down};
 use super::view::{CallView, member, members};
 use super::words::stems;
-use crate::analysis::trace::ToolCall;
+use crate::analysis::trace::{ToolCall, denies_an_error};
 
 /// An error says what went wrong at its start, or, in a traceback, at its end.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -165,12 +165,9 @@ fn reports_failure(result: &Value, args: &Value) -> bool {
         }
         // An argument that is echoed back says nothing of the call.
         _ if !is_report || member(args, key) == Some(value) => false,
-        "error" | "errors" | "error_code" | "errorCode" | "error_message" | "errorMessage" => match value {
-            Value::String(text) => !text.is_empty(),
-            Value::Array(errors) => !errors.is_empty(),
-            Value::Object(error) => !error.is_empty(),
-            other => other == true,
-        },
+        "error" | "errors" | "error_code" | "errorCode" | "error_message" | "errorMessage" => {
+            !value.is_number() && !denies_an_error(value)
+        }
         "status" | "status_code" | "statusCode" => {
             value == "error" || value.as_u64().is_some_and(|code| (400..600).contains(&code))
         }

@@ -235,4 +235,6 @@ pub enum GapKind {
     UnmatchedChange,
     /// A call names more resources than are checked, or more tools were called than are inferred.
     OverLimit,
+    /// Calls that overwrite a resource name no session, so their agents cannot be told apart.
+    NoSession,
 }

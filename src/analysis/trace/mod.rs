@@ -19,6 +19,7 @@ mod wrappers;
 
 pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;
+pub(crate) use formats::status::denies_an_error;
 pub use history::History;
 pub(crate) use history::{Actor, ActorId, Change, ExportedFinding, Interval, Moment, Origin, ToolCall, ToolDefinition};
 use parsed::ParsedPayload;

@@ -69,6 +69,14 @@ impl Recording {
         Self { problems: vec![InputProblem::new(ProblemKind::UnreadableRecord, reason)], ..Self::default() }
     }
 
+    /// What would leave a verdict in doubt if this were analysed beside traces, whose times all have a zone.
+    pub(crate) fn doubt_beside_traces(&self) -> Option<&str> {
+        if !self.clocks.are_all_absolute() {
+            return Some("a time has no zone, or does not count from 1970; write it like 2026-03-02T10:10:00.310Z");
+        }
+        self.problems.first().map(|problem| problem.message.as_str())
+    }
+
     /// Says in each flaw which file it is in.
     pub(crate) fn name_file(&mut self, name: &str) {
         for problem in &mut self.problems {

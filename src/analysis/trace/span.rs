@@ -190,6 +190,22 @@ pub(super) struct Logged {
     /// Its place among the calls of a transcript, by which a second copy of that is known.
     pub(super) place: Option<u32>,
     pub(super) change: Option<Box<Change>>,
+    pub(super) phase: Option<Phase>,
+    pub(super) other_ids: Box<[OtherId]>,
+}
+
+/// Which moment of its call a line says that it is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Start,
+    End,
+}
+
+/// A field, such as `run_id`, that is not read and may be what tells a log's actors apart.
+#[derive(Clone, Debug)]
+pub(super) struct OtherId {
+    pub(super) field: Name,
+    pub(super) value: Name,
 }
 
 /// A model's answer.

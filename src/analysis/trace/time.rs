@@ -48,6 +48,10 @@ impl Clocks {
         self.no_unit += other.no_unit;
     }
 
+    pub(super) fn are_all_absolute(self) -> bool {
+        self.no_zone + self.relative + self.no_unit == 0
+    }
+
     /// The doubts about a history in which `timed` records have a time.
     pub(super) fn problems(self, timed: usize) -> impl Iterator<Item = InputProblem> {
         let is_some_but_not_all = |count| (1..timed).contains(&count);

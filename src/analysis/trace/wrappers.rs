@@ -128,7 +128,7 @@ impl Unwrapped {
     }
 }
 
-fn by_name(positional: &[Value], named: Option<&Map<String, Value>>) -> Map<String, Value> {
+pub(super) fn by_name(positional: &[Value], named: Option<&Map<String, Value>>) -> Map<String, Value> {
     let mut arguments = match positional {
         [Value::Object(only)] => only.clone(),
         _ => positional.iter().enumerate().map(|(place, value)| (format!("arg{place}"), value.clone())).collect(),

@@ -28,8 +28,12 @@ pub async fn post(
     {
         return Err(Problem::BadRequest("expected a change as JSON, a list of them, or one on each line".into()));
     }
-    let changes =
-        Recording::read_changes(&body).map_err(|error| Problem::BadRequest(error.to_string()))?.into_history();
+    let changes = Recording::read_changes(&body).map_err(|error| Problem::BadRequest(error.to_string()))?;
+    // Once a change is stored, no report could name the doubt.
+    if let Some(doubt) = changes.doubt_beside_traces() {
+        return Err(Problem::BadRequest(doubt.to_owned()));
+    }
+    let changes = changes.into_history();
     let received = changes.calls.len();
     if received > MAX_CHANGES {
         return Err(Problem::BadRequest(format!("a batch may hold at most {MAX_CHANGES} changes")));

@@ -85,6 +85,8 @@ async fn a_batch_is_stored_whole_or_not_at_all() {
     let lines = |count| (0..count).map(|second| sale("a/1", second).to_string() + "\r\n").collect::<String>();
     for (body, cause) in [
         (lines(2) + r#"{"resource":"a/1"}"#, r#""time" is missing"#),
+        (r#"{"resource":"a/1","time":"2026-03-02 10:05:00"}"#.into(), "no zone"),
+        (lines(2) + r#"{"resource":"a/1","time":46083.42}"#, "from 1970"),
         (lines(5001), "at most 5000"),
         ("no".into(), "JSON"),
     ] {

@@ -58,7 +58,7 @@ async fn replies_are_as_described() {
         (Method::GET, "/v1/summaries".into(), Value::Null, 200),
         (Method::GET, format!("/v1/summaries/{}", summary.as_str().unwrap()), Value::Null, 200),
         (Method::POST, "/v1/summaries".into(), json!({"service": "a", "flagged": [{"id": "s"}]}), 202),
-        (Method::POST, "/v1/changes".into(), json!({"resource": "a/1", "time": 5}), 202),
+        (Method::POST, "/v1/changes".into(), json!({"resource": "a/1", "time": 1_772_445_600}), 202),
         (Method::POST, "/webhooks/nobody".into(), json!({}), 404),
     ] {
         assert_eq!(exchange(&app, &contract, method, &path, Some(body)).await, status, "{path}");

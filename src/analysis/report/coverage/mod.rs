@@ -1,6 +1,7 @@
 //! What was looked at, and what could not be checked.
 
 mod changes;
+mod logs;
 
 use std::collections::BTreeSet;
 
@@ -28,6 +29,7 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
     let mut gaps = scope.gaps.clone();
     gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls, &interpretation.accesses)).flatten());
     gaps.extend(input_gaps(history, &interpretation.accesses).into_iter().flatten());
+    gaps.extend(logs::gaps(&interpretation.accesses));
     // A service asks only for the changes that match.
     if scope.sources.is_empty() {
         gaps.extend(changes::unmatched(&interpretation.accesses));

@@ -6,6 +6,9 @@ mod actors;
 mod clock;
 mod copies;
 mod delegation;
+mod environments;
+mod halves;
+mod other_ids;
 mod parameters;
 mod requests;
 mod tree;
@@ -44,10 +47,13 @@ pub(super) fn history(recording: Recording) -> History {
     let Recording { mut spans, document_starts, definitions, mut problems, clocks, exported, mut partial_traces } =
         recording;
     problems.extend(clocks.problems(spans.iter().filter(|span| span.start.is_some()).count()));
+    problems.extend(other_ids::problems(&spans));
     problems.sort();
     problems.dedup();
 
     copies::drop_overlap(&mut spans, &document_starts);
+    halves::join(&mut spans);
+    environments::unify(&mut spans);
     let mut tree = Tree::new(spans);
     delegation::adopt_sub_agents(&mut tree);
     let turns = requests::link(&mut tree.spans, &tree.scopes);

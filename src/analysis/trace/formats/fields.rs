@@ -29,6 +29,9 @@ pub(super) enum Field {
     StatusMessage,
     Succeeded,
     Failed,
+    ExitCode,
+    /// Which moment of a call the line is about.
+    Event,
     Start,
     Time,
     End,
@@ -61,13 +64,16 @@ pub(super) enum Field {
 }
 
 /// Each field's names, the preferred first. They match in any case, with any spacing or punctuation.
-const NAMES: [(Field, &str); 36] = [
+///
+/// A name with two usual meanings is left out: a `turn_id` may span many of a model's answers, and a call's `parent_id`
+/// may be the call before it.
+const NAMES: [(Field, &str); 38] = [
     (Field::Tool, "tool tool_name function_name function gen_ai.tool.name"),
     (Field::Name, "name span_name"),
     (
         Field::Args,
         "args arguments tool_args tool_arguments tool_input params parameters input inputs kwargs
-         gen_ai.tool.call.arguments",
+         function_arguments function_args gen_ai.tool.call.arguments",
     ),
     (
         Field::Result,
@@ -78,6 +84,8 @@ const NAMES: [(Field, &str); 36] = [
     (Field::StatusMessage, "status_message"),
     (Field::Succeeded, "success succeeded successful is_success ok"),
     (Field::Failed, "is_error has_error failed errored"),
+    (Field::ExitCode, "exit_code exit_status return_code rc"),
+    (Field::Event, "event event_type event_name hook_event_name phase type"),
     (
         Field::Start,
         "start start_time started_at started start_timestamp start_ts start_date begin start_time_unix_nano",
@@ -90,13 +98,13 @@ const NAMES: [(Field, &str); 36] = [
     (Field::Duration, "duration latency elapsed"),
     (Field::Session, "session session_id conversation_id conversation chat_id gen_ai.conversation.id thread_id"),
     (Field::Agent, "agent agent_name agent_id gen_ai.agent.name"),
-    (Field::Turn, "turn turn_id"),
+    (Field::Turn, "turn"),
     (Field::Plan, "plan"),
     (Field::Id, "id call_id tool_call_id tool_use_id gen_ai.tool.call.id"),
-    (Field::Parent, "parent parent_id parent_call_id"),
+    (Field::Parent, "parent"),
     (Field::TraceId, "trace_id context.trace_id"),
     (Field::SpanId, "span_id context.span_id"),
-    (Field::ParentSpanId, "parent_span_id"),
+    (Field::ParentSpanId, "parent_span_id parent_id"),
     (Field::SpanContext, "context span_context"),
     (Field::Service, "service service_name"),
     (Field::Version, "service_version app_version"),
@@ -132,6 +140,10 @@ fn hints(field: Field) -> &'static [&'static str] {
     }
 }
 
+fn is_hinted(squashed: &str, field: Field) -> bool {
+    hints(field).iter().any(|hint| squashed.starts_with(hint) || squashed.ends_with(hint))
+}
+
 #[derive(Clone, Copy)]
 struct Meaning {
     field: Field,
@@ -158,7 +170,7 @@ static MEANINGS: LazyLock<HashMap<String, Meaning>> = LazyLock::new(|| {
     meanings
 });
 
-fn squashed(name: &str) -> String {
+pub(super) fn squashed(name: &str) -> String {
     let mut squashed = name.to_ascii_lowercase();
     squashed.retain(char::is_alphanumeric);
     squashed
@@ -204,11 +216,13 @@ pub(super) struct Fields<'r, 'a> {
     places: [Option<(u32, Meaning)>; NAMES.len()],
     /// The fields that hold something under a name that the table lacks.
     unknown: Vec<(&'r str, Raw<'a>)>,
+    /// Some field is there under two names.
+    has_synonyms: bool,
 }
 
 impl<'r, 'a> Fields<'r, 'a> {
     pub(super) fn of(record: &'r Record<'a>) -> Self {
-        let mut fields = Self { record, places: [None; NAMES.len()], unknown: Vec::new() };
+        let mut fields = Self { record, places: [None; NAMES.len()], unknown: Vec::new(), has_synonyms: false };
         for (place, (name, value)) in (0..).zip(&record.fields) {
             let Some(mut meaning) = meaning(name) else {
                 if !value.is_blank() {
@@ -218,8 +232,11 @@ impl<'r, 'a> Fields<'r, 'a> {
             };
             if value.is_blank() {
                 meaning.rank = u8::MAX;
+            } else if matches!(value.get(), "[]" | "{}") {
+                meaning.rank = u8::MAX - 1;
             }
             let best = &mut fields.places[meaning.field as usize];
+            fields.has_synonyms |= best.is_some();
             if best.is_none_or(|(_, best)| meaning.rank < best.rank) {
                 *best = Some((place, meaning));
             }
@@ -237,6 +254,24 @@ impl<'r, 'a> Fields<'r, 'a> {
         let (place, meaning) = self.places[field as usize]?;
         let (name, value) = &self.record.fields[place as usize];
         (!value.is_blank()).then_some(Entry { name, value: *value, unit: meaning.unit })
+    }
+
+    /// The field under each of its names that is not null or empty, the preferred first.
+    pub(super) fn entries(&self, field: Field) -> impl Iterator<Item = Entry<'r, 'a>> {
+        let best = self.entry(field);
+        let all = if best.is_some() && self.has_synonyms { &self.record.fields[..] } else { &[] };
+        let others = all.iter().filter_map(move |(name, value)| {
+            let meaning = meaning(name).filter(|meaning| meaning.field == field)?;
+            (!value.is_blank() && best?.name != name).then_some(Entry { name, value: *value, unit: meaning.unit })
+        });
+        best.into_iter().chain(others)
+    }
+
+    /// The fields that are no part of a call: unknown ones, and those that hold whatever else was logged.
+    pub(super) fn extras(&self) -> impl Iterator<Item = (&'r str, Raw<'a>)> {
+        let holders = [Field::Actor, Field::Attributes, Field::SpanContext, Field::Content, Field::Event];
+        let holders = holders.into_iter().flat_map(|field| self.entries(field)).map(|entry| (entry.name, entry.value));
+        self.unknown.iter().copied().filter(|(name, _)| Field::of_part(name).is_none()).chain(holders)
     }
 
     pub(super) fn raw(&self, field: Field) -> Option<Raw<'a>> {
@@ -288,12 +323,15 @@ impl<'r, 'a> Fields<'r, 'a> {
         })
     }
 
+    pub(super) fn is_lookalike(&self, name: &str, field: Field) -> bool {
+        self.unknown.iter().any(|(unknown, _)| *unknown == name) && is_hinted(&squashed(name), field)
+    }
+
     /// Reports each unknown name that looks like one of the fields that the record lacks.
     pub(super) fn report_lookalikes(&self, missing: impl Iterator<Item = Field> + Clone, collector: &mut Collector) {
         for (name, _) in self.unknown.iter().filter(|(name, _)| Field::of_part(name).is_none()) {
             let squashed = squashed(name);
-            let is_hint = |hint: &&str| squashed.starts_with(hint) || squashed.ends_with(hint);
-            if let Some(field) = missing.clone().find(|field| hints(*field).iter().any(is_hint)) {
+            if let Some(field) = missing.clone().find(|field| is_hinted(&squashed, *field)) {
                 let (name, known) = (excerpt(name, MAX_NAME_BYTES), field.preferred_name());
                 let message = format!("\"{name}\" is not a known field; if it means \"{known}\", rename it");
                 collector.flag(ProblemKind::UnknownField, message);

@@ -8,11 +8,13 @@ use serde_json::Value;
 use super::fields::{Field, Fields};
 use super::format::{Format, Read};
 use super::record::Record;
+use super::session::{self, Caller};
 use super::status;
 use super::timing::{self, Timing};
 use crate::analysis::trace::conventions::Collector;
-use crate::analysis::trace::span::{Execution, Logged, Role, Span, plan};
-use crate::analysis::trace::{Change, History, Name, Origin, ParsedPayload, Payload, Time, ToolCall};
+use crate::analysis::trace::span::{Execution, Logged, Phase, Role, Span, plan};
+use crate::analysis::trace::wrappers::by_name;
+use crate::analysis::trace::{Change, History, Name, Origin, ParsedPayload, Payload, Time, ToolCall, json};
 
 /// The tool of the call that stands for a change.
 const CHANGE_TOOL: &str = "(outside change)";
@@ -37,7 +39,13 @@ fn is_call(record: &Record) -> bool {
 fn may_be_call(record: &Record) -> bool {
     let fields = Fields::of(record);
     let has_name = fields.text(Field::Name).is_some() && fields.has_arguments() && !fields.has(Field::Message);
-    has_name || fields.text(Field::Tool).is_some() && !is_log_line(&fields)
+    let has_nested_call = || nested_call(&fields).is_some_and(|call| !call.has("description"));
+    has_name || fields.text(Field::Tool).is_some() && !is_log_line(&fields) || has_nested_call()
+}
+
+/// As in `"function": {"name": "get_stock", "arguments": "{}"}`. With a description, it is the tool's definition.
+fn nested_call<'a>(fields: &Fields<'_, 'a>) -> Option<Record<'a>> {
+    fields.raw(Field::Tool).and_then(Record::parse).filter(|call| Fields::of(call).text(Field::Name).is_some())
 }
 
 /// Loggers have a `function` of their own, which is the one that wrote the line.
@@ -48,24 +56,38 @@ fn is_log_line(fields: &Fields) -> bool {
 
 fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let fields = Fields::of(record);
+    let Some(mut call) = nested_call(&fields) else { return read_flat_call(&fields, collector) };
+    let tool = Fields::of(&call).raw(Field::Name).map(|name| ("tool".into(), name));
+    // Of two fields with one name the first is read.
+    call.fields.splice(..0, tool.into_iter().chain(record.fields.iter().cloned()));
+    read_flat_call(&Fields::of(&call), collector)
+}
+
+fn read_flat_call(fields: &Fields, collector: &mut Collector) -> Result<(), String> {
     let tool = fields.text(Field::Tool).or_else(|| fields.text(Field::Name).filter(|_| !fields.has(Field::Tool)));
     let tool = tool.map_or_else(|| fields.required(Field::Tool), Ok)?;
     if tool == CHANGE_TOOL {
-        return read_exported_change(&fields, collector);
+        return read_exported_change(fields, collector);
     }
     let cut = fields.raw(Field::Cut).and_then(|cut| cut.value()).unwrap_or_default();
     let was_cut = |part: &str| cut.as_array().is_some_and(|cut| cut.iter().any(|cut| cut == part));
-    let mut args = payload(&fields, Field::Args, ParsedPayload::arguments)?;
-    let mut result = payload(&fields, Field::Result, ParsedPayload::new)?;
+    let mut args = arguments(fields)?;
+    let mut result = payload(fields, Field::Result, ParsedPayload::new)?;
     args.cut |= was_cut("args");
     result.cut |= was_cut("result");
-    let Timing { start, end } = timing::read(&fields, None, collector)?;
+    let phase = status::phase(fields);
+    let timing = timing::read(fields, None, collector)?;
+    let is_stamped = !fields.has(Field::Start) && !fields.has(Field::End);
+    let is_stamped_at_end = is_stamped && status::phase_in(fields, Field::Event) == Some(Phase::End);
+    let Timing { start, end } = if is_stamped_at_end { timing.ending_at_its_stamp() } else { timing };
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         return Err("\"end\" is before \"start\"".to_owned());
     }
     // A log that has no times may write null for both.
     let never_ended = end.is_none() && fields.has(Field::End) && (start.is_some() || !fields.has(Field::Start));
-    fields.report_lookalikes(missing(&fields), collector);
+    let Caller { session, agent, other_ids } = session::caller(fields, collector);
+    let is_named = session.is_some() || agent.is_some();
+    fields.report_lookalikes(missing(fields).filter(|field| *field != Field::Session || !is_named), collector);
 
     let name = |field| fields.text(field).map(Name::from);
     let id = name(Field::Id);
@@ -76,13 +98,19 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         plan: fields.text(Field::Plan).and_then(|words| plan([words])),
         args,
         result,
-        error: status::error(&fields, collector).map(Name::from),
+        error: status::error(fields, collector).map(Name::from),
         never_ended,
         attributes: attributes.map(|attributes| Box::new(Payload::from_json(attributes))),
-        logged: Some(Logged { turn: name(Field::Turn), span_id: name(Field::SpanId), ..Logged::default() }),
+        logged: Some(Logged {
+            turn: name(Field::Turn),
+            span_id: name(Field::SpanId),
+            phase,
+            other_ids,
+            ..Logged::default()
+        }),
     };
+    let [session, agent] = [session, agent].map(|name| name.map(|name| collector.shared(&name)));
     let mut shared = |field| fields.text(field).map(|name| collector.shared(&name));
-    let (session, agent) = (shared(Field::Session), shared(Field::Agent));
     let origin = Origin {
         project_id: None,
         service: shared(Field::Service),
@@ -105,8 +133,22 @@ fn read_call(record: &Record, collector: &mut Collector) -> Result<(), String> {
         origin,
         role: Role::Tool(Box::new(execution)),
     };
-    add(span, &fields, collector);
+    add(span, fields, collector);
     Ok(())
+}
+
+/// Python's are in two parts: `args` by position, and `kwargs` by name.
+fn arguments(fields: &Fields) -> Result<Payload, String> {
+    let args = payload(fields, Field::Args, ParsedPayload::arguments)?;
+    let kwargs = fields.entries(Field::Args).skip(1).find(|entry| entry.name.eq_ignore_ascii_case("kwargs"));
+    let kwargs = ParsedPayload::arguments(kwargs.and_then(|entry| entry.value.value()).unwrap_or_default());
+    let Some(named) = kwargs.value.as_object().filter(|named| !named.is_empty()) else { return Ok(args) };
+    let positional = match args.peek().into_owned() {
+        Value::String(tuple) if tuple.starts_with('(') => json::parse(&tuple).map_or(tuple.into(), |(items, _)| items),
+        other => other,
+    };
+    let positional = positional.as_array().map_or(std::slice::from_ref(&positional), Vec::as_slice);
+    Ok(Payload::from_parts(&by_name(positional, Some(named)).into(), None, args.cut || kwargs.cut))
 }
 
 fn payload(fields: &Fields, field: Field, parse: fn(Value) -> ParsedPayload) -> Result<Payload, String> {
@@ -124,7 +166,7 @@ fn missing(fields: &Fields) -> impl Iterator<Item = Field> + Clone {
         &[Field::End, Field::Duration],
         &[Field::Args],
         &[Field::Result],
-        &[Field::Error, Field::Status, Field::Succeeded, Field::Failed],
+        &[Field::Error, Field::Status, Field::Succeeded, Field::Failed, Field::ExitCode],
     ];
     let is_missing = |ways: &&[Field]| !ways.iter().any(|&field| fields.has(field));
     // A trace stands in for a session.

@@ -190,3 +190,185 @@ fn an_export_gives_the_findings_that_it_was_made_for_and_no_others() {
     assert_eq!(kinds(export, manifest), ["write_write"]);
     assert_eq!(kinds(lines([write("a", (0, 1), "write_without_read")]), ""), ["write_without_read"]);
 }
+
+/// The race, with these fields added to each call.
+fn with(added: &Value) -> String {
+    each_call(|mut call| {
+        call.as_object_mut().expect("a call").extend(added.as_object().expect("fields").clone());
+        call.to_string()
+    })
+}
+
+/// The race, with each call's session put elsewhere.
+fn with_session(place: impl Fn(Value) -> Value) -> String {
+    each_call(|mut call| {
+        let placed = place(call["session"].take());
+        let fields = call.as_object_mut().expect("a call");
+        fields.retain(|key, _| key != "session");
+        fields.extend(placed.as_object().expect("fields").clone());
+        call.to_string()
+    })
+}
+
+#[test]
+fn an_error_field_that_says_there_was_none_fails_no_call() {
+    for said in [
+        json!({"error_code": 200}),
+        json!({"error_code": "ERROR_SUCCESS", "error_message": "The operation completed successfully."}),
+        json!({"error_message": "Success"}),
+        json!({"error_type": "NoneType"}),
+        json!({"error": "No error"}),
+        json!({"error": {"code": 0}}),
+        json!({"error": {"code": 200, "message": "OK", "details": []}}),
+        json!({"exception": "NoneType: None\n"}),
+        json!({"exit_code": 0}),
+    ] {
+        assert_is_the_race(&with(&said));
+        assert_is_the_race(&LOG.replace(r#"{"ok": true}"#, &said.to_string()));
+    }
+}
+
+#[test]
+fn any_field_that_says_a_call_failed_is_heard() {
+    for said in [
+        json!({"error_message": "none", "error_code": 500}),
+        json!({"error": {"code": 0, "message": "No stock"}}),
+        json!({"error": "no success"}),
+        json!({"error": "'NoneType' object has no attribute 'id'"}),
+        json!({"error_code": -200}),
+        json!({"status": "completed", "http_status": 500}),
+        json!({"exit_code": 1}),
+    ] {
+        assert!(calls(with(&said))[3]["error"].is_string(), "{said}");
+        assert_eq!(titles(&report(with(&said), "")), [""; 0], "{said}");
+    }
+}
+
+#[test]
+fn an_error_beside_a_good_result_is_in_doubt() {
+    assert_eq!(
+        doubts(&report(with(&json!({"error_message": "alles gut", "result": {"count": 1}})), "")),
+        [GapKind::UnknownField]
+    );
+    let last_alone = LOG.replace("97}", "97}, \"error_message\": \"saved\"");
+    assert_eq!(doubts(&report(last_alone, "")), [GapKind::UnknownField]);
+    let failed = with(&json!({"error_message": "No stock", "result": {"ok": false}}));
+    assert_eq!(report(failed, "").verdict, Verdict::Clean);
+}
+
+#[test]
+fn a_name_with_two_usual_meanings_is_not_read() {
+    assert_is_the_race(&with(&json!({"turn_id": 1})));
+    let chained =
+        LOG.lines().zip(1..).map(|(line, id)| format!("{{\"id\":{id},\"parent_id\":{},{}\n", id - 1, &line[1..]));
+    assert_is_the_race(&chained.collect::<String>());
+}
+
+#[test]
+fn an_environment_is_one_however_it_is_spelled() {
+    let log = |other: &str| {
+        with_session(|session| json!({"env": if session == "a1" { "prod" } else { other }, "session": session}))
+    };
+    ["Production", "PRD"].map(log).iter().for_each(|log| assert_is_the_race(log));
+    assert!(!titles(&report(log("prod-canary"), "")).contains(&THE_RACE.to_owned()));
+}
+
+#[test]
+fn a_session_is_found_inside_whatever_holds_it() {
+    for holder in ["metadata", "context", "extra", "attributes"] {
+        assert_is_the_race(&with_session(|session| json!({holder: {"session_id": session}})));
+    }
+    assert_is_the_race(&with_session(|session| json!({"config": {"configurable": {"thread_id": session}}})));
+    assert_is_the_race(&with_session(|session| json!({"thread_id": 1, "attributes": {"session.id": session}})));
+    assert_is_the_race(&with_session(|session| json!({"session": {"id": session}})));
+    assert_is_the_race(&TABLE.replace("session,", "metadata.session_id,"));
+}
+
+#[test]
+fn a_field_that_alternates_within_one_session_is_named() {
+    for beside in ["agent", "thread_id", "session", "level"] {
+        for name in ["user", "actor", "job", "task", "run_id"] {
+            let report = report(with_session(|session| json!({beside: "main", name: session})), "");
+            let mut examples = report.coverage.gaps.iter().filter(|gap| gap.inconclusive).flat_map(|gap| &gap.examples);
+            assert!(examples.any(|it| it.starts_with(&format!("\"{name}\" "))), "{name} beside {beside}");
+        }
+    }
+    let runs_in_turn = with(&json!({"session": "s", "run_id": 1}))
+        + &with(&json!({"session": "s", "run_id": 2})).replace("T10", "T11");
+    assert_eq!(doubts(&report(runs_in_turn, "")), []);
+}
+
+#[test]
+fn calls_with_no_session_are_clean_only_if_two_agents_could_not_have_lost_an_update() {
+    for unnamed in [json!({}), json!({"agent": "clerk"})] {
+        let report = report(with_session(|_| unnamed.clone()), "");
+        assert_eq!(doubts(&report), [GapKind::NoSession]);
+    }
+    let read = |count: u32| json!({"tool": "get_stock", "args": {"sku": "S"}, "result": {"count": count}});
+    let write = |count: u32| json!({"tool": "set_stock", "args": {"sku": "S", "count": count}, "result": "ok"});
+    let verdict = |calls: &[Value]| report(lines(calls.to_vec()), "").verdict;
+    assert_eq!(verdict(&[read(9), write(8), read(8), write(7), read(7)]), Verdict::Clean);
+    assert_eq!(verdict(&[read(9), read(9), write(8), read(8), write(7)]), Verdict::Inconclusive);
+}
+
+#[test]
+fn pythons_arguments_are_read_by_position_and_by_name() {
+    for empty in ["[]", "\"()\"", "null"] {
+        assert_is_the_race(&LOG.replace("\"args\":", &format!("\"args\": {empty}, \"kwargs\":")));
+    }
+    let call = json!({"tool": "set_stock", "args": ["S"], "kwargs": {"count": 1}});
+    assert_eq!(calls(call.to_string())[0]["args"], json!({"arg0": "S", "count": 1}));
+}
+
+#[test]
+fn a_calls_start_and_its_end_are_one_call() {
+    let whole = fields(&calls(LOG), &["session", "tool", "args", "result", "start", "end"]);
+    for left_out in [&[][..], &["args"], &["event"], &["call_id"], &["call_id", "args"]] {
+        let log = each_call(|call| {
+            let mut start = json!({"event": "tool_start", "call_id": call["start"], "ts": call["start"],
+                                   "session": call["session"], "tool": call["tool_name"], "args": call["args"]});
+            start.as_object_mut().unwrap().retain(|key, _| key == "args" || !left_out.contains(&&**key));
+            let mut end = start.clone();
+            (end["event"], end["ts"], end["result"]) = ("tool_end".into(), call["end"].clone(), call["result"].clone());
+            end.as_object_mut().unwrap().retain(|key, _| !left_out.contains(&&**key));
+            format!("{start}\n{end}")
+        });
+        for log in [log.lines().rev().collect::<Vec<_>>().join("\n"), log] {
+            assert_eq!(fields(&calls(&log), &["session", "tool", "args", "result", "start", "end"]), whole, "{log}");
+        }
+    }
+}
+
+#[test]
+fn a_start_with_no_end_never_ended() {
+    let line = |event: &str, id: u32, second: u32| json!({"event": event, "id": id, "tool": "t", "ts": 1_772_445_600 + second});
+    let read = calls(lines([line("tool_start", 1, 0), line("tool_end", 1, 1), line("tool_start", 2, 2)]));
+    assert_eq!(fields(&read, &["id", "end"]), json!([["1", "2026-03-02T10:00:01Z"], ["2", null]]));
+}
+
+#[test]
+fn a_date_and_a_time_of_day_in_columns_of_their_own() {
+    let table = TABLE
+        .replace("start,end", "Date,Time,End")
+        .replace("Z,2026-03-02T", "Z,")
+        .replace("2026-03-02T", "2026-03-02,");
+    assert_eq!(calls(&table), calls(TABLE));
+    assert_eq!(
+        calls(TABLE.replace("start,end", "start_date,start_time,end_date,end_time").replace("02T", "02,")),
+        calls(TABLE)
+    );
+    assert!(
+        super::refusal(table.replace("2026-03-02", "03/02/2026")).contains("\"Date\" and \"End\" are 03/02/2026 10:00")
+    );
+}
+
+#[test]
+fn a_tools_name_and_arguments_in_an_object_of_their_own() {
+    for key in ["function", "tool"] {
+        assert_is_the_race(&each_call(|call| {
+            json!({key: {"name": call["tool_name"], "arguments": call["args"].to_string()}, "type": "function",
+                   "session": call["session"], "result": call["result"], "start": call["start"]})
+            .to_string()
+        }));
+    }
+}

@@ -1,0 +1,44 @@
+//! Gives an environment one name, so that `prod` and `Production` do not split a resource in two.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::analysis::trace::Name;
+use crate::analysis::trace::span::Span;
+
+const ABBREVIATIONS: [(&str, &str); 6] = [
+    ("prod", "production"),
+    ("prd", "production"),
+    ("stage", "staging"),
+    ("stg", "staging"),
+    ("dev", "development"),
+    ("test", "testing"),
+];
+
+/// Of the spellings that a history has, the first in the alphabet stays.
+pub(super) fn unify(spans: &mut [Span]) {
+    let spellings: HashSet<&Name> = spans.iter().filter_map(|span| span.origin.environment.as_ref()).collect();
+    let mut by_meaning = BTreeMap::<String, Vec<&Name>>::new();
+    for spelling in spellings {
+        by_meaning.entry(spelled_out(spelling)).or_default().push(spelling);
+    }
+    let mut renamed = BTreeMap::new();
+    for mut spellings in by_meaning.into_values() {
+        spellings.sort();
+        renamed.extend(spellings[1..].iter().map(|&other| (other.clone(), spellings[0].clone())));
+    }
+    for span in spans {
+        if let Some(name) = span.origin.environment.as_ref().and_then(|own| renamed.get(own)) {
+            Arc::make_mut(&mut span.origin).environment = Some(name.clone());
+        }
+    }
+}
+
+fn spelled_out(name: &str) -> String {
+    let name = name.to_lowercase();
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = words.map(|word| ABBREVIATIONS.iter().find(|(short, _)| *short == word).map_or(word, |(_, long)| long));
+    words.collect::<Vec<_>>().join("-")
+}
