@@ -34,9 +34,6 @@ mod service;
 mod telemetry;
 mod vendors;
 
-#[doc(hidden)]
-pub mod harness;
-
 pub use analysis::meaning::{Manifest, ManifestError};
 pub use analysis::report::{Options, Report};
 pub use analysis::trace::{History, ReadError, Recording};

@@ -1,12 +1,10 @@
-//! Every integration test, in one binary so that it links once.
+//! The tests that need only the command and the library's public names. The rest are in `tests/internal`.
 
 #![expect(clippy::unwrap_used, reason = "in a test's helper, a panic is the right way to fail")]
+
+#[path = "../support/mod.rs"]
+mod support;
 
 mod analysis;
 #[cfg(unix)]
 mod gate;
-mod outbound;
-mod privacy;
-mod real_browser;
-mod service;
-mod setup;

@@ -144,7 +144,10 @@ mod tests {
     use super::Fact::*;
     use super::*;
     use crate::analysis::report::{RiskLevel, Scope};
-    use crate::{Manifest, Options, Recording, analyze};
+    use crate::analysis::analyze;
+    use crate::analysis::meaning::Manifest;
+    use crate::analysis::report::Options;
+    use crate::analysis::trace::Recording;
 
     const MANIFEST: &str = r#"
         tools.get = { op = "read", resource = "stock/{args.sku}", value = "result.n" }

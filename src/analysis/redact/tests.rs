@@ -5,8 +5,8 @@ use serde_json::json;
 use super::*;
 use crate::analysis::analyze;
 use crate::analysis::report::{Detail, Options, Report};
-use crate::analysis::trace::{Payload, PlainCall, Recording, ToolCall};
-use crate::{History, Manifest};
+use crate::analysis::trace::{History, Payload, PlainCall, Recording, ToolCall};
+use crate::analysis::meaning::Manifest;
 
 fn redactor() -> Redactor {
     let pattern = Pattern::try_from(r"EMP-\d{5}".to_owned()).unwrap();

@@ -9,7 +9,6 @@ mod cache;
 mod changes;
 mod conclude;
 mod cursor;
-pub mod harness;
 mod haul;
 mod look;
 mod shared;

@@ -8,9 +8,9 @@ use tokio::process::{Child, Command};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use super::rig::{count, done};
-use crate::outbound::doubles::header;
-use crate::service::app::assert_has;
-use crate::service::process::racemark;
+use crate::support::header;
+use crate::support::assert_has;
+use crate::support::process::racemark;
 
 const PROGRESS: &str = ": ping\r\n\r\ndata: {\"method\":\"notifications/progress\"}\r\n\r\n";
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, STOCK, count, done};
-use crate::service::app::assert_has;
+use crate::support::assert_has;
 
 #[tokio::test]
 async fn conflicting_calls_run_in_the_order_issued_and_the_others_at_once() {

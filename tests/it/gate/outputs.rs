@@ -5,9 +5,10 @@ use wiremock::matchers::path;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::rig::{Rig, STOCK, count, done};
-use crate::service::app::{World, assert_has, text};
-use crate::service::process::Server;
-use crate::service::senders::STANDARD_SECRET;
+use crate::support::process::Server;
+use crate::support::{assert_has, text};
+
+const SECRET: &str = "whsec_c2lnbmVkIGJ5IHRoZSBnYXRlIGFsb25l";
 
 #[tokio::test]
 async fn its_metrics_count_refusals_and_the_writes_that_passed() {
@@ -35,12 +36,18 @@ async fn its_metrics_count_refusals_and_the_writes_that_passed() {
 
 #[tokio::test]
 async fn its_spans_read_back_as_the_calls_and_a_refusal_reaches_the_service() {
-    let (world, collector) = (World::new().await, MockServer::start().await);
+    let (folder, collector) = (tempfile::tempdir().unwrap(), MockServer::start().await);
     Mock::given(path("/v1/traces")).respond_with(ResponseTemplate::new(200)).mount(&collector).await;
-    let config = format!("{}[webhooks.gate]\ntype = 'standard'\nsecrets = ['{STANDARD_SECRET}']", world.usual_config());
-    let service = Server::start(&world, &config, &[]).await;
+    let config = folder.path().join("racemark.toml");
+    let settings = format!(
+        "listen = '127.0.0.1:0'
+         access.token = '{SECRET}'
+         webhooks.gate = {{ type = 'standard', secrets = ['{SECRET}'] }}"
+    );
+    std::fs::write(&config, settings).unwrap();
+    let service = Server::with_config(&config, &[]).await;
     let variables = [
-        ("RACEMARK_GATE_SECRET", STANDARD_SECRET),
+        ("RACEMARK_GATE_SECRET", SECRET),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.uri()),
         ("OTEL_SERVICE_NAME", "clerk"),
     ];
@@ -56,8 +63,9 @@ async fn its_spans_read_back_as_the_calls_and_a_refusal_reaches_the_service() {
     for part in [r#""service":"clerk""#, r#""tool":"get","args":{"sku":"A"}"#, "racemark gate: write_without_read"] {
         assert_has(&calls, part);
     }
-    drop(service);
-    let investigation = world.start("").await.get("/v1/investigations").await.1["investigations"][0].take();
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let list = client.get(format!("{}/v1/investigations", service.url)).bearer_auth(SECRET).send().await.unwrap();
+    let investigation = list.json::<serde_json::Value>().await.unwrap()["investigations"][0].take();
     assert_eq!(text(&investigation["title"]), "racemark gate refused set on stock/B: write_without_read");
     assert_eq!(investigation["service"], "clerk");
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use super::rig::Peer;
-use crate::service::app::assert_has;
+use crate::support::assert_has;
 
 const TRIES: usize = 200;
 

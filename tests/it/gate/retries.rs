@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::refusals::tool;
 use super::rig::{Rig, done, fails, returns};
-use crate::service::app::assert_has;
+use crate::support::assert_has;
 
 async fn shop(flags: &[&str]) -> Rig {
     let tools = json!([

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 
 use super::http::{Gate, shop};
 use super::rig::{STOCK, count, done};
-use crate::service::app::assert_has;
+use crate::support::assert_has;
 
 const WROTE: &str = r#"\"ok\":true"#;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::refusals::tool;
 use super::rig::{Rig, count, done, fails, returns};
-use crate::service::app::assert_has;
+use crate::support::assert_has;
 
 const FILES: &str = r#"
     tools.get = { op = "read", resource = "doc/{args.id}" }
