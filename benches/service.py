@@ -1,4 +1,5 @@
-"""Measures `racemark serve`: webhooks beside Alertmanager, memory as the queue grows, time to a note, and the list.
+"""Measures `racemark serve`: webhooks beside Alertmanager, memory as the queue grows, time to a note, the list,
+and memory during and after eight large incidents.
 
 Usage: python3 benches/service.py [--binary PATH] [--only NAME]...; it needs Linux, wrk and prometheus-alertmanager
 """
@@ -9,6 +10,8 @@ import hmac
 import http.client
 import json
 import queue
+import random
+import re
 import socket
 import sqlite3
 import statistics
@@ -22,6 +25,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import ClassVar
+from urllib.parse import parse_qsl, urlsplit
+
+import workloads
 
 ROOT = Path(__file__).parent.parent
 KEY = b"a key for the benchmark alone"
@@ -29,6 +36,7 @@ SECRET = "whsec_" + base64.b64encode(KEY).decode()
 RECORDING = json.loads((ROOT / "examples/sku-42.trace.json").read_text())
 SPANS = [span for batch in RECORDING["resourceSpans"] for scope in batch["scopeSpans"] for span in scope["spans"]]
 ROUNDS = 5
+MIB = 2**20
 # Groups are larger, and so cheaper, when more senders wait at once.
 CONNECTIONS = [32, 256]
 # It sends each request once, and ends when all are answered.
@@ -60,8 +68,11 @@ class Server:
     port: int
     folder: Path
 
+    def memory_bytes(self, field: str) -> int:
+        return int(Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024
+
     def resident_megabytes(self) -> float:
-        return int(Path(f"/proc/{self.pid}/status").read_text().split("VmRSS:")[1].split()[0]) * 1024 / 1e6
+        return self.memory_bytes("VmRSS") / 1e6
 
     def flood(self, requests: Iterable[bytes], connections: int = CONNECTIONS[0]) -> tuple[float, float]:
         """Returns the requests a second, and the 99th percentile of their milliseconds."""
@@ -252,8 +263,93 @@ def milliseconds(server: Server, path: str) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+class TenCalls(workloads.Run):
+    def plan(self) -> list[list[workloads.Call]]:
+        """Reads five items, then writes them. One run in five hundred shares an item with the run before."""
+        skus = [f"SKU-{self.number - (item == 0 and self.number % 500 == 0)}-{item}" for item in range(5)]
+        stock: workloads.Json = {"count": 100, "note": self.prose(12)}
+        reads = [workloads.Call(self.new_id(), "get_inventory_count", {"sku": sku}, stock) for sku in skus]
+        changes: list[workloads.Json] = [{"sku": sku, "count": 99 - self.number % 9} for sku in skus]
+        writes = [workloads.Call(self.new_id(), "update_inventory_count", args, {"ok": True}) for args in changes]
+        return [reads, writes, []]
+
+
+@dataclass(frozen=True)
+class StoredTrace:
+    session: str
+    start_nanos: int
+    end_nanos: int
+    document: object
+
+
+class BusyTempo(Vendors):
+    """A Tempo that searches its traces by time and by session."""
+
+    traces: ClassVar[dict[str, StoredTrace]] = {}
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        if url.path != "/api/search":
+            self.reply(self.traces[url.path.removeprefix("/api/v2/traces/")].document)
+            return
+        query = dict(parse_qsl(url.query))
+        start, end = int(query["start"]) * 10**9, int(query["end"]) * 10**9
+        session = re.search(r"conversation-\d+", query["q"])
+        hits = [
+            {"traceID": trace_id, "startTimeUnixNano": str(trace.start_nanos), "durationMs": 3000}
+            for trace_id, trace in self.traces.items()
+            if trace.start_nanos <= end and trace.end_nanos >= start and (not session or session[0] == trace.session)
+        ]
+        self.reply({"traces": hits[: int(query["limit"])], "metrics": {}})
+
+
+def eight_incidents(binary: Path) -> None:
+    rng, count = random.Random(3), 2000
+    for number in range(1, count + 1):
+        run = TenCalls(rng, number, openinference=False)
+        root = run.record()[-1]
+        document = {"trace": {"resourceSpans": [json.loads(workloads.batch(run.spans))]}}
+        start = int(str(root["startTimeUnixNano"]))
+        BusyTempo.traces[str(root["traceId"])] = StoredTrace(f"conversation-{number}", start, run.clock, document)
+    size = sum(len(json.dumps(trace.document)) for trace in BusyTempo.traces.values())
+    ended = datetime.fromtimestamp(run.clock / 1e9 + 1, UTC).isoformat()
+
+    vendors = ThreadingHTTPServer(("127.0.0.1", 0), BusyTempo)
+    threading.Thread(target=vendors.serve_forever, daemon=True).start()
+    with running(racemark(binary, vendors.server_port)) as server:
+        print(f"{count:,} traces, {size / 1e6:.0f} MB; before: {server.memory_bytes('VmRSS') / MIB:.0f} MiB")
+        began, senders = time.perf_counter(), [socket.create_connection(("127.0.0.1", server.port)) for _ in range(8)]
+        for number, sender in enumerate(senders):
+            sender.sendall(webhook(number, service="shop-agent", to=ended))
+        calls = [calls_reviewed(server, json.loads(reply_body(sender))["id"]) for sender in senders]
+        peak, seconds = server.memory_bytes("VmHWM") / MIB, time.perf_counter() - began
+        print(f"eight incidents: peak {peak:.0f} MiB, {seconds:.1f} s", flush=True)
+        if calls != [count * 10] * 8:
+            raise SystemExit(f"not every call was read: {calls}")
+        # Traces are cached for five minutes.
+        for idle, pause in [("30 s", 30), ("6 min", 330)]:
+            time.sleep(pause)
+            print(f"idle for {idle}: {server.memory_bytes('VmRSS') / MIB:.0f} MiB", flush=True)
+    vendors.shutdown()
+
+
+def reply_body(connection: socket.socket) -> bytes:
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response.read()
+
+
+def calls_reviewed(server: Server, investigation: str) -> int:
+    """Waits for the investigation's report."""
+    while (found := json.loads(server.get(f"/v1/investigations/{investigation}")))["state"] != "done":
+        if found["state"] in ("failed", "skipped"):
+            raise SystemExit(f"no report: {found['reason']}")
+        time.sleep(0.2)
+    return int(found["report"]["summary"]["total_tool_calls_reviewed"])
+
+
 def main() -> None:
-    measures = {"intake": intake, "backlog": backlog, "note": time_to_note, "list": the_list}
+    measures = {"intake": intake, "backlog": backlog, "note": time_to_note, "list": the_list, "memory": eight_incidents}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/racemark")
     parser.add_argument("--only", action="append", choices=measures)

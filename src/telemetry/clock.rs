@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
@@ -19,6 +18,7 @@ impl Clock {
     }
 
     /// A clock that stays at `time` until it is advanced.
+    #[cfg(test)]
     pub fn frozen_at(time: DateTime<Utc>) -> Self {
         Self { frozen_micros: Some(Arc::new(AtomicI64::new(time.timestamp_micros()))) }
     }
@@ -29,13 +29,9 @@ impl Clock {
         frozen.and_then(DateTime::from_timestamp_micros).unwrap_or_else(Utc::now)
     }
 
-    /// Whether it moves only when told.
-    pub fn is_frozen(&self) -> bool {
-        self.frozen_micros.is_some()
-    }
-
     /// Moves a frozen clock forward. The system's clock cannot be moved.
-    pub fn advance(&self, by: Duration) {
+    #[cfg(test)]
+    pub fn advance(&self, by: std::time::Duration) {
         if let Some(micros) = &self.frozen_micros {
             micros.fetch_add(i64::try_from(by.as_micros()).unwrap_or(i64::MAX), Ordering::SeqCst);
         }

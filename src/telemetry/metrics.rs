@@ -9,6 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
+use strum::{IntoStaticStr, VariantNames};
 
 use super::NAME;
 use crate::analysis::report::{Report, Verdict};
@@ -16,73 +17,56 @@ use crate::analysis::report::{Report, Verdict};
 /// A proven race takes a second or so; anything else waits out `settle`, and a sink may be down for hours.
 const SECONDS_TO_NOTE: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 120., 300., 900., 3600.];
 
-/// Declares the values that a label can have.
-macro_rules! label_values {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $($variant,)+ }
-
-        impl $name {
-            const ALL: &[&str] = &[$($text,)+];
-
-            fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text,)+ }
-            }
-        }
-    };
+/// How a webhook was answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum WebhookOutcome {
+    Accepted,
+    Ignored,
+    Unauthentic,
+    Malformed,
+    TooLarge,
+    Unavailable,
 }
 
-label_values! {
-    /// How a webhook was answered.
-    WebhookOutcome {
-        Accepted = "accepted",
-        Ignored = "ignored",
-        Unauthentic = "unauthentic",
-        Malformed = "malformed",
-        TooLarge = "too_large",
-        Unavailable = "unavailable",
-    }
+/// Why an incident got no report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum SkipReason {
+    NoClues,
+    NoAgents,
+    NoSource,
+    OwnPage,
+    Test,
+    Private,
 }
 
-label_values! {
-    /// Why an incident got no report.
-    SkipReason {
-        NoClues = "no_clues",
-        NoAgents = "no_agents",
-        NoSource = "no_source",
-        OwnPage = "own_page",
-        Test = "test",
-        Private = "private",
-    }
+/// How an attempt to send a message ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum DeliveryOutcome {
+    Delivered,
+    Retried,
+    Failed,
 }
 
-label_values! {
-    /// How an attempt to send a message ended.
-    DeliveryOutcome {
-        Delivered = "delivered",
-        Retried = "retried",
-        Failed = "failed",
-    }
+/// How much of its time a sweep saw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum SweepOutcome {
+    Whole,
+    Sampled,
+    Failed,
 }
 
-label_values! {
-    /// How much of its time a sweep saw.
-    SweepOutcome {
-        Whole = "whole",
-        Sampled = "sampled",
-        Failed = "failed",
-    }
-}
-
-label_values! {
-    /// Why some of a sweep's or a summary's time was never read.
-    UnreadReason {
-        TooOld = "too_old",
-        Abandoned = "abandoned",
-        SourceFailed = "source_failed",
-        Limit = "limit",
-    }
+/// Why some of a sweep's or a summary's time was never read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnreadReason {
+    TooOld,
+    Abandoned,
+    SourceFailed,
+    Limit,
 }
 
 /// The `work` label of all summaries. A sweep's is `sweeps.NAME`.
@@ -135,24 +119,24 @@ impl Metrics {
     ) -> Self {
         let metrics = Self::register(registry());
         for webhook in webhooks {
-            WebhookOutcome::ALL.iter().for_each(|outcome| metrics.webhooks.add([webhook, outcome], 0));
+            WebhookOutcome::VARIANTS.iter().for_each(|outcome| metrics.webhooks.add([webhook, outcome], 0));
         }
         for sink in sinks {
-            DeliveryOutcome::ALL.iter().for_each(|outcome| metrics.deliveries.add([sink, outcome], 0));
+            DeliveryOutcome::VARIANTS.iter().for_each(|outcome| metrics.deliveries.add([sink, outcome], 0));
             metrics.time_to_note.get_or_create_owned(&[("sink", sink.clone())]);
         }
         for verdict in [Verdict::Findings, Verdict::Clean, Verdict::Inconclusive] {
             metrics.investigations.add([&verdict.to_string()], 0);
         }
         ["skipped", "failed"].iter().for_each(|outcome| metrics.investigations.add([outcome], 0));
-        SkipReason::ALL.iter().for_each(|reason| metrics.skips.add([reason], 0));
+        SkipReason::VARIANTS.iter().for_each(|reason| metrics.skips.add([reason], 0));
         for sweep in sweeps {
-            SweepOutcome::ALL.iter().for_each(|outcome| metrics.sweeps.add([sweep, outcome], 0));
+            SweepOutcome::VARIANTS.iter().for_each(|outcome| metrics.sweeps.add([sweep, outcome], 0));
             for reason in [UnreadReason::TooOld, UnreadReason::Abandoned] {
                 metrics.left_unread(&format!("sweeps.{sweep}"), reason, Duration::ZERO);
             }
         }
-        UnreadReason::ALL.iter().for_each(|reason| metrics.unread_seconds.add([SUMMARIES, reason], 0));
+        UnreadReason::VARIANTS.iter().for_each(|reason| metrics.unread_seconds.add([SUMMARIES, reason], 0));
         for model in models {
             metrics.model_requests.add([model], 0);
             metrics.model_failures.add([model], 0);
@@ -192,7 +176,7 @@ impl Metrics {
 
     /// `webhook` must be a name in the configuration.
     pub fn webhook_answered(&self, webhook: &str, outcome: WebhookOutcome) {
-        self.webhooks.add([webhook, outcome.as_str()], 1);
+        self.webhooks.add([webhook, outcome.into()], 1);
     }
 
     pub fn reported(&self, report: &Report) {
@@ -203,12 +187,12 @@ impl Metrics {
     }
 
     pub fn skipped(&self, reason: SkipReason) {
-        self.skips.add([reason.as_str()], 1);
+        self.skips.add([reason.into()], 1);
         self.investigations.add(["skipped"], 1);
     }
 
     pub fn swept(&self, sweep: &str, outcome: SweepOutcome) {
-        self.sweeps.add([sweep, outcome.as_str()], 1);
+        self.sweeps.add([sweep, outcome.into()], 1);
     }
 
     pub fn sweep_overdue(&self, sweep: &str, by: Duration) {
@@ -217,7 +201,7 @@ impl Metrics {
 
     /// Rounded up, so that no loss counts as none.
     pub fn left_unread(&self, work: &str, reason: UnreadReason, time: Duration) {
-        self.unread_seconds.add([work, reason.as_str()], time.as_secs() + u64::from(time.subsec_nanos() > 0));
+        self.unread_seconds.add([work, reason.into()], time.as_secs() + u64::from(time.subsec_nanos() > 0));
     }
 
     pub fn investigation_failed(&self) {
@@ -229,7 +213,7 @@ impl Metrics {
     }
 
     pub fn delivery_attempted(&self, sink: &str, outcome: DeliveryOutcome) {
-        self.deliveries.add([sink, outcome.as_str()], 1);
+        self.deliveries.add([sink, outcome.into()], 1);
     }
 
     pub fn note_arrived(&self, sink: &str, after: Duration) {

@@ -28,6 +28,10 @@ impl Incident {
     pub fn new(system: impl Into<String>, id: impl Into<String>) -> Self {
         Self { system: system.into(), id: id.into() }
     }
+
+    pub fn is_sweep(&self) -> bool {
+        self.system == Self::SWEEP
+    }
 }
 
 impl fmt::Display for Incident {

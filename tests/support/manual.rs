@@ -23,4 +23,3 @@ pub fn assert_current(file: &str, current: &str) {
 pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
-

@@ -36,4 +36,3 @@ pub fn assert_has(text: &str, part: &str) {
 pub fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     request.headers.get(name)?.to_str().ok()
 }
-

@@ -41,4 +41,3 @@ impl Drop for Server {
         self.process.kill().and_then(|()| self.process.wait()).unwrap();
     }
 }
-

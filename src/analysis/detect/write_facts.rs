@@ -143,10 +143,10 @@ mod tests {
 
     use super::Fact::*;
     use super::*;
-    use crate::analysis::report::{RiskLevel, Scope};
     use crate::analysis::analyze;
     use crate::analysis::meaning::Manifest;
     use crate::analysis::report::Options;
+    use crate::analysis::report::{RiskLevel, Scope};
     use crate::analysis::trace::Recording;
 
     const MANIFEST: &str = r#"

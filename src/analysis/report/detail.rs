@@ -11,7 +11,7 @@ use super::{GapKind, Report, Words};
 /// How much of the tool calls is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Detail {
+pub(crate) enum Detail {
     /// The values that the calls read and wrote, after redaction.
     #[default]
     Full,
@@ -21,7 +21,7 @@ pub enum Detail {
 
 impl Report {
     /// The report as it may be shown at this level of detail.
-    pub fn with_detail(&self, detail: Detail) -> Cow<'_, Self> {
+    pub(crate) fn with_detail(&self, detail: Detail) -> Cow<'_, Self> {
         if detail == Detail::Full {
             return Cow::Borrowed(self);
         }

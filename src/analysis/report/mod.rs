@@ -21,7 +21,7 @@ pub(crate) mod text;
 
 pub(crate) use self::build::build;
 pub(crate) use self::coverage::coverage;
-pub use self::detail::Detail;
+pub(crate) use self::detail::Detail;
 pub(crate) use self::evidence::{KeptCalls, kept_calls};
 pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
 pub(crate) use self::note::Note;

@@ -59,12 +59,12 @@ fn stored_findings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Fin
 
 impl Report {
     /// The findings that are not suppressed, in order.
-    pub fn active_findings(&self) -> impl Iterator<Item = &Finding> {
+    pub(crate) fn active_findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.suppressed.is_none())
     }
 
     /// The worst severity among the findings that are not suppressed.
-    pub fn worst_severity(&self) -> Option<Severity> {
+    pub(crate) fn worst_severity(&self) -> Option<Severity> {
         self.active_findings().map(|finding| finding.severity).max()
     }
 

@@ -106,6 +106,19 @@ impl Recording {
         assemble::history(self)
     }
 
+    /// The history of several recordings that others share. It shares their text in turn.
+    pub(crate) fn history_of(parts: &[&Self]) -> History {
+        let spans = Vec::with_capacity(parts.iter().map(|part| part.span_count()).sum());
+        let mut all = Self { spans, ..Self::default() };
+        // Joining rearranges the spans, so it takes its own copy of their ids and times.
+        parts.iter().for_each(|&part| all.merge(part.clone()));
+        all.into_history()
+    }
+
+    pub(crate) fn span_count(&self) -> usize {
+        self.spans.len()
+    }
+
     /// Of two definitions of a tool the longer of each part stays, so that the order of reading does not matter.
     pub(super) fn define(&mut self, tool: Name, definition: ToolDefinition) {
         let known = self.definitions.entry(tool).or_default();

@@ -12,11 +12,16 @@ use crate::service::config;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(config::schema::configuration);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Each is named after its section of the configuration.
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
 pub(super) enum Role {
+    #[strum(serialize = "webhooks")]
     Sender,
+    #[strum(serialize = "sources")]
     Source,
+    #[strum(serialize = "sinks")]
     Sink,
+    #[strum(serialize = "models")]
     Model,
 }
 
@@ -35,15 +40,8 @@ pub(super) struct Key {
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Sender, Self::Source, Self::Sink, Self::Model];
-
     pub fn section(self) -> &'static str {
-        match self {
-            Self::Sender => "webhooks",
-            Self::Source => "sources",
-            Self::Sink => "sinks",
-            Self::Model => "models",
-        }
+        self.into()
     }
 
     pub fn types(self) -> Vec<&'static str> {

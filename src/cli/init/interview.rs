@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anstyle::Style;
 use anyhow::bail;
+use strum::IntoEnumIterator;
 
 use super::catalogue::Role;
 use super::draft::Draft;
@@ -24,7 +25,7 @@ impl<R: BufRead, W: Write> Interview<R, W> {
     pub fn hold(mut self) -> anyhow::Result<Draft> {
         writeln!(self.screen, "Enter takes what is in [brackets]. Separate several choices with spaces.")?;
         let mut draft = Draft::new();
-        for role in Role::ALL {
+        for role in Role::iter() {
             let types = self.choose(role, draft.usual(role))?;
             draft.add(role, &types);
         }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use strum::IntoEnumIterator;
 
 use self::catalogue::Role;
 use self::draft::Draft;
@@ -65,7 +66,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn from_flags(chosen: [&[String]; 4], assignments: &[String]) -> anyhow::Result<Draft> {
     let mut draft = Draft::new();
-    for (role, types) in Role::ALL.into_iter().zip(chosen) {
+    for (role, types) in Role::iter().zip(chosen) {
         let usual = draft.usual(role);
         draft.add(role, if types.is_empty() { usual.as_slice() } else { types });
     }

@@ -28,8 +28,9 @@ pub struct Access {
 }
 
 /// What a visitor may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Permission {
     /// See investigations, summaries and the audit log.
     Read,
@@ -173,15 +174,5 @@ impl fmt::Display for Credential<'_> {
             Some(name) => write!(f, "tokens.{name}"),
             None => f.write_str("token"),
         }
-    }
-}
-
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Review => "review",
-            Self::Write => "write",
-        })
     }
 }

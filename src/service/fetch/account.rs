@@ -2,6 +2,7 @@
 
 use super::cursor::MAX_CARRIED_BYTES;
 use super::haul::MAX_BYTES;
+use crate::analysis::detect::count;
 use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Failure, Reason};
@@ -95,7 +96,7 @@ pub(super) fn sessions_unsettled(sessions: &[&String]) -> Gap {
 pub(super) fn read_in_bulk(trace_ids: &[&String]) -> Gap {
     let gap = Gap::new(
         GapKind::PartialTrace,
-        format!("Only the tool calls were read of {}, not the turns around them.", counted(trace_ids.len(), "trace")),
+        format!("Only the tool calls were read of {}, not the turns around them.", count(trace_ids.len(), "trace")),
         "Put a trace id or session id in the alert to have it read whole.",
     );
     Gap { count: trace_ids.len(), examples: examples(trace_ids), ..gap }
@@ -108,11 +109,6 @@ pub(super) fn other_environments(count: usize, wanted: &str, seen: &[&String], a
         "If that is the same environment by another name, set the service's `environment` to the traces' name for it.",
     );
     Gap { count, examples: examples(seen), inconclusive: all_left_out, ..gap }
-}
-
-/// "1 trace", "2 traces".
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// They are cut by the report, once it has redacted them.

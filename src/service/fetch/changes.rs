@@ -26,8 +26,8 @@ pub(super) async fn consult(look: &mut Look<'_>, log: &dyn ChangeLog) {
         return;
     }
     let manifest = look.inquiry.manifest.clone();
-    let written = move |history: History| -> Vec<String> {
-        let accesses = manifest.interpret(&history).accesses.into_iter();
+    let written = move |history: &History| -> Vec<String> {
+        let accesses = manifest.interpret(history).accesses.into_iter();
         accesses.filter(|access| access.is_mutation()).map(|access| access.resource.name.into()).collect()
     };
     // Changes are stored redacted, and the detector sees raw names.
@@ -44,7 +44,7 @@ pub(super) async fn consult(look: &mut Look<'_>, log: &dyn ChangeLog) {
     match changes.map(|changes| Value::from_iter(changes.into_iter().filter_map(restore))) {
         Some(Value::Array(none)) if none.is_empty() => {}
         Some(changes) => {
-            look.haul.changes = Recording::read_changes(changes.to_string().as_bytes()).unwrap_or_default()
+            look.haul.set_changes(Recording::read_changes(changes.to_string().as_bytes()).unwrap_or_default())
         }
         None => look.scope.gaps.push(Gap::new(
             GapKind::CutShort,

@@ -9,7 +9,7 @@ use crate::analysis::redact::has_pseudonym;
 use crate::analysis::report::{Finding, InvolvedCall, Kind, Scope};
 use crate::vendors::http::Failure;
 
-pub(super) async fn conclude(look: &Look<'_>) -> Gathered {
+pub(super) async fn conclude(look: &mut Look<'_>) -> Gathered {
     let (mut whole, mut scope) = (whole_sessions(look), look.scope.clone());
     let missing: Vec<_> = look.scope.named_sessions.iter().filter(|session| !was_found(look, session)).collect();
     if !missing.is_empty() && look.failure.is_none() {
@@ -22,18 +22,17 @@ pub(super) async fn conclude(look: &Look<'_>) -> Gathered {
 
     let risk_level = look.inquiry.risk_level;
     let trusting = Scope { whole_sessions: Some(whole.clone()), ..scope.clone() };
-    let mut analysis = look.analyze(risk_level, trusting, None).await;
-    let findings = analysis.1.findings.iter();
+    let mut report = look.analyze(risk_level, trusting, None).await;
+    let findings = report.findings.iter();
     let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(look, finding)).cloned().collect();
     if !unsettled.is_empty() {
         whole.retain(|session| !unsettled.contains(session));
         scope.gaps.push(account::sessions_unsettled(&Vec::from_iter(&unsettled)));
     }
     if !unsettled.is_empty() || look.redactor.is_some() {
-        analysis = look.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }, look.redactor).await;
+        report = look.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }, look.redactor).await;
     }
 
-    let (history, report) = analysis;
     let still_arriving = !missing.is_empty()
         || !unsettled.is_empty()
         || look.source.horizon(look.freshness.oldest) < look.inquiry.window.to
@@ -41,6 +40,7 @@ pub(super) async fn conclude(look: &Look<'_>) -> Gathered {
     let no_agent_spans = !look.saw_tool_calls && look.scope.stages.iter().all(|stage| stage.complete);
     let failure =
         look.failure.clone().map(|failure| Failure { message: look.redacted(&failure.message).into(), ..failure });
+    let (history, report) = look.take_history(report).await;
     Gathered { history, report, no_agent_spans, still_arriving, failure }
 }
 

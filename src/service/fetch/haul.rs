@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::analysis::trace::{History, Recording, TraceOutline};
 use crate::vendors::http::{Failure, Reason};
@@ -12,6 +13,11 @@ use crate::vendors::sources::{Trace, Window};
 
 /// Counted as the vendors sent them. Parsed, they take less.
 pub(super) const MAX_BYTES: usize = 256 << 20;
+
+/// A history and its analysis take several times the room of their spans. So only this many spans are in histories at
+/// once, however many incidents there are. A larger history has its turn alone.
+const MAX_SPANS_IN_HISTORIES: usize = 50_000;
+static ROOM_FOR_HISTORIES: Semaphore = Semaphore::const_new(MAX_SPANS_IN_HISTORIES);
 
 /// Some or all of one trace's spans, parsed.
 #[derive(Clone)]
@@ -73,8 +79,15 @@ impl Spans {
 pub(super) struct Haul {
     traces: BTreeMap<String, Spans>,
     /// Made outside any agent.
-    pub changes: Recording,
+    changes: Arc<Recording>,
     bytes: usize,
+    /// Built when first wanted, and kept until anything is fetched or changed.
+    joined: OnceCell<Arc<JoinedHistory>>,
+}
+
+struct JoinedHistory {
+    history: History,
+    _room: SemaphorePermit<'static>,
 }
 
 impl Haul {
@@ -114,6 +127,7 @@ impl Haul {
 
     /// A fetched trace replaces its excerpts. Excerpts add up, as a trace can straddle two searches.
     pub fn add(&mut self, trace_id: String, spans: Spans) {
+        self.drop_history();
         self.bytes += spans.bytes;
         match self.traces.get_mut(&trace_id) {
             Some(held) if spans.extent == Extent::Excerpt => {
@@ -126,7 +140,13 @@ impl Haul {
     }
 
     pub fn remove(&mut self, trace_id: &str) {
+        self.drop_history();
         self.traces.remove(trace_id);
+    }
+
+    pub fn set_changes(&mut self, changes: Recording) {
+        self.drop_history();
+        self.changes = changes.into();
     }
 
     /// Keeps the traces that ended at `since` or later, the latest first. Returns whether `max_bytes` left any out.
@@ -144,13 +164,39 @@ impl Haul {
         false
     }
 
-    /// Joins the traces into a history and hands it to `work`, on a thread where taking long harms nobody.
-    pub async fn with_history<T: Send + 'static>(&self, work: impl FnOnce(History) -> T + Send + 'static) -> T {
-        let parts: Vec<_> = self.traces.values().map(|spans| spans.recording.clone()).collect();
-        let mut all = self.changes.clone();
+    /// Hands the traces' history to `work`, on a thread where taking long harms nobody.
+    pub async fn with_history<T: Send + 'static>(&self, work: impl FnOnce(&History) -> T + Send + 'static) -> T {
+        let joined = self.joined.get_or_init(|| self.join()).await.clone();
+        off_thread(move || work(&joined.history)).await
+    }
+
+    pub async fn take_history(&mut self) -> History {
+        let joined = match self.joined.take() {
+            Some(joined) => joined,
+            None => self.join().await,
+        };
+        // Work that ran out of time may still be reading it.
+        Arc::try_unwrap(joined).map_or_else(|shared| shared.history.clone(), |own| own.history)
+    }
+
+    /// Call it before waiting for a trace store, since other incidents may be waiting for the history's room.
+    pub fn drop_history(&mut self) {
+        self.joined.take();
+    }
+
+    async fn join(&self) -> Arc<JoinedHistory> {
+        let mut parts = vec![self.changes.clone()];
+        parts.extend(self.traces.values().map(|spans| spans.recording.clone()));
+        let spans = parts.iter().map(|part| part.span_count()).sum::<usize>().min(MAX_SPANS_IN_HISTORIES);
+        let room = ROOM_FOR_HISTORIES.acquire_many(spans as u32).await.expect("it is never closed");
+        let excerpts = Vec::from_iter(self.excerpts().cloned());
         off_thread(move || {
-            parts.into_iter().for_each(|part| all.merge(Arc::unwrap_or_clone(part)));
-            work(all.into_history())
+            let mut history = Recording::history_of(&Vec::from_iter(parts.iter().map(Arc::as_ref)));
+            // These lack spans because we did not ask for them, which is a gap of its own.
+            for trace_id in &excerpts {
+                history.partial_traces.remove(trace_id.as_str());
+            }
+            Arc::new(JoinedHistory { history, _room: room })
         })
         .await
     }

@@ -105,6 +105,9 @@ impl<'a> Look<'a> {
             fits
         });
         let capped = wanted.len() < asked_for;
+        if !wanted.is_empty() {
+            self.haul.drop_history();
+        }
 
         let window = Window { from: self.inquiry.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
         let (source, freshness, services) = (self.source, self.freshness, &self.services.clone());
@@ -181,6 +184,7 @@ impl<'a> Look<'a> {
         limit: usize,
         needed: DateTime<Utc>,
     ) -> Result<Arc<Dated<Found>>, Shortfall> {
+        self.haul.drop_history();
         let search = Search { target, services: self.services.clone(), window, limit };
         let found = self.source.search(&search, needed, self.freshness).await.map_err(|failure| {
             let is_private = match &search.target {
@@ -238,27 +242,23 @@ impl<'a> Look<'a> {
     }
 
     /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the look.
-    pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> (History, Report) {
-        let excerpts: Vec<_> = self.haul.excerpts().cloned().collect();
+    pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> Report {
         let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned(), tally: true };
-        let (manifest, every_session) = (self.inquiry.manifest.clone(), self.inquiry.every_session);
-        self.haul
-            .with_history(move |mut history| {
-                // These lack spans because we did not ask for them, which has a gap and a cure of its own.
-                for trace_id in &excerpts {
-                    history.partial_traces.remove(trace_id.as_str());
-                }
-                let report = analyze(&history, &manifest, &options);
-                let excerpt = options.redactor.map(|redactor| {
-                    if every_session {
-                        redactor.whole(&history)
-                    } else {
-                        redactor.excerpt(&history, report.cited_calls())
-                    }
-                });
-                (excerpt.unwrap_or(history), report)
-            })
-            .await
+        let manifest = self.inquiry.manifest.clone();
+        self.haul.with_history(move |history| analyze(history, &manifest, &options)).await
+    }
+
+    /// The calls that leave the look with its report. With a redactor, only the sessions that are wanted.
+    pub async fn take_history(&mut self, report: Report) -> (History, Report) {
+        let Some(redactor) = self.redactor.cloned() else { return (self.haul.take_history().await, report) };
+        let every_session = self.inquiry.every_session;
+        let redact = move |history: &History| match every_session {
+            true => (redactor.whole(history), report),
+            false => (redactor.excerpt(history, report.cited_calls()), report),
+        };
+        let redacted = self.haul.with_history(redact).await;
+        self.haul.drop_history();
+        redacted
     }
 }
 

@@ -5,7 +5,6 @@
 //! each one got. One call is one look: waiting for late spans or for a source to recover is the caller's job.
 
 mod account;
-mod cache;
 mod changes;
 mod conclude;
 mod cursor;
@@ -103,12 +102,17 @@ impl Gatherer {
         self.changes = Some(changes);
     }
 
+    /// Frees the traces that are too old to be used again.
+    pub(crate) async fn drop_expired(&self) {
+        self.source.drop_expired().await;
+    }
+
     /// Fetches what bears on the incident, and runs the detector on it.
     #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
     pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
         let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
         stages::run(&mut look, self.changes.as_deref()).await;
-        conclude::conclude(&look).await
+        conclude::conclude(&mut look).await
     }
 
     /// The outcome of a look that got no answer, without waiting for none.
@@ -117,7 +121,7 @@ impl Gatherer {
         let failure = look.silence();
         look.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
         look.failure = Some(failure);
-        Gathered { no_agent_spans: false, ..conclude::conclude(&look).await }
+        Gathered { no_agent_spans: false, ..conclude::conclude(&mut look).await }
     }
 
     /// Fetches up to `max_traces` more of the services' traces, oldest first, and moves the cursor past them. The
@@ -132,7 +136,7 @@ impl Gatherer {
         look.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));
 
         stages::run(&mut look, self.changes.as_deref()).await;
-        let gathered = conclude::conclude(&look).await;
+        let gathered = conclude::conclude(&mut look).await;
         if let Some(scan) = look.scan {
             cursor.position = scan.fetched_until().max(cursor.position);
         }

@@ -1,20 +1,25 @@
 //! A source whose answers investigations share, for as long as they stay true.
 
 use std::collections::VecDeque;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use moka::future::Cache;
+use moka::ops::compute::Op;
+use moka::policy::EvictionPolicy;
 
-use super::cache::Cache;
 use super::haul::Spans;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Failure;
 use crate::vendors::sources::{Found, Lookup, Search, Source, Window};
 
-const TRACE_CACHE_BYTES: usize = 64 << 20;
-const SEARCH_CACHE_BYTES: usize = 32 << 20;
+const TRACE_CACHE_BYTES: u64 = 64 << 20;
+const SEARCH_CACHE_BYTES: u64 = 32 << 20;
 const HIT_BYTES: usize = 128;
+/// Charged for every key, so that empty answers are bounded too.
+const ENTRY_BYTES: usize = 512;
 
 /// Even a finished trace can gain a straggler, so nothing is reused for longer.
 const MAX_AGE: TimeDelta = TimeDelta::minutes(5);
@@ -52,8 +57,8 @@ pub(super) struct Dated<T> {
 pub(super) struct SharedSource {
     pub store: Source,
     pub clock: Clock,
-    traces: Cache<String, Dated<Sought>>,
-    searches: Cache<Search, Dated<Found>>,
+    traces: Cache<String, Arc<Dated<Sought>>>,
+    searches: Cache<Search, Arc<Dated<Found>>>,
     /// When the last few looks began.
     looks: Mutex<VecDeque<DateTime<Utc>>>,
 }
@@ -63,12 +68,18 @@ impl SharedSource {
         Self {
             store,
             clock,
-            traces: Cache::new(TRACE_CACHE_BYTES, |trace| trace.answer.as_ref().map_or(0, |spans| spans.bytes)),
-            searches: Cache::new(SEARCH_CACHE_BYTES, |found| {
-                found.answer.hits.iter().map(|hit| HIT_BYTES + hit.excerpt.as_ref().map_or(0, Vec::len)).sum()
+            traces: new_cache(TRACE_CACHE_BYTES, |trace: &Sought| trace.as_ref().map_or(0, |spans| spans.bytes)),
+            searches: new_cache(SEARCH_CACHE_BYTES, |found: &Found| {
+                found.hits.iter().map(|hit| HIT_BYTES + hit.excerpt.as_ref().map_or(0, Vec::len)).sum()
             }),
             looks: Mutex::default(),
         }
+    }
+
+    /// The caches drop what has expired only while they are used, or when asked.
+    pub async fn drop_expired(&self) {
+        self.traces.run_pending_tasks().await;
+        self.searches.run_pending_tasks().await;
     }
 
     pub fn begin_look(&self) -> Freshness {
@@ -96,7 +107,7 @@ impl SharedSource {
             let spans = Spans::of_trace(self.store.trace(lookup).await?).await?;
             Ok(spans.ok_or_else(|| lookup.services.to_vec()))
         });
-        Ok(self.traces.get(&lookup.trace_id.to_owned(), will_do, fetch).await?.answer.clone().ok())
+        Ok(cached_or_fetched(&self.traces, lookup.trace_id.to_owned(), will_do, fetch).await?.answer.clone().ok())
     }
 
     /// A search that has seen everything up to `needed`, or else is fresh.
@@ -117,7 +128,7 @@ impl SharedSource {
             }
             self.store.search(&Search { window, ..search.clone() }).await
         });
-        self.searches.get(search, will_do, fetch).await
+        cached_or_fetched(&self.searches, search.clone(), will_do, fetch).await
     }
 
     /// What was fetched since a look began is as good as a fetch of its own, settled or not.
@@ -131,4 +142,38 @@ impl SharedSource {
         let (as_of, asked) = (self.clock.now(), Instant::now());
         Ok(Dated { answer: ask.await?, as_of, asked })
     }
+}
+
+fn new_cache<K, T>(max_bytes: u64, size_of: fn(&T) -> usize) -> Cache<K, Arc<Dated<T>>>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+{
+    Cache::builder()
+        .max_capacity(max_bytes)
+        .weigher(move |_, dated: &Arc<Dated<T>>| (ENTRY_BYTES + size_of(&dated.answer)).try_into().unwrap_or(u32::MAX))
+        // The default policy may refuse a new entry, which is the very one that other incidents are waiting for.
+        .eviction_policy(EvictionPolicy::lru())
+        .time_to_live(MAX_AGE.to_std().unwrap_or_default())
+        .build()
+}
+
+/// The cached value if it `will_do`, or else the result of `fetch`. Callers with one key take turns, so they fetch once.
+async fn cached_or_fetched<K, V>(
+    cache: &Cache<K, Arc<V>>,
+    key: K,
+    will_do: impl FnOnce(&V) -> bool,
+    fetch: impl Future<Output = Result<V, Failure>>,
+) -> Result<Arc<V>, Failure>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Send + Sync + 'static,
+{
+    let computed = cache.entry(key).and_try_compute_with(|cached| async move {
+        if cached.is_some_and(|cached| will_do(cached.value())) {
+            return Ok(Op::Nop);
+        }
+        fetch.await.map(|value| Op::Put(Arc::new(value)))
+    });
+    Ok(computed.await?.into_entry().expect("it was there, or has been put there").into_value())
 }

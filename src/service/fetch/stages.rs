@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 
-use super::account::{self, Shortfall, counted};
+use super::account::{self, Shortfall};
 use super::changes::{self, ChangeLog};
 use super::look::{Look, Progress, distinct};
 use super::sweep::Sweep;
+use crate::analysis::detect::count;
 use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::has_pseudonym;
 use crate::analysis::report::{Finding, GapKind, RiskLevel, Scope, Stage};
@@ -84,7 +85,7 @@ pub(super) async fn run(look: &mut Look<'_>, log: Option<&dyn ChangeLog>) {
         let detail = match shortfalls.last() {
             _ if given_up => format!("{purpose}: not tried, because the source had failed."),
             Some(shortfall) => format!("{purpose}: incomplete. {}", shortfall.gap().cause),
-            None => format!("{purpose}: {} added.", counted(look.haul.len() - before, "trace")),
+            None => format!("{purpose}: {} added.", count(look.haul.len() - before, "trace")),
         };
         let (traces, complete) = (look.haul.len() - before, !given_up && shortfalls.is_empty());
         tracing::debug!(stage = name, traces, complete, "fetched");
@@ -144,7 +145,7 @@ async fn named(look: &mut Look<'_>) -> Progress {
 
 async fn resources(look: &mut Look<'_>) -> Progress {
     let (manifest, named_traces) = (look.inquiry.manifest.clone(), look.scope.named_traces.clone());
-    let mutated = look.haul.with_history(move |history| mutated_values(&history, &manifest, &named_traces)).await;
+    let mutated = look.haul.with_history(move |history| mutated_values(history, &manifest, &named_traces)).await;
     let named = look.inquiry.resources.iter().filter_map(|name| name.rsplit('/').find(|part| !part.is_empty()));
     let values = named.filter(|key| !key.contains('*') && !has_pseudonym(key)).map(String::from).chain(mutated);
     let values = distinct(values.filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len())));
@@ -177,7 +178,7 @@ async fn writers(look: &mut Look<'_>) -> Progress {
 
     // Two writes in an excerpt look like one agent's, in turn. The spans around them may show two sub-agents.
     let manifest = look.inquiry.manifest.clone();
-    let mut unclear = look.haul.with_history(move |history| traces_that_write_twice(&history, &manifest)).await;
+    let mut unclear = look.haul.with_history(move |history| traces_that_write_twice(history, &manifest)).await;
     unclear.retain(|trace_id| !look.haul.has_fetched(trace_id));
     if unclear.is_empty() {
         return Ok(());
@@ -222,7 +223,7 @@ fn is_fetched(look: &Look<'_>, session: &str) -> bool {
 async fn would_be_findings(look: &Look<'_>) -> Vec<Finding> {
     // A bulk excerpt can show as possible what the whole trace proves, so the highest bar is not applied yet.
     let risk_level = if look.inquiry.risk_level == RiskLevel::Low { RiskLevel::Low } else { RiskLevel::Medium };
-    let (_, report) = look.analyze(risk_level, Scope { sampled: false, ..look.scope.clone() }, None).await;
+    let report = look.analyze(risk_level, Scope { sampled: false, ..look.scope.clone() }, None).await;
     report.active_findings().cloned().collect()
 }
 
@@ -276,7 +277,7 @@ async fn leave_out_other_environments(look: &mut Look<'_>) {
     look.scope.gaps.push(account::other_environments(others.len(), wanted, &names, look.haul.len() == 0));
 }
 
-fn environments(history: History) -> BTreeMap<String, String> {
+fn environments(history: &History) -> BTreeMap<String, String> {
     let calls = history.agent_calls();
     calls.filter_map(|call| Some((call.trace_id.to_string(), call.origin.environment.as_deref()?.to_owned()))).collect()
 }

@@ -10,7 +10,6 @@ use super::submit;
 use crate::analysis::trace::{History, ToolCall};
 use crate::service::fetch::ChangeLog;
 use crate::service::store::{self, Json, NewChange, Store};
-use crate::vendors::incident::Incident;
 use crate::vendors::marker::digest;
 use crate::vendors::sources::Window;
 use crate::vendors::webhooks::Trigger;
@@ -36,8 +35,7 @@ pub async fn record_changes(store: &Store, changes: &History) -> store::Result<(
         let is_original = store.investigation(&id).await?.is_some_and(|it| it.sender != SENDER);
         let (trigger, received_at) = store.trigger(&id).await?;
         // A sweep's next run overlaps its last, and so sees the change by itself.
-        let trigger =
-            trigger.parse::<Option<Trigger>>()?.filter(|it| is_original && it.incident.system != Incident::SWEEP);
+        let trigger = trigger.parse::<Option<Trigger>>()?.filter(|it| is_original && !it.incident.is_sweep());
         if let Some(mut trigger) = trigger {
             trigger.raised_at.get_or_insert(received_at);
             started.push(submit(store, SENDER, &digest([&*id, &batch]), &trigger).await?);

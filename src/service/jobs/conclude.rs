@@ -20,7 +20,6 @@ use crate::service::store::{
     self, AuditEvent, Conclusion, Decisions, JobTransaction, Json, Lease, ReviewCause, ReviewRequest, Store,
 };
 use crate::telemetry::Metrics;
-use crate::vendors::incident::Incident;
 use crate::vendors::sinks::ReportNotice;
 use crate::vendors::webhooks::{Trigger, Window};
 
@@ -165,7 +164,7 @@ impl<'a> FetchedIncident<'a> {
     }
 
     fn is_sweep(&self) -> bool {
-        self.located.trigger.incident.system == Incident::SWEEP
+        self.located.trigger.incident.is_sweep()
     }
 
     async fn recall_sweeps(&mut self, store: &Store) -> store::Result<()> {

@@ -77,10 +77,11 @@ impl Job for Investigate {
         match self.look(&located, received_at, lease).await {
             Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
             Err(halt) => {
+                let services = located.trigger.clues.services.clone();
                 if !matches!(halt, StopReason::Skip(..)) && matches!(located.alerts, Alerts::Read) {
                     self.located.keep(&lease.id, located);
                 }
-                self.halt(halt, lease).await
+                self.halt(halt, &services, lease).await
             }
         }
     }
@@ -148,18 +149,22 @@ impl Investigate {
     /// An incident that could not be asked about ends as failed, so that it can be retried.
     async fn hold_back(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
         let (failure, cure) = match why {
-            NotPublic::Private(reason) => return self.halt(StopReason::Skip(SkipReason::Private, reason), lease).await,
+            NotPublic::Private(reason) => {
+                return self.halt(StopReason::Skip(SkipReason::Private, reason), &[], lease).await;
+            }
             NotPublic::Unknown { failure, cure } => (failure, cure),
         };
         let reason = format!("it is not known whether the incident is private: {failure}");
         match wait_for_source(&failure, lease).filter(|_| self.is_patient) {
-            Some(wait) => self.halt(StopReason::Retry(wait, reason), lease).await,
+            Some(wait) => self.halt(StopReason::Retry(wait, reason), &[], lease).await,
             None => self.abandon(lease, &format!("{}. {cure}", reason.trim_end_matches('.'))).await,
         }
     }
 
-    async fn halt(&self, halt: StopReason, lease: &Lease) -> store::Result<()> {
+    /// The reason may quote `services`, to which the incident's alerts can have added.
+    async fn halt(&self, halt: StopReason, services: &[String], lease: &Lease) -> store::Result<()> {
         let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
+        step.record_services(services.iter().map(String::as_str).collect(), &[]).await?;
         match halt {
             StopReason::Skip(kind, reason) => {
                 tracing::info!(reason, "skipped");

@@ -141,9 +141,9 @@ impl Pipeline {
 
 /// Stores a trigger, and returns the id of its investigation. A repeat of `event_id` gets the first one's.
 pub async fn submit(store: &Store, sender: &str, event_id: &str, trigger: &Trigger) -> store::Result<String> {
-    let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
+    let (title, services) = (trigger.title.as_deref(), &trigger.clues.services);
     let accepted =
-        store.accept(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await?;
+        store.accept(NewInvestigation { sender, event_id, title, services, trigger: Json::of(trigger)? }).await?;
     let incident = store.redacted(&trigger.incident.to_string()).into_owned();
     tracing::info!(investigation = accepted.id, %incident, repeat = accepted.is_repeat, "accepted");
     Ok(accepted.id)

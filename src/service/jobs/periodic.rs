@@ -10,6 +10,7 @@ use super::{Pipeline, Workers};
 use crate::service::store::{self, ROLL_CALL_INTERVAL, Store};
 
 const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
+const TIME_BETWEEN_MEMORY_RELEASES: Duration = Duration::from_secs(10);
 /// How late a sweep or a scheduled summary may start.
 const TICK: Duration = Duration::from_secs(5);
 
@@ -27,6 +28,16 @@ impl Pipeline {
         }
 
         let pipeline = self.clone();
+        workers.every(TIME_BETWEEN_MEMORY_RELEASES, "memory", move |_| {
+            let pipeline = pipeline.clone();
+            async move {
+                pipeline.scopes.drop_expired_traces().await;
+                release_free_memory();
+                Ok(())
+            }
+        });
+
+        let pipeline = self.clone();
         workers.every(TICK, "schedules", move |store| {
             let pipeline = pipeline.clone();
             async move {
@@ -35,6 +46,12 @@ impl Pipeline {
             }
         });
     }
+}
+
+/// The allocator gives a thread's free pages back only as that thread allocates, which an idle one never does.
+fn release_free_memory() {
+    rayon::spawn_broadcast(|_| mimalloc::collect(true));
+    mimalloc::collect(true);
 }
 
 async fn erase(store: Store, cutoff: DateTime<chrono::Utc>) -> store::Result<()> {

@@ -110,6 +110,12 @@ impl Scopes {
         scopes.flat_map(|scope| scope.sources.values_mut()).map(|source| &mut source.gatherer)
     }
 
+    pub async fn drop_expired_traces(&self) {
+        for source in self.unlisted.sources.values() {
+            source.gatherer.drop_expired().await;
+        }
+    }
+
     /// At least one, so that a lane has workers to say that there is none.
     pub fn source_count(&self) -> usize {
         self.unlisted.sources.len().max(1)

@@ -71,8 +71,8 @@ pub async fn request_summary(
     event_id: &str,
     request: &SummaryRequest,
 ) -> store::Result<String> {
-    let (service, trigger) = (Some(&*request.service), Json::of(request)?);
-    Ok(store.accept_summary(NewInvestigation { sender, event_id, title: None, service, trigger }).await?.id)
+    let (services, trigger) = (std::slice::from_ref(&request.service), Json::of(request)?);
+    Ok(store.accept_summary(NewInvestigation { sender, event_id, title: None, services, trigger }).await?.id)
 }
 
 /// A history and its report, both redacted, and all else that a summary is made from.

@@ -287,7 +287,7 @@ impl Sweep {
 }
 
 async fn open(step: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
-    let (title, service) = (trigger.title.as_deref(), trigger.clues.services.first().map(String::as_str));
+    let (title, services) = (trigger.title.as_deref(), &trigger.clues.services);
     let event_id = &trigger.incident.id;
-    step.open_investigation(NewInvestigation { sender, event_id, title, service, trigger: Json::of(trigger)? }).await
+    step.open_investigation(NewInvestigation { sender, event_id, title, services, trigger: Json::of(trigger)? }).await
 }

@@ -202,7 +202,7 @@ mod tests {
         let queue = async |event_id, panics: bool| {
             clock.advance(Duration::from_secs(1));
             let trigger = Json::of(&panics).unwrap();
-            store.accept(NewInvestigation { sender: "", event_id, title: None, service: None, trigger }).await.unwrap();
+            store.accept(NewInvestigation { sender: "", event_id, title: None, services: &[], trigger }).await.unwrap();
         };
         queue("killer", false).await;
         for _ in 0..MAX_TAKEOVERS {
@@ -244,7 +244,7 @@ mod tests {
         let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::frozen_at(chrono::DateTime::UNIX_EPOCH));
         let store = Store::open(&Database::Sqlite(folder.path().join("test.db")), clock.clone()).await.unwrap();
         let trigger = Json::of(&false).unwrap();
-        let new = NewInvestigation { sender: "", event_id: "", title: None, service: None, trigger };
+        let new = NewInvestigation { sender: "", event_id: "", title: None, services: &[], trigger };
         let id = store.accept(new).await.unwrap().id;
         let (outcomes, mut ended) = unbounded_channel();
         let job = Arc::new(Dangling(Touchy(store.clone(), outcomes)));

@@ -7,11 +7,12 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use strum::IntoEnumIterator;
 
 use super::schema::{self, Schema};
 
 /// What a model is asked for. Each has a system template and a user template.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::EnumIter)]
 pub(super) enum Purpose {
     Race,
     Summary,
@@ -29,8 +30,6 @@ macro_rules! built_in {
 }
 
 impl Purpose {
-    const ALL: [Self; 4] = [Self::Race, Self::Summary, Self::Merge, Self::Intent];
-
     fn built_in(self) -> [(&'static str, &'static str); 2] {
         match self {
             Self::Race => built_in!("race"),
@@ -93,11 +92,11 @@ impl Prompt {
 impl Templates {
     /// Takes each template from `folder` if it is there, and tries them so that a fault shows at start-up.
     pub fn load_all(folder: Option<&Path>) -> Result<Vec<Self>, PromptError> {
-        let mut names = Purpose::ALL.into_iter().flat_map(Purpose::built_in).map(|(name, _)| name);
+        let mut names = Purpose::iter().flat_map(Purpose::built_in).map(|(name, _)| name);
         if let Some(folder) = folder.filter(|folder| !names.any(|name| folder.join(name).exists())) {
             return Err(PromptError::NoTemplates(folder.to_owned()));
         }
-        Purpose::ALL.into_iter().map(|purpose| Self::load(purpose, folder)).collect()
+        Purpose::iter().map(|purpose| Self::load(purpose, folder)).collect()
     }
 
     fn load(purpose: Purpose, folder: Option<&Path>) -> Result<Self, PromptError> {

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::audit::hash;
 use super::database::Pools;
-use super::{Error, Json, Lane, RawTriggers, Result, SUMMARY_PREFIX, Store};
+use super::{Error, InvestigationId, Json, Lane, RawTriggers, Result, Store};
 use crate::telemetry;
 
 const LARGEST_GROUP: usize = 256;
@@ -29,7 +29,8 @@ pub struct NewInvestigation<'a> {
     /// The same on every repeat of one event from this sender.
     pub event_id: &'a str,
     pub title: Option<&'a str>,
-    pub service: Option<&'a str>,
+    /// All that it names. It is listed under the first.
+    pub services: &'a [String],
     pub trigger: Json,
 }
 
@@ -47,7 +48,7 @@ pub(super) struct StoredTrigger {
     sender: String,
     event_id: String,
     title: Option<String>,
-    service: Option<String>,
+    services: Vec<String>,
     trigger: Json,
     /// The trigger as it arrived, if redaction changed it.
     raw_trigger: Option<Json>,
@@ -73,12 +74,12 @@ impl Store {
 
     /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
     pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, "")?).await
+        self.take_in(self.arrival(&new, InvestigationId::Incident)?).await
     }
 
     /// The same, for a request for a summary.
     pub async fn accept_summary(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, SUMMARY_PREFIX)?).await
+        self.take_in(self.arrival(&new, InvestigationId::Summary)?).await
     }
 
     async fn take_in(&self, arrival: StoredTrigger) -> Result<Accepted> {
@@ -92,17 +93,21 @@ impl Store {
         Ok(Accepted { id, is_repeat })
     }
 
-    pub(super) fn arrival(&self, new: &NewInvestigation<'_>, id_prefix: &str) -> Result<StoredTrigger> {
-        let (trigger, redacted) = (self.redacted_json(&new.trigger)?, |text| self.redacted(text).into_owned());
-        let (id, event_id) = (format!("{id_prefix}{}", Uuid::now_v7()), redacted(new.event_id));
+    pub(super) fn arrival(
+        &self,
+        new: &NewInvestigation<'_>,
+        kind: fn(Uuid) -> InvestigationId,
+    ) -> Result<StoredTrigger> {
+        let (trigger, redacted) = (self.redacted_json(&new.trigger)?, |text: &str| self.redacted(text).into_owned());
+        let (id, event_id) = (kind(Uuid::now_v7()), redacted(new.event_id));
         Ok(StoredTrigger {
-            lane: Lane::of_work(&id),
-            id,
+            lane: Lane::of_work(id),
+            id: id.to_string(),
             sender: new.sender.to_owned(),
             audit_detail: Json::of(&json!({ "sender": new.sender, "event_id": event_id }))?,
             event_id,
             title: new.title.map(redacted),
-            service: new.service.map(redacted),
+            services: new.services.iter().map(|service| redacted(service)).collect(),
             raw_trigger: (trigger.as_str() != new.trigger.as_str()).then(|| new.trigger.clone()),
             trigger_hash: hash(&trigger),
             trigger,
@@ -174,6 +179,7 @@ impl BatchWriter {
         }
         log(&pools, &mut transaction, &fresh).await?;
         enqueue(&pools, &mut transaction, &fresh).await?;
+        record_other_services(&pools, &mut transaction, &fresh).await?;
         // Before the commit, since a worker may claim them at once.
         for arrival in &fresh {
             if let Some(raw_trigger) = &arrival.raw_trigger {
@@ -208,7 +214,7 @@ pub(super) async fn insert(
 ) -> sqlx::Result<usize> {
     let rows = arrivals
         .iter()
-        .map(|it| (&it.id, &it.sender, &it.event_id, it.trigger.as_str(), &it.title, &it.service, it.millis));
+        .map(|it| (&it.id, &it.sender, &it.event_id, it.trigger.as_str(), &it.title, it.services.first(), it.millis));
     let statement = "INSERT INTO investigations
             (id, sender, event_id, trigger_json, title, service, state, created_at, updated_at)
         SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, 'queued',
@@ -234,6 +240,21 @@ async fn enqueue(pools: &Pools, connection: &mut AnyConnection, fresh: &[&Stored
     let statement = "INSERT INTO jobs (id, lane, due_at, origin)
         SELECT value ->> 0, value ->> 1, CAST(value ->> 2 AS BIGINT), value ->> 3 FROM {rows}";
     for_all(pools, connection, statement, rows).await
+}
+
+/// The first service is in the investigation's own row. A token that lacks any of the others must not see it either.
+async fn record_other_services(
+    pools: &Pools,
+    connection: &mut AnyConnection,
+    fresh: &[&StoredTrigger],
+) -> sqlx::Result<usize> {
+    if fresh.iter().all(|it| it.services.len() <= 1) {
+        return Ok(0);
+    }
+    let rows = fresh.iter().flat_map(|it| it.services.iter().skip(1).map(|service| (&it.id, service)));
+    let statement = "INSERT INTO investigation_services (investigation_id, service)
+        SELECT value ->> 0, value ->> 1 FROM {rows} WHERE TRUE ON CONFLICT DO NOTHING";
+    for_all(pools, connection, statement, Vec::from_iter(rows).into_iter()).await
 }
 
 /// The rows go as one JSON parameter, so that groups of every size share a prepared statement.

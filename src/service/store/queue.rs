@@ -12,7 +12,7 @@ use sqlx::{Any, AnyConnection, AssertSqlSafe, Transaction};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
-use super::{Error, Result, Store, Timestamp};
+use super::{Error, InvestigationId, Result, Store, Timestamp};
 use crate::telemetry::{self, Queue};
 
 /// How long a job stays with a worker that has stopped renewing its lease.
@@ -37,10 +37,14 @@ impl Lane {
     }
 
     /// Where the work on an investigation or a summary is done.
-    pub(super) fn of_work(id: &str) -> Self {
-        if super::is_summary(id) { Self::summaries() } else { Self::investigations() }
+    pub(super) fn of_work(id: InvestigationId) -> Self {
+        match id {
+            InvestigationId::Incident(_) => Self::investigations(),
+            InvestigationId::Summary(_) => Self::summaries(),
+        }
     }
 
+    /// The name is stored, so it stays as released.
     pub fn note_updates() -> Self {
         Self("retellings".into())
     }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::listing::untag;
 use super::queue::enqueue;
-use super::{AuditEvent, Lane, Result, Store};
+use super::{AuditEvent, InvestigationId, Lane, Result, Store};
 
 /// Work that is queued again.
 #[derive(Debug, sqlx::FromRow)]
@@ -37,7 +37,7 @@ impl Store {
                 Some(sink) => (Lane::of_sink(sink), json!({ "delivery_id": id, "sink": sink, "by": by })),
                 None => {
                     untag(&mut transaction, id, "failed").await?;
-                    (Lane::of_work(id), json!({ "by": by }))
+                    (InvestigationId::parse(id).map_or_else(Lane::investigations, Lane::of_work), json!({ "by": by }))
                 }
             };
             enqueue(&mut transaction, id, &lane, now).await?;

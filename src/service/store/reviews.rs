@@ -10,7 +10,8 @@ use super::{AuditEvent, JobTransaction, Result, Services, Store, Timestamp};
 const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requested_at, closed_at";
 
 /// What sends a result to review.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum ReviewCause {
     HighSeverity,
     /// The finding is graver than it was when somebody decided on it.
@@ -19,19 +20,6 @@ pub enum ReviewCause {
     ModelDoubt,
     IntentMismatch,
     Summary,
-}
-
-impl ReviewCause {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::HighSeverity => "high_severity",
-            Self::StrongerEvidence => "stronger_evidence",
-            Self::ModelFailed => "model_failed",
-            Self::ModelDoubt => "model_doubt",
-            Self::IntentMismatch => "intent_mismatch",
-            Self::Summary => "summary",
-        }
-    }
 }
 
 /// A request that is about to be stored.
@@ -106,7 +94,7 @@ impl JobTransaction<'_> {
     /// Queues this job's investigation for review. A finding is queued once, however many incidents it causes, and
     /// again only if no decision on it stands.
     pub async fn request_review(&mut self, request: &ReviewRequest) -> Result<()> {
-        let cause = request.cause.as_str();
+        let cause = <&str>::from(request.cause);
         let opened: Option<String> = sqlx::query_scalar(
             "INSERT INTO reviews (id, investigation_id, subject, cause, finding_id, reason, requested_at)
              VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6)

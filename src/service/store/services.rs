@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::{JobTransaction, Result, SUMMARY_PREFIX, Store};
+use super::{InvestigationId, JobTransaction, Result, Store};
 use crate::analysis::report::EarlierFinding;
 
 /// The services whose data somebody may see.
@@ -36,11 +36,12 @@ impl Services {
             Self::Only(names) => Vec::from_iter((1..=names.len()).map(|n| format!("${}", earlier + n))).join(", "),
         };
         let recorded = "SELECT 1 FROM investigation_services held WHERE held.investigation_id = it.id";
+        let before_summaries = InvestigationId::before_summaries();
         // A summary is made from one service's traces. Any other report has to say whose it read.
         format!(
             "EXISTS (SELECT 1 FROM investigations it WHERE it.id = {column} AND it.service IN ({names})
                      AND NOT EXISTS ({recorded} AND held.service NOT IN ({names}))
-                     AND (it.state <> 'done' OR it.id LIKE '{SUMMARY_PREFIX}%' OR EXISTS ({recorded})))"
+                     AND (it.state <> 'done' OR it.id > '{before_summaries}' OR EXISTS ({recorded})))"
         )
     }
 

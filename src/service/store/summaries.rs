@@ -1,7 +1,7 @@
 //! Anomaly summaries.
 //!
 //! A summary is kept as an investigation, so that it has the same states, deliveries, reviews, audit trail and
-//! retention. Its id has a prefix, which sorts it after every incident's and so out of their lists.
+//! retention. Its id sorts after every incident's, and so out of their lists.
 
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
@@ -9,17 +9,11 @@ use uuid::Uuid;
 
 use super::audit::keep;
 use super::investigations::SELECT_INVESTIGATIONS;
-use super::{AuditEvent, Investigation, JobTransaction, Json, Result, Services, Store};
+use super::{AuditEvent, Investigation, InvestigationId, JobTransaction, Json, Result, Services, Store};
 use crate::analysis::anomaly::{Flagged, Summary};
-
-pub const SUMMARY_PREFIX: &str = "summary-";
 
 /// How far back a trend goes, and how long a cluster that has died out is remembered.
 const REMEMBERED: i64 = 26;
-
-pub fn is_summary(id: &str) -> bool {
-    id.starts_with(SUMMARY_PREFIX)
-}
 
 impl Store {
     /// Up to `limit` summaries that are older than the one whose id ends in `before`, newest first.
@@ -28,8 +22,11 @@ impl Store {
         let query = format!(
             "{SELECT_INVESTIGATIONS} WHERE i.id > $2 AND i.id < $3 AND {is_allowed} ORDER BY i.id DESC LIMIT $4"
         );
-        let before = format!("{SUMMARY_PREFIX}{}", before.unwrap_or(Uuid::max()));
-        let query = sqlx::query_as(AssertSqlSafe(query)).bind(self.now()).bind(SUMMARY_PREFIX).bind(before);
+        let before = InvestigationId::Summary(before.unwrap_or(Uuid::max())).to_string();
+        let query = sqlx::query_as(AssertSqlSafe(query))
+            .bind(self.now())
+            .bind(InvestigationId::before_summaries())
+            .bind(before);
         let query = services.parameters().fold(query.bind(i64::from(limit)), |query, name| query.bind(name));
         Ok(query.fetch_all(&self.pools.readers).await?)
     }
@@ -40,7 +37,8 @@ impl Store {
             "SELECT body FROM investigations JOIN documents ON hash = report
              WHERE service = $1 AND id > $2 ORDER BY id DESC LIMIT $3",
         );
-        let query = query.bind(self.redacted(service).into_owned()).bind(SUMMARY_PREFIX).bind(REMEMBERED);
+        let query =
+            query.bind(self.redacted(service).into_owned()).bind(InvestigationId::before_summaries()).bind(REMEMBERED);
         query.fetch_all(&self.pools.readers).await?.iter().rev().map(Json::parse).collect()
     }
 }

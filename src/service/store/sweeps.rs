@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::intake;
 use super::queue::enqueue;
-use super::{JobTransaction, Lane, NewInvestigation, Result, Store, Timestamp};
+use super::{InvestigationId, JobTransaction, Lane, NewInvestigation, Result, Store, Timestamp};
 
 impl Store {
     /// The time up to which a sweep has seen everything.
@@ -44,7 +44,7 @@ impl JobTransaction<'_> {
 
     /// Makes an investigation with no job of its own, which the rest of this step is about.
     pub async fn open_investigation(&mut self, new: NewInvestigation<'_>) -> Result<()> {
-        let arrival = self.store.arrival(&new, "")?;
+        let arrival = self.store.arrival(&new, InvestigationId::Incident)?;
         self.investigation.clone_from(&arrival.id);
         intake::insert(&self.store.pools, &mut self.transaction, std::slice::from_ref(&arrival)).await?;
         intake::log(&self.store.pools, &mut self.transaction, &[&arrival]).await?;

@@ -40,7 +40,7 @@ impl Fixture {
 
     async fn accept(&self, event_id: &str) -> String {
         let trigger = Json::of(&()).unwrap();
-        let new = NewInvestigation { sender: "pd", event_id, title: None, service: None, trigger };
+        let new = NewInvestigation { sender: "pd", event_id, title: None, services: &[], trigger };
         self.store.accept(new).await.unwrap().id
     }
 
@@ -234,7 +234,7 @@ const PRIVATE: &str = "ada@customer.example";
 
 async fn accept_private(store: &Store, event_id: &str) -> Result<String> {
     let store = store.clone().redacting(Some(Redactor::new("key", &[], &[])));
-    let new = NewInvestigation { sender: "pd", event_id, title: None, service: None, trigger: Json::of(&PRIVATE)? };
+    let new = NewInvestigation { sender: "pd", event_id, title: None, services: &[], trigger: Json::of(&PRIVATE)? };
     Ok(store.accept(new).await?.id)
 }
 

@@ -14,7 +14,9 @@ use super::parameters::{self, Page, Paging};
 use super::{Problem, State, body};
 use crate::analysis::report::Review;
 use crate::service::jobs;
-use crate::service::store::{DeliveryStatus, Documents, Filter, Investigation, Services, Store, StoredRequest};
+use crate::service::store::{
+    DeliveryStatus, Documents, Filter, Investigation, InvestigationId, Services, Store, StoredRequest,
+};
 use crate::vendors::webhooks;
 use crate::vendors::webhooks::Trigger;
 
@@ -33,13 +35,16 @@ pub struct InvestigationDetail {
 
 impl InvestigationDetail {
     pub async fn load(store: &Store, services: &Services, id: &str) -> Result<Self, Problem> {
-        let dossier = Self::find(store, services, Uuid::parse_str(id).ok().map(|id| id.to_string())).await?;
+        let dossier = match InvestigationId::parse(id) {
+            Some(id @ InvestigationId::Incident(_)) => Self::find(store, services, id).await?,
+            _ => None,
+        };
         dossier.ok_or(Problem::NotFound("no investigation has this id"))
     }
 
     /// Another service's is not found, so that nothing shows that it exists.
-    pub async fn find(store: &Store, services: &Services, id: Option<String>) -> Result<Option<Self>, Problem> {
-        let id = &id.unwrap_or_default();
+    pub async fn find(store: &Store, services: &Services, id: InvestigationId) -> Result<Option<Self>, Problem> {
+        let id = &id.to_string();
         let Some(investigation) = store.investigation(id).await? else { return Ok(None) };
         let dossier = Self {
             investigation,
@@ -68,7 +73,7 @@ pub async fn search(
         return Err(Problem::BadRequest(format!("`verdict` is one of {}", Filter::VERDICTS.join(", "))));
     }
     let found = store.investigations(&filter, services, paging.before, paging.to_fetch()).await?;
-    Ok((filter, paging.page(found, |investigation| &investigation.id)))
+    Ok((filter, paging.page(found, |investigation| investigation.id.clone())))
 }
 
 pub async fn show(

@@ -50,10 +50,10 @@ impl Paging {
         self.limit() + 1
     }
 
-    pub fn page<T>(self, mut items: Vec<T>, id: impl Fn(&T) -> &str) -> Page<T> {
+    pub fn page<T>(self, mut items: Vec<T>, id: impl Fn(&T) -> String) -> Page<T> {
         let has_more = items.len() > usize::from(self.limit());
         items.truncate(self.limit().into());
-        Page { next: items.last().filter(|_| has_more).map(|last| id(last).to_owned()), items }
+        Page { next: items.last().filter(|_| has_more).map(id), items }
     }
 }
 

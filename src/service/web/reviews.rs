@@ -28,7 +28,7 @@ pub struct Verdict {
     comment: Option<String>,
     summary: Option<String>,
     recommendation: Option<String>,
-    /// Only a page's form has it, and [`super::pages`] has checked it.
+    /// Only a page's form has it, and the page's handler has checked it.
     #[serde(rename = "form_token")]
     _form_token: Option<String>,
 }
@@ -50,7 +50,7 @@ pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequ
 pub async fn queue(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
     let paging = Paging::of(request, &[])?;
     let found = store.review_queue(services, paging.before, paging.to_fetch()).await?;
-    let page = paging.page(found, |it| &it.request.id);
+    let page = paging.page(found, |it| it.request.id.clone());
     let rules = store.rule_records(services).await?.into_iter().map(|rule| {
         let share = rule.accepted as f64 / rule.reviewed as f64;
         json!({ "kind": rule.kind, "reviewed": rule.reviewed, "accepted": rule.accepted, "accepted_share": share })

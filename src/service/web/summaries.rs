@@ -13,7 +13,7 @@ use super::parameters::{self, Paging};
 use super::{Problem, State, body};
 use crate::analysis::anomaly::Summary;
 use crate::service::jobs::{self, SummaryRequest};
-use crate::service::store::{SUMMARY_PREFIX, Services, Store};
+use crate::service::store::{InvestigationId, Services, Store};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,13 +51,16 @@ pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequ
 pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
     let paging = Paging::of(request, &[])?;
     let found = store.summaries(services, paging.before, paging.to_fetch()).await?;
-    let page = paging.page(found, |it| it.id.trim_start_matches(SUMMARY_PREFIX));
+    let page =
+        paging.page(found, |it| InvestigationId::parse(&it.id).map(|id| id.uuid().to_string()).unwrap_or_default());
     Ok(json!({ "summaries": page.items, "next": page.next }))
 }
 
 pub async fn load(store: &Store, services: &Services, id: &str) -> Result<InvestigationDetail, Problem> {
-    let id = id.strip_prefix(SUMMARY_PREFIX).and_then(|id| Uuid::parse_str(id).ok());
-    let dossier = InvestigationDetail::find(store, services, id.map(|id| format!("{SUMMARY_PREFIX}{id}"))).await?;
+    let dossier = match InvestigationId::parse(id) {
+        Some(id @ InvestigationId::Summary(_)) => InvestigationDetail::find(store, services, id).await?,
+        _ => None,
+    };
     dossier.ok_or(Problem::NotFound("no summary has this id"))
 }
 

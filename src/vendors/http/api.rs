@@ -181,7 +181,7 @@ impl Api {
     fn broken(&self, error: reqwest::Error) -> Failure {
         let error = error.without_url();
         let cause = root_cause(&error);
-        if error.is_connect() && cause.contains("certificate") {
+        if is_certificate_error(&error) {
             let cure = "if a private authority signed it, list that in http.ca_files";
             self.fail(Reason::Unreachable, &format!("has a certificate that is not trusted ({cause}); {cure}"))
         } else if error.is_connect() {
@@ -302,4 +302,15 @@ fn with_header(mut headers: HeaderMap, name: &str, value: &str) -> Result<Header
 /// The innermost error, which says "connection refused" where the outer ones say "error sending request".
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
+    if let Some(error) = error.downcast_ref::<rustls::Error>() {
+        return matches!(error, rustls::Error::InvalidCertificate(_));
+    }
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => is_certificate_error(wrapped),
+        None => error.source().is_some_and(is_certificate_error),
+    }
 }

@@ -11,7 +11,7 @@ use super::fence;
 use crate::telemetry::clock::Clock;
 
 /// A request waits this long for its turn at most. A longer wait is its caller's to schedule.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How many seconds' worth of requests may go at once after a quiet spell.
 const BURST: Duration = Duration::from_secs(5);
@@ -70,9 +70,8 @@ impl Budget {
             return Err(until(state.quiet_until));
         }
         let wait = until(state.paid_until).saturating_sub(self.burst);
-        // No wait ends on a clock that stands still.
-        let patience = if fence::may_wait() && !clock.is_frozen() { PATIENCE } else { Duration::ZERO };
-        if wait > patience {
+        let longest_wait = if fence::may_wait() { LONGEST_WAIT } else { Duration::ZERO };
+        if wait > longest_wait {
             return Err(wait);
         }
         state.paid_until = state.paid_until.max(now) + self.interval * replicas.count();
@@ -94,7 +93,7 @@ impl Budget {
 mod tests {
     use super::*;
 
-    /// How many requests may go now.
+    /// How many requests are given a turn, now or after a short wait.
     fn drain(budget: &Budget, clock: &Clock, replicas: &Replicas) -> usize {
         std::iter::from_fn(|| budget.reserve(clock, replicas).ok()).count()
     }
@@ -120,7 +119,7 @@ mod tests {
             clock.advance(Duration::from_secs(1));
             budgets.iter().map(|budget| drain(budget, &clock, &replicas)).sum::<usize>()
         };
-        assert_eq!([second(), (0..60).map(|_| second()).sum()], [6, 60]);
+        assert_eq!([second(), (0..60).map(|_| second()).sum()], [12, 60]);
     }
 
     #[test]

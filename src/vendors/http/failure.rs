@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 /// The closed list of causes, few enough to label a metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     /// No connection could be made: DNS, TCP or TLS.
     Unreachable,
@@ -39,21 +40,7 @@ pub enum Reason {
 impl Reason {
     /// The name used in logs, metrics and stored rows.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unreachable => "unreachable",
-            Self::Timeout => "timeout",
-            Self::Interrupted => "interrupted",
-            Self::Throttled => "throttled",
-            Self::Unavailable => "unavailable",
-            Self::Unauthorized => "unauthorized",
-            Self::Billing => "billing",
-            Self::NotFound => "not_found",
-            Self::Rejected => "rejected",
-            Self::Redirected => "redirected",
-            Self::TooLarge => "too_large",
-            Self::BadReply => "bad_reply",
-            Self::BadRequest => "bad_request",
-        }
+        self.into()
     }
 
     /// What an operator can do about it.

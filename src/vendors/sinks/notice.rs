@@ -42,7 +42,7 @@ impl ReportNotice<'_> {
             Verdict::Inconclusive => Topic::Inconclusive,
         };
         // Nobody is waiting to hear that a sweep found nothing.
-        let verdict = Some(verdict).filter(|it| *it == Topic::Findings || self.incident.system != Incident::SWEEP);
+        let verdict = Some(verdict).filter(|it| *it == Topic::Findings || !self.incident.is_sweep());
         verdict.into_iter().chain(self.concern.map(|_| Topic::Review))
     }
 }

@@ -1,33 +1,20 @@
 //! Which sink hears of what: `on`, `min_severity`, `services`, and their defaults.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::analysis::report::Severity;
 
 /// What a message is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Topic {
     Findings,
     Clean,
     Inconclusive,
     Review,
     Summary,
-}
-
-impl fmt::Display for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Findings => "findings",
-            Self::Clean => "clean",
-            Self::Inconclusive => "inconclusive",
-            Self::Review => "review",
-            Self::Summary => "summary",
-        })
-    }
 }
 
 /// Who reads a sink, which decides what it gets unless told otherwise.

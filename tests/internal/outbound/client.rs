@@ -8,10 +8,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 use wiremock::Request;
 
-use crate::vendors::http::{Api, Arrival, Auth, Budget, Failure, Reason};
-use crate::telemetry::clock::{Clock};
 use super::doubles::{Answer, Double, TOKEN, Vendor};
 use super::scene::{at, client};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{Api, Arrival, Auth, Budget, Failure, Reason};
 
 const SECRET_PATH: &str = "/services/T000/B000/XXXXXXXX";
 

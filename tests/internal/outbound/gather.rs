@@ -6,11 +6,6 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use wiremock::Request;
 
-use crate::telemetry::clock::{Clock};
-use crate::service::fetch::{Gatherer, Inquiry};
-use crate::analysis::meaning::{Manifest};
-use crate::vendors::http::{Reason};
-use crate::analysis::report::{Evidence, GapKind, Kind, Verdict};
 use super::doubles::datadog::Datadog;
 use super::doubles::langsmith::LangSmith;
 use super::doubles::recorded::{
@@ -21,6 +16,11 @@ use super::doubles::{Answer, Double, Vendor, parameter};
 use super::scene::{
     Run, at, client, findings, gaps, gatherer, incident_at, incident_of, look, settings, traces_by_stage,
 };
+use crate::analysis::meaning::Manifest;
+use crate::analysis::report::{Evidence, GapKind, Kind, Verdict};
+use crate::service::fetch::{Gatherer, Inquiry};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::Reason;
 
 const PROVEN: [(Kind, Evidence); 1] = [(Kind::LostUpdate, Evidence::Proven)];
 

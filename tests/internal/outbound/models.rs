@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::service::model::{Settings as ModelSettings, Outcome};
 use super::doubles::models::{Anthropic, Conduct, OpenAi, Server};
 use super::doubles::{Answer, Double, TOKEN, Vendor, header};
 use super::explain::Case;
+use crate::service::model::{Outcome, Settings as ModelSettings};
 
 fn bodies(model: &Double<impl Vendor>) -> Vec<Value> {
     model.requests().iter().map(|request| request.body_json().expect("requests are JSON")).collect()

@@ -13,13 +13,13 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
-use crate::vendors::http::{Client, Failure, Reason};
-use crate::telemetry::clock::{Clock};
 use super::doubles::recorded::SKU42_GENAI;
 use super::doubles::tempo::Tempo;
 use super::doubles::{Double, wire};
 use super::scene::settings;
 use crate::setup::support::{Folder, made_recent};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{Client, Failure, Reason};
 
 /// An HTTPS server that says "hello".
 async fn private_server() -> Result<(String, NamedTempFile), Box<dyn std::error::Error>> {

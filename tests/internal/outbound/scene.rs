@@ -6,14 +6,14 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use crate::vendors::http::{Client};
-use crate::telemetry::clock::{Clock};
-use crate::service::fetch::{Gathered, Gatherer, Inquiry};
-use crate::analysis::meaning::{Manifest};
-use crate::vendors::sources::{Window};
-use crate::analysis::report::{Evidence, GapKind, Kind, Report, RiskLevel};
 use super::doubles::recorded::{MANIFEST, SERVICE, Story};
 use super::doubles::{Double, Vendor};
+use crate::analysis::meaning::Manifest;
+use crate::analysis::report::{Evidence, GapKind, Kind, Report, RiskLevel};
+use crate::service::fetch::{Gathered, Gatherer, Inquiry};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::Client;
+use crate::vendors::sources::Window;
 
 pub(super) fn client(clock: &Clock) -> Client {
     Client::new(clock.clone()).expect("the client builds")

@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Source, Settings as SourceSettings, Target};
-use crate::analysis::report::Kind;
 use super::doubles::datadog::Datadog;
 use super::doubles::datadog_apm::DatadogApm;
 use super::doubles::langsmith::LangSmith;
@@ -16,6 +13,9 @@ use super::doubles::tempo::Tempo;
 use super::doubles::{Answer, Double, TOKEN, Vendor, wire};
 use super::scene::{half_hour_to, incident_of, look};
 use super::sources::{fetch, ids, search, search_in, source};
+use crate::analysis::report::Kind;
+use crate::vendors::http::{Failure, Reason};
+use crate::vendors::sources::{Settings as SourceSettings, Source, Target};
 
 /// Runs each check on each `type = double holding story`. The last part makes the double's pages short.
 macro_rules! conform {

@@ -4,10 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::telemetry::clock::{Clock};
-use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Found, Lookup, Search, Source, Settings as SourceSettings, Target, Trace, Window};
-use crate::analysis::report::{Evidence, Kind};
 use super::doubles::datadog::Datadog;
 use super::doubles::datadog_apm::DatadogApm;
 use super::doubles::langsmith::LangSmith;
@@ -16,6 +12,10 @@ use super::doubles::recorded::{SERVICE, SKU42_DATADOG, SKU42_GENAI, SKU42_LANGSM
 use super::doubles::tempo::Tempo;
 use super::doubles::{Answer, Double, Vendor, header, parameter};
 use super::scene::{client, findings, half_hour_to, incident_of, look, settings};
+use crate::analysis::report::{Evidence, Kind};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{Failure, Reason};
+use crate::vendors::sources::{Found, Lookup, Search, Settings as SourceSettings, Source, Target, Trace, Window};
 
 pub(super) fn source(toml: &str) -> Source {
     Source::new(&settings(toml), &client(&Clock::system()))

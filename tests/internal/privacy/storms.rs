@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use wiremock::Request;
 
-use crate::telemetry::clock::{Clock};
 use super::billing::open_incident_at;
 use crate::outbound::doubles::langsmith::LangSmith;
 use crate::outbound::doubles::models::{OpenAi, RECOMMENDATION};
@@ -19,6 +18,7 @@ use crate::outbound::scene::{Run, at};
 use crate::serve::app::{HEADLINE, TestApp, World, assert_has, count};
 use crate::serve::doubles::pagerduty::alert;
 use crate::serve::senders::Webhook;
+use crate::telemetry::clock::Clock;
 
 const INCIDENTS: usize = 300;
 /// Five come together every five seconds.

@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
-use crate::serve::running::App;
-use crate::telemetry::clock::{Clock};
-pub use crate::support::{assert_has, eventually, text};
 use super::doubles::grafana::Grafana;
 use super::doubles::pagerduty::{Incident, PagerDuty, ROUTING_KEY, alert};
 use super::senders::{PAGERDUTY_SECRET, RAISED_AT, STANDARD_SECRET, Webhook, anomaly, client};
 use crate::outbound::doubles::recorded::{MANIFEST, SKU42_VERCEL, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Double, Vendor};
+use crate::serve::running::App;
+pub use crate::support::{assert_has, eventually, text};
+use crate::telemetry::clock::Clock;
 
 /// An incident whose alert names the trace that wrote 97, and not the other.
 pub const INCIDENT: &str = "Q2RK7M4XW9TB1C";
@@ -288,4 +288,3 @@ pub fn count(double: &Double<impl Vendor>, method: &str, path_end: &str) -> usiz
         .filter(|request| request.method == method && request.url.path().ends_with(path_end))
         .count()
 }
-

@@ -4,13 +4,12 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-
-use crate::serve::running::App;
-use crate::telemetry::clock::{Clock};
-use crate::service::config::Config;
 use super::app::assert_has;
 use super::process::racemark;
 use super::senders::STANDARD_SECRET;
+use crate::serve::running::App;
+use crate::service::config::Config;
+use crate::telemetry::clock::Clock;
 
 #[track_caller]
 fn assert_refused(config: &str, expected: &str) {

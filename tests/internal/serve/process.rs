@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
-pub use crate::support::process::{Server, racemark};
 use super::app::{HEADLINE, INCIDENT, TestApp, World, assert_has, count, eventually, text};
 use super::senders::{STANDARD_SECRET, Webhook};
 use crate::outbound::doubles::models::{Conduct, OpenAi, RECOMMENDATION};
 use crate::outbound::doubles::{Answer, Double, TOKEN};
+pub use crate::support::process::{Server, racemark};
 
 fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();

@@ -4,6 +4,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::app::{ACCESS_TOKEN, INCIDENT, STORY, TestApp, World, assert_has, delivery, text};
+use super::senders::{Webhook, anomaly};
 use crate::outbound::doubles::Answer;
 
 const CHECKOUT: &str = "checkout-s3cret";
@@ -132,7 +133,14 @@ async fn no_route_changes_another_services_data_or_fetches_it() {
 async fn an_investigation_that_holds_two_services_is_shown_to_neither() {
     let app = start().await;
     let with_others_traces = text(&race_in(&app, "Billing").await["id"]).to_owned();
-    for (token, status) in [(ACCESS_TOKEN, 200), (BILLING, 404), (CHECKOUT, 404)] {
-        assert_eq!(get(&app, token, &format!("/v1/investigations/{with_others_traces}")).await.0, status, "{token}");
+
+    // A store that never answers keeps the job from writing anything.
+    app.tempo.fail_when(|_| true, Answer::hang());
+    let both = anomaly(json!({ "service": "Billing", "labels": { "service": "Checkout" } }));
+    let still_waiting = app.fire(&Webhook::standard("both", app.now(), both)).await;
+    for id in [with_others_traces, still_waiting] {
+        for (token, status) in [(ACCESS_TOKEN, 200), (BILLING, 404), (CHECKOUT, 404)] {
+            assert_eq!(get(&app, token, &format!("/v1/investigations/{id}")).await.0, status, "{token}");
+        }
     }
 }

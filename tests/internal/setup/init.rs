@@ -4,8 +4,8 @@ use std::fs;
 
 use regex::Regex;
 
-use crate::service::config::schema;
 use super::support::Folder;
+use crate::service::config::schema;
 
 /// Each variable that `init` said to export, with a value of the right form.
 fn exported(advice: &str) -> Vec<(&str, &str)> {

@@ -11,10 +11,10 @@ use prost::Message;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::serve::running::App;
-use crate::telemetry::clock::{Clock};
 use super::support::{Folder, made_recent};
 use crate::outbound::doubles::recorded::SKU42_OPENINFERENCE;
+use crate::serve::running::App;
+use crate::telemetry::clock::Clock;
 
 const CONFIG: &str = r#"
     listen = "${RACEMARK_LISTEN}"

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::support::Folder;
 use crate::analysis::meaning::Manifest;
 use crate::service::config::schema;
-use super::support::Folder;
 use crate::support::manual::{assert_current, blocks, read};
 
 const GENERATED_START: &str =

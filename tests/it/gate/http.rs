@@ -8,8 +8,8 @@ use tokio::process::{Child, Command};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use super::rig::{count, done};
-use crate::support::header;
 use crate::support::assert_has;
+use crate::support::header;
 use crate::support::process::racemark;
 
 const PROGRESS: &str = ": ping\r\n\r\ndata: {\"method\":\"notifications/progress\"}\r\n\r\n";

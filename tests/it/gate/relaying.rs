@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::rig::{Rig, count, done};
-use crate::support::{assert_has, text};
 use crate::support::process::racemark;
+use crate::support::{assert_has, text};
 
 #[tokio::test]
 async fn all_else_passes_byte_for_byte_both_ways() {

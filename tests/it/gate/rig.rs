@@ -11,8 +11,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use crate::support::{assert_has, eventually, text};
 use crate::support::process::racemark;
+use crate::support::{assert_has, eventually, text};
 
 pub const STOCK: &str = r#"
     tools.get = { op = "read", resource = "stock/{args.sku}", value = "result.count" }

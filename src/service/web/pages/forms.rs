@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::redirect;
-use crate::service::store::is_summary;
+use crate::service::store::InvestigationId;
 use crate::service::web::access::{Reviewer, Visitor, Writer};
 use crate::service::web::reviews::{self, Decided};
 use crate::service::web::{Problem, State, body, parameters};
@@ -36,7 +36,10 @@ pub async fn decide(
     let verdict = read(&visitor, &request, payload).await?;
     let Decided { investigation_id, finding_id, .. } = reviews::decide(&state.store, &visitor, verdict).await?;
     let part = finding_id.map_or("requests".into(), |id| format!("review-{id}"));
-    let section = if is_summary(&investigation_id) { "summaries" } else { "investigations" };
+    let section = match InvestigationId::parse(&investigation_id) {
+        Some(InvestigationId::Summary(_)) => "summaries",
+        _ => "investigations",
+    };
     Ok(redirect(&format!("{section}/{investigation_id}#{part}")).finish())
 }
 

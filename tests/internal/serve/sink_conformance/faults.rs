@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wiremock::Request;
 
-use crate::telemetry::clock::Clock;
-use crate::vendors::http::{self, Client};
-use crate::vendors::sinks::{self, Check};
 use super::rig::{self, Rig};
 use super::{InDoubt, Reader, Subject};
 use crate::outbound::doubles::{Answer, Vendor, wire};
 use crate::serve::app::{HEADLINE, World, assert_has, count, delivery, text};
+use crate::telemetry::clock::Clock;
+use crate::vendors::http::{self, Client};
+use crate::vendors::sinks::{self, Check};
 
 fn is_post(request: &Request) -> bool {
     // Grafana IRM is asked with a POST too.
