@@ -41,7 +41,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each call once, with the findings whose witness it is in.
+/// Each call once, with the findings that cite it.
 fn calls(report: &Report, by_finding: &BTreeMap<String, Vec<Value>>) -> Vec<(Value, Vec<ExportedFinding>)> {
     let mut calls = Vec::<(Value, Vec<ExportedFinding>)>::new();
     let mut places = HashMap::new();

@@ -17,7 +17,7 @@ use crate::analysis::report::Options;
 use crate::analysis::trace::Recording;
 use crate::analysis::trace::text::{self, one_line};
 use crate::service::config::{Config, SummarySettings};
-use crate::service::jobs::{Models, Pipeline, SummaryInput, SummaryRequest, Written};
+use crate::service::jobs::{Models, Pipeline, SummaryInput, SummaryRequest, WrittenSummary};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 
@@ -62,7 +62,7 @@ enum Format {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.as_deref().map(Config::load).transpose()?;
-    let Written { summary, attempts, .. } = Runtime::new()?.block_on(async {
+    let WrittenSummary { summary, attempts, .. } = Runtime::new()?.block_on(async {
         // A summary quotes errors and is made to be passed on, so it is redacted even with no configuration.
         let redactor = match &config {
             Some(config) => stored::redactor(config).await?,
@@ -84,7 +84,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    async fn of_files(&self, config: Option<&Config>, redactor: Option<Redactor>) -> anyhow::Result<Written> {
+    async fn of_files(&self, config: Option<&Config>, redactor: Option<Redactor>) -> anyhow::Result<WrittenSummary> {
         let manifest = self.manifest.as_deref().or(config.and_then(|config| config.manifest.as_deref()));
         let manifest = manifest.map(input::manifest).transpose()?.unwrap_or_default();
         let history = input::recording(&self.files, Recording::read)?.into_history();
@@ -103,7 +103,12 @@ impl Args {
         Ok(summary_input.summarize(config.map_or(&defaults, |config| &config.summaries), &models).await)
     }
 
-    async fn of_service(&self, service: &str, config: &Config, redactor: Option<Redactor>) -> anyhow::Result<Written> {
+    async fn of_service(
+        &self,
+        service: &str,
+        config: &Config,
+        redactor: Option<Redactor>,
+    ) -> anyhow::Result<WrittenSummary> {
         let flagged = self.flags(redactor.as_ref());
         let mut request = SummaryRequest { service: service.into(), from: self.from, to: self.to, flagged };
         request.complete(Utc::now()).map_err(|fault| anyhow!(fault))?;
@@ -128,7 +133,7 @@ impl Args {
 
     fn earlier(&self) -> anyhow::Result<Vec<Summary>> {
         let read = |path| anyhow::Ok(serde_json::from_str(&text::decode(&input::read(path)?)?)?);
-        let cure = |path: &PathBuf| format!("{} is not a summary; make one with --format json", path.display());
-        self.previous.iter().map(|path| read(path).with_context(|| cure(path))).collect()
+        let fix = |path: &PathBuf| format!("{} is not a summary; make one with --format json", path.display());
+        self.previous.iter().map(|path| read(path).with_context(|| fix(path))).collect()
     }
 }

@@ -158,7 +158,7 @@ impl Metrics {
             sweep_overdue: registered(r, "sweep_overdue_seconds", "How far a sweep is behind", Family::default()),
             unread_seconds: Counters::new(r, "unread_seconds", ["work", "reason"], "Time that was passed over unread"),
             findings: Counters::new(r, "findings", ["kind", "severity"], "Findings reported, and not suppressed"),
-            source_failures: Counters::new(r, "source_failures", ["reason"], "Looks in which a trace store failed"),
+            source_failures: Counters::new(r, "source_failures", ["reason"], "Fetches in which a trace store failed"),
             deliveries: Counters::new(r, "deliveries", ["sink", "outcome"], "Attempts to send a message"),
             time_to_note: registered(r, "time_to_note_seconds", "From a trigger to its delivery", histograms),
             model_requests: Counters::new(r, "model_requests", ["model"], "Requests to a model"),

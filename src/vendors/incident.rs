@@ -41,7 +41,7 @@ impl fmt::Display for Incident {
 }
 
 /// A question to a tracker, which may have no answer.
-pub type Lookup<'a, T> = BoxFuture<'a, Result<Option<T>, Failure>>;
+pub type TrackerLookup<'a, T> = BoxFuture<'a, Result<Option<T>, Failure>>;
 
 /// A system that has incidents of its own.
 pub trait Tracker: Send + Sync {
@@ -54,12 +54,12 @@ pub trait Tracker: Send + Sync {
     }
 
     /// What it knows about an incident, if that is more than its webhooks say.
-    fn details<'a>(&'a self, _incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
+    fn details<'a>(&'a self, _incident_id: &'a str) -> TrackerLookup<'a, IncidentDetails> {
         Box::pin(async { Ok(None) })
     }
 
     /// Searches for the id of the open incident that has an alert with this key, if it can be searched.
-    fn find<'a>(&'a self, _alert_key: &'a str) -> Option<Lookup<'a, String>> {
+    fn find<'a>(&'a self, _alert_key: &'a str) -> Option<TrackerLookup<'a, String>> {
         None
     }
 }

@@ -35,7 +35,7 @@ const MANIFEST: &str = include_str!("../../../examples/inventory.manifest.toml")
 const CONFIG: &str = include_str!("racemark.toml");
 
 const SERVICE: &str = "Checkout API";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -145,12 +145,12 @@ impl Demo {
                 }
             }
         };
-        Ok(tokio::time::timeout(PATIENCE, written).await.context("no summary was written")??)
+        Ok(tokio::time::timeout(TIMEOUT, written).await.context("no summary was written")??)
     }
 
     async fn first_note(&self) -> anyhow::Result<String> {
         let mut notes = self.timeline.notes.subscribe();
-        let arrival = tokio::time::timeout(PATIENCE, notes.wait_for(|notes| !notes.is_empty())).await;
+        let arrival = tokio::time::timeout(TIMEOUT, notes.wait_for(|notes| !notes.is_empty())).await;
         let notes = arrival.context("no note arrived; run again with RUST_LOG=racemark=debug to see why")??;
         Ok(notes[0]["content"].as_str().unwrap_or_default().to_owned())
     }

@@ -105,7 +105,7 @@ impl Draft {
     pub fn checked(&self, path: &Path) -> anyhow::Result<String> {
         let text = self.to_string();
         let environment = |name: &str| match self.variables().find(|(variable, _)| *variable == name) {
-            Some((_, key)) => Some(stand_in(key).to_owned()),
+            Some((_, key)) => Some(placeholder(key).to_owned()),
             None => std::env::var(name).ok(),
         };
         Config::parse(path, &text, &environment)?;
@@ -114,7 +114,7 @@ impl Draft {
 }
 
 /// A value of the form that the key takes.
-fn stand_in(key: &Key) -> &str {
+fn placeholder(key: &Key) -> &str {
     match key.name.as_str() {
         "url" | "public_url" => "http://localhost",
         "listen" => "localhost:0",

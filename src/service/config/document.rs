@@ -1,4 +1,4 @@
-//! From TOML text to settings, with errors that give the line, the key and the cure, and never a value.
+//! From TOML text to settings, with errors that give the line, the key and the fix, and never a value.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -84,14 +84,14 @@ fn decode<T: DeserializeOwned>(root: &Value) -> Result<T, Fault> {
 /// Serde reads such a table whole before it looks at the keys, so it can only blame the table. The culprit is the
 /// key without which the complaint is no longer made.
 fn narrow<T: DeserializeOwned>(root: &Value, mut fault: Fault) -> Fault {
-    let complains_without = |name: &str| {
+    let fails_without = |name: &str| {
         let mut trial = root.clone();
         table_at(&mut trial, &fault.key).and_then(|table| table.remove(name));
         decode::<T>(&trial).is_err_and(|other| other == fault)
     };
     let table = table_at(&mut root.clone(), &fault.key).cloned().unwrap_or_default();
     if table.contains_key("type") && !fault.message.starts_with("missing key") {
-        let culprit = table.keys().find(|name| *name != "type" && !complains_without(name));
+        let culprit = table.keys().find(|name| *name != "type" && !fails_without(name));
         let is_unknown_type = fault.message.starts_with("unknown value");
         fault.key.extend(culprit.cloned().or(is_unknown_type.then(|| "type".into())).map(PathSegment::Key));
     }

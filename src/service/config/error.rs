@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-/// A configuration that cannot be used. It reads `FILE:LINE:COLUMN: KEY: what is wrong; the cure`.
+/// A configuration that cannot be used. It reads `FILE:LINE:COLUMN: KEY: what is wrong; the fix`.
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {message}")]
 pub struct Error {

@@ -214,9 +214,9 @@ impl Config {
             name == DEFAULT_MODEL || *name == self.intent.model || uses.iter().any(|(_, it)| *it == Some(name))
         };
         if let Some(name) = self.models.keys().find(|name| !is_used(name)) {
-            let cure =
+            let fix =
                 "findings are explained by [models.default]; rename this one, or name it in [summaries] or [intent]";
-            return Err(Fault::new(&["models", name], cure));
+            return Err(Fault::new(&["models", name], fix));
         }
         if self.summaries.first_pass_model.is_some() && self.summaries.model.is_none() && self.model().is_none() {
             return Err(Fault::new(&["summaries", "first_pass_model"], "it needs a `model` to hand doubtful cases to"));

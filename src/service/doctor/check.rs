@@ -8,7 +8,7 @@ pub struct Check {
     pub subject: String,
     /// What was seen. It may quote a trace or a vendor.
     pub finding: String,
-    pub cure: Option<String>,
+    pub fix: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Grade {
 
 impl Check {
     fn new(grade: Grade, subject: impl Into<String>, finding: impl Into<String>) -> Self {
-        Self { grade, subject: subject.into(), finding: finding.into(), cure: None }
+        Self { grade, subject: subject.into(), finding: finding.into(), fix: None }
     }
 
     pub(super) fn passed(subject: impl Into<String>, finding: impl Into<String>) -> Self {
@@ -45,8 +45,8 @@ impl Check {
         Self::new(Grade::Failed, subject, finding)
     }
 
-    pub(super) fn cure(self, cure: impl Into<String>) -> Self {
-        Self { cure: Some(cure.into()), ..self }
+    pub(super) fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 }
 

@@ -34,7 +34,7 @@ async fn database(config: &Config, reach: Reach, clock: &Clock) -> Check {
     };
     match outcome {
         Ok(state) => Check::passed("database", format!("{database} {state}")),
-        Err(fault) => Check::failed("database", format!("{database} {fault}")).cure(database.cure()),
+        Err(fault) => Check::failed("database", format!("{database} {fault}")).fix(database.fix()),
     }
 }
 

@@ -81,6 +81,6 @@ async fn sink(sink: Sink, reach: Reach) -> Vec<Check> {
             Check::untried(subject, format!("not tried: {untried}")),
         ],
         sinks::Check::Untried(why) => vec![Check::untried(subject, why)],
-        sinks::Check::Failed { failure, cure } => vec![Check::failed(subject, failure.message).cure(cure)],
+        sinks::Check::Failed { failure, fix } => vec![Check::failed(subject, failure.message).fix(fix)],
     }
 }

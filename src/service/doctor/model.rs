@@ -34,16 +34,16 @@ async fn explain_sample(explainer: &Explainer, clock: &Clock) -> Explanation {
 fn judge(name: &str, explanation: &Explanation) -> Check {
     let Some(last) = explanation.attempts.last() else {
         return Check::failed(SUBJECT, "the budget is too small for the smallest finding")
-            .cure("Raise `max_input_tokens` or `max_daily_tokens`.");
+            .fix("Raise `max_input_tokens` or `max_daily_tokens`.");
     };
     let errors = last.errors.join(" ");
     if explanation.outcome == Outcome::Explained {
         Check::passed(SUBJECT, format!("{name} explained a made-up race in {} tokens", explanation.tokens()))
     } else if explanation.attempts.iter().any(|attempt| attempt.raw_answer.is_some()) {
         Check::warning(SUBJECT, format!("{name} answered, but not usably: {errors}"))
-            .cure("Choose a stronger model or another `output`. Until then notes go out without it.")
+            .fix("Choose a stronger model or another `output`. Until then notes go out without it.")
     } else {
-        Check::failed(SUBJECT, errors).cure(
+        Check::failed(SUBJECT, errors).fix(
             "After a 401 or 403 check `token`, and that `url` is its region. After a 404 check `name`, since vendors \
              retire models. If time ran out, raise `deadline`.",
         )

@@ -38,8 +38,8 @@ async fn discover(probe: &SourceProbe) -> Vec<Check> {
     }
     if checks.is_empty() {
         let finding = format!("no tool call was found in the last {RECENT_HOURS} hours");
-        let cure = format!("Run an agent that exports its tool calls to this store; {HOW_TO_RECORD}");
-        checks.push(Check::failed(probe.subject(), finding).cure(cure));
+        let fix = format!("Run an agent that exports its tool calls to this store; {HOW_TO_RECORD}");
+        checks.push(Check::failed(probe.subject(), finding).fix(fix));
     }
     checks
 }
@@ -75,41 +75,41 @@ fn absence(subject: &str, name: &str, probe: &SourceProbe) -> Check {
             subject,
             format!("{name:?} is in {vendor}, but with no tool call in {RECENT_HOURS} hours"),
         )
-        .cure(format!("If the agent has run, have it record its tool calls as spans; {HOW_TO_RECORD}"));
+        .fix(format!("If the agent has run, have it record its tool calls as spans; {HOW_TO_RECORD}"));
     }
     let finding = match probe.source.projects {
         Some(_) => format!("{vendor} has no project {name:?}"),
         None => format!("{name:?} matches no traces in {vendor} in the last {RECENT_HOURS} hours"),
     };
     Check::failed(subject, finding)
-        .cure(format!("Set `names` to what the agents are called there. {}", probe.hint(name)))
+        .fix(format!("Set `names` to what the agents are called there. {}", probe.hint(name)))
 }
 
 fn judge(subject: &str, name: &str, sample: &Sample) -> Vec<Check> {
     let Sample { calls, with_arguments, cut, .. } = *sample;
     let extent = if sample.is_partial { "a sample of " } else { "" };
     let (made, traces) = (count(calls, "tool call"), count(sample.traces, "recent trace"));
-    let tally = format!("{name:?}: {made} in {extent}{traces}, {with_arguments} with arguments");
+    let counts = format!("{name:?}: {made} in {extent}{traces}, {with_arguments} with arguments");
 
     let mut checks = vec![if with_arguments == 0 {
-        Check::failed(subject, tally)
-            .cure(format!("Turn on the recording of tool arguments, which say what a call touched; {HOW_TO_RECORD}"))
+        Check::failed(subject, counts)
+            .fix(format!("Turn on the recording of tool arguments, which say what a call touched; {HOW_TO_RECORD}"))
     } else if with_arguments < calls {
         let tools = listed(sample.tools_without_arguments.iter().map(String::as_str));
-        Check::warning(subject, tally)
-            .cure(format!("Record the arguments of {tools}, if they take any; {HOW_TO_RECORD}"))
+        Check::warning(subject, counts)
+            .fix(format!("Record the arguments of {tools}, if they take any; {HOW_TO_RECORD}"))
     } else {
-        Check::passed(subject, tally)
+        Check::passed(subject, counts)
     }];
     if cut > 0 {
-        let cure = "Raise the limit on an attribute's length: OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the agent, or \
+        let fix = "Raise the limit on an attribute's length: OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the agent, or \
             distributor.max_attribute_bytes in Tempo.";
-        checks.push(Check::warning(subject, format!("{name:?}: {} cut short", count(cut, "call"))).cure(cure));
+        checks.push(Check::warning(subject, format!("{name:?}: {} cut short", count(cut, "call"))).fix(fix));
     }
     if !sample.has_sessions {
         let finding =
             format!("{name:?}: no trace has a session id, so what an agent read in an earlier one is not seen");
-        checks.push(Check::warning(subject, finding).cure(format!("Record the conversation's id; {HOW_TO_RECORD}")));
+        checks.push(Check::warning(subject, finding).fix(format!("Record the conversation's id; {HOW_TO_RECORD}")));
     }
     checks
 }

@@ -13,8 +13,8 @@ use crate::vendors::sources::{self, Service, Source, Window};
 /// Long enough for an agent that runs once a day.
 pub(super) const RECENT_HOURS: i64 = 24;
 
-/// Above this Jaro-Winkler similarity, one name is probably a slip for the other.
-const LIKELY_SLIP: f64 = 0.8;
+/// Above this Jaro-Winkler similarity, one name is probably a typo for the other.
+const LIKELY_TYPO: f64 = 0.8;
 
 /// A source that has answered.
 pub(super) struct SourceProbe {
@@ -37,13 +37,13 @@ impl SourceProbe {
         let window = Window { from: now - TimeDelta::hours(RECENT_HOURS), to: now };
         let source = Source::new(settings, client);
         let mut probe = Self { name: name.to_owned(), source, window, directory: None, agents: BTreeSet::new() };
-        match probe.look_around().await {
+        match probe.probe().await {
             Ok(()) => Ok(probe),
             Err(failure) => Err(probe.failed(probe.subject(), failure)),
         }
     }
 
-    async fn look_around(&mut self) -> Result<(), Failure> {
+    async fn probe(&mut self) -> Result<(), Failure> {
         if self.source.projects.is_some() {
             self.directory = self.source.services(self.window).await?;
         } else {
@@ -63,23 +63,23 @@ impl SourceProbe {
         let unknown = self.source.projects.iter().flatten().filter(|project| self.knows(project) == Some(false));
         let unknown = unknown.map(|project| {
             let finding = format!("{} has no project {project:?}", self.source.vendor);
-            Check::failed(self.subject(), finding).cure(format!("Correct `projects`. {}", self.hint(project)))
+            Check::failed(self.subject(), finding).fix(format!("Correct `projects`. {}", self.hint(project)))
         });
         std::iter::once(Check::passed(self.subject(), format!("{} answered", self.source.vendor))).chain(unknown)
     }
 
     pub fn failed(&self, subject: String, failure: Failure) -> Check {
-        let cure = match failure.reason {
+        let fix = match failure.reason {
             Reason::Unauthorized => self.source.access_advice,
             Reason::NotFound => "Set `url` to the root of the store's API; this address does not serve it.",
-            other => other.cure(),
+            other => other.fix(),
         };
-        Check::failed(subject, failure.message).cure(cure)
+        Check::failed(subject, failure.message).fix(fix)
     }
 
     /// Whether the store has a service or project of this name, if it can tell.
     pub fn knows(&self, name: &str) -> Option<bool> {
-        Some(self.directory.as_ref()?.iter().any(|service| service.goes_by(name)))
+        Some(self.directory.as_ref()?.iter().any(|service| service.has_name_or_id(name)))
     }
 
     /// The names most likely to be agents'.
@@ -104,7 +104,7 @@ impl SourceProbe {
         let all = format!("{} has {}.", self.source.vendor, listed(names.iter().map(|(_, name)| *name)));
         match names.first() {
             None => format!("{} shows no other name either, so check that agents export to it.", self.source.vendor),
-            Some((likeness, nearest)) if *likeness > LIKELY_SLIP => format!("Did you mean {nearest:?}? {all}"),
+            Some((likeness, nearest)) if *likeness > LIKELY_TYPO => format!("Did you mean {nearest:?}? {all}"),
             Some(_) => all,
         }
     }

@@ -31,8 +31,8 @@ pub fn write(out: &mut impl Write, checks: &[Check]) -> io::Result<()> {
     for (check, subject) in checks.iter().zip(subjects) {
         let (mark, style) = check.grade.mark();
         writeln!(out, "{style}{mark:4}{style:#}  {subject:width$}  {}", one_line(&check.finding, MAX_LINE_CHARS))?;
-        if let Some(cure) = &check.cure {
-            writeln!(out, "{:4}  {:width$}  {BOLD}Fix:{BOLD:#} {}", "", "", one_line(cure, MAX_LINE_CHARS))?;
+        if let Some(fix) = &check.fix {
+            writeln!(out, "{:4}  {:width$}  {BOLD}Fix:{BOLD:#} {}", "", "", one_line(fix, MAX_LINE_CHARS))?;
         }
     }
 

@@ -38,7 +38,7 @@ impl Shortfall {
         match self {
             Self::Failed(failure) => {
                 let cause = format!("{}.", failure.message.trim_end_matches('.'));
-                Gap::new(GapKind::SourceFailed, cause, failure.reason.cure())
+                Gap::new(GapKind::SourceFailed, cause, failure.reason.fix())
             }
             Self::OutOfTime => cut_short(
                 "The time for fetching ran out.".into(),

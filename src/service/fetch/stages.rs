@@ -28,14 +28,14 @@ const MAX_ROUNDS: usize = 3;
 const LONGEST_SEARCH: TimeDelta = TimeDelta::hours(48);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum StageKind {
     Named,
     Resources,
     Service,
     Writers,
 }
 
-impl Step {
+impl StageKind {
     const ALL: [Self; 4] = [Self::Named, Self::Resources, Self::Service, Self::Writers];
 
     /// Its name, its purpose, and the tenths of the deadline by which it must end so that the rest get their turn.
@@ -72,9 +72,9 @@ impl Step {
 
 pub(super) async fn run(look: &mut Look<'_>, log: Option<&dyn ChangeLog>) {
     let mut given_up = false;
-    for step in Step::ALL {
+    for step in StageKind::ALL {
         let (name, purpose, tenths) = step.profile();
-        if step == Step::Writers {
+        if step == StageKind::Writers {
             leave_out_other_environments(look).await;
             if let Some(log) = log {
                 changes::consult(look, log).await;
@@ -98,7 +98,7 @@ pub(super) async fn run(look: &mut Look<'_>, log: Option<&dyn ChangeLog>) {
     }
 }
 
-async fn take_in_time(step: Step, look: &mut Look<'_>, tenths: u32) -> Vec<Shortfall> {
+async fn take_in_time(step: StageKind, look: &mut Look<'_>, tenths: u32) -> Vec<Shortfall> {
     let time_left = (look.inquiry.deadline / 10 * tenths).saturating_sub(look.began.elapsed());
     let stop = match tokio::time::timeout(time_left, step.take(look)).await {
         Ok(progress) => progress.err(),
@@ -107,15 +107,15 @@ async fn take_in_time(step: Step, look: &mut Look<'_>, tenths: u32) -> Vec<Short
         Err(_) => Some(Shortfall::OutOfTime),
     };
     // What a limit keeps a scan from is not missed: the next look starts there.
-    let is_resumable = step == Step::Service && look.scan.is_some();
+    let is_resumable = step == StageKind::Service && look.scan.is_some();
     let stop = stop.filter(|stop| !is_resumable || matches!(stop, Shortfall::Failed(_)));
     look.shortfalls.drain(..).chain(stop).collect()
 }
 
-fn record(look: &mut Look<'_>, step: Step, shortfall: Shortfall) {
+fn record(look: &mut Look<'_>, step: StageKind, shortfall: Shortfall) {
     let mut gap = shortfall.gap();
     // The search by value is a short cut to what the next stage covers anyway.
-    if step == Step::Resources && !shortfall.ends_the_look() {
+    if step == StageKind::Resources && !shortfall.ends_the_look() {
         (gap.kind, gap.inconclusive) = (GapKind::CutShort, false);
     } else if let Shortfall::Failed(failure) = shortfall {
         look.failure = Some(failure);

@@ -51,18 +51,26 @@ impl Pipeline {
         self.pages.as_ref()?.join(&[section, id]).map(String::from)
     }
 
-    pub(super) async fn announce(&self, notice: &ReportNotice<'_>, step: &mut JobTransaction<'_>) -> store::Result<()> {
+    pub(super) async fn announce(
+        &self,
+        notice: &ReportNotice<'_>,
+        transaction: &mut JobTransaction<'_>,
+    ) -> store::Result<()> {
         for sink in &self.sinks {
-            post(sink, sink.compose(notice), notice.is_update, step).await?;
+            post(sink, sink.compose(notice), notice.is_update, transaction).await?;
         }
         Ok(())
     }
 }
 
 /// A message that cannot be edited may still be waiting, or be retried, and must not then say what was overturned.
-async fn reword_unsent(sink: &Sink, notice: &ReportNotice<'_>, step: &mut JobTransaction<'_>) -> store::Result<()> {
+async fn reword_unsent(
+    sink: &Sink,
+    notice: &ReportNotice<'_>,
+    transaction: &mut JobTransaction<'_>,
+) -> store::Result<()> {
     for message in sink.compose(notice).iter().filter(|message| message.content_hash.is_empty()) {
-        step.reword_unsent(&message.key, &Json::of(&message.payload)?).await?;
+        transaction.reword_unsent(&message.key, &Json::of(&message.payload)?).await?;
     }
     Ok(())
 }
@@ -71,11 +79,11 @@ pub(super) async fn post(
     sink: &Sink,
     messages: Vec<Message>,
     is_late: bool,
-    step: &mut JobTransaction<'_>,
+    transaction: &mut JobTransaction<'_>,
 ) -> store::Result<()> {
     for Message { key: id, topic, payload, rank, content_hash } in messages {
         let (topic, payload) = (topic.to_string(), Json::of(&payload)?);
-        step.post(NewDelivery { id, sink: &sink.name, topic, payload, rank, content_hash, is_late }).await?;
+        transaction.post(NewDelivery { id, sink: &sink.name, topic, payload, rank, content_hash, is_late }).await?;
     }
     Ok(())
 }
@@ -92,7 +100,7 @@ impl Job for UpdateNotes {
         1
     }
 
-    #[tracing::instrument(name = "retell", skip_all, fields(investigation = lease.id))]
+    #[tracing::instrument(name = "update_notes", skip_all, fields(investigation = lease.id))]
     async fn run(&self, lease: &Lease) -> store::Result<()> {
         let documents = self.store.documents(&lease.id).await?;
         let Some((report, audience)) = documents.report.zip(documents.audience) else {
@@ -101,15 +109,15 @@ impl Job for UpdateNotes {
         let (report, audience): (Report, Audience) = (report.parse()?, audience.parse()?);
         let link = self.pipeline.link("investigations", &lease.id);
 
-        let mut step = self.store.begin(lease).await?;
-        let decisions = step.decisions().await?;
+        let mut transaction = self.store.begin(lease).await?;
+        let decisions = transaction.decisions().await?;
         let report = report.with_reviews(decisions.standing.clone());
         let notice = audience.notice(&report, &decisions, link.as_deref());
         for sink in &self.pipeline.sinks {
-            reword_unsent(sink, &notice, &mut step).await?;
+            reword_unsent(sink, &notice, &mut transaction).await?;
         }
-        self.pipeline.announce(&ReportNotice { is_update: true, ..notice }, &mut step).await?;
-        step.finish().await
+        self.pipeline.announce(&ReportNotice { is_update: true, ..notice }, &mut transaction).await?;
+        transaction.finish().await
     }
 
     async fn abandon(&self, lease: &Lease, _reason: &str) -> store::Result<()> {

@@ -1,4 +1,4 @@
-//! Takes changes made outside any agent, and has another look at the incidents that they may explain.
+//! Takes changes made outside any agent, and investigates again the incidents that they may explain.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,7 @@ fn stored(call: &ToolCall, store: &Store) -> store::Result<Option<NewChange>> {
     Ok(Some(NewChange { resource, time: time.to_utc(), body: Json::of(&body)? }))
 }
 
-/// The store, as a look consults it.
+/// The store, as a fetch consults it.
 pub(super) struct PostedChanges(pub Store);
 
 impl ChangeLog for PostedChanges {

@@ -25,7 +25,7 @@ use crate::vendors::webhooks::{Trigger, Window};
 
 const MAX_RESOURCES_TO_RECALL: usize = 20;
 
-/// An investigation whose looking is over.
+/// An investigation whose traces have been fetched.
 pub(super) struct FetchedIncident<'a> {
     located: LocatedIncident,
     scope: &'a Scope,
@@ -36,71 +36,77 @@ pub(super) struct FetchedIncident<'a> {
     pub fresh: (Bound<DateTime<Utc>>, Bound<DateTime<Utc>>),
 }
 
-/// A case with all that models and earlier work add to it, ready to be committed.
+/// A fetched incident with all that models and earlier work add to it, ready to be committed.
 pub(super) struct ExplainedIncident<'a> {
-    case: FetchedIncident<'a>,
+    fetched: FetchedIncident<'a>,
     explanation: Option<Explanation>,
     intent: Option<Explanation>,
 }
 
 impl Pipeline {
-    pub(super) async fn conclude(&self, case: FetchedIncident<'_>, store: &Store, lease: &Lease) -> store::Result<()> {
-        let findings = self.explain(case, store).await?;
-        let mut step = store.begin(lease).await?;
-        self.record(&findings, &mut step).await?;
-        step.finish().await.inspect(|()| findings.tally(&self.metrics))
+    pub(super) async fn conclude(
+        &self,
+        fetched: FetchedIncident<'_>,
+        store: &Store,
+        lease: &Lease,
+    ) -> store::Result<()> {
+        let findings = self.explain(fetched, store).await?;
+        let mut transaction = store.begin(lease).await?;
+        self.record(&findings, &mut transaction).await?;
+        transaction.finish().await.inspect(|()| findings.record_metrics(&self.metrics))
     }
 
     pub(super) async fn explain<'a>(
         &self,
-        mut case: FetchedIncident<'a>,
+        mut fetched: FetchedIncident<'a>,
         store: &Store,
     ) -> store::Result<ExplainedIncident<'a>> {
-        case.redact(store)?;
+        fetched.redact(store)?;
         let tokens_today = store.tokens_today().await?;
-        let stated_writes = if self.intent.enabled { case.stated_writes(self.intent.max_writes) } else { Vec::new() };
+        let stated_writes =
+            if self.intent.enabled { fetched.stated_writes(self.intent.max_writes) } else { Vec::new() };
         let judge = self.models.named_or_default(Some(&self.intent.model)).filter(|_| !stated_writes.is_empty());
-        let title = case.located.trigger.title.as_deref().filter(|_| !case.is_sweep());
+        let title = fetched.located.trigger.title.as_deref().filter(|_| !fetched.is_sweep());
         let explain = self.models.named_or_default(None).map(|model| {
-            model.explain_incident(&mut case.report, &case.history, &case.scope.manifest, title, tokens_today)
+            model.explain_incident(&mut fetched.report, &fetched.history, &fetched.scope.manifest, title, tokens_today)
         });
         let compare = judge.map(|model| model.compare_intent(&stated_writes, tokens_today));
         // At once, so that the note waits for one deadline and not for two.
         let (explanation, intent) = tokio::join!(OptionFuture::from(explain), OptionFuture::from(compare));
         let (mismatches, intent) = intent.unzip();
-        case.report.intent_mismatches = mismatches.unwrap_or_default();
+        fetched.report.intent_mismatches = mismatches.unwrap_or_default();
         explanation.iter().chain(&intent).for_each(|run| self.count_run(run));
 
-        case.recall_sweeps(store).await?;
-        Ok(ExplainedIncident { case, explanation, intent })
+        fetched.add_earlier_findings(store).await?;
+        Ok(ExplainedIncident { fetched, explanation, intent })
     }
 
     pub(super) async fn record(
         &self,
         findings: &ExplainedIncident<'_>,
-        step: &mut JobTransaction<'_>,
+        transaction: &mut JobTransaction<'_>,
     ) -> store::Result<()> {
-        let ExplainedIncident { case, explanation, .. } = findings;
-        let (audience, link) = (case.audience(), self.link("investigations", &step.investigation));
-        findings.account(step).await?;
-        let callers = case.history.agent_calls().filter_map(|call| call.origin.service.as_deref());
+        let ExplainedIncident { fetched, explanation, .. } = findings;
+        let (audience, link) = (fetched.audience(), self.link("investigations", &transaction.investigation));
+        findings.record_usage(transaction).await?;
+        let callers = fetched.history.agent_calls().filter_map(|call| call.origin.service.as_deref());
         let services = audience.services.iter().map(String::as_str).chain(callers).collect();
-        step.record_services(services, &case.report.earlier_findings).await?;
-        // In this order, a decision is either seen here, or is made later and has this investigation retold.
-        step.record_sightings(&case.report.findings, case.is_sweep()).await?;
-        let decisions = step.decisions().await?;
-        let report = case.reviewed_report(&decisions);
+        transaction.record_services(services, &fetched.report.earlier_findings).await?;
+        // In this order, a decision is either seen here, or is made later and has this investigation's notes updated.
+        transaction.record_sightings(&fetched.report.findings, fetched.is_sweep()).await?;
+        let decisions = transaction.decisions().await?;
+        let report = fetched.reviewed_report(&decisions);
 
-        step.conclude_investigation(case.conclusion(&report, &audience, explanation.as_ref())?).await?;
+        transaction.conclude_investigation(fetched.conclusion(&report, &audience, explanation.as_ref())?).await?;
         for request in &review_requests(&report, &decisions, explanation.as_ref()) {
-            step.request_review(request).await?;
+            transaction.request_review(request).await?;
         }
-        let mismatches = case.report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
+        let mismatches = fetched.report.intent_mismatches.iter().map(|mismatch| mismatch.sentence());
         let concern =
             explanation.iter().filter_map(Explanation::review).chain(mismatches).reduce(|a, b| format!("{a} {b}"));
         let notice =
             ReportNotice { concern: concern.as_deref(), ..audience.notice(&report, &decisions, link.as_deref()) };
-        self.announce(&notice, step).await
+        self.announce(&notice, transaction).await
     }
 
     fn count_run(&self, run: &Explanation) {
@@ -124,24 +130,24 @@ impl Pipeline {
 
 impl ExplainedIncident<'_> {
     pub fn trigger(&self) -> &Trigger {
-        &self.case.located.trigger
+        &self.fetched.located.trigger
     }
 
     pub fn has_findings(&self) -> bool {
-        !(self.case.report.findings.is_empty() && self.case.report.intent_mismatches.is_empty())
+        !(self.fetched.report.findings.is_empty() && self.fetched.report.intent_mismatches.is_empty())
     }
 
     /// Records what counts even if nothing is reported: the models' answers, and the writes that were seen.
-    pub async fn account(&self, step: &mut JobTransaction<'_>) -> store::Result<()> {
+    pub async fn record_usage(&self, transaction: &mut JobTransaction<'_>) -> store::Result<()> {
         for run in self.explanation.iter().chain(&self.intent) {
-            record_attempts(&run.attempts, step).await?;
+            record_attempts(&run.attempts, transaction).await?;
         }
-        step.count_writes(&self.case.report.writes).await
+        transaction.count_writes(&self.fetched.report.writes).await
     }
 
     /// Call it once they are committed.
-    pub fn tally(&self, metrics: &Metrics) {
-        let report = &self.case.report;
+    pub fn record_metrics(&self, metrics: &Metrics) {
+        let report = &self.fetched.report;
         metrics.reported(report);
         tracing::info!(verdict = %report.verdict, findings = report.findings.len(), "reported");
     }
@@ -167,11 +173,11 @@ impl<'a> FetchedIncident<'a> {
         self.located.trigger.incident.is_sweep()
     }
 
-    async fn recall_sweeps(&mut self, store: &Store) -> store::Result<()> {
+    async fn add_earlier_findings(&mut self, store: &Store) -> store::Result<()> {
         let found_on = self.report.active_findings().map(|finding| &finding.affected_resource);
         let (resources, mut earlier) = (found_on.chain(&self.located.trigger.clues.resources), Vec::new());
         for resource in resources.take(if self.is_sweep() { 0 } else { MAX_RESOURCES_TO_RECALL }) {
-            earlier.extend(store.swept_on(resource).await?);
+            earlier.extend(store.sweep_findings_on(resource).await?);
         }
         earlier.sort_by(|a, b| (b.found_at, &b.finding_id).cmp(&(a.found_at, &a.finding_id)));
         earlier.dedup_by(|a, b| a.finding_id == b.finding_id);
@@ -179,7 +185,7 @@ impl<'a> FetchedIncident<'a> {
         Ok(())
     }
 
-    /// The look redacted what came from the traces. This is for what came from the incident.
+    /// The fetch redacted what came from the traces. This is for what came from the incident.
     fn redact(&mut self, store: &Store) -> store::Result<()> {
         self.located.trigger = store.redacted_json(&Json::of(&self.located.trigger)?)?.parse()?;
         for gap in &mut self.report.coverage.gaps {
@@ -236,13 +242,13 @@ impl<'a> FetchedIncident<'a> {
     }
 }
 
-pub(super) async fn record_attempts(attempts: &[Attempt], step: &mut JobTransaction<'_>) -> store::Result<()> {
+pub(super) async fn record_attempts(attempts: &[Attempt], transaction: &mut JobTransaction<'_>) -> store::Result<()> {
     for Attempt { model, prompt_version, raw_answer, errors, tokens, request_id } in attempts {
         let detail =
             json!({ "model": model, "prompt_version": prompt_version, "tokens": tokens, "request_id": request_id });
         let document = Json::of(&json!({ "raw_answer": raw_answer, "errors": errors }))?;
-        step.spend_tokens(tokens.input_tokens.saturating_add(tokens.output_tokens)).await?;
-        step.audit(AuditEvent::new("model_asked", detail).with_document(document)).await?;
+        transaction.spend_tokens(tokens.input_tokens.saturating_add(tokens.output_tokens)).await?;
+        transaction.audit(AuditEvent::new("model_asked", detail).with_document(document)).await?;
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ impl Job for Deliver {
         let delivery = store.delivery(&lease.id).await?;
         tracing::Span::current().record("investigation", &delivery.investigation_id);
 
-        // The claim was on disk before any request left, so it stands witness even after a crash.
+        // The claim was on disk before any request left, so it shows the attempt even after a crash.
         let was_tried = lease.claims > 1 || delivery.attempts > 0;
         // The database may be a restored backup, which knows nothing of what was sent after it was made.
         let may_be_restored = DateTime::from(delivery.triggered_at).timestamp_millis() < started_at.timestamp_millis();
@@ -61,7 +61,7 @@ impl Job for Deliver {
             }
         };
 
-        let step = store.begin_delivery(lease).await?;
+        let transaction = store.begin_delivery(lease).await?;
         let failure = match outcome {
             Ok(remote_id) => {
                 tracing::info!("delivered");
@@ -70,7 +70,7 @@ impl Job for Deliver {
                     metrics
                         .note_arrived(&sink.name, (clock.now() - DateTime::from(since)).to_std().unwrap_or_default());
                 }
-                return step.delivered(&delivery, remote_id.as_deref()).await;
+                return transaction.delivered(&delivery, remote_id.as_deref()).await;
             }
             Err(failure) => failure,
         };
@@ -78,14 +78,14 @@ impl Job for Deliver {
             Ok(wait) => {
                 tracing::warn!(reason = failure.message, retry_in_seconds = wait.as_secs(), "not delivered yet");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Retried);
-                let reason = with_advice(&failure, sink.cure(&failure));
-                step.defer_delivery(&delivery, &reason, clock.now() + wait).await
+                let reason = with_advice(&failure, sink.fix(&failure));
+                transaction.defer_delivery(&delivery, &reason, clock.now() + wait).await
             }
             Err(advice) => {
                 let reason = with_advice(&failure, advice);
                 tracing::error!(reason, "not delivered, and will not be tried again");
                 metrics.delivery_attempted(&sink.name, DeliveryOutcome::Failed);
-                step.undeliverable(&delivery, &reason).await
+                transaction.undeliverable(&delivery, &reason).await
             }
         }
     }
@@ -129,7 +129,7 @@ fn crash_in_doubt(sink: &Sink, lease: &Lease) -> Option<Failure> {
 /// How long to wait before another attempt or, if there is to be none, what an operator should know.
 fn next_attempt(sink: &Sink, failure: &Failure, earlier_failures: u32) -> Result<Duration, &'static str> {
     let wait = [RETRIES, LATE_RETRIES].iter().find_map(|retries| retries.after_failure(earlier_failures, failure));
-    let wait = wait.ok_or_else(|| sink.cure(failure))?;
+    let wait = wait.ok_or_else(|| sink.fix(failure))?;
     match failure.arrival {
         Arrival::NotApplied => Ok(wait),
         Arrival::Unknown => Ok(wait.max(sink.wait_after_unknown_outcome().ok_or(MAY_HAVE_ARRIVED)?)),

@@ -1,4 +1,4 @@
-//! One look at an incident, and the decision whether to report, look again or let it go.
+//! One fetch of an incident's traces, and the decision whether to report, fetch again or skip it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,17 +34,17 @@ const LONGEST_WAIT_FOR_ALERTS: Duration = Duration::from_secs(70);
 const INCIDENT_SEARCHES: Backoff = Backoff { first: SECOND, longest: Duration::from_secs(15), attempts: 7 };
 
 /// It is `settle` that ends these.
-const LATER_LOOKS: Backoff =
+const REFETCHES: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
 
-const MAX_PARKED_INCIDENTS: usize = 1000;
+const MAX_CACHED_INCIDENTS: usize = 1000;
 
 pub(super) struct Investigate {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
     /// Whether to wait for late spans, and for a source that is down.
-    pub is_patient: bool,
-    /// In a storm, reading the alerts at every look would use up the tracker's rate limit, which the notes need.
+    pub may_wait: bool,
+    /// In a storm, reading the alerts at every run would use up the tracker's rate limit, which the notes need.
     pub located: JobCache<LocatedIncident>,
 }
 
@@ -69,36 +69,36 @@ impl Job for Investigate {
             None => {
                 let trigger = trigger.parse()?;
                 if let Err(why) = require_public(&trigger, &self.pipeline.sinks).await {
-                    return self.hold_back(why, lease).await;
+                    return self.handle_not_public(why, lease).await;
                 }
                 locate(trigger, &self.pipeline.sinks).await
             }
         };
-        match self.look(&located, received_at, lease).await {
-            Ok(case) => self.pipeline.conclude(case, &self.store, lease).await,
-            Err(halt) => {
+        match self.fetch(&located, received_at, lease).await {
+            Ok(fetched) => self.pipeline.conclude(fetched, &self.store, lease).await,
+            Err(stop) => {
                 let services = located.trigger.clues.services.clone();
-                if !matches!(halt, StopReason::Skip(..)) && matches!(located.alerts, Alerts::Read) {
+                if !matches!(stop, StopReason::Skip(..)) && matches!(located.alerts, Alerts::Read) {
                     self.located.keep(&lease.id, located);
                 }
-                self.halt(halt, &services, lease).await
+                self.stop(stop, &services, lease).await
             }
         }
     }
 
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
-        let mut step = self.store.begin(lease).await?;
-        step.fail_investigation(reason).await?;
-        step.finish().await.inspect(|()| self.pipeline.metrics.investigation_failed())
+        let mut transaction = self.store.begin(lease).await?;
+        transaction.fail_investigation(reason).await?;
+        transaction.finish().await.inspect(|()| self.pipeline.metrics.investigation_failed())
     }
 }
 
 impl Investigate {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, is_patient: true, located: JobCache::new(MAX_PARKED_INCIDENTS) }
+        Self { pipeline, store, may_wait: true, located: JobCache::new(MAX_CACHED_INCIDENTS) }
     }
 
-    async fn look(
+    async fn fetch(
         &self,
         located: &LocatedIncident,
         received_at: DateTime<Utc>,
@@ -116,14 +116,14 @@ impl Investigate {
 
         let scope = self.pipeline.scopes.of(&clues.services);
         let window = located.trigger.window(scope.settings.lookback, received_at);
-        let looked_at = self.pipeline.clock.now();
-        let mut gathered = match scope.look(clues, window, self.pipeline.intent.enabled).await {
+        let fetched_at = self.pipeline.clock.now();
+        let mut gathered = match scope.fetch(clues, window, self.pipeline.intent.enabled).await {
             Ok(gathered) => gathered,
             Err(FetchUnavailable::NoSource) => {
                 return Err(StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
             }
             Err(FetchUnavailable::SourceBusy) => {
-                let wait = LATER_LOOKS.after(lease.claims.saturating_sub(1)).unwrap_or(LATER_LOOKS.longest);
+                let wait = REFETCHES.after(lease.claims.saturating_sub(1)).unwrap_or(REFETCHES.longest);
                 return Err(StopReason::Wait(wait, "waiting for a trace store that is busy with other incidents"));
             }
         };
@@ -132,76 +132,76 @@ impl Investigate {
             self.pipeline.metrics.source_failed(failure.reason.as_str());
         }
         if !gathered.report.has_linked_proof() {
-            let left_to_settle = (received_at + scope.settings.settle - looked_at).to_std().unwrap_or_default();
-            if self.is_patient {
+            let left_to_settle = (received_at + scope.settings.settle - fetched_at).to_std().unwrap_or_default();
+            if self.may_wait {
                 check_is_final(&gathered, left_to_settle, lease)?;
             }
             check_concerns_agents(&gathered, scope, located)?;
         }
         if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
             let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
-            let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.cure());
+            let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.fix());
             gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
         }
         Ok(FetchedIncident::new(located.clone(), scope, window, gathered))
     }
 
     /// An incident that could not be asked about ends as failed, so that it can be retried.
-    async fn hold_back(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
-        let (failure, cure) = match why {
+    async fn handle_not_public(&self, why: NotPublic, lease: &Lease) -> store::Result<()> {
+        let (failure, fix) = match why {
             NotPublic::Private(reason) => {
-                return self.halt(StopReason::Skip(SkipReason::Private, reason), &[], lease).await;
+                return self.stop(StopReason::Skip(SkipReason::Private, reason), &[], lease).await;
             }
-            NotPublic::Unknown { failure, cure } => (failure, cure),
+            NotPublic::Unknown { failure, fix } => (failure, fix),
         };
         let reason = format!("it is not known whether the incident is private: {failure}");
-        match wait_for_source(&failure, lease).filter(|_| self.is_patient) {
-            Some(wait) => self.halt(StopReason::Retry(wait, reason), &[], lease).await,
-            None => self.abandon(lease, &format!("{}. {cure}", reason.trim_end_matches('.'))).await,
+        match wait_for_source(&failure, lease).filter(|_| self.may_wait) {
+            Some(wait) => self.stop(StopReason::Retry(wait, reason), &[], lease).await,
+            None => self.abandon(lease, &format!("{}. {fix}", reason.trim_end_matches('.'))).await,
         }
     }
 
     /// The reason may quote `services`, to which the incident's alerts can have added.
-    async fn halt(&self, halt: StopReason, services: &[String], lease: &Lease) -> store::Result<()> {
-        let (mut step, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
-        step.record_services(services.iter().map(String::as_str).collect(), &[]).await?;
-        match halt {
+    async fn stop(&self, stop: StopReason, services: &[String], lease: &Lease) -> store::Result<()> {
+        let (mut transaction, now) = (self.store.begin(lease).await?, self.pipeline.clock.now());
+        transaction.record_services(services.iter().map(String::as_str).collect(), &[]).await?;
+        match stop {
             StopReason::Skip(kind, reason) => {
                 tracing::info!(reason, "skipped");
                 if matches!(kind, SkipReason::Private) {
-                    step.erase_trigger().await?;
+                    transaction.erase_trigger().await?;
                 }
-                step.skip_investigation(&reason).await?;
-                step.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
+                transaction.skip_investigation(&reason).await?;
+                transaction.finish().await.inspect(|()| self.pipeline.metrics.skipped(kind))
             }
             StopReason::Wait(wait, reason) => {
                 tracing::info!(seconds = wait.as_secs(), "{reason}");
-                step.defer_investigation(reason, now + wait).await?;
-                step.resume_at(now + wait).await
+                transaction.defer_investigation(reason, now + wait).await?;
+                transaction.resume_at(now + wait).await
             }
             StopReason::Retry(wait, reason) => {
                 tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the investigation has to wait");
-                step.defer_investigation(&reason, now + wait).await?;
-                step.retry_at(now + wait).await
+                transaction.defer_investigation(&reason, now + wait).await?;
+                transaction.retry_at(now + wait).await
             }
         }
     }
 }
 
 fn check_alerts(located: &LocatedIncident, lease: &Lease) -> Result<(), StopReason> {
-    let earlier_looks = lease.claims.saturating_sub(1);
+    let earlier_runs = lease.claims.saturating_sub(1);
     let wait = match &located.alerts {
         Alerts::OurOwn => {
             return Err(StopReason::Skip(SkipReason::OwnPage, "racemark's own page opened this incident".into()));
         }
         Alerts::OfATest => return Err(StopReason::Skip(SkipReason::Test, "the incident is marked as a test".into())),
-        Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_looks),
+        Alerts::Unmatched(failure) => return await_incident(failure.as_ref(), earlier_runs),
         _ if located.trigger.clues.names_traces() => None,
         // The webhook may have outrun them. An incident that was opened by hand has none, so once is enough.
-        Alerts::Empty => (earlier_looks == 0).then_some(SECOND),
+        Alerts::Empty => (earlier_runs == 0).then_some(SECOND),
         Alerts::Unreadable(failure) => {
             tracing::warn!(reason = failure.message, "the incident's alerts could not be read");
-            ALERT_RETRIES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
+            ALERT_RETRIES.after_failure(earlier_runs, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
         }
         Alerts::NotAsked | Alerts::Read => None,
     };
@@ -209,12 +209,12 @@ fn check_alerts(located: &LocatedIncident, lease: &Lease) -> Result<(), StopReas
 }
 
 /// Alertmanager tells racemark and the tracker at once, so the incident may not have been opened yet.
-fn await_incident(failure: Option<&Failure>, earlier_looks: u32) -> Result<(), StopReason> {
+fn await_incident(failure: Option<&Failure>, earlier_runs: u32) -> Result<(), StopReason> {
     let wait = match failure {
-        None => INCIDENT_SEARCHES.after(earlier_looks),
+        None => INCIDENT_SEARCHES.after(earlier_runs),
         Some(failure) => {
             tracing::warn!(reason = failure.message, "the alert's incident could not be looked up");
-            INCIDENT_SEARCHES.after_failure(earlier_looks, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
+            INCIDENT_SEARCHES.after_failure(earlier_runs, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_ALERTS)
         }
     };
     wait.map_or(Ok(()), |wait| Err(StopReason::Wait(wait, "waiting for the alert's incident to be opened")))
@@ -225,16 +225,16 @@ fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
     SOURCE_RETRIES.after_failure(lease.failures, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
 }
 
-/// Halts if a later look may see more, and there is still time for one.
+/// Stops if a later fetch may see more, and there is still time for one.
 fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
-    let halt = match &gathered.failure {
+    let stop = match &gathered.failure {
         Some(failure) => wait_for_source(failure, lease).map(|wait| StopReason::Retry(wait, failure.message.clone())),
-        None => LATER_LOOKS
+        None => REFETCHES
             .after(lease.claims.saturating_sub(1))
             .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
             .map(|wait| StopReason::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
     };
-    halt.map_or(Ok(()), Err)
+    stop.map_or(Ok(()), Err)
 }
 
 fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &LocatedIncident) -> Result<(), StopReason> {

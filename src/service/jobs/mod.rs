@@ -34,9 +34,9 @@ use self::investigate::Investigate;
 pub(crate) use self::models::Models;
 use self::scope::Scopes;
 use self::summarize::Summarize;
-pub(crate) use self::summarize::{SummaryInput, Written};
+pub(crate) use self::summarize::{SummaryInput, WrittenSummary};
 pub use self::summarize::{SummaryRequest, request_summary};
-use self::sweep::Sweep;
+use self::sweep::SweepJob;
 pub use self::workers::Workers;
 use crate::analysis::redact::Redactor;
 use crate::service::config::{self, Config, IntentSettings, SummarySettings, SweepSettings};
@@ -103,7 +103,7 @@ impl Pipeline {
         }
         workers.spawn_lane(Lane::investigations(), pipeline.investigate(store));
         workers.spawn_lane(Lane::note_updates(), UpdateNotes { pipeline: pipeline.clone(), store: store.clone() });
-        workers.spawn_lane(Lane::sweeps(), Sweep::new(pipeline.clone(), store.clone()));
+        workers.spawn_lane(Lane::sweeps(), SweepJob::new(pipeline.clone(), store.clone()));
         workers.spawn_lane(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
         pipeline.start_periodic_jobs(&workers);
         workers

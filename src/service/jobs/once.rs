@@ -21,11 +21,11 @@ impl Pipeline {
         self.sinks.iter().filter(|sink| sink.tracker().is_some()).map(|sink| sink.name.as_str()).collect()
     }
 
-    /// Looks once, since somebody is waiting and can ask again, and returns the investigation's id.
+    /// Fetches once, since somebody is waiting and can ask again, and returns the investigation's id.
     /// With `post`, each of its messages is also tried once.
     pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
         let clock = self.clock.clone();
-        let investigate = Arc::new(Investigate { is_patient: false, ..self.working_on(store).investigate(store) });
+        let investigate = Arc::new(Investigate { may_wait: false, ..self.working_on(store).investigate(store) });
         let id = submit(store, "command", event_id, trigger).await?;
         run_to_completion(store, &clock, &id, investigate.clone(), u32::MAX).await?;
 

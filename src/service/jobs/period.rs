@@ -52,7 +52,7 @@ pub(super) struct PeriodReader {
 
 /// Why the reading has stopped short of the period's end. Another call of `read` goes on from there.
 pub(super) enum Interruption {
-    Source { failure: Failure, made_progress: bool },
+    LimitedSource { failure: Failure, made_progress: bool },
     Database(store::Error),
 }
 
@@ -99,7 +99,7 @@ impl PeriodReader {
             let before = reader.progress();
             let slice = reader.next().await;
             made_progress |= reader.progress() != before;
-            let mut slice = slice.map_err(|failure| Interruption::Source { failure, made_progress })?;
+            let mut slice = slice.map_err(|failure| Interruption::LimitedSource { failure, made_progress })?;
             if let Some(store) = store {
                 drop_rejected(&mut slice.gathered, store).await.map_err(Interruption::Database)?;
             }
@@ -114,13 +114,13 @@ impl PeriodReader {
     /// Gives up on the source that failed.
     pub fn give_up(&mut self, failure: &Failure) {
         let cause = format!("{}.", failure.message.trim_end_matches('.'));
-        self.skip_rest_of_source(UnreadReason::SourceFailed, &cause, failure.reason.cure());
+        self.skip_rest_of_source(UnreadReason::SourceFailed, &cause, failure.reason.fix());
     }
 
     pub fn finish(mut self, now: DateTime<Utc>) -> Reviewed {
         if self.sessions.is_empty() && self.unread.is_empty() {
-            let cure = "Check the period, and that the agents were running.";
-            self.gaps.push(Gap::new(GapKind::NoToolCalls, "There are no tool calls in the period.", cure));
+            let fix = "Check the period, and that the agents were running.";
+            self.gaps.push(Gap::new(GapKind::NoToolCalls, "There are no tool calls in the period.", fix));
         }
         let mut report = analyze(&Recording::default().into_history(), &self.manifest, &Options::new(now));
         report.coverage.from = Some(self.period.start);
@@ -140,14 +140,14 @@ impl PeriodReader {
         (self.began.elapsed() >= LONGEST_READING).then(|| format!("The reading stopped after {longest}."))
     }
 
-    fn skip_rest_of_source(&mut self, reason: UnreadReason, cause: &str, cure: &str) {
+    fn skip_rest_of_source(&mut self, reason: UnreadReason, cause: &str, fix: &str) {
         let unread = match self.counted_from {
             Bound::Excluded(time) => time..self.period.end,
             _ => self.period.clone(),
         };
         let [from, to] = [unread.start, unread.end].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
         let kind = if reason == UnreadReason::SourceFailed { GapKind::SourceFailed } else { GapKind::CutShort };
-        self.gaps.push(Gap::new(kind, format!("{cause} The time from {from} to {to} was not read."), cure));
+        self.gaps.push(Gap::new(kind, format!("{cause} The time from {from} to {to} was not read."), fix));
         self.unread.push((unread, reason));
         self.next_source();
     }

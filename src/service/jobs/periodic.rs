@@ -7,7 +7,7 @@ use chrono::DateTime;
 use uuid::Uuid;
 
 use super::{Pipeline, Workers};
-use crate::service::store::{self, ROLL_CALL_INTERVAL, Store};
+use crate::service::store::{self, HEARTBEAT_INTERVAL, Store};
 
 const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const TIME_BETWEEN_MEMORY_RELEASES: Duration = Duration::from_secs(10);
@@ -17,7 +17,7 @@ const TICK: Duration = Duration::from_secs(5);
 impl Pipeline {
     pub(super) fn start_periodic_jobs(self: &Arc<Self>, workers: &Workers) {
         let (pipeline, name) = (self.clone(), Arc::<str>::from(Uuid::new_v4().to_string()));
-        workers.every(ROLL_CALL_INTERVAL, "roll call", move |store| {
+        workers.every(HEARTBEAT_INTERVAL, "heartbeat", move |store| {
             let (pipeline, name) = (pipeline.clone(), name.clone());
             async move { store.heartbeat(&name).await.map(|count| pipeline.replicas.set(count)) }
         });

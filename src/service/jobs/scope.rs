@@ -20,7 +20,7 @@ use crate::vendors::http::{Client, Reason};
 use crate::vendors::sources;
 use crate::vendors::webhooks::{Clues, Window};
 
-/// The longest that one look may spend on fetching.
+/// The longest that one fetch may take.
 const FETCH_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(super) const INVESTIGATIONS_PER_SOURCE: usize = 8;
@@ -28,7 +28,7 @@ pub(super) const SWEEPS_PER_SOURCE: usize = 2;
 
 /// A trace store, and its share of the workers.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(super) struct LimitedSource {
     pub gatherer: Gatherer,
     pub sweeps: Arc<Bulkhead>,
     investigations: Arc<Bulkhead>,
@@ -36,14 +36,14 @@ pub(super) struct Source {
     timed_out: Arc<AtomicBool>,
 }
 
-/// Why a look has no result.
+/// Why a fetch has no result.
 pub(super) enum FetchUnavailable {
     NoSource,
     /// A source that may have the traces is occupied with other incidents.
     SourceBusy,
 }
 
-impl Source {
+impl LimitedSource {
     fn new(gatherer: Gatherer) -> Self {
         Self {
             gatherer,
@@ -54,7 +54,7 @@ impl Source {
     }
 
     /// `None` if it is too busy.
-    async fn look(&self, inquiry: &Inquiry) -> Option<Gathered> {
+    async fn fetch(&self, inquiry: &Inquiry) -> Option<Gathered> {
         let Some(_place) = self.investigations.enter().await else {
             // Waiting for a turn at a source that is known to hang would only delay the same failure.
             let hangs = self.timed_out.load(Ordering::Relaxed);
@@ -75,20 +75,20 @@ pub(super) struct Scopes {
 
 #[derive(Clone)]
 pub(super) struct Scope {
-    /// Whether `[services]` vouches that the service has agents.
+    /// Whether `[services]` says that the service has agents.
     pub is_listed: bool,
     pub settings: InvestigationSettings,
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
     risk_level: RiskLevel,
-    pub sources: BTreeMap<String, Source>,
+    pub sources: BTreeMap<String, LimitedSource>,
     names: Vec<String>,
     environment: Option<String>,
 }
 
 impl Scopes {
     pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
-        let connect = |settings| Source::new(Gatherer::new(settings, client, clock.clone()));
+        let connect = |settings| LimitedSource::new(Gatherer::new(settings, client, clock.clone()));
         let unlisted = Scope {
             is_listed: false,
             settings: config.investigation,
@@ -166,25 +166,30 @@ impl Scope {
         }
     }
 
-    /// Looks once in each source, and keeps the result that tells most. A linked proof waits for no other source.
-    pub async fn look(&self, clues: &Clues, window: Window, every_session: bool) -> Result<Gathered, FetchUnavailable> {
+    /// Fetches once from each source, and keeps the result that tells most. A linked proof waits for no other source.
+    pub async fn fetch(
+        &self,
+        clues: &Clues,
+        window: Window,
+        every_session: bool,
+    ) -> Result<Gathered, FetchUnavailable> {
         let inquiry = self.inquiry(clues, window, every_session);
         let mut running = FuturesUnordered::new();
         for (name, source) in &self.sources {
             let inquiry = &inquiry;
-            running.push(async move { (name, source.look(inquiry).await) });
+            running.push(async move { (name, source.fetch(inquiry).await) });
         }
-        let mut looks = BTreeMap::new();
-        while let Some((name, look)) = running.next().await {
-            match look {
-                Some(look) if look.report.has_linked_proof() => return Ok(look),
-                look => looks.insert(name, look),
+        let mut fetches = BTreeMap::new();
+        while let Some((name, fetch)) = running.next().await {
+            match fetch {
+                Some(fetch) if fetch.report.has_linked_proof() => return Ok(fetch),
+                fetch => fetches.insert(name, fetch),
             };
         }
-        let looks: Vec<_> = looks.into_values().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
+        let fetches: Vec<_> = fetches.into_values().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
         // Where no source has any calls, one that failed may be the one that has them.
-        let best = looks.into_iter().max_by_key(|look| {
-            (look.report.worst_severity(), look.report.summary.total_tool_calls_reviewed, look.failure.is_some())
+        let best = fetches.into_iter().max_by_key(|fetch| {
+            (fetch.report.worst_severity(), fetch.report.summary.total_tool_calls_reviewed, fetch.failure.is_some())
         });
         best.ok_or(FetchUnavailable::NoSource)
     }

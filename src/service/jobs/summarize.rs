@@ -32,7 +32,7 @@ const USUAL_PERIOD: Duration = Duration::from_hours(24);
 const MAX_FLAGS: usize = 100;
 /// A new schedule starts with its last time, if that was no longer ago than this.
 const GRACE: Duration = Duration::from_hours(24);
-const MAX_PARKED_SUMMARIES: usize = 4;
+const MAX_CACHED_SUMMARIES: usize = 4;
 
 /// What to summarise. It is stored as JSON, so a new field needs a default.
 #[derive(Deserialize, Serialize)]
@@ -93,14 +93,14 @@ pub(super) struct Reviewed {
     pub unmatched: Vec<Flag>,
 }
 
-pub(crate) struct Written {
+pub(crate) struct WrittenSummary {
     pub summary: Summary,
     pub sessions: Vec<Flagged>,
     pub attempts: Vec<Attempt>,
 }
 
 impl SummaryInput {
-    pub async fn summarize(self, settings: &SummarySettings, models: &Models) -> Written {
+    pub async fn summarize(self, settings: &SummarySettings, models: &Models) -> WrittenSummary {
         let dimension = settings.brief().dimension;
         let ((sessions, unmatched), Self { report, earlier, tokens_today, .. }) = off_thread(move || {
             (anomaly::flagged((&self.history, &self.manifest, &self.report), &self.flags, dimension), self)
@@ -117,7 +117,7 @@ impl Reviewed {
         models: &Models,
         earlier: &[Summary],
         tokens_today: u64,
-    ) -> Written {
+    ) -> WrittenSummary {
         let Self { report, sessions, unmatched } = self;
         let (brief, reviewed) = (settings.brief(), report.coverage.sessions);
         let (account, attempts) = match models.named_or_default(settings.model.as_deref()) {
@@ -132,7 +132,11 @@ impl Reviewed {
                 Vec::new(),
             ),
         };
-        Written { summary: Summary::new(&report, sessions.len(), account, &unmatched, earlier), sessions, attempts }
+        WrittenSummary {
+            summary: Summary::new(&report, sessions.len(), account, &unmatched, earlier),
+            sessions,
+            attempts,
+        }
     }
 }
 
@@ -163,9 +167,9 @@ impl Pipeline {
 
     /// Makes a summary for somebody who is waiting, so a source that fails is waited for only while it yields
     /// something. `None` if there is no source.
-    pub(crate) async fn summarize_now(&self, request: SummaryRequest, earlier: &[Summary]) -> Option<Written> {
+    pub(crate) async fn summarize_now(&self, request: SummaryRequest, earlier: &[Summary]) -> Option<WrittenSummary> {
         let mut reader = PeriodReader::new(self, &request)?;
-        while let Err(Interruption::Source { failure, made_progress }) = reader.read(None).await {
+        while let Err(Interruption::LimitedSource { failure, made_progress }) = reader.read(None).await {
             match SOURCE_RETRIES.after_failure(0, &failure).filter(|_| made_progress) {
                 Some(wait) => tokio::time::sleep(wait).await,
                 None => reader.give_up(&failure),
@@ -180,7 +184,7 @@ impl Pipeline {
         reader: PeriodReader,
         earlier: &[Summary],
         tokens_today: u64,
-    ) -> Written {
+    ) -> WrittenSummary {
         let reviewed = reader.finish(self.clock.now());
         let mut written = reviewed.write(&self.summaries, &self.models, earlier, tokens_today).await;
         self.count_attempts(&written.attempts);
@@ -198,7 +202,7 @@ pub(super) struct Summarize {
 
 impl Summarize {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, interrupted: JobCache::new(MAX_PARKED_SUMMARIES) }
+        Self { pipeline, store, interrupted: JobCache::new(MAX_CACHED_SUMMARIES) }
     }
 
     async fn request(&self, lease: &Lease) -> store::Result<SummaryRequest> {
@@ -207,9 +211,9 @@ impl Summarize {
 
     /// A run that got further uses up none of the source's attempts, so a slow source is read to the end.
     async fn defer(&self, failure: &Failure, made_progress: bool, wait: Duration, lease: &Lease) -> store::Result<()> {
-        let (mut step, due) = (self.store.begin(lease).await?, self.pipeline.clock.now() + wait);
-        step.defer_investigation(&failure.message, due).await?;
-        if made_progress { step.resume_at(due).await } else { step.retry_at(due).await }
+        let (mut transaction, due) = (self.store.begin(lease).await?, self.pipeline.clock.now() + wait);
+        transaction.defer_investigation(&failure.message, due).await?;
+        if made_progress { transaction.resume_at(due).await } else { transaction.retry_at(due).await }
     }
 }
 
@@ -231,7 +235,7 @@ impl Job for Summarize {
         };
         while let Err(interruption) = reader.read(Some(store)).await {
             let (failure, made_progress) = match interruption {
-                Interruption::Source { failure, made_progress } => (failure, made_progress && is_continuous),
+                Interruption::LimitedSource { failure, made_progress } => (failure, made_progress && is_continuous),
                 Interruption::Database(error) => return Err(error),
             };
             pipeline.metrics.source_failed(failure.reason.as_str());
@@ -245,32 +249,34 @@ impl Job for Summarize {
         }
         let unread = reader.unread.clone();
         let (earlier, tokens_today) = (store.earlier_summaries(&request.service).await?, store.tokens_today().await?);
-        let Written { summary, sessions, attempts } =
+        let WrittenSummary { summary, sessions, attempts } =
             pipeline.summarize(request.service, reader, &earlier, tokens_today).await;
 
-        let mut step = store.begin(lease).await?;
-        record_attempts(&attempts, &mut step).await?;
+        let mut transaction = store.begin(lease).await?;
+        record_attempts(&attempts, &mut transaction).await?;
         let provenance = json!({ "from": summary.from, "to": summary.to, "sessions_flagged": sessions.len(), "written_by": summary.written_by });
-        step.conclude_summary(&summary, &sessions, provenance).await?;
+        transaction.conclude_summary(&summary, &sessions, provenance).await?;
         if summary.review_required {
             let reason = summary.review_reasons.join(" ");
-            step.request_review(&ReviewRequest { cause: ReviewCause::Summary, finding_id: None, reason }).await?;
+            transaction
+                .request_review(&ReviewRequest { cause: ReviewCause::Summary, finding_id: None, reason })
+                .await?;
         }
         let link = pipeline.link("summaries", &lease.id);
         let summary_notice = SummaryNotice { id: &lease.id, summary: &summary, link: link.as_deref() };
         for sink in &pipeline.sinks {
-            post(sink, sink.compose_summary(&summary_notice).into_iter().collect(), true, &mut step).await?;
+            post(sink, sink.compose_summary(&summary_notice).into_iter().collect(), true, &mut transaction).await?;
         }
-        step.finish().await?;
+        transaction.finish().await?;
         unread.into_iter().for_each(|(period, reason)| pipeline.left_unread(SUMMARIES, period, reason));
         Ok(())
     }
 
     async fn abandon(&self, lease: &Lease, reason: &str) -> store::Result<()> {
         let period = self.request(lease).await.ok().and_then(|request| request.from.zip(request.to));
-        let mut step = self.store.begin(lease).await?;
-        step.fail_investigation(reason).await?;
-        step.finish().await?;
+        let mut transaction = self.store.begin(lease).await?;
+        transaction.fail_investigation(reason).await?;
+        transaction.finish().await?;
         if let Some((from, to)) = period {
             self.pipeline.left_unread(SUMMARIES, from..to, UnreadReason::Abandoned);
         }

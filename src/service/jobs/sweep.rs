@@ -14,7 +14,7 @@ use super::Pipeline;
 use super::conclude::FetchedIncident;
 use super::job_cache::JobCache;
 use super::locate::{Alerts, LocatedIncident};
-use super::scope::{SWEEPS_PER_SOURCE, Scope, Source};
+use super::scope::{LimitedSource, SWEEPS_PER_SOURCE, Scope};
 use super::slices::{Slice, SliceReader, time_of_fault};
 use super::workers::Job;
 use crate::analysis::report::Report;
@@ -29,19 +29,19 @@ const JOB_PREFIX: &str = "sweeps.";
 const CATCH_UP_STRIDE: Duration = Duration::from_hours(1);
 const LONGEST_CATCH_UP: Duration = Duration::from_hours(24);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const MAX_PARKED_RUNS: usize = 4;
+const MAX_CACHED_RUNS: usize = 4;
 
 /// One sweep of one source. Each has its own job and watermark, so a source that is down holds back no other.
-struct Target<'a> {
+struct SweepTarget<'a> {
     job: String,
     name: &'a str,
     settings: &'a SweepSettings,
     scope: &'a Scope,
-    source: &'a Source,
+    source: &'a LimitedSource,
     clues: Clues,
 }
 
-impl Target<'_> {
+impl SweepTarget<'_> {
     /// The latest time whose spans should all have arrived.
     fn settled(&self, now: DateTime<Utc>) -> DateTime<Utc> {
         now - self.scope.settings.settle
@@ -83,7 +83,7 @@ impl Pipeline {
         Ok(())
     }
 
-    fn sweep_targets(&self) -> Vec<Target<'_>> {
+    fn sweep_targets(&self) -> Vec<SweepTarget<'_>> {
         let mut targets = Vec::new();
         for (name, settings) in &self.sweeps {
             let clues = Clues { services: vec![settings.service.as_ref().unwrap_or(name).clone()], ..Clues::default() };
@@ -93,28 +93,28 @@ impl Pipeline {
                     1 => format!("{JOB_PREFIX}{name}"),
                     _ => format!("{JOB_PREFIX}{name}/{source_name}"),
                 };
-                targets.push(Target { job, name, settings, scope, source, clues: clues.clone() });
+                targets.push(SweepTarget { job, name, settings, scope, source, clues: clues.clone() });
             }
         }
         targets
     }
 }
 
-pub(super) struct Sweep {
+pub(super) struct SweepJob {
     pipeline: Arc<Pipeline>,
     store: Store,
     /// Runs whose source failed in the middle.
-    interrupted: JobCache<Run>,
+    interrupted: JobCache<SweepRun>,
 }
 
-struct Run {
+struct SweepRun {
     reader: SliceReader,
     /// As this run last read or wrote it.
     watermark: DateTime<Utc>,
     outcome: SweepOutcome,
 }
 
-impl Job for Sweep {
+impl Job for SweepJob {
     fn concurrency(&self) -> usize {
         SWEEPS_PER_SOURCE * self.pipeline.scopes.source_count()
     }
@@ -156,11 +156,11 @@ impl Job for Sweep {
             }
         }
 
-        let (step, now) = (store.begin(lease).await?, pipeline.clock.now());
+        let (transaction, now) = (store.begin(lease).await?, pipeline.clock.now());
         if run.watermark + target.settings.every <= target.settled(now) {
-            step.resume_at(now).await?;
+            transaction.resume_at(now).await?;
         } else {
-            step.finish().await?;
+            transaction.finish().await?;
         }
         pipeline.metrics.swept(target.name, run.outcome);
         Ok(())
@@ -170,20 +170,20 @@ impl Job for Sweep {
     async fn abandon(&self, lease: &Lease, _reason: &str) -> store::Result<()> {
         if let Some((target, watermark)) = self.due(lease).await? {
             let period = watermark..target.end_of_run(watermark, self.pipeline.clock.now());
-            self.pass_over(&target, period, UnreadReason::Abandoned, lease).await?;
+            self.skip_unread(&target, period, UnreadReason::Abandoned, lease).await?;
             self.pipeline.metrics.swept(target.name, SweepOutcome::Failed);
         }
         self.store.begin(lease).await?.finish().await
     }
 }
 
-impl Sweep {
+impl SweepJob {
     pub fn new(pipeline: Arc<Pipeline>, store: Store) -> Self {
-        Self { pipeline, store, interrupted: JobCache::new(MAX_PARKED_RUNS) }
+        Self { pipeline, store, interrupted: JobCache::new(MAX_CACHED_RUNS) }
     }
 
     /// The job's target and watermark, unless it has left the configuration or was queued again just as it finished.
-    async fn due(&self, lease: &Lease) -> store::Result<Option<(Target<'_>, DateTime<Utc>)>> {
+    async fn due(&self, lease: &Lease) -> store::Result<Option<(SweepTarget<'_>, DateTime<Utc>)>> {
         let watermark = self.store.watermark(&lease.id).await?;
         let target = self.pipeline.sweep_targets().into_iter().find(|target| target.job == lease.id);
         let now = self.pipeline.clock.now();
@@ -192,24 +192,29 @@ impl Sweep {
             .filter(|(target, watermark)| *watermark + target.settings.every <= target.settled(now)))
     }
 
-    async fn start_run(&self, target: &Target<'_>, watermark: DateTime<Utc>, lease: &Lease) -> store::Result<Run> {
+    async fn start_run(
+        &self,
+        target: &SweepTarget<'_>,
+        watermark: DateTime<Utc>,
+        lease: &Lease,
+    ) -> store::Result<SweepRun> {
         let (now, lookback) = (self.pipeline.clock.now(), target.scope.settings.lookback);
         let since = watermark.max(target.settled(now) - LONGEST_CATCH_UP);
         if since > watermark {
-            self.pass_over(target, watermark..since, UnreadReason::TooOld, lease).await?;
+            self.skip_unread(target, watermark..since, UnreadReason::TooOld, lease).await?;
         }
         let to = target.end_of_run(since, now);
         let window = Window { from: since - lookback, anchor: to, to };
         let mut inquiry = target.scope.inquiry(&target.clues, window, self.pipeline.intent.enabled);
         inquiry.max_traces = target.settings.max_traces.map_or(inquiry.max_traces, Into::into);
         let reader = SliceReader::new(&target.source.gatherer, inquiry, lookback);
-        Ok(Run { reader, watermark: since, outcome: SweepOutcome::Whole })
+        Ok(SweepRun { reader, watermark: since, outcome: SweepOutcome::Whole })
     }
 
     /// Commits what is new in a slice, and moves the watermark from `since` to its end.
     async fn report(
         &self,
-        target: &Target<'_>,
+        target: &SweepTarget<'_>,
         slice: Slice,
         since: DateTime<Utc>,
         lease: &Lease,
@@ -228,23 +233,23 @@ impl Sweep {
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
         let findings = pipeline.explain(case, store).await?;
 
-        let mut step = store.begin(lease).await?;
-        step.advance_watermark(to).await?;
+        let mut transaction = store.begin(lease).await?;
+        transaction.advance_watermark(to).await?;
         if !findings.has_findings() {
-            findings.account(&mut step).await?;
-            return step.commit().await;
+            findings.record_usage(&mut transaction).await?;
+            return transaction.commit().await;
         }
-        open(&mut step, &target.sender(), findings.trigger()).await?;
-        pipeline.record(&findings, &mut step).await?;
-        step.commit().await?;
-        findings.tally(&pipeline.metrics);
+        open(&mut transaction, &target.sender(), findings.trigger()).await?;
+        pipeline.record(&findings, &mut transaction).await?;
+        transaction.commit().await?;
+        findings.record_metrics(&pipeline.metrics);
         Ok(())
     }
 
     async fn wait_for_source(
         &self,
-        target: &Target<'_>,
-        run: Run,
+        target: &SweepTarget<'_>,
+        run: SweepRun,
         failure: &Failure,
         lease: &Lease,
     ) -> store::Result<()> {
@@ -261,16 +266,16 @@ impl Sweep {
     }
 
     /// The only way in which the watermark moves past time that was not read.
-    async fn pass_over(
+    async fn skip_unread(
         &self,
-        target: &Target<'_>,
+        target: &SweepTarget<'_>,
         period: Range<DateTime<Utc>>,
         reason: UnreadReason,
         lease: &Lease,
     ) -> store::Result<()> {
-        let mut step = self.store.begin(lease).await?;
-        step.advance_watermark(period.end).await?;
-        step.commit().await?;
+        let mut transaction = self.store.begin(lease).await?;
+        transaction.advance_watermark(period.end).await?;
+        transaction.commit().await?;
         self.pipeline.left_unread(&target.sender(), period, reason);
         Ok(())
     }
@@ -286,8 +291,10 @@ impl Sweep {
     }
 }
 
-async fn open(step: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
+async fn open(transaction: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
     let (title, services) = (trigger.title.as_deref(), &trigger.clues.services);
     let event_id = &trigger.incident.id;
-    step.open_investigation(NewInvestigation { sender, event_id, title, services, trigger: Json::of(trigger)? }).await
+    transaction
+        .open_investigation(NewInvestigation { sender, event_id, title, services, trigger: Json::of(trigger)? })
+        .await
 }

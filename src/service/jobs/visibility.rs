@@ -15,7 +15,7 @@ pub(super) enum NotPublic {
     /// It is private, or looks just as a private one would.
     Private(String),
     /// Its tracker could not be asked.
-    Unknown { failure: Failure, cure: &'static str },
+    Unknown { failure: Failure, fix: &'static str },
 }
 
 /// Asks each tracker whose incident this is, unless its webhook has said.
@@ -57,7 +57,7 @@ async fn ask(sink: &Sink, incident_id: &str) -> Result<(), NotPublic> {
             "the incident is private, or sinks.{} may not read it ({failure}); `racemark doctor` tries its key",
             sink.name
         ),
-        Err(failure) => return Err(NotPublic::Unknown { cure: sink.cure(&failure), failure }),
+        Err(failure) => return Err(NotPublic::Unknown { fix: sink.fix(&failure), failure }),
     };
     Err(NotPublic::Private(reason))
 }

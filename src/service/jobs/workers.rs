@@ -16,8 +16,8 @@ use crate::telemetry;
 use crate::telemetry::clock::Clock;
 
 /// Our own jobs wake their lane. This only finds those that another process queued and then left.
-const LONGEST_NAP: Duration = Duration::from_secs(10);
-const SHORTEST_NAP: Duration = Duration::from_millis(10);
+const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(10);
+const SHORTEST_IDLE_WAIT: Duration = Duration::from_millis(10);
 const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
 
 /// Under the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
@@ -30,7 +30,7 @@ const MAX_TAKEOVERS: u32 = 10;
 const DATABASE_RETRIES: Backoff =
     Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1), attempts: 20 };
 
-/// The work of one lane. `run` and `abandon` end by committing a [`store::Step`].
+/// The work of one lane. `run` and `abandon` end by committing a [`store::JobTransaction`].
 pub(super) trait Job: Send + Sync + 'static {
     /// How many of its jobs run at once.
     fn concurrency(&self) -> usize;
@@ -64,16 +64,16 @@ impl Workers {
         self.tasks.spawn(self.clone().dispatch(lane, Arc::new(job)));
     }
 
-    /// Does a chore now, and again after each `pause`. One that fails is simply tried the next time.
-    pub(super) fn every<F>(&self, pause: Duration, name: &'static str, chore: impl Fn(Store) -> F + Send + 'static)
+    /// Runs a task now, and again after each `pause`. One that fails is simply tried the next time.
+    pub(super) fn every<F>(&self, pause: Duration, name: &'static str, task: impl Fn(Store) -> F + Send + 'static)
     where
         F: Future<Output = store::Result<()>> + Send,
     {
         let store = self.store.clone();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             loop {
-                if let Err(error) = chore(store.clone()).await {
-                    tracing::error!(%error, chore = name, "a chore could not be done yet");
+                if let Err(error) = task(store.clone()).await {
+                    tracing::error!(%error, task = name, "a periodic task failed, and will run again");
                 }
                 timeout(pause, store.changed(&Lane::timer(name))).await.ok();
             }
@@ -111,11 +111,11 @@ impl Workers {
     async fn wait_until_due(&self, lane: &Lane) {
         let until_due = match self.store.next_due(lane).await {
             Ok(Some(due)) => (due - self.clock.now()).to_std().unwrap_or_default(),
-            Ok(None) => LONGEST_NAP,
+            Ok(None) => LONGEST_IDLE_WAIT,
             Err(_) => PAUSE_AFTER_DATABASE_ERROR,
         };
         // A job that is due, and yet could not be claimed, is in another replica's transaction.
-        timeout(until_due.clamp(SHORTEST_NAP, LONGEST_NAP), self.store.changed(lane)).await.ok();
+        timeout(until_due.clamp(SHORTEST_IDLE_WAIT, LONGEST_IDLE_WAIT), self.store.changed(lane)).await.ok();
     }
 }
 
@@ -170,9 +170,9 @@ mod tests {
     use crate::service::store::{Database, Json, NewInvestigation};
 
     /// Panics if its trigger says so, and reports how each job ended.
-    struct Touchy(Store, UnboundedSender<String>);
+    struct PanickingJob(Store, UnboundedSender<String>);
 
-    impl Touchy {
+    impl PanickingJob {
         async fn end(&self, lease: &Lease, outcome: &str) -> store::Result<()> {
             self.0.begin(lease).await?.finish().await?;
             self.1.send(outcome.into()).unwrap();
@@ -180,7 +180,7 @@ mod tests {
         }
     }
 
-    impl Job for Touchy {
+    impl Job for PanickingJob {
         fn concurrency(&self) -> usize {
             1
         }
@@ -214,7 +214,7 @@ mod tests {
 
         let (outcomes, mut ended) = unbounded_channel();
         let workers = Workers::new(store.clone(), clock.clone());
-        workers.spawn_lane(Lane::investigations(), Touchy(store.clone(), outcomes));
+        workers.spawn_lane(Lane::investigations(), PanickingJob(store.clone(), outcomes));
         for expected in ["set aside", "has a bug", "ran"] {
             let outcome = ended.recv().await.unwrap();
             assert!(outcome.contains(expected), "{outcome}");
@@ -223,9 +223,9 @@ mod tests {
     }
 
     /// Asks for a row that does not exist.
-    struct Dangling(Touchy);
+    struct MissingRowJob(PanickingJob);
 
-    impl Job for Dangling {
+    impl Job for MissingRowJob {
         fn concurrency(&self) -> usize {
             1
         }
@@ -247,7 +247,7 @@ mod tests {
         let new = NewInvestigation { sender: "", event_id: "", title: None, services: &[], trigger };
         let id = store.accept(new).await.unwrap().id;
         let (outcomes, mut ended) = unbounded_channel();
-        let job = Arc::new(Dangling(Touchy(store.clone(), outcomes)));
+        let job = Arc::new(MissingRowJob(PanickingJob(store.clone(), outcomes)));
 
         for failures in 0..DATABASE_RETRIES.attempts {
             let lease = store.claim_job(&id).await.unwrap().unwrap();

@@ -30,7 +30,7 @@ static RESERVATION: LazyLock<Regex> =
 
 /// An answer that has passed every check.
 #[derive(Deserialize)]
-pub(super) struct Answer {
+pub(super) struct CheckedExplanation {
     findings: Vec<Entry>,
 }
 
@@ -51,21 +51,21 @@ impl Task for PromptInput<'_> {
     const PURPOSE: Purpose = Purpose::Race;
     const ATTEMPTS: usize = 2;
     type Shown = Evidence;
-    type Answer = Answer;
+    type Answer = CheckedExplanation;
 
     fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Evidence)> {
         self.fit(tokens, instructions)
     }
 
-    fn check(&self, text: &str, evidence: &Evidence) -> Result<Answer, Faults> {
-        let answer: Answer = schema::RACE.read(text)?;
+    fn check(&self, text: &str, evidence: &Evidence) -> Result<CheckedExplanation, Faults> {
+        let answer: CheckedExplanation = schema::RACE.read(text)?;
         let of_each = answer.findings.iter().flat_map(|entry| entry.faults(evidence));
         none_of(answer.miscounts(evidence).chain(of_each))?;
         Ok(answer)
     }
 }
 
-impl Answer {
+impl CheckedExplanation {
     fn miscounts(&self, evidence: &Evidence) -> impl Iterator<Item = String> {
         evidence.keys().filter_map(|id| {
             let count = self.findings.iter().filter(|entry| entry.finding_id == *id).count();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::evidence::TokenBudget;
 use super::grounding::KnownFacts;
 use super::prompt::Purpose;
-use super::run::{Run, Task};
+use super::run::{ModelRun, Task};
 use super::schema::{self, Faults, none_of};
 use super::{Explainer, Explanation, Outcome};
 use crate::analysis::anomaly::StatedWrite;
@@ -16,12 +16,12 @@ use crate::analysis::trace::text::one_line;
 struct Comparison<'a>(&'a [StatedWrite]);
 
 #[derive(Deserialize)]
-struct Answer {
-    mismatches: Vec<Claim>,
+struct IntentAnswer {
+    mismatches: Vec<ClaimedMismatch>,
 }
 
 #[derive(Deserialize)]
-struct Claim {
+struct ClaimedMismatch {
     /// From 1.
     write: usize,
     said: String,
@@ -30,14 +30,14 @@ struct Claim {
 }
 
 impl Explainer {
-    /// The mismatches among as many of `deeds` as fit in one prompt. Half of the day's tokens are left for findings.
+    /// The mismatches among as many of the stated writes as fit in one prompt. Half of the day's tokens are left for findings.
     #[tracing::instrument(skip_all, fields(model = self.settings.name))]
     pub(crate) async fn compare_intent(
         &self,
         stated_writes: &[StatedWrite],
         tokens_today: u64,
     ) -> (Vec<IntentMismatch>, Explanation) {
-        let mut run = Run::new(self, tokens_today + u64::from(self.settings.max_daily_tokens.get() / 2));
+        let mut run = ModelRun::new(self, tokens_today + u64::from(self.settings.max_daily_tokens.get() / 2));
         let answer = run.answer(&Comparison(stated_writes)).await;
         let outcome = answer.as_ref().err().copied().unwrap_or(Outcome::Explained);
         let mut claims = answer.unwrap_or_default();
@@ -65,9 +65,9 @@ impl Explainer {
 impl Task for Comparison<'_> {
     const PURPOSE: Purpose = Purpose::Intent;
     const ATTEMPTS: usize = 2;
-    /// How many deeds, and what prose may refer to.
+    /// How many stated writes, and what prose may refer to.
     type Shown = (usize, KnownFacts);
-    type Answer = Vec<Claim>;
+    type Answer = Vec<ClaimedMismatch>;
 
     fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Self::Shown)> {
         let mut budget = TokenBudget(tokens);
@@ -84,14 +84,14 @@ impl Task for Comparison<'_> {
         (count > 0).then_some((document, (count, grounds)))
     }
 
-    fn check(&self, text: &str, (count, grounds): &Self::Shown) -> Result<Vec<Claim>, Faults> {
-        let Answer { mismatches } = schema::INTENT.read(text)?;
+    fn check(&self, text: &str, (count, grounds): &Self::Shown) -> Result<Vec<ClaimedMismatch>, Faults> {
+        let IntentAnswer { mismatches } = schema::INTENT.read(text)?;
         none_of(mismatches.iter().flat_map(|claim| claim.faults(&self.0[..*count], grounds)))?;
         Ok(mismatches)
     }
 }
 
-impl Claim {
+impl ClaimedMismatch {
     fn faults(&self, stated_writes: &[StatedWrite], grounds: &KnownFacts) -> Faults {
         let Self { write, said, did, explanation } = self;
         let Some(stated_write) = stated_writes.get(write.wrapping_sub(1)) else {

@@ -22,9 +22,9 @@ use self::evidence::PromptInput;
 pub use self::prompt::PromptError;
 use self::prompt::{Purpose, Templates};
 pub use self::record::{Attempt, Doubt, Explanation, Outcome};
-use self::run::Run;
+use self::run::ModelRun;
 pub use self::settings::Settings;
-use self::shared::{Replies, Reply};
+use self::shared::{SharedReplies, SharedReply};
 pub(crate) use self::summary::{Summarizer, SummaryBrief};
 use crate::analysis::anomaly::{CitedCalls, cited_calls};
 use crate::analysis::meaning::Manifest;
@@ -40,7 +40,7 @@ pub struct Explainer {
     settings: Settings,
     model: Model,
     templates: Vec<Templates>,
-    replies: Replies,
+    replies: SharedReplies,
     redactor: Option<Redactor>,
 }
 
@@ -52,7 +52,7 @@ impl Explainer {
             settings: settings.clone(),
             model: Model::new(&settings.name, &settings.provider, client, settings.deadline),
             templates: Templates::load_all(overrides.as_deref())?,
-            replies: Replies::default(),
+            replies: SharedReplies::default(),
             redactor: None,
         })
     }
@@ -97,9 +97,9 @@ impl Explainer {
         if findings.is_empty() {
             return Explanation::new(Outcome::NoFindings);
         }
-        let mut run = Run::new(self, tokens_today);
+        let mut run = ModelRun::new(self, tokens_today);
         let Ok(mut turns) =
-            tokio::time::timeout(self.settings.deadline, self.replies.take_turns(&findings, incident_title)).await
+            tokio::time::timeout(self.settings.deadline, self.replies.lock_findings(&findings, incident_title)).await
         else {
             return Explanation::new(Outcome::Failed);
         };
@@ -109,7 +109,7 @@ impl Explainer {
 
         let mut explanation =
             Explanation { shared: earlier.keys().cloned().collect(), ..Explanation::new(Outcome::Explained) };
-        let mut replies: Vec<Reply> = earlier.into_values().collect();
+        let mut replies: Vec<SharedReply> = earlier.into_values().collect();
         if !findings.is_empty() {
             let cited = Vec::from_iter(findings.iter().flat_map(|finding| &finding.tool_calls_involved));
             let calls = match detail {
@@ -122,8 +122,8 @@ impl Explainer {
                 .await;
             for (id, mut turn) in turns {
                 let reply = match &answer {
-                    Ok(answer) => answer.about(&id).cloned().map(Reply::Explained),
-                    Err(outcome) => (*outcome == Outcome::Failed).then_some(Reply::Failed),
+                    Ok(answer) => answer.about(&id).cloned().map(SharedReply::Explained),
+                    Err(outcome) => (*outcome == Outcome::Failed).then_some(SharedReply::Failed),
                 };
                 replies.extend(reply.inspect(|reply| turn.keep(reply.clone())));
             }
@@ -131,8 +131,8 @@ impl Explainer {
         }
         for reply in replies {
             match reply {
-                Reply::Explained(entry) => explanation.doubts.extend(entry.apply(report, &self.settings.name)),
-                Reply::Failed => explanation.outcome = Outcome::Failed,
+                SharedReply::Explained(entry) => explanation.doubts.extend(entry.apply(report, &self.settings.name)),
+                SharedReply::Failed => explanation.outcome = Outcome::Failed,
             }
         }
         Explanation { attempts: run.attempts, ..explanation }

@@ -60,7 +60,7 @@ pub enum PromptError {
     /// A template cannot be read.
     #[error("{path}: {1}", path = .0.display())]
     Unreadable(PathBuf, io::Error),
-    /// The folder replaces nothing, which is likelier a slip than a wish.
+    /// The folder replaces nothing, which is likelier a mistake than intended.
     #[error("{} holds neither race-system.j2 nor any other of the templates; add one, or remove `prompts`", .0.display())]
     NoTemplates(PathBuf),
     /// A template does not parse, or uses a variable that does not exist.

@@ -21,7 +21,7 @@ pub(super) trait Task {
     const PURPOSE: Purpose;
     const ATTEMPTS: usize;
     /// Whether nobody is waiting, so that each attempt may take the model's whole `deadline`.
-    const IS_PATIENT: bool = false;
+    const DEADLINE_PER_ATTEMPT: bool = false;
     /// What was chosen to be shown, which is all that an answer may refer to.
     type Shown;
     type Answer;
@@ -34,21 +34,21 @@ pub(super) trait Task {
     fn check(&self, text: &str, shown: &Self::Shown) -> Result<Self::Answer, Faults>;
 }
 
-pub(super) struct Run<'a> {
+pub(super) struct ModelRun<'a> {
     explainer: &'a Explainer,
     began: Instant,
     tokens_left_today: u64,
     max_input_tokens: u32,
     max_output_tokens: u32,
     /// What the next prompt says was wrong with the last answer.
-    complaints: Vec<String>,
+    errors_to_mend: Vec<String>,
     pub attempts: Vec<Attempt>,
 }
 
 /// Why an attempt gave no answer, and what to do about it.
 struct AttemptFailure {
     errors: Vec<String>,
-    remedy: Recovery,
+    recovery: Recovery,
 }
 
 enum Recovery {
@@ -61,12 +61,12 @@ enum Recovery {
 }
 
 impl AttemptFailure {
-    fn new(error: impl Into<String>, remedy: Recovery) -> Self {
-        Self { errors: vec![error.into()], remedy }
+    fn new(error: impl Into<String>, recovery: Recovery) -> Self {
+        Self { errors: vec![error.into()], recovery }
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> ModelRun<'a> {
     pub fn new(explainer: &'a Explainer, tokens_today: u64) -> Self {
         let settings = &explainer.settings;
         Self {
@@ -75,23 +75,23 @@ impl<'a> Run<'a> {
             tokens_left_today: u64::from(settings.max_daily_tokens.get()).saturating_sub(tokens_today),
             max_input_tokens: settings.max_input_tokens.get(),
             max_output_tokens: settings.max_output_tokens.get(),
-            complaints: Vec::new(),
+            errors_to_mend: Vec::new(),
             attempts: Vec::new(),
         }
     }
 
     pub async fn answer<T: Task>(&mut self, task: &T) -> Result<T::Answer, Outcome> {
         while let Some((shown, prompt)) = self.prepare(task)? {
-            if T::IS_PATIENT {
+            if T::DEADLINE_PER_ATTEMPT {
                 self.began = Instant::now();
             }
-            let AttemptFailure { errors, remedy } = match self.attempt(task, &shown, &prompt).await {
+            let AttemptFailure { errors, recovery } = match self.attempt(task, &shown, &prompt).await {
                 Ok(answer) => return Ok(answer),
-                Err(setback) => setback,
+                Err(failed) => failed,
             };
-            match remedy {
+            match recovery {
                 _ if self.attempts.len() == T::ATTEMPTS => break,
-                Recovery::NameTheErrors => self.complaints = errors,
+                Recovery::NameTheErrors => self.errors_to_mend = errors,
                 Recovery::AllowLongerAnswer => self.max_output_tokens = self.max_output_tokens.saturating_mul(2),
                 Recovery::ShortenPrompt(tokens) => self.max_input_tokens = tokens,
                 Recovery::Wait(pause) if pause < self.time_left() => tokio::time::sleep(pause).await,
@@ -103,12 +103,12 @@ impl<'a> Run<'a> {
 
     /// The next prompt, unless the budgets leave no room for one.
     fn prepare<T: Task>(&self, task: &T) -> Result<Option<(T::Shown, Prompt)>, Outcome> {
-        let render = |evidence: &str, complaints: &[String]| {
-            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, complaints);
+        let render = |evidence: &str, errors_to_mend: &[String]| {
+            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, errors_to_mend);
             prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
         };
-        let room = self.max_input_tokens.saturating_sub(render("", &self.complaints)?.tokens());
-        // Not the complaints, which may name the very words to use.
+        let room = self.max_input_tokens.saturating_sub(render("", &self.errors_to_mend)?.tokens());
+        // Not the errors, which may name the very words to use.
         let bare = render("", &[])?;
         // A template need not show the schema, which the provider is sent in any case.
         let instructions = format!("{} {} {}", bare.system, bare.user, T::PURPOSE.schema().wire);
@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
             tracing::warn!("nothing fits in a prompt; raise max_input_tokens");
             return Ok(None);
         };
-        let prompt = render(&evidence.to_string(), &self.complaints)?;
+        let prompt = render(&evidence.to_string(), &self.errors_to_mend)?;
         if u64::from(prompt.tokens()) + u64::from(self.max_output_tokens) > self.tokens_left_today {
             tracing::warn!("the day's tokens are spent; raise max_daily_tokens");
             return Ok(None);
@@ -136,7 +136,7 @@ impl<'a> Run<'a> {
             Err(failure) if failure.retryable => {
                 Err(AttemptFailure::new(&failure.message, Recovery::Wait(failure.retry_after.unwrap_or(USUAL_PAUSE))))
             }
-            Err(failure) => Err(AttemptFailure::new(format!("{failure}. {}", failure.reason.cure()), Recovery::GiveUp)),
+            Err(failure) => Err(AttemptFailure::new(format!("{failure}. {}", failure.reason.fix()), Recovery::GiveUp)),
         };
         let tokens = usage(&reply, prompt);
         self.tokens_left_today = self.tokens_left_today.saturating_sub(tokens.total());
@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
             model: self.explainer.settings.name.clone(),
             prompt_version: self.explainer.templates(T::PURPOSE).version.clone(),
             raw_answer: raw_answer.filter(|text| !text.is_empty()),
-            errors: verdict.as_ref().err().map(|setback| setback.errors.clone()).unwrap_or_default(),
+            errors: verdict.as_ref().err().map(|failed| failed.errors.clone()).unwrap_or_default(),
             tokens,
             request_id,
         });
@@ -192,7 +192,7 @@ fn judge<A>(
         ),
         Stop::Finished => match check(&completion.text) {
             Ok(answer) => return Ok(answer),
-            Err(errors) => AttemptFailure { errors, remedy: Recovery::NameTheErrors },
+            Err(errors) => AttemptFailure { errors, recovery: Recovery::NameTheErrors },
         },
         Stop::CutOff => {
             AttemptFailure::new("The answer was cut off; raise max_output_tokens", Recovery::AllowLongerAnswer)

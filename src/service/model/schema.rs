@@ -43,9 +43,9 @@ impl Schema {
     pub fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T, Faults> {
         let not_json = |error| vec![format!("The answer is not a JSON object alone: {error}")];
         let json: Value = serde_json::from_str(without_code_fence(text)).map_err(not_json)?;
-        let misfits = (self.validator.iter_errors(&json))
+        let violations = (self.validator.iter_errors(&json))
             .map(|error| format!("At /{}: {}", error.instance_path().as_str().trim_start_matches('/'), error.masked()));
-        none_of(misfits)?;
+        none_of(violations)?;
         serde_json::from_value(json).map_err(not_json)
     }
 }

@@ -20,44 +20,44 @@ const FAILURE_LIFE: Duration = Duration::from_mins(1);
 
 /// What came of asking about one finding.
 #[derive(Clone)]
-pub(super) enum Reply {
+pub(super) enum SharedReply {
     Explained(Entry),
     Failed,
 }
 
-struct Kept {
-    reply: Reply,
+struct CachedReply {
+    reply: SharedReply,
     expiry: Instant,
     /// The incident's title, if the reply draws on it. It is then no reply for another incident.
     title: Option<String>,
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<Kept>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<CachedReply>>>;
 
 /// By a hash of all that the model is told of a finding.
 #[derive(Default)]
-pub(super) struct Replies(Mutex<HashMap<[u8; 32], Slot>>);
+pub(super) struct SharedReplies(Mutex<HashMap<[u8; 32], Slot>>);
 
 /// The sole right to ask about a finding. Others wait for it, and then find the reply.
-pub(super) struct Turn {
-    kept: OwnedMutexGuard<Option<Kept>>,
+pub(super) struct AskLock {
+    kept: OwnedMutexGuard<Option<CachedReply>>,
     title: Option<String>,
     /// The words that the title has and the finding has not.
     words_of_title: Vec<String>,
 }
 
-impl Replies {
+impl SharedReplies {
     /// A turn for each finding, by its id. All callers take them in one order, so none can wait for another in a circle.
-    pub async fn take_turns(&self, findings: &[&Finding], title: Option<&str>) -> BTreeMap<String, Turn> {
+    pub async fn lock_findings(&self, findings: &[&Finding], title: Option<&str>) -> BTreeMap<String, AskLock> {
         let by_id: BTreeMap<_, _> = findings.iter().map(|finding| (&finding.finding_id, finding)).collect();
         let mut turns = BTreeMap::new();
         for (id, finding) in by_id {
-            turns.insert(id.clone(), self.take_turn(finding, title).await);
+            turns.insert(id.clone(), self.lock_finding(finding, title).await);
         }
         turns
     }
 
-    async fn take_turn(&self, finding: &Finding, title: Option<&str>) -> Turn {
+    async fn lock_finding(&self, finding: &Finding, title: Option<&str>) -> AskLock {
         let shown = evidence::finding(finding).to_string();
         let mut kept = self.slot(&shown).lock_owned().await;
         let is_another_incidents = kept.as_ref().is_some_and(|it| it.title.is_some() && it.title.as_deref() != title);
@@ -67,7 +67,7 @@ impl Replies {
         }
         let (mut words_of_title, words_of_finding) = (words(title.unwrap_or_default()), words(&shown));
         words_of_title.retain(|word| !words_of_finding.contains(word));
-        Turn { kept, title: title.map(str::to_owned), words_of_title }
+        AskLock { kept, title: title.map(str::to_owned), words_of_title }
     }
 
     fn slot(&self, key: &str) -> Slot {
@@ -79,17 +79,19 @@ impl Replies {
     }
 }
 
-impl Turn {
-    pub fn reply(&self) -> Option<Reply> {
+impl AskLock {
+    pub fn reply(&self) -> Option<SharedReply> {
         self.kept.as_ref().filter(|kept| Instant::now() < kept.expiry).map(|kept| kept.reply.clone())
     }
 
-    pub fn keep(&mut self, reply: Reply) {
+    pub fn keep(&mut self, reply: SharedReply) {
         let (life, draws_on_title) = match &reply {
-            Reply::Explained(entry) => (ANSWER_LIFE, entry.words().iter().any(|it| self.words_of_title.contains(it))),
-            Reply::Failed => (FAILURE_LIFE, false),
+            SharedReply::Explained(entry) => {
+                (ANSWER_LIFE, entry.words().iter().any(|it| self.words_of_title.contains(it)))
+            }
+            SharedReply::Failed => (FAILURE_LIFE, false),
         };
         let title = self.title.clone().filter(|_| draws_on_title);
-        *self.kept = Some(Kept { reply, expiry: Instant::now() + life, title });
+        *self.kept = Some(CachedReply { reply, expiry: Instant::now() + life, title });
     }
 }

@@ -70,7 +70,7 @@ impl Database {
     }
 
     /// What to do if it cannot be opened.
-    pub fn cure(&self) -> &'static str {
+    pub fn fix(&self) -> &'static str {
         match self {
             Self::Sqlite(_) => "Check that its folder exists and that this user may write there, or change `database`.",
             Self::Postgres { .. } => {

@@ -66,7 +66,7 @@ impl Store {
         // First, since this locks the finding against a job that is reporting it.
         let latest = sqlx::query("UPDATE findings SET decision = $1 WHERE id = $2");
         latest.bind(decision.name()).bind(subject).execute(&mut *transaction).await?;
-        if let Some(investigation) = graver_sighting(&mut transaction, subject, investigation_id).await? {
+        if let Some(investigation) = graver_occurrence(&mut transaction, subject, investigation_id).await? {
             return Err(Error::StrongerEvidence { investigation });
         }
         sqlx::query("INSERT INTO decisions (id, subject, decision, reviewer, words, decided_at) VALUES ($1, $2, $3, $4, $5, $6)")
@@ -143,7 +143,7 @@ async fn load(connection: &mut AnyConnection, subjects: &'static str, investigat
 }
 
 /// An investigation that shows the finding to be graver than this one does.
-async fn graver_sighting(connection: &mut AnyConnection, finding_id: &str, seen_in: &str) -> Result<Option<String>> {
+async fn graver_occurrence(connection: &mut AnyConnection, finding_id: &str, seen_in: &str) -> Result<Option<String>> {
     let query = sqlx::query_scalar(
         "SELECT other.investigation_id FROM sightings seen
          JOIN sightings other ON other.finding_id = seen.finding_id AND other.gravity > seen.gravity

@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
-    pub async fn swept_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
+    pub async fn sweep_findings_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
         let query = sqlx::query_as(
             "SELECT id, kind, found_at, swept_in FROM findings
              WHERE (resource = $1 AND swept_in IS NOT NULL OR resource_key = $1 AND swept_in IS NOT NULL)
@@ -110,7 +110,7 @@ impl Store {
 }
 
 impl JobTransaction<'_> {
-    /// Records that this job's investigation reported these findings. No decision on them can be made until the step ends.
+    /// Records that this job's investigation reported these findings. No decision on them can be made until the transaction ends.
     pub async fn record_sightings(&mut self, findings: &[Finding], is_sweep: bool) -> Result<()> {
         // In one order, so that two replicas with the same findings cannot deadlock.
         let mut findings = Vec::from_iter(findings);

@@ -58,11 +58,11 @@ pub(super) struct StoredTrigger {
     millis: i64,
 }
 
-type Receipt = oneshot::Sender<Result<String>>;
+type IdSender = oneshot::Sender<Result<String>>;
 
 #[derive(Clone)]
 pub(super) struct Intake {
-    arrivals: mpsc::Sender<(StoredTrigger, Receipt)>,
+    arrivals: mpsc::Sender<(StoredTrigger, IdSender)>,
     capacity: Arc<AtomicUsize>,
 }
 
@@ -74,18 +74,18 @@ impl Store {
 
     /// Stores a trigger with its job, unless it is a repeat. On return it is on disk.
     pub async fn accept(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, InvestigationId::Incident)?).await
+        self.submit_to_writer(self.arrival(&new, InvestigationId::Incident)?).await
     }
 
     /// The same, for a request for a summary.
     pub async fn accept_summary(&self, new: NewInvestigation<'_>) -> Result<Accepted> {
-        self.take_in(self.arrival(&new, InvestigationId::Summary)?).await
+        self.submit_to_writer(self.arrival(&new, InvestigationId::Summary)?).await
     }
 
-    async fn take_in(&self, arrival: StoredTrigger) -> Result<Accepted> {
-        let (receipt, stored) = oneshot::channel();
+    async fn submit_to_writer(&self, arrival: StoredTrigger) -> Result<Accepted> {
+        let (id_sender, stored) = oneshot::channel();
         let (fresh_id, lane) = (arrival.id.clone(), arrival.lane.clone());
-        self.intake.arrivals.try_send((arrival, receipt)).map_err(|_| Error::Full)?;
+        self.intake.arrivals.try_send((arrival, id_sender)).map_err(|_| Error::Full)?;
         let id = tokio::time::timeout(LONGEST_WAIT, stored).await.ok().and_then(std::result::Result::ok);
         let id = id.ok_or(sqlx::Error::PoolTimedOut)??;
         let is_repeat = id != fresh_id;
@@ -144,18 +144,18 @@ struct BatchWriter {
 }
 
 impl BatchWriter {
-    async fn serve(&mut self, mut group: Vec<(StoredTrigger, Receipt)>) {
+    async fn serve(&mut self, mut group: Vec<(StoredTrigger, IdSender)>) {
         // One order, so that two replicas with the same repeats cannot each wait for the other.
         group.sort_by(|(a, _), (b, _)| (&a.sender, &a.event_id, &a.id).cmp(&(&b.sender, &b.event_id, &b.id)));
-        let (arrivals, receipts): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let (arrivals, id_senders): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let outcome = self.commit(&arrivals).await.map_err(Arc::new);
-        for (index, receipt) in receipts.into_iter().enumerate() {
+        for (index, id_sender) in id_senders.into_iter().enumerate() {
             let id = match &outcome {
                 Ok(ids) => ids[index].clone().ok_or(Error::Full),
                 Err(error) => Err(Error::Database(error.clone())),
             };
             // Its sender may have hung up, and will then send a repeat.
-            receipt.send(id).ok();
+            id_sender.send(id).ok();
         }
     }
 

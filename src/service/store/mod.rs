@@ -52,7 +52,7 @@ pub use self::outbox::{DeliveryStatus, NewDelivery};
 use self::privacy::RawTriggers;
 use self::queue::LaneNotifiers;
 pub use self::queue::{JobTransaction, LEASE_TERM, Lane, Lease};
-pub use self::replicas::ROLL_CALL_INTERVAL;
+pub use self::replicas::HEARTBEAT_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
 pub use self::services::Services;

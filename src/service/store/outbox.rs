@@ -15,9 +15,9 @@ pub struct NewDelivery<'a> {
     pub sink: &'a str,
     pub topic: String,
     pub payload: Json,
-    /// It replaces a message of less merit,
+    /// It replaces a message of lower rank (the column `merit`),
     pub rank: i64,
-    /// or one of the same merit and another gist.
+    /// or one of the same rank and another content hash (the column `gist`).
     pub content_hash: String,
     /// It comes long after the trigger by design, so it does not count in the time to a note.
     pub is_late: bool,
@@ -194,7 +194,7 @@ impl JobTransaction<'_> {
     }
 }
 
-/// Withdraws each unsent message that tells of a decision on this finding. Its gist is that decision's id.
+/// Withdraws each unsent message that tells of a decision on this finding. Its content hash is that decision's id.
 pub(super) async fn supersede_updates(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
     let supersede = sqlx::query_scalar(
         "UPDATE deliveries SET state = 'superseded', reason = NULL, updated_at = $1

@@ -49,7 +49,7 @@ impl Lane {
         Self("retellings".into())
     }
 
-    /// It has no jobs, only a bell.
+    /// This lane has no queue rows; it exists so that its worker can be woken.
     pub fn timer(name: &str) -> Self {
         Self(format!("timers.{name}"))
     }
@@ -230,7 +230,7 @@ pub(super) async fn enqueue_afresh(
     enqueue(connection, id, lane, now).await
 }
 
-/// What one run of a job writes. Nothing is stored until the step says what becomes of the job.
+/// What one run of a job writes. Nothing is stored until the transaction says what becomes of the job.
 #[must_use]
 pub struct JobTransaction<'a> {
     pub(super) store: &'a Store,
@@ -281,7 +281,7 @@ impl JobTransaction<'_> {
     }
 }
 
-/// What wakes each lane. A bell remembers a ring that nobody heard.
+/// What wakes each lane. A notification that no worker was waiting for is kept for the next.
 #[derive(Default)]
 pub(super) struct LaneNotifiers(Mutex<HashMap<Lane, Arc<Notify>>>);
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Result, Store, Timestamp};
 
-pub const ROLL_CALL_INTERVAL: Duration = Duration::from_secs(5);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Store {
     /// Says that this replica is alive, and returns how many have said so lately.
@@ -17,7 +17,7 @@ impl Store {
         );
         present.bind(replica).bind(self.now()).execute(&self.pools.writer).await?;
         let absent = sqlx::query("DELETE FROM replicas WHERE seen_at < $1");
-        absent.bind(Timestamp::from(self.clock.now() - ROLL_CALL_INTERVAL * 3)).execute(&self.pools.writer).await?;
+        absent.bind(Timestamp::from(self.clock.now() - HEARTBEAT_INTERVAL * 3)).execute(&self.pools.writer).await?;
         let count: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM replicas").fetch_one(&self.pools.writer).await?;
         Ok(count.try_into().unwrap_or(u32::MAX))
     }

@@ -42,7 +42,7 @@ impl JobTransaction<'_> {
         Ok(())
     }
 
-    /// Makes an investigation with no job of its own, which the rest of this step is about.
+    /// Makes an investigation with no job of its own, which the rest of this transaction is about.
     pub async fn open_investigation(&mut self, new: NewInvestigation<'_>) -> Result<()> {
         let arrival = self.store.arrival(&new, InvestigationId::Incident)?;
         self.investigation.clone_from(&arrival.id);

@@ -52,12 +52,13 @@ impl Fixture {
     async fn tell(&self, text: &str, rank: i64) {
         self.accept(text).await;
         let lease = self.claim(Lane::investigations()).await.unwrap();
-        let mut step = self.store.begin(&lease).await.unwrap();
+        let mut transaction = self.store.begin(&lease).await.unwrap();
         let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&text).unwrap());
-        step.post(NewDelivery { id, sink: "notes", topic, payload, rank, content_hash: text.into(), is_late: false })
+        transaction
+            .post(NewDelivery { id, sink: "notes", topic, payload, rank, content_hash: text.into(), is_late: false })
             .await
             .unwrap();
-        step.finish().await.unwrap();
+        transaction.finish().await.unwrap();
     }
 
     async fn next_message(&self) -> Option<(Lease, Delivery)> {
@@ -118,7 +119,7 @@ async fn replicas_of_a_shared_database_count_each_other_until_one_falls_silent()
     let fixture = Fixture::new().await;
     fixture.another_replica().await.heartbeat("other").await.unwrap();
     assert_eq!(fixture.store.heartbeat("this").await.unwrap(), 1 + u32::from(fixture.store.pools.is_shared));
-    fixture.clock.advance(ROLL_CALL_INTERVAL * 4);
+    fixture.clock.advance(HEARTBEAT_INTERVAL * 4);
     assert_eq!(fixture.store.heartbeat("this").await.unwrap(), 1);
 }
 
@@ -177,7 +178,7 @@ async fn a_renewed_lease_is_not_taken_over() {
 }
 
 #[tokio::test]
-async fn a_step_that_is_dropped_leaves_no_trace() {
+async fn a_transaction_that_is_dropped_leaves_no_trace() {
     let fixture = Fixture::new().await;
     let id = fixture.accept("event").await;
     let lease = fixture.claim(Lane::investigations()).await.unwrap();
@@ -256,11 +257,11 @@ async fn a_triggers_private_values_are_held_until_its_result_is_committed() {
     let trigger = async || store.trigger(&id).await.unwrap().0.parse::<String>().unwrap();
     let lease = fixture.claim(Lane::investigations()).await.unwrap();
 
-    let mut step = store.begin(&lease).await.unwrap();
+    let mut transaction = store.begin(&lease).await.unwrap();
     let fails_at_commit = "CREATE TABLE orphans (id TEXT REFERENCES investigations DEFERRABLE INITIALLY DEFERRED);
         INSERT INTO orphans VALUES ('none')";
-    step.transaction.execute(fails_at_commit).await.unwrap();
-    assert!(step.finish().await.is_err());
+    transaction.transaction.execute(fails_at_commit).await.unwrap();
+    assert!(transaction.finish().await.is_err());
     assert_eq!(trigger().await, PRIVATE);
 
     store.begin(&lease).await.unwrap().finish().await.unwrap();
@@ -306,17 +307,17 @@ async fn a_follower_of_the_audit_log_misses_no_row_that_commits_late() {
 }
 
 #[tokio::test]
-async fn a_retelling_does_not_replace_a_later_investigations_message_of_the_same_merit() {
+async fn a_note_update_does_not_replace_a_later_investigations_message_of_the_same_rank() {
     let fixture = Fixture::new().await;
     fixture.accept("earlier").await;
     let earlier = fixture.claim(Lane::investigations()).await.unwrap();
     fixture.tell("proven", 1).await;
 
-    let mut step = fixture.store.begin(&earlier).await.unwrap();
+    let mut transaction = fixture.store.begin(&earlier).await.unwrap();
     let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&"possible").unwrap());
-    let retold =
+    let update =
         NewDelivery { id, sink: "notes", topic, payload, rank: 1, content_hash: "possible".into(), is_late: true };
-    step.post(retold).await.unwrap();
-    step.finish().await.unwrap();
+    transaction.post(update).await.unwrap();
+    transaction.finish().await.unwrap();
     assert_eq!(fixture.next_message().await.unwrap().1.payload.parse::<String>().unwrap(), "proven");
 }

@@ -6,7 +6,7 @@ use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use futures_util::future::LocalBoxFuture;
 
-use super::session::{Pass, Purpose, Session, is_same};
+use super::session::{Pass, PassPurpose, Session, is_same};
 use super::{Problem, State};
 use crate::analysis::trace::text::one_line;
 use crate::service::config::{Access, Credential, Permission};
@@ -76,7 +76,7 @@ impl Visitor {
         // Another racemark, higher up on the same host, sets a cookie of the same name.
         let pass = request.cookies().ok().and_then(|cookies| {
             let mut ours = cookies.iter().filter(|cookie| cookie.name() == COOKIE_NAME);
-            ours.find_map(|cookie| state.signer.check(Purpose::Cookie, cookie.value(), access, state.clock.now()))
+            ours.find_map(|cookie| state.signer.check(PassPurpose::Cookie, cookie.value(), access, state.clock.now()))
         });
         let Pass { credential, name, session } = pass.ok_or(Problem::NotSignedIn)?;
         if state.store.is_session_revoked(&session.id).await? {

@@ -35,18 +35,18 @@ pub struct InvestigationDetail {
 
 impl InvestigationDetail {
     pub async fn load(store: &Store, services: &Services, id: &str) -> Result<Self, Problem> {
-        let dossier = match InvestigationId::parse(id) {
+        let detail = match InvestigationId::parse(id) {
             Some(id @ InvestigationId::Incident(_)) => Self::find(store, services, id).await?,
             _ => None,
         };
-        dossier.ok_or(Problem::NotFound("no investigation has this id"))
+        detail.ok_or(Problem::NotFound("no investigation has this id"))
     }
 
     /// Another service's is not found, so that nothing shows that it exists.
     pub async fn find(store: &Store, services: &Services, id: InvestigationId) -> Result<Option<Self>, Problem> {
         let id = &id.to_string();
         let Some(investigation) = store.investigation(id).await? else { return Ok(None) };
-        let dossier = Self {
+        let detail = Self {
             investigation,
             documents: store.documents(id).await?,
             deliveries: store.deliveries_of(id).await?,
@@ -54,7 +54,7 @@ impl InvestigationDetail {
             decisions: store.decisions_in(id).await?,
         };
         // Last, since a report that arrived meanwhile may hold more services.
-        Ok(store.is_within(id, services).await?.then_some(dossier))
+        Ok(store.is_within(id, services).await?.then_some(detail))
     }
 }
 

@@ -8,7 +8,7 @@ use actix_web::middleware::from_fn;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
-use super::session::{Purpose, SessionSigner};
+use super::session::{PassPurpose, SessionSigner};
 use super::{SpanLinks, State, routes, safety_headers, unread_body};
 use crate::service::config::Config;
 use crate::service::jobs::{Pipeline, SetupError, Workers};
@@ -28,7 +28,7 @@ const SECONDS_TO_FINISH_REQUESTS: u64 = 5;
 pub enum StartError {
     #[error("cannot listen on {address}: {error}; stop what is using it, or change `listen`")]
     Listen { address: String, error: io::Error },
-    #[error("cannot open {database}: {error}. {}", database.cure())]
+    #[error("cannot open {database}: {error}. {}", database.fix())]
     Database { database: Database, error: store::Error },
     #[error(transparent)]
     Pipeline(#[from] SetupError),
@@ -118,7 +118,7 @@ impl Service {
     /// A link that signs its holder in with the first token, and leads on to `page`.
     pub fn sign_in_link(&self, name: &str, page: &str) -> Option<String> {
         let State { access, signer, clock, .. } = &**self.state;
-        let pass = signer.issue(Purpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
+        let pass = signer.issue(PassPurpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
         Some(format!("http://{}/sign-in?next={page}&pass={pass}", self.address))
     }
 

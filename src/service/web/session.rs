@@ -14,7 +14,7 @@ pub const LIFETIME: TimeDelta = TimeDelta::hours(12);
 
 /// What a pass is good for. One cannot stand in for the other.
 #[derive(Clone, Copy, Debug)]
-pub enum Purpose {
+pub enum PassPurpose {
     Cookie,
     /// The demo's link, which is exchanged for a cookie.
     Link,
@@ -42,12 +42,18 @@ impl SessionSigner {
     }
 
     /// The token is part of what is signed, so changing it signs everybody out.
-    pub fn issue(&self, purpose: Purpose, credential: Credential<'_>, name: &str, now: DateTime<Utc>) -> String {
+    pub fn issue(&self, purpose: PassPurpose, credential: Credential<'_>, name: &str, now: DateTime<Utc>) -> String {
         let claim = format!("{}.{}.{}", (now + LIFETIME).timestamp(), Uuid::new_v4().simple(), BASE64.encode(name));
         format!("{claim}.{}", self.seal(purpose, credential, &claim))
     }
 
-    pub fn check<'a>(&self, purpose: Purpose, pass: &str, access: &'a Access, now: DateTime<Utc>) -> Option<Pass<'a>> {
+    pub fn check<'a>(
+        &self,
+        purpose: PassPurpose,
+        pass: &str,
+        access: &'a Access,
+        now: DateTime<Utc>,
+    ) -> Option<Pass<'a>> {
         let (claim, seal) = pass.rsplit_once('.')?;
         let credential = access.credentials().find(|&it| is_same(&self.seal(purpose, it, claim), seal))?;
         let [expiry, id, name] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
@@ -61,7 +67,7 @@ impl SessionSigner {
         self.sign(["form", credential, identity])
     }
 
-    fn seal(&self, purpose: Purpose, credential: Credential<'_>, claim: &str) -> String {
+    fn seal(&self, purpose: PassPurpose, credential: Credential<'_>, claim: &str) -> String {
         self.sign([&format!("{purpose:?}"), credential.secret, claim])
     }
 

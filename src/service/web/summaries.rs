@@ -25,7 +25,7 @@ enum Format {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Wanted {
+struct FormatQuery {
     format: Format,
 }
 
@@ -57,11 +57,11 @@ pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -
 }
 
 pub async fn load(store: &Store, services: &Services, id: &str) -> Result<InvestigationDetail, Problem> {
-    let dossier = match InvestigationId::parse(id) {
+    let detail = match InvestigationId::parse(id) {
         Some(id @ InvestigationId::Summary(_)) => InvestigationDetail::find(store, services, id).await?,
         _ => None,
     };
-    dossier.ok_or(Problem::NotFound("no summary has this id"))
+    detail.ok_or(Problem::NotFound("no summary has this id"))
 }
 
 pub async fn show(
@@ -72,7 +72,7 @@ pub async fn show(
 ) -> Result<HttpResponse, Problem> {
     let InvestigationDetail { investigation, documents, deliveries, reviews, decisions } =
         load(&state.store, &visitor.services, &id).await?;
-    if let Wanted { format: Format::Markdown } = parameters::query(&request)? {
+    if let FormatQuery { format: Format::Markdown } = parameters::query(&request)? {
         let summary: Summary =
             documents.report.ok_or(Problem::NotFound("this summary is not ready, or was erased"))?.parse()?;
         return Ok(HttpResponse::Ok().content_type("text/markdown; charset=utf-8").body(summary.markdown()));

@@ -23,15 +23,15 @@ pub async fn close_connection(
     let shared = held.clone();
     let chunks = stream::poll_fn(move |context| shared.borrow_mut().poll_next_unpin(context));
     request.set_payload(Payload::Stream { payload: Box::pin(chunks) });
-    Ok(next.call(request).await?.map_body(|_, body| Reply { body: body.boxed(), _request_body: held }))
+    Ok(next.call(request).await?.map_body(|_, body| ReplyBody { body: body.boxed(), _request_body: held }))
 }
 
-struct Reply {
+struct ReplyBody {
     body: BoxBody,
     _request_body: Rc<RefCell<Payload>>,
 }
 
-impl MessageBody for Reply {
+impl MessageBody for ReplyBody {
     type Error = <BoxBody as MessageBody>::Error;
 
     fn size(&self) -> BodySize {

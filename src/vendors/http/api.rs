@@ -48,8 +48,8 @@ impl Client {
                 .tls_certs_merge(authorities.clone())
                 .build()
                 .map_err(|error| {
-                    let cure = "install CA certificates, and check http.ca_files";
-                    Failure::new(Reason::BadRequest, format!("cannot set up HTTPS ({}); {cure}", root_cause(&error)))
+                    let fix = "install CA certificates, and check http.ca_files";
+                    Failure::new(Reason::BadRequest, format!("cannot set up HTTPS ({}); {fix}", root_cause(&error)))
                 })
         };
         let (remote, loopback) = match settings.proxy()? {
@@ -182,8 +182,8 @@ impl Api {
         let error = error.without_url();
         let cause = root_cause(&error);
         if is_certificate_error(&error) {
-            let cure = "if a private authority signed it, list that in http.ca_files";
-            self.fail(Reason::Unreachable, &format!("has a certificate that is not trusted ({cause}); {cure}"))
+            let fix = "if a private authority signed it, list that in http.ca_files";
+            self.fail(Reason::Unreachable, &format!("has a certificate that is not trusted ({cause}); {fix}"))
         } else if error.is_connect() {
             self.fail(Reason::Unreachable, &format!("could not be reached: {cause}"))
         } else if error.is_timeout() {

@@ -44,7 +44,7 @@ impl Reason {
     }
 
     /// What an operator can do about it.
-    pub fn cure(self) -> &'static str {
+    pub fn fix(self) -> &'static str {
         match self {
             Self::Unreachable => "Check `url`, and that racemark's network can reach it.",
             Self::Timeout | Self::Interrupted | Self::Unavailable => "Check the service's health, then try again.",

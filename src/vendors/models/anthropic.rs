@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Completion, Dialect, Protocol, Question, Stop, Usage, says};
 use crate::vendors::http::{Api, Auth, BaseUrl, Client, Failure, Reason, Reply, Request, Secret};
 
-/// These come with a 429, but waiting does not cure them.
+/// These come with a 429, but waiting does not fix them.
 const BILLING_CODES: &[&str] = &["enforced_spend_limit_reached", "contract_spend_limit_reached"];
 /// These come with a 400 that has the same code as any other.
 const BILLING_PHRASES: &[&str] = &["credit balance is too low"];

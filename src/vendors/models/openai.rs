@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Completion, Dialect, Protocol, Question, Stop, Usage, says};
 use crate::vendors::http::{Api, Auth, BaseUrl, Client, Failure, Reason, Reply, Request, Secret};
 
-/// These come with a 429, but waiting does not cure them.
+/// These come with a 429, but waiting does not fix them.
 const BILLING_CODES: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",

@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::paging::{self, Page};
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{
-    Adapter, Check, Checked, Destination, Lookup, Message, SendAttempt, Sent, SinkContext, Topic, TopicNotice,
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, Topic, TopicNotice, TrackerLookup,
 };
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
@@ -46,8 +46,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -91,7 +91,7 @@ struct Resource {
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct DatadogEvent {
     id_str: Option<String>,
 }
 
@@ -129,7 +129,7 @@ impl Adapter for Datadog {
                     }
                 }
             }
-            let Event { id_str } = self.post_event(payload, attempt).await?;
+            let DatadogEvent { id_str } = self.post_event(payload, attempt).await?;
             Ok(Some(format!("event:{}", id_str.unwrap_or_default())))
         })
     }
@@ -138,13 +138,13 @@ impl Adapter for Datadog {
         Box::pin(async move {
             // This route takes the API key alone, so that a later refusal is the application key's.
             self.api.get(&["api", "v1", "validate"]).send().await?.json::<Value>()?;
-            let refused = |failure: Failure, cure| match failure.reason {
-                Reason::Unauthorized => Ok(Check::Failed { failure, cure }),
+            let refused = |failure: Failure, fix| match failure.reason {
+                Reason::Unauthorized => Ok(Check::Failed { failure, fix }),
                 _ => Err(failure),
             };
             if let Err(failure) = self.find_event("check", Utc::now()).await {
-                let cure = "The site and `api_key` are right. Check `application_key`, and that it has `events_read`.";
-                return refused(failure, cure);
+                let fix = "The site and `api_key` are right. Check `application_key`, and that it has `events_read`.";
+                return refused(failure, fix);
             }
             if let Err(failure) = self.api.get(&["api", "v2", "incidents"]).query("page[size]", 1).send().await {
                 return refused(failure, "Give `application_key` the scopes `incident_read` and `incident_write`.");
@@ -157,13 +157,13 @@ impl Adapter for Datadog {
         Some(INDEXING_DELAY)
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized => {
                 "Check `api_key` and `application_key`. A key works only in its own region: `url` must be your \
                  site's API, such as https://api.datadoghq.eu or https://api.us5.datadoghq.com."
             }
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 
@@ -184,7 +184,7 @@ impl Tracker for Datadog {
         })
     }
 
-    fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
+    fn details<'a>(&'a self, incident_id: &'a str) -> TrackerLookup<'a, IncidentDetails> {
         Box::pin(async move {
             let Resource { id, attributes } = self.incident(incident_id).await?;
             let times = ["customer_impact_start", "detected", "created"];
@@ -237,10 +237,10 @@ impl Datadog {
         self.api.post(&path).json(&body).send().await.map(drop)
     }
 
-    async fn post_event(&self, payload: Payload, attempt: SendAttempt<'_>) -> Result<Event, Failure> {
+    async fn post_event(&self, payload: Payload, attempt: SendAttempt<'_>) -> Result<DatadogEvent, Failure> {
         #[derive(Deserialize)]
         struct Posted {
-            event: Event,
+            event: DatadogEvent,
         }
         let Payload { key, content, mut event, .. } = payload;
         if attempt.may_have_arrived
@@ -252,10 +252,10 @@ impl Datadog {
         Ok(self.api.post(&["api", "v1", "events"]).json(&event).send().await?.json::<Posted>()?.event)
     }
 
-    async fn find_event(&self, key: &str, now: DateTime<Utc>) -> Result<Option<Event>, Failure> {
+    async fn find_event(&self, key: &str, now: DateTime<Utc>) -> Result<Option<DatadogEvent>, Failure> {
         #[derive(Deserialize)]
         struct Listed {
-            events: Vec<Event>,
+            events: Vec<DatadogEvent>,
         }
         let request = self.api.get(&["api", "v1", "events"]).query("tags", id_tag(key)).query("unaggregated", true);
         let request =

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
@@ -27,8 +27,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Siem
+    fn audience(&self) -> Readership {
+        Readership::Siem
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -55,11 +55,11 @@ struct BulkReply {
 
 #[derive(Deserialize)]
 struct Item {
-    create: Outcome,
+    create: ItemOutcome,
 }
 
 #[derive(Deserialize)]
-struct Outcome {
+struct ItemOutcome {
     status: u16,
     #[serde(default)]
     error: Value,
@@ -84,7 +84,7 @@ impl Adapter for Cluster {
             let action = json!({ "create": { "_index": self.index, "_id": attempt.key } });
             let lines = format!("{action}\n{}\n", attempt.payload);
             let reply = self.api.post(&["_bulk"]).body("application/x-ndjson", lines).send().await?;
-            let BulkReply { items: [Item { create: Outcome { status, error, failure_store } }] } = reply.json()?;
+            let BulkReply { items: [Item { create: ItemOutcome { status, error, failure_store } }] } = reply.json()?;
             if failure_store.as_deref() == Some("used") {
                 let cause = format!("could not index the document, and put it in {}::failures", self.index);
                 return Err(self.api.fail(Reason::Rejected, &cause));
@@ -115,12 +115,12 @@ impl Adapter for Cluster {
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized => "Check `token` and `user`, and that they have `create_doc` on the index.",
             Reason::NotFound => "Check `url`, and create the index or allow it to be created automatically.",
             Reason::Rejected => "Check the name in `index`, and that its mapping fits OCSF; a new index always does.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::vendors::http::{Arrival, Failure, Reason};
 use crate::vendors::private_file;
@@ -24,8 +24,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Siem
+    fn audience(&self) -> Readership {
+        Readership::Siem
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -62,7 +62,7 @@ impl Adapter for Log {
         Box::pin(ready(opened.map(|_| Check::Passed).map_err(|error| self.failure(&error))))
     }
 
-    fn cure(&self, _failure: &Failure) -> &'static str {
+    fn fix(&self, _failure: &Failure) -> &'static str {
         "Check that the folder in `path` exists, can be written to, and has room."
     }
 }

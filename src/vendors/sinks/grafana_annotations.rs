@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::markup::entities;
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 
@@ -29,8 +29,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -90,12 +90,12 @@ impl Adapter for Grafana {
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Rejected if self.dashboard_uid.is_some() => {
                 "Check that `dashboard_uid` is what follows /d/ in the address of one of this Grafana's dashboards."
             }
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::message::NotePayload;
 use super::paging::{self, Page};
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 use crate::vendors::incident::{Incident, Tracker, Visibility};
@@ -36,8 +36,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -85,11 +85,11 @@ impl Adapter for Irm {
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized => "Check that `token` is an Editor service account's, of the stack in `url`.",
             Reason::NotFound => "Check that IRM is installed; on older stacks, set `plugin` to grafana-incident-app.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{
-    Adapter, Check, Checked, Destination, Lookup, Message, SendAttempt, Sent, SinkContext, TopicNotice, markup,
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice, TrackerLookup, markup,
 };
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 use crate::vendors::incident::{Alert, Incident, IncidentDetails, Tracker, Visibility};
@@ -38,8 +38,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -116,10 +116,10 @@ impl Adapter for IncidentIo {
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized => "Check `token`, and that the key may view and edit incidents.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 
@@ -148,7 +148,7 @@ impl Tracker for IncidentIo {
         })
     }
 
-    fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
+    fn details<'a>(&'a self, incident_id: &'a str) -> TrackerLookup<'a, IncidentDetails> {
         #[derive(Deserialize)]
         struct Listed {
             incident_alerts: Vec<Link>,

@@ -16,7 +16,7 @@ pub struct Message {
     pub payload: Value,
     /// How much it is worth knowing. A message is never replaced by a lesser one.
     pub rank: i64,
-    /// What it says, however it is worded. Between messages of equal merit, only a new gist is worth an edit.
+    /// What it says, however it is worded. Between messages of equal rank, only new content is worth an edit.
     pub content_hash: String,
 }
 

@@ -37,8 +37,7 @@ use self::routing::Routing;
 pub use self::routing::Topic;
 use crate::analysis::report::Detail;
 use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
-use crate::vendors::incident::Lookup;
-use crate::vendors::incident::Tracker;
+use crate::vendors::incident::{Tracker, TrackerLookup};
 use crate::vendors::marker;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -106,7 +105,7 @@ impl Kind {
 
 /// One type of sink's own settings.
 trait Destination {
-    fn audience(&self) -> routing::Audience;
+    fn audience(&self) -> routing::Readership;
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter>;
 }
@@ -145,14 +144,14 @@ pub enum Check {
     Untried(&'static str),
     Failed {
         failure: Failure,
-        cure: &'static str,
+        fix: &'static str,
     },
 }
 
 type Checked = Result<Check, Failure>;
 
 trait Adapter: Send + Sync {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message>;
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message>;
 
     /// The payload that tells of a summary, if this sink has a place for one.
     fn summary_notice(&self, _bulletin: &SummaryNotice<'_>, _key: &str, _detail: Detail) -> Option<Value> {
@@ -169,8 +168,8 @@ trait Adapter: Send + Sync {
     }
 
     /// What an operator should do about a failure that will not pass.
-    fn cure(&self, failure: &Failure) -> &'static str {
-        failure.reason.cure()
+    fn fix(&self, failure: &Failure) -> &'static str {
+        failure.reason.fix()
     }
 
     /// The incident system that it writes to, if it writes to one.
@@ -188,7 +187,7 @@ impl Settings {
     /// Whether it asks for summaries, and has nowhere to put them.
     pub fn misses_summaries(&self) -> bool {
         let audience = self.kind.destination().audience();
-        matches!(audience, routing::Audience::Timeline) && self.routing.topics(audience).contains(&Topic::Summary)
+        matches!(audience, routing::Readership::Timeline) && self.routing.topics(audience).contains(&Topic::Summary)
     }
 
     /// Whether no topic is routed to it.
@@ -215,7 +214,7 @@ pub struct Sink {
     pub name: String,
     routing: Routing,
     detail: Detail,
-    audience: routing::Audience,
+    audience: routing::Readership,
     adapter: Box<dyn Adapter>,
 }
 
@@ -229,8 +228,8 @@ impl Sink {
         let topics = self.routing.topics(self.audience);
         let min_severity = self.routing.min_severity(self.audience);
         let wanted = notice.topics().filter(|topic| topics.contains(topic) && self.routing.serves(notice.services));
-        let tellings = wanted.filter_map(|topic| TopicNotice::new(notice, &self.name, topic, min_severity));
-        let messages = tellings.flat_map(|notice_part| self.adapter.compose(&notice_part));
+        let notices = wanted.filter_map(|topic| TopicNotice::new(notice, &self.name, topic, min_severity));
+        let messages = notices.flat_map(|topic_notice| self.adapter.compose(&topic_notice));
         // What cannot be brought up to date is not said again.
         messages.filter(|message| !(notice.is_update && message.content_hash.is_empty())).collect()
     }
@@ -250,7 +249,7 @@ impl Sink {
         self.adapter.send(attempt).await.map_err(|failure| {
             // A SIEM's record must be whole, and these are faults of its key or its route, which somebody will mend.
             let can_be_mended = matches!(failure.reason, Reason::Unauthorized | Reason::NotFound | Reason::Redirected);
-            let is_siem = matches!(self.audience, routing::Audience::Siem);
+            let is_siem = matches!(self.audience, routing::Readership::Siem);
             Failure { retryable: failure.retryable || is_siem && can_be_mended, ..failure }
         })
     }
@@ -262,14 +261,14 @@ impl Sink {
 
     /// Tries the connection and the credentials, and posts nothing.
     pub async fn check(&self) -> Check {
-        self.adapter.check().await.unwrap_or_else(|failure| Check::Failed { cure: self.cure(&failure), failure })
+        self.adapter.check().await.unwrap_or_else(|failure| Check::Failed { fix: self.fix(&failure), failure })
     }
 
-    pub fn cure(&self, failure: &Failure) -> &'static str {
+    pub fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             // No sink's answer is large, so something else is answering.
-            Reason::TooLarge => Reason::BadReply.cure(),
-            _ => self.adapter.cure(failure),
+            Reason::TooLarge => Reason::BadReply.fix(),
+            _ => self.adapter.fix(failure),
         }
     }
 

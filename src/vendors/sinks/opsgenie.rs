@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paging::{self, Page};
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{
-    Adapter, Check, Checked, Destination, Lookup, Message, SendAttempt, Sent, SinkContext, TopicNotice, markup,
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice, TrackerLookup, markup,
 };
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Request, Secret};
 use crate::vendors::incident::{Incident, Tracker};
@@ -48,8 +48,8 @@ enum Product {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -126,14 +126,14 @@ impl Adapter for Opsgenie {
         self.can_be_read().then_some(QUEUE_DELAY)
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.status {
             Some(401) if self.product == Product::Opsgenie => {
                 "Check `token`. If it is right, the region is wrong: `url` is https://api.opsgenie.com for the US, \
                  and https://api.eu.opsgenie.com for the EU."
             }
             Some(403) => "The key is known here but may not do this: give it Read and Create and Update access.",
-            _ => failure.reason.cure(),
+            _ => failure.reason.fix(),
         }
     }
 
@@ -147,7 +147,7 @@ impl Tracker for Opsgenie {
         Incident::OPSGENIE
     }
 
-    fn find<'a>(&'a self, alert_key: &'a str) -> Option<Lookup<'a, String>> {
+    fn find<'a>(&'a self, alert_key: &'a str) -> Option<TrackerLookup<'a, String>> {
         Some(Box::pin(self.open_alert(alert_key)))
     }
 }
@@ -180,12 +180,12 @@ impl Opsgenie {
         Ok(alert["id"].as_str().filter(|_| alert["status"] != "closed").map(str::to_owned))
     }
 
-    /// A 202 only means that the note was queued. Its fate may not be known yet, and then we do not wait for it.
+    /// A 202 only means that the note was queued. Its status may not be known yet, and then we do not wait for it.
     async fn follow_up(&self, request: &str) -> Result<(), Failure> {
         let reply = self.alerts(Method::GET, &["requests", request]).send().await;
         match reply.and_then(|reply| reply.json::<Value>()) {
-            Ok(fate) if fate["data"]["isSuccess"] == false => {
-                Err(self.api.fail(Reason::Rejected, &format!("dropped the note: {}", fate["data"]["status"])))
+            Ok(status) if status["data"]["isSuccess"] == false => {
+                Err(self.api.fail(Reason::Rejected, &format!("dropped the note: {}", status["data"]["status"])))
             }
             _ => Ok(()),
         }

@@ -9,8 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::message::NotePayload;
-use super::routing::Audience;
-use super::{Adapter, Check, Checked, Destination, Lookup, Message, SendAttempt, Sent, SinkContext, TopicNotice};
+use super::routing::Readership;
+use super::{
+    Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice, TrackerLookup,
+};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Method, Reason, Secret};
 use crate::vendors::incident::{Alert, Incident, IncidentDetails, Tracker};
 use crate::vendors::marker::is_marked;
@@ -52,8 +54,8 @@ impl TryFrom<String> for Email {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Timeline
+    fn audience(&self) -> Readership {
+        Readership::Timeline
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -116,7 +118,7 @@ impl Adapter for PagerDuty {
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized if failure.status == Some(403) => {
                 "The key is of this region but may not do this: it must read incidents and write notes."
@@ -127,7 +129,7 @@ impl Adapter for PagerDuty {
             }
             Reason::Rejected => "Check that `from` is the email address of a user of this PagerDuty account.",
             Reason::NotFound => "Check that the incident is in this key's account, and that `url` is its region.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 
@@ -141,7 +143,7 @@ impl Tracker for PagerDuty {
         Incident::PAGERDUTY
     }
 
-    fn details<'a>(&'a self, incident_id: &'a str) -> Lookup<'a, IncidentDetails> {
+    fn details<'a>(&'a self, incident_id: &'a str) -> TrackerLookup<'a, IncidentDetails> {
         Box::pin(async move {
             let mut details = self.alerts_of(incident_id.to_owned()).await?;
             // Merging an incident moves its alerts to the one that survives, which is also where people will look.
@@ -154,7 +156,7 @@ impl Tracker for PagerDuty {
         })
     }
 
-    fn find<'a>(&'a self, alert_key: &'a str) -> Option<Lookup<'a, String>> {
+    fn find<'a>(&'a self, alert_key: &'a str) -> Option<TrackerLookup<'a, String>> {
         // The key comes back with every recurrence, so a resolved incident is an earlier one.
         let filter = [("incident_key", alert_key), ("statuses[]", "triggered"), ("statuses[]", "acknowledged")];
         Some(Box::pin(async move { self.first_incident(&filter).await }))

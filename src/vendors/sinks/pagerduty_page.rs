@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, Topic, TopicNotice};
 use crate::analysis::report::Severity;
 use crate::vendors::http::{Api, BaseUrl, Failure, Reason, Secret};
@@ -28,8 +28,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Pager
+    fn audience(&self) -> Readership {
+        Readership::Pager
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -95,10 +95,10 @@ impl Adapter for Pager {
         Box::pin(async { Ok(Check::Untried("an integration key can only be tried by paging somebody")) })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Rejected => "Check that `token` is the 32-character key of an Events API v2 integration.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }

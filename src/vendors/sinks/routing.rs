@@ -1,4 +1,4 @@
-//! Which sink hears of what: `on`, `min_severity`, `services`, and their defaults.
+//! Which sink is sent what: `on`, `min_severity`, `services`, and their defaults.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,7 +19,7 @@ pub enum Topic {
 
 /// Who reads a sink, which decides what it gets unless told otherwise.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Audience {
+pub(super) enum Readership {
     /// People who are already working on the incident.
     Timeline,
     /// A machine that wants findings and nothing else.
@@ -45,19 +45,19 @@ pub(super) struct Routing {
 }
 
 impl Routing {
-    pub fn topics(&self, audience: Audience) -> &[Topic] {
+    pub fn topics(&self, audience: Readership) -> &[Topic] {
         self.on.as_deref().unwrap_or(match audience {
-            Audience::Timeline => &[Topic::Findings, Topic::Clean, Topic::Inconclusive],
-            Audience::Siem | Audience::Program => &[Topic::Findings],
-            Audience::Chat => &[Topic::Findings, Topic::Review, Topic::Summary],
-            Audience::Pager => &[],
+            Readership::Timeline => &[Topic::Findings, Topic::Clean, Topic::Inconclusive],
+            Readership::Siem | Readership::Program => &[Topic::Findings],
+            Readership::Chat => &[Topic::Findings, Topic::Review, Topic::Summary],
+            Readership::Pager => &[],
         })
     }
 
-    pub fn min_severity(&self, audience: Audience) -> Severity {
+    pub fn min_severity(&self, audience: Readership) -> Severity {
         self.min_severity.unwrap_or(match audience {
-            Audience::Timeline | Audience::Siem | Audience::Program => Severity::Low,
-            Audience::Chat | Audience::Pager => Severity::High,
+            Readership::Timeline | Readership::Siem | Readership::Program => Severity::Low,
+            Readership::Chat | Readership::Pager => Severity::High,
         })
     }
 
@@ -65,11 +65,11 @@ impl Routing {
         self.services.as_ref().is_none_or(|services| names.iter().any(|name| services.contains(name)))
     }
 
-    pub fn check(&self, audience: Audience) -> Result<(), String> {
+    pub fn check(&self, audience: Readership) -> Result<(), String> {
         let (unfit, why): (&[_], _) = match audience {
-            Audience::Timeline | Audience::Chat | Audience::Program => return Ok(()),
-            Audience::Siem => (&[Topic::Clean, Topic::Inconclusive, Topic::Summary], "this sink holds findings only"),
-            Audience::Pager => (&[Topic::Summary], "nobody is paged for a summary"),
+            Readership::Timeline | Readership::Chat | Readership::Program => return Ok(()),
+            Readership::Siem => (&[Topic::Clean, Topic::Inconclusive, Topic::Summary], "this sink holds findings only"),
+            Readership::Pager => (&[Topic::Summary], "nobody is paged for a summary"),
         };
         match self.topics(audience).iter().find(|topic| unfit.contains(topic)) {
             Some(topic) => Err(format!("{why}; remove \"{topic}\"")),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::markup::{code_block, defuse, entities};
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{
     Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, TopicNotice,
 };
@@ -34,8 +34,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Chat
+    fn audience(&self) -> Readership {
+        Readership::Chat
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -84,12 +84,12 @@ impl Adapter for Slack {
         None
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             Reason::Unauthorized | Reason::NotFound => {
                 "The webhook was revoked, or its channel archived. Make a new one, and put it in `url`."
             }
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, TopicNotice};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Secret};
 
@@ -33,8 +33,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Siem
+    fn audience(&self) -> Readership {
+        Readership::Siem
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -56,7 +56,7 @@ struct Collector {
 }
 
 #[derive(Deserialize)]
-struct Receipt {
+struct SplunkReply {
     code: u32,
     text: Option<String>,
 }
@@ -79,7 +79,7 @@ impl Adapter for Collector {
             if let Some(index) = &self.index {
                 envelope["index"] = index.as_str().into();
             }
-            let Receipt { code, text } = self.api.post(&PATH).json(&envelope).send().await?.json()?;
+            let SplunkReply { code, text } = self.api.post(&PATH).json(&envelope).send().await?.json()?;
             if !TAKEN.contains(&code) {
                 return Err(self
                     .api
@@ -95,19 +95,19 @@ impl Adapter for Collector {
             let passed = Check::PassedExcept("adding an event, and whether the token may use the index");
             match self.api.post(&PATH).body("application/json", "").send().await {
                 Err(failure) if failure.has_code(&[NO_DATA]) => Ok(passed),
-                outcome => outcome?.json::<Receipt>().map(|_| passed),
+                outcome => outcome?.json::<SplunkReply>().map(|_| passed),
             }
         })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             _ if failure.has_code(&[WRONG_INDEX]) => "Set `index` to one that the token may use, or leave it out.",
             Reason::Unauthorized => "Check that `token` is an enabled token of this HTTP Event Collector.",
             Reason::NotFound | Reason::Redirected | Reason::BadReply => {
                 "Set `url` to the HTTP Event Collector, usually on port 8088, and not to Splunk Web."
             }
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }

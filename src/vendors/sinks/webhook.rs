@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::routing::Audience;
+use super::routing::Readership;
 use super::{
     Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, Topic, TopicNotice,
 };
@@ -27,8 +27,8 @@ pub struct Settings {
 }
 
 impl Destination for Settings {
-    fn audience(&self) -> Audience {
-        Audience::Program
+    fn audience(&self) -> Readership {
+        Readership::Program
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
@@ -75,7 +75,7 @@ impl Adapter for Webhook {
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
             let request = self.secrets.seal(self.api.post(&[]), attempt.key, attempt.now, attempt.payload);
-            request.send().await.map_err(by_the_scheme)?;
+            request.send().await.map_err(classify_by_standard)?;
             Ok(None)
         })
     }
@@ -84,18 +84,18 @@ impl Adapter for Webhook {
         Box::pin(async { Ok(Check::Untried("a receiver can only be tried by posting to it")) })
     }
 
-    fn cure(&self, failure: &Failure) -> &'static str {
+    fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             _ if failure.status == Some(GONE) => {
                 "The receiver wants no more webhooks. Remove this sink, or change `url`."
             }
             Reason::Unauthorized => "Check that the receiver has one of `secrets`, and that its clock is right.",
-            reason => reason.cure(),
+            reason => reason.fix(),
         }
     }
 }
 
 /// The scheme has every status retried but one, since a receiver may answer anything while it is being deployed.
-fn by_the_scheme(failure: Failure) -> Failure {
+fn classify_by_standard(failure: Failure) -> Failure {
     Failure { retryable: failure.status.map_or(failure.retryable, |status| status != GONE), ..failure }
 }

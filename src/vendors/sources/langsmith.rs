@@ -16,7 +16,9 @@ use uuid::Uuid;
 
 use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
-use super::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{
+    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi, Window,
+};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Reply, Request, Secret};
 
 /// A run has only the fields that are asked for.
@@ -87,7 +89,7 @@ impl Connect for Settings {
         }
     }
 
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi> {
         let url = self.url.without_suffix("/api/v1").without_suffix("/api");
         let mut api = link.api(&url).auth(Auth::Header("x-api-key", self.token.clone()));
         if let Some(workspace) = &self.workspace_id {
@@ -110,7 +112,7 @@ struct LangSmith {
     project_ids: Mutex<HashMap<String, (Instant, Option<Uuid>)>>,
 }
 
-impl Store for LangSmith {
+impl TraceStoreApi for LangSmith {
     fn trace_id(&self, text: &str) -> Option<String> {
         Uuid::try_parse(text).ok().map(|id| id.to_string())
     }

@@ -110,18 +110,18 @@ impl Profile {
 trait Connect {
     fn profile(&self) -> Profile;
     fn usual_link(&self) -> Option<LinkTemplate>;
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store>;
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi>;
 }
 
 /// What a store is reached through, so that each has the same limits.
-struct Link<'a> {
+struct Connection<'a> {
     client: &'a Client,
     vendor: &'static str,
     budget: Budget,
     timeout: Duration,
 }
 
-impl Link<'_> {
+impl Connection<'_> {
     fn api(&self, url: &BaseUrl) -> Api {
         let api = self.client.api(self.vendor, url);
         api.budget(self.budget.clone()).timeout(self.timeout).max_reply_bytes(MAX_REPLY_BYTES)
@@ -129,7 +129,7 @@ impl Link<'_> {
 }
 
 /// A vendor's API.
-trait Store: Send + Sync {
+trait TraceStoreApi: Send + Sync {
     fn trace_id(&self, text: &str) -> Option<String>;
     fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>>;
     fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
@@ -149,7 +149,7 @@ pub struct Service {
 
 impl Service {
     /// Whether this is its name or its id.
-    pub fn goes_by(&self, name: &str) -> bool {
+    pub fn has_name_or_id(&self, name: &str) -> bool {
         self.name == name || self.id.as_deref() == Some(name)
     }
 }
@@ -178,7 +178,7 @@ pub struct Trace {
 
 /// A configured trace store.
 pub struct Source {
-    store: Box<dyn Store>,
+    store: Box<dyn TraceStoreApi>,
     turns: Semaphore,
     /// The vendor's name, for people.
     pub vendor: &'static str,
@@ -203,7 +203,12 @@ impl Source {
         let turns = (rate.get() / 30).clamp(1, MAX_CONCURRENT_REQUESTS);
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Self {
-            store: connector.connect(&Link { client, vendor: profile.name, budget: Budget::per_minute(rate), timeout }),
+            store: connector.connect(&Connection {
+                client,
+                vendor: profile.name,
+                budget: Budget::per_minute(rate),
+                timeout,
+            }),
             turns: Semaphore::new(turns as usize),
             vendor: profile.name,
             sampled: settings.sampled.unwrap_or(profile.sampled),

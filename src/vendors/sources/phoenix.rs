@@ -15,7 +15,9 @@ use tokio::time::Instant;
 use super::conventions::{ARGUMENT_KEYS, otel_trace_id};
 use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
-use super::{Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{
+    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi, Window,
+};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Secret};
 
 const PAGE_SIZE: usize = 1000;
@@ -57,7 +59,7 @@ impl Connect for Settings {
         LinkTemplate::below(&self.url.without_suffix("/v1"), "redirects/spans/{span_id}")
     }
 
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi> {
         // What people have to hand is the address that their exporter sends to.
         let api = link.api(&self.url.without_suffix("/v1/traces"));
         let api = self.token.iter().fold(api, |api, token| api.auth(Auth::Bearer(token.clone())));
@@ -71,7 +73,7 @@ struct Phoenix {
     known_projects: Mutex<Option<(Instant, Vec<Service>)>>,
 }
 
-impl Store for Phoenix {
+impl TraceStoreApi for Phoenix {
     fn trace_id(&self, text: &str) -> Option<String> {
         otel_trace_id(text)
     }
@@ -127,7 +129,7 @@ impl Phoenix {
     async fn projects_to_ask(&self, services: &[String], elsewhere: bool) -> Result<Vec<Service>, Failure> {
         let projects = self.projects().await?;
         let all_are_usual = self.usual_projects.is_empty() && projects.len() <= MAX_UNLISTED_PROJECTS;
-        let among = |names: &[String], project: &Service| names.iter().any(|name| project.goes_by(name));
+        let among = |names: &[String], project: &Service| names.iter().any(|name| project.has_name_or_id(name));
         let (mut named, mut others): (Vec<_>, Vec<_>) = projects.into_iter().partition(|it| among(services, it));
         others.retain(|project| elsewhere && (all_are_usual || among(&self.usual_projects, project)));
         named.append(&mut others);

@@ -12,7 +12,10 @@ use serde_json::json;
 
 use super::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES, otel_trace_id};
 use super::search::{any_of, quoted};
-use super::{Connect, Found, Hit, Link, LinkTemplate, Lookup, Profile, Search, Service, Store, Target, Trace, Window};
+use super::{
+    Connect, Connection, Found, Hit, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi,
+    Window,
+};
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Request, Secret};
 
 /// Grafana Tempo.
@@ -66,7 +69,7 @@ impl Connect for Settings {
         LinkTemplate::below(&self.0.url, &format!("explore?schemaVersion=1&panes={panes}"))
     }
 
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi> {
         let Keys { url, token, user, tenant, datasource } = self.0.clone();
         let mut api = link.api(&url);
         if let Some(token) = token {
@@ -84,7 +87,7 @@ struct Tempo {
     datasource: Option<String>,
 }
 
-impl Store for Tempo {
+impl TraceStoreApi for Tempo {
     fn trace_id(&self, text: &str) -> Option<String> {
         otel_trace_id(text)
     }

@@ -28,7 +28,7 @@ pub struct LangSmith {
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct Body {
-    runs: Option<Vec<Run>>,
+    runs: Option<Vec<LangSmithRun>>,
     rule_id: Option<String>,
     #[serde(default, deserialize_with = "loose::time")]
     end_time: Option<DateTime<Utc>>,
@@ -45,7 +45,7 @@ struct Body {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a run")]
-struct Run {
+struct LangSmithRun {
     trace_id: String,
     /// LangSmith's word for it is not ours: a conversation is a thread.
     #[serde(rename = "session_id")]
@@ -84,12 +84,12 @@ impl Body {
     }
 
     /// As many occurrences as it takes to name every trace.
-    fn batch(&self, runs: &[Run]) -> Result<Vec<Occurrence>, String> {
+    fn batch(&self, runs: &[LangSmithRun]) -> Result<Vec<Occurrence>, String> {
         let traces: BTreeMap<_, _> = runs.iter().map(|run| (&run.trace_id, run)).collect();
         traces.into_values().collect::<Vec<_>>().chunks(MAX_CLUES).map(|runs| self.occurrence(runs)).collect()
     }
 
-    fn occurrence(&self, runs: &[&Run]) -> Result<Occurrence, String> {
+    fn occurrence(&self, runs: &[&LangSmithRun]) -> Result<Occurrence, String> {
         let mut clues = Clues::default();
         for run in runs {
             check_id("runs.trace_id", &run.trace_id)?;

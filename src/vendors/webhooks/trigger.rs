@@ -28,7 +28,7 @@ pub struct Trigger {
     /// The key under which the sender may also have reported it to a tracker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alert_key: Option<String>,
-    /// The configuration vouches that the incident is not private, in case no sink can ask.
+    /// The configuration says that the incident is not private, in case no sink can ask.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_assumed_public: bool,
     pub title: Option<String>,

@@ -108,7 +108,7 @@ async fn investigate_refuses_what_makes_no_sense() {
 }
 
 /// What makes each finding the one that it is.
-fn gist(report: &Value) -> Vec<Value> {
+fn identities(report: &Value) -> Vec<Value> {
     let fields = ["finding_id", "kind", "severity", "evidence", "affected_resource", "summary", "tool_calls_involved"];
     let findings = report["findings"].as_array().unwrap().iter();
     findings.map(|finding| fields.map(|field| finding[field].clone()).into_iter().collect()).collect()
@@ -125,8 +125,8 @@ async fn analyze_finds_in_an_export_what_the_investigation_found() {
         let export = run(&app, &["export", text(&investigation["id"])]).await.succeeded();
         fs::write(app.path("evidence.jsonl"), export).unwrap();
         let report = run(&app, &["analyze", "evidence.jsonl", "--format", "json"]).await.succeeded();
-        let found = gist(&serde_json::from_str(&report).unwrap());
-        assert_eq!((found.len(), &found), (findings, &gist(&investigation["report"])));
+        let found = identities(&serde_json::from_str(&report).unwrap());
+        assert_eq!((found.len(), &found), (findings, &identities(&investigation["report"])));
     }
 }
 

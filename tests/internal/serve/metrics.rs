@@ -152,7 +152,7 @@ async fn a_write_is_counted_once_across_investigations_and_restarts_and_before_a
 }
 
 #[tokio::test]
-async fn what_a_later_look_learns_of_a_write_is_added_to_it() {
+async fn what_a_later_fetch_learns_of_a_write_is_added_to_it() {
     let world = World::new().await;
     let manifest = std::fs::read_to_string(world.path("manifest.toml")).unwrap();
     std::fs::write(world.path("manifest.toml"), stale_after("1h", &manifest)).unwrap();

@@ -208,7 +208,7 @@ async fn when_retries_run_out_the_delivery_is_kept_as_failed_with_its_reason() {
 }
 
 #[tokio::test]
-async fn a_refusal_is_not_retried_and_comes_with_a_cure() {
+async fn a_refusal_is_not_retried_and_comes_with_a_fix() {
     let world = World::new().await;
     let config = world.usual_config().replace("bot@example.com", "stranger@example.com")
         + &world.graphs_sink().replace(TOKEN, "wrong");

@@ -23,7 +23,7 @@ pub(super) struct Merge<'a> {
 impl Task for Merge<'_> {
     const PURPOSE: Purpose = Purpose::Merge;
     const ATTEMPTS: usize = 4;
-    const IS_PATIENT: bool = true;
+    const DEADLINE_PER_ATTEMPT: bool = true;
     type Shown = KnownFacts;
     type Answer = Overview;
 

@@ -7,8 +7,8 @@ mod part;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::merge::Merge;
-use self::part::{Known, Part};
-use super::run::{Run, Task};
+use self::part::{KnownClusters, Part};
+use super::run::{ModelRun, Task};
 use super::{Attempt, Explainer, Outcome};
 use crate::analysis::anomaly::{
     Account, Cluster, Dimension, Flagged, LOW_CONFIDENCE, ModelSummary, Overview, Summary, by_kind,
@@ -73,7 +73,7 @@ impl Summarizer<'_> {
         // Like sessions next to each other, so that most parts have few sorts.
         let mut queue = Vec::from_iter(sessions);
         queue.sort_by_key(|session| &session.signature);
-        let (mut rest, mut known) = (&queue[..], Known::default());
+        let (mut rest, mut known) = (&queue[..], KnownClusters::default());
         earlier.iter().filter_map(Summary::model_clusters).flatten().for_each(|cluster| known.learn(cluster));
 
         let (mut clusters, mut overviews, mut models) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
@@ -102,7 +102,7 @@ impl Summarizer<'_> {
         &mut self,
         sessions: &[&Flagged],
         reviewed: usize,
-        known: &Known,
+        known: &KnownClusters,
     ) -> Result<(String, part::Answer), Outcome> {
         let (brief, mut doubtful) = (self.brief, sessions);
         let part = |sessions, model| Part { brief, sessions, reviewed, known, model };
@@ -119,7 +119,7 @@ impl Summarizer<'_> {
     }
 
     async fn ask<T: Task>(&mut self, model: &Explainer, task: &T) -> Result<T::Answer, Outcome> {
-        let mut run = Run::new(model, self.tokens_today);
+        let mut run = ModelRun::new(model, self.tokens_today);
         let answer = run.answer(task).await;
         self.tokens_today += run.attempts.iter().map(|attempt| attempt.tokens.total()).sum::<u64>();
         self.attempts.append(&mut run.attempts);

@@ -21,13 +21,13 @@ const EVENTS_TO_TRY: [usize; 4] = [12, 4, 1, 0];
 
 /// The clusters that earlier summaries, and earlier parts of this one, have had.
 #[derive(Default)]
-pub(super) struct Known {
+pub(super) struct KnownClusters {
     /// Ids and names, the latest last.
     names: Vec<(String, String)>,
     id_by_signature: BTreeMap<String, String>,
 }
 
-impl Known {
+impl KnownClusters {
     pub fn learn(&mut self, cluster: &Cluster) {
         let id = &cluster.pattern_cluster_id;
         self.names.retain(|(known, _)| known != id);
@@ -40,18 +40,18 @@ pub(super) struct Part<'a> {
     pub brief: SummaryBrief<'a>,
     pub sessions: &'a [&'a Flagged],
     pub reviewed: usize,
-    pub known: &'a Known,
+    pub known: &'a KnownClusters,
     pub model: &'a Settings,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Answer {
+pub(super) struct ClusterAnswer {
     pub anomaly_clusters: Vec<Cluster>,
     #[serde(flatten)]
     pub overview: Overview,
 }
 
-pub(super) struct Shown {
+pub(super) struct ShownSessions {
     sessions: usize,
     document: Value,
     instructions: String,
@@ -60,11 +60,11 @@ pub(super) struct Shown {
 impl Task for Part<'_> {
     const PURPOSE: Purpose = Purpose::Summary;
     const ATTEMPTS: usize = 4;
-    const IS_PATIENT: bool = true;
-    type Shown = Shown;
-    type Answer = Answer;
+    const DEADLINE_PER_ATTEMPT: bool = true;
+    type Shown = ShownSessions;
+    type Answer = ClusterAnswer;
 
-    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, Shown)> {
+    fn select(&self, tokens: u32, instructions: &str) -> Option<(Value, ShownSessions)> {
         let mut for_known = TokenBudget(tokens / 5);
         // A name that was written from values may quote them.
         let shows_names = self.model.detail == Detail::Full;
@@ -92,11 +92,12 @@ impl Task for Part<'_> {
         }
         let count = sessions.len();
         document["sessions"] = sessions.into();
-        (count > 0).then(|| (document.clone(), Shown { sessions: count, document, instructions: instructions.into() }))
+        (count > 0)
+            .then(|| (document.clone(), ShownSessions { sessions: count, document, instructions: instructions.into() }))
     }
 
-    fn check(&self, text: &str, shown: &Shown) -> Result<Answer, Faults> {
-        let mut answer: Answer = schema::SUMMARY.read(text)?;
+    fn check(&self, text: &str, shown: &ShownSessions) -> Result<ClusterAnswer, Faults> {
+        let mut answer: ClusterAnswer = schema::SUMMARY.read(text)?;
         let (sessions, clusters) = (&self.sessions[..shown.sessions], &answer.anomaly_clusters);
         let counts = clusters.iter().map(|cluster| cluster.related_trace_ids.len());
         let grounds = KnownFacts::new(&shown.document, &shown.instructions)
@@ -115,7 +116,7 @@ impl Task for Part<'_> {
             }
         }
         none_of(overview::faults(&answer.overview, &answer.anomaly_clusters, &grounds))?;
-        Ok(Answer { overview: overview::tidy(answer.overview), ..answer })
+        Ok(ClusterAnswer { overview: overview::tidy(answer.overview), ..answer })
     }
 }
 
@@ -145,9 +146,9 @@ impl Part<'_> {
             faults.push(format!("Two clusters have the id {id}; make them one"));
         }
         let is_known = self.known.names.iter().any(|(known, _)| known == id);
-        let namesake =
+        let same_name =
             self.known.names.iter().find(|(_, name)| !is_known && name.eq_ignore_ascii_case(&cluster.cluster_name));
-        faults.extend(namesake.map(|(known, name)| format!("{name:?} is a known cluster; use its id, {known}")));
+        faults.extend(same_name.map(|(known, name)| format!("{name:?} is a known cluster; use its id, {known}")));
         for (field, prose) in [
             ("cluster_name", &cluster.cluster_name),
             ("description", &cluster.description),
@@ -160,17 +161,19 @@ impl Part<'_> {
 
     /// Each session must be in one cluster, and like ones in the same.
     fn misplaced(&self, clusters: &[Cluster], sessions: &[&Flagged]) -> Faults {
-        let (mut homes, mut faults) = (BTreeMap::new(), Vec::new());
+        let (mut cluster_by_signature, mut faults) = (BTreeMap::new(), Vec::new());
         for Flagged { trace_id, signature, .. } in sessions {
             let listings = clusters.iter().flat_map(|cluster| {
                 cluster.related_trace_ids.iter().filter(|id| *id == trace_id).map(|_| &cluster.pattern_cluster_id)
             });
             match Vec::from_iter(listings)[..] {
                 [id] => {
-                    let home =
-                        *homes.entry(signature).or_insert(self.known.id_by_signature.get(signature).unwrap_or(id));
+                    let expected = *cluster_by_signature
+                        .entry(signature)
+                        .or_insert(self.known.id_by_signature.get(signature).unwrap_or(id));
                     faults.extend(
-                        (home != id).then(|| format!("{trace_id} belongs in {home}, with the others of its signature")),
+                        (expected != id)
+                            .then(|| format!("{trace_id} belongs in {expected}, with the others of its signature")),
                     );
                 }
                 ref listings => faults.push(format!("{trace_id} must be listed once, not {} times", listings.len())),

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{forms, redirect, render};
 use crate::service::config::Credential;
 use crate::service::web::access::{self, COOKIE_NAME, Visitor, is_cross_site, tidy_name};
-use crate::service::web::session::{LIFETIME, Pass, Purpose};
+use crate::service::web::session::{LIFETIME, Pass, PassPurpose};
 use crate::service::web::{Problem, State, body, parameters};
 
 #[derive(Default, Deserialize)]
@@ -34,7 +34,7 @@ pub fn form(request: &HttpRequest, next: &str, name: &str, problem: Option<&str>
 
 pub async fn show(state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let (access, Fields { pass, next, .. }) = (state.access()?, parameters::query(&request)?);
-    Ok(match state.signer.check(Purpose::Link, &pass, access, state.clock.now()) {
+    Ok(match state.signer.check(PassPurpose::Link, &pass, access, state.clock.now()) {
         Some(Pass { credential, name, .. }) => admit(&state, &request, credential, &name, &next),
         None => form(&request, &next, "", (!pass.is_empty()).then_some("That link is no longer good.")),
     })
@@ -68,7 +68,7 @@ pub async fn sign_out(state: Data<State>, request: HttpRequest, payload: Payload
 }
 
 fn admit(state: &State, request: &HttpRequest, credential: Credential<'_>, name: &str, next: &str) -> HttpResponse {
-    let pass = state.signer.issue(Purpose::Cookie, credential, name, state.clock.now());
+    let pass = state.signer.issue(PassPurpose::Cookie, credential, name, state.clock.now());
     redirect(next).cookie(cookie(state, request, &pass, LIFETIME.num_seconds())).finish()
 }
 

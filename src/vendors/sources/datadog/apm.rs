@@ -17,7 +17,7 @@ use crate::vendors::sources::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MAR
 use crate::vendors::sources::paging::{Listing, Page, Span};
 use crate::vendors::sources::search::{any_of, quoted};
 use crate::vendors::sources::{
-    Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Store, Target, Trace, Window,
+    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Target, Trace, TraceStoreApi, Window,
 };
 
 /// The most that Datadog allows. Every page counts against the hourly limit.
@@ -54,7 +54,7 @@ impl Connect for Settings {
         super::in_app(&self.url, "apm/trace/{trace_id}?spanID={span_id}")
     }
 
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi> {
         let traces = super::api(link, &self.url, &self.api_key, &self.application_key);
         Box::new(Apm { searches: traces.clone().budget(Budget::per_hour(self.searches_per_hour)), traces })
     }
@@ -66,7 +66,7 @@ struct Apm {
     searches: Api,
 }
 
-impl Store for Apm {
+impl TraceStoreApi for Apm {
     fn trace_id(&self, text: &str) -> Option<String> {
         in_hex(text)
     }

@@ -14,7 +14,7 @@ use crate::vendors::http::{Api, BaseUrl, Failure, Secret};
 use crate::vendors::sources::paging::{Listing, Page, Span};
 use crate::vendors::sources::search::{any_of, quoted};
 use crate::vendors::sources::{
-    Connect, Found, Link, LinkTemplate, Lookup, Profile, Search, Store, Target, Trace, Window,
+    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Target, Trace, TraceStoreApi, Window,
 };
 
 /// Datadog allows 5,000, but is slow with large pages and caps them at 50 MB.
@@ -46,7 +46,7 @@ impl Connect for Settings {
         super::in_app(&self.url, "llm/traces/trace/{trace_id}?spanId={span_id}")
     }
 
-    fn connect(&self, link: &Link<'_>) -> Box<dyn Store> {
+    fn connect(&self, link: &Connection<'_>) -> Box<dyn TraceStoreApi> {
         Box::new(Datadog { api: super::api(link, &self.url, &self.api_key, &self.application_key) })
     }
 }
@@ -55,7 +55,7 @@ struct Datadog {
     api: Api,
 }
 
-impl Store for Datadog {
+impl TraceStoreApi for Datadog {
     fn trace_id(&self, text: &str) -> Option<String> {
         let id = parse_trace_id(text)?;
         Some(if id > u128::from(u64::MAX) { format!("{id:032x}") } else { id.to_string() })

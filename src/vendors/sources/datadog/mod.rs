@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::paging::{Page, Span};
-use super::{Link, LinkTemplate, Window};
+use super::{Connection, LinkTemplate, Window};
 use crate::vendors::http::{Api, Auth, BaseUrl, Secret};
 
 const ACCESS: &str = "Check `api_key` and `application_key`, and that `url` is your site's API, such as \
@@ -18,7 +18,7 @@ fn first_site() -> BaseUrl {
     BaseUrl::literal("https://api.datadoghq.com")
 }
 
-fn api(link: &Link<'_>, url: &BaseUrl, api_key: &Secret, application_key: &Secret) -> Api {
+fn api(link: &Connection<'_>, url: &BaseUrl, api_key: &Secret, application_key: &Secret) -> Api {
     link.api(url)
         .auth(Auth::Header("dd-api-key", api_key.clone()))
         .auth(Auth::Header("dd-application-key", application_key.clone()))

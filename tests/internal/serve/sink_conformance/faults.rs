@@ -180,6 +180,6 @@ async fn check_sink(keys: &str) -> anyhow::Result<String> {
     Ok(match sink.check().await {
         Check::Passed | Check::PassedExcept(_) => "passed".into(),
         Check::Untried(why) => format!("untried: {why}"),
-        Check::Failed { failure, cure } => format!("failed: {failure}. {cure}"),
+        Check::Failed { failure, fix } => format!("failed: {failure}. {fix}"),
     })
 }
