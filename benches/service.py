@@ -323,14 +323,14 @@ def eight_incidents(binary: Path) -> None:
             sender.sendall(webhook(number, service="shop-agent", to=ended))
         calls = [calls_reviewed(server, json.loads(reply_body(sender))["id"]) for sender in senders]
         peak, seconds = server.memory_bytes("VmHWM") / MIB, time.perf_counter() - began
-        print(f"eight incidents: peak {peak:.0f} MiB, {seconds:.1f} s", flush=True)
-        if calls != [count * 10] * 8:
-            raise SystemExit(f"not every call was read: {calls}")
+        print(f"eight incidents: peak {peak:.0f} MiB, {seconds:.1f} s, at least {min(calls):,} calls each", flush=True)
         # Traces are cached for five minutes.
         for idle, pause in [("30 s", 30), ("6 min", 330)]:
             time.sleep(pause)
             print(f"idle for {idle}: {server.memory_bytes('VmRSS') / MIB:.0f} MiB", flush=True)
     vendors.shutdown()
+    if calls != [count * 10] * 8:
+        raise SystemExit(f"not every call was read: {calls}")
 
 
 def reply_body(connection: socket.socket) -> bytes:

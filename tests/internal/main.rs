@@ -25,3 +25,6 @@ mod privacy;
 mod real_browser;
 mod serve;
 mod setup;
+
+// Only the library's root uses it otherwise.
+pub use analysis::meaning::ManifestError;

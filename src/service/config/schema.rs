@@ -6,19 +6,13 @@ use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
 use super::Config;
-use crate::analysis::meaning::Manifest;
 
 /// `schemas/config.json`
 pub fn configuration() -> Value {
     of::<Config>("racemark configuration")
 }
 
-/// `schemas/manifest.json`
-pub fn manifest() -> Value {
-    of::<Manifest>("racemark manifest")
-}
-
-fn of<T: JsonSchema>(title: &str) -> Value {
+pub fn of<T: JsonSchema>(title: &str) -> Value {
     // The newest draft that TOML editors know.
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.with_transform(RecursiveTransform(tidy)).into_generator().into_root_schema_for::<T>();

@@ -30,7 +30,8 @@ struct ClaimedMismatch {
 }
 
 impl Explainer {
-    /// The mismatches among as many of the stated writes as fit in one prompt. Half of the day's tokens are left for findings.
+    /// The mismatches among as many of the stated writes as fit in one prompt.
+    /// Half of the day's tokens are left for findings.
     #[tracing::instrument(skip_all, fields(model = self.settings.name))]
     pub(crate) async fn compare_intent(
         &self,

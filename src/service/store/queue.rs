@@ -166,6 +166,7 @@ impl Store {
     }
 
     /// How many jobs are being worked on in all lanes, and when the next falls due.
+    #[cfg(test)]
     pub async fn backlog(&self) -> Result<(i64, Option<DateTime<Utc>>)> {
         let query = sqlx::query_as("SELECT COUNT(lease), MIN(due_at) FROM jobs");
         let (leased, next_due): (i64, Option<Timestamp>) = query.fetch_one(&self.pools.readers).await?;

@@ -25,7 +25,7 @@ pub fn assert_valid(schema: &Value, text: &str) {
 #[test]
 fn the_manuals_schemas_are_current() {
     assert_current("schemas/config.json", &format!("{:#}\n", schema::configuration()));
-    assert_current("schemas/manifest.json", &format!("{:#}\n", schema::manifest()));
+    assert_current("schemas/manifest.json", &format!("{:#}\n", manifest_schema()));
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn the_schema_refuses_what_the_loader_refuses() {
 
 #[test]
 fn the_manifests_schema_agrees_with_its_parser() {
-    let schema = schema::manifest();
+    let schema = manifest_schema();
     for file in ["examples/inventory.manifest.toml", "tests/fixtures/sources/inventory.toml"] {
         assert_valid(&schema, &read(file));
     }
@@ -178,4 +178,8 @@ fn the_manifests_schema_agrees_with_its_parser() {
     ] {
         assert_eq!([Manifest::parse(text).is_ok(), faults(&schema, text).is_empty()], [is_valid; 2], "{text}");
     }
+}
+
+fn manifest_schema() -> Value {
+    schema::of::<Manifest>("racemark manifest")
 }

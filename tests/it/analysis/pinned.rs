@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::manual::assert_current;
 use super::support::{report, shared};
+use crate::support::manual::assert_current;
 
 #[test]
 #[ignore = "needs the labelled data: run by .ci/run"]

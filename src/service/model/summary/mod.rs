@@ -103,7 +103,7 @@ impl Summarizer<'_> {
         sessions: &[&Flagged],
         reviewed: usize,
         known: &KnownClusters,
-    ) -> Result<(String, part::Answer), Outcome> {
+    ) -> Result<(String, part::ClusterAnswer), Outcome> {
         let (brief, mut doubtful) = (self.brief, sessions);
         let part = |sessions, model| Part { brief, sessions, reviewed, known, model };
         if let Some(cheap) = self.first_pass
