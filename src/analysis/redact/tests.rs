@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::*;
 use crate::analysis::analyze;
+use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Detail, Options, Report};
 use crate::analysis::trace::{History, Payload, PlainCall, Recording, ToolCall};
-use crate::analysis::meaning::Manifest;
 
 fn redactor() -> Redactor {
     let pattern = Pattern::try_from(r"EMP-\d{5}".to_owned()).unwrap();

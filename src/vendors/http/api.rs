@@ -27,6 +27,7 @@ pub struct Client {
     /// Ignores the environment's proxy, which would take "this host" to mean itself.
     loopback: reqwest::Client,
     clock: Clock,
+    longest_wait: Duration,
     /// Divides every budget.
     pub replicas: Replicas,
 }
@@ -56,7 +57,7 @@ impl Client {
             Some(proxy) => pool(ClientBuilder::new().proxy(proxy)).map(|pool| (pool.clone(), pool))?,
             None => (pool(ClientBuilder::new())?, pool(ClientBuilder::new().no_proxy())?),
         };
-        Ok(Self { remote, loopback, clock, replicas: Replicas::default() })
+        Ok(Self { remote, loopback, clock, longest_wait: settings.longest_wait, replicas: Replicas::default() })
     }
 
     /// The bare pool that reaches `base`, for relaying requests that are not ours.
@@ -157,7 +158,8 @@ impl Api {
 
     async fn wait_for_turn(&self) -> Result<(), Failure> {
         let Some(budget) = &self.budget else { return Ok(()) };
-        let wait = budget.reserve(&self.client.clock, &self.client.replicas).map_err(|wait| Failure {
+        let longest_wait = if fence::may_wait() { self.client.longest_wait } else { Duration::ZERO };
+        let wait = budget.reserve(&self.client.clock, &self.client.replicas, longest_wait).map_err(|wait| Failure {
             retry_after: Some(wait),
             ..self.fail(Reason::Throttled, "was not asked, to stay inside its rate limit")
         })?;

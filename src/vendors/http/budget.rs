@@ -7,11 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::fence;
 use crate::telemetry::clock::Clock;
-
-/// A request waits this long for its turn at most. A longer wait is its caller's to schedule.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How many seconds' worth of requests may go at once after a quiet spell.
 const BURST: Duration = Duration::from_secs(5);
@@ -63,14 +59,18 @@ impl Budget {
     }
 
     /// Takes a turn and says how long to wait for it, or refuses and says when to come back.
-    pub(super) fn reserve(&self, clock: &Clock, replicas: &Replicas) -> Result<Duration, Duration> {
+    pub(super) fn reserve(
+        &self,
+        clock: &Clock,
+        replicas: &Replicas,
+        longest_wait: Duration,
+    ) -> Result<Duration, Duration> {
         let (mut state, now) = (self.state(), clock.now());
         let until = |time: DateTime<Utc>| (time - now).to_std().unwrap_or_default();
         if state.quiet_until > now {
             return Err(until(state.quiet_until));
         }
         let wait = until(state.paid_until).saturating_sub(self.burst);
-        let longest_wait = if fence::may_wait() { LONGEST_WAIT } else { Duration::ZERO };
         if wait > longest_wait {
             return Err(wait);
         }
@@ -93,15 +93,16 @@ impl Budget {
 mod tests {
     use super::*;
 
-    /// How many requests are given a turn, now or after a short wait.
+    /// How many requests may go now.
     fn drain(budget: &Budget, clock: &Clock, replicas: &Replicas) -> usize {
-        std::iter::from_fn(|| budget.reserve(clock, replicas).ok()).count()
+        std::iter::from_fn(|| budget.reserve(clock, replicas, Duration::ZERO).ok()).count()
     }
 
     #[test]
     fn waits_a_little_and_refuses_rather_than_wait_long() {
-        let (budget, clock) = (Budget::per_minute(NonZeroU32::new(8).unwrap()), Clock::system());
-        assert_eq!(drain(&budget, &clock, &Replicas::default()), 2);
+        let (budget, clock) = (Budget::per_minute(NonZeroU32::new(8).unwrap()), Clock::frozen_at(Utc::now()));
+        let turns = [(); 3].map(|()| budget.reserve(&clock, &Replicas::default(), Duration::from_secs(5)));
+        assert_eq!(turns, [Ok(Duration::ZERO), Ok(Duration::from_millis(2500)), Err(Duration::from_secs(10))]);
     }
 
     #[test]
@@ -119,7 +120,7 @@ mod tests {
             clock.advance(Duration::from_secs(1));
             budgets.iter().map(|budget| drain(budget, &clock, &replicas)).sum::<usize>()
         };
-        assert_eq!([second(), (0..60).map(|_| second()).sum()], [12, 60]);
+        assert_eq!([second(), (0..60).map(|_| second()).sum()], [6, 60]);
     }
 
     #[test]
@@ -127,8 +128,8 @@ mod tests {
         let (budget, clock) = (Budget::per_minute(NonZeroU32::MAX), Clock::frozen_at(Utc::now()));
         let pause = Duration::from_secs(30);
         budget.keep_quiet(clock.now() + pause);
-        assert_eq!(budget.reserve(&clock, &Replicas::default()), Err(pause));
+        assert_eq!(budget.reserve(&clock, &Replicas::default(), Duration::ZERO), Err(pause));
         clock.advance(pause);
-        assert_eq!(budget.reserve(&clock, &Replicas::default()), Ok(Duration::ZERO));
+        assert_eq!(budget.reserve(&clock, &Replicas::default(), Duration::ZERO), Ok(Duration::ZERO));
     }
 }

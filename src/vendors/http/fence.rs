@@ -54,7 +54,7 @@ mod tests {
         Mock::given(matchers::any()).respond_with(ResponseTemplate::new(200)).mount(&server).await;
         let client = Client::new(Clock::system()).unwrap();
         let budget = Budget::per_minute(NonZeroU32::new(8).unwrap());
-        budget.reserve(&Clock::system(), &client.replicas).unwrap();
+        budget.reserve(&Clock::system(), &client.replicas, Duration::ZERO).unwrap();
         let url = serde_json::from_value(server.uri().into()).unwrap();
         (client.api("The vendor", &url).budget(budget), server)
     }

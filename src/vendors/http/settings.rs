@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use reqwest::{Certificate, NoProxy, Proxy};
 use schemars::JsonSchema;
@@ -25,11 +26,19 @@ pub struct Settings {
     proxy: Option<Secret>,
     /// The domains, addresses and networks that are reached without `proxy`.
     no_proxy: Vec<String>,
+    /// A request waits this long at most for its turn in a rate budget. A longer wait is its caller's to schedule.
+    #[serde(skip)]
+    pub longest_wait: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { ca_files: Vec::new(), proxy: None, no_proxy: ["localhost", "127.0.0.0/8", "::1"].map(From::from).into() }
+        Self {
+            ca_files: Vec::new(),
+            proxy: None,
+            no_proxy: ["localhost", "127.0.0.0/8", "::1"].map(From::from).into(),
+            longest_wait: Duration::from_secs(5),
+        }
     }
 }
 

@@ -16,7 +16,10 @@ use crate::vendors::http::Client;
 use crate::vendors::sources::Window;
 
 pub(super) fn client(clock: &Clock) -> Client {
-    Client::new(clock.clone()).expect("the client builds")
+    // A wait would pass in real time, while the test's clock stands still.
+    let mut settings = crate::vendors::http::Settings::default();
+    settings.longest_wait = Duration::ZERO;
+    Client::with_settings(clock.clone(), &settings).expect("the client builds")
 }
 
 pub(super) fn settings<T: serde::de::DeserializeOwned>(toml: &str) -> T {

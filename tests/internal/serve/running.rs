@@ -19,7 +19,9 @@ pub struct App {
 
 impl App {
     pub async fn start(config: &Path, environment: Environment<'_>, clock: Clock) -> anyhow::Result<Self> {
-        let config = Config::load_with(config, environment)?;
+        let mut config = Config::load_with(config, environment)?;
+        // A wait would pass in real time, while the test's clock stands still.
+        config.http.longest_wait = Duration::ZERO;
         Ok(Self { service: Service::start(config, clock.clone()).await?, clock })
     }
 
