@@ -96,12 +96,12 @@ struct DatadogEvent {
 }
 
 impl Adapter for Datadog {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let incident = notice_part.incident_id();
-        let key = incident.map_or_else(|| notice_part.key(), |incident| notice_part.key_for(incident));
-        vec![notice_part.uneditable(key, |key| {
-            let content = notice_part.markdown(key, MAX_NOTE_BYTES);
-            let (event, link) = (event(notice_part, key), notice_part.notice.link);
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let incident = topic_notice.incident_id();
+        let key = incident.map_or_else(|| topic_notice.key(), |incident| topic_notice.key_for(incident));
+        vec![topic_notice.uneditable(key, |key| {
+            let content = topic_notice.markdown(key, MAX_NOTE_BYTES);
+            let (event, link) = (event(topic_notice, key), topic_notice.notice.link);
             json!({ "incident": incident, "key": key, "content": content, "event": event, "link": link })
         })]
     }
@@ -265,18 +265,18 @@ impl Datadog {
 }
 
 /// It has no `date_happened`, which Datadog refuses once it is 18 hours old.
-fn event(notice_part: &TopicNotice<'_>, key: &str) -> Value {
+fn event(topic_notice: &TopicNotice<'_>, key: &str) -> Value {
     let mut tags =
-        vec!["source:racemark".to_owned(), id_tag(key), format!("verdict:{}", notice_part.notice.report.verdict)];
-    tags.extend(notice_part.notice.services.first().map(|service| {
+        vec!["source:racemark".to_owned(), id_tag(key), format!("verdict:{}", topic_notice.notice.report.verdict)];
+    tags.extend(topic_notice.notice.services.first().map(|service| {
         let is_allowed = |c: &char| c.is_alphanumeric() || "-./".contains(*c);
         let value = service.chars().take(MAX_TAG_VALUE_CHARS).map(|c| if is_allowed(&c) { c } else { '_' });
         format!("service:{}", value.collect::<String>())
     }));
-    let title = notice_part.note().marked(key).headline;
+    let title = topic_notice.note().marked(key).headline;
     json!({
         "title": one_line(&title, MAX_TITLE_CHARS),
-        "alert_type": if notice_part.topic == Topic::Findings { "warning" } else { "info" },
+        "alert_type": if topic_notice.topic == Topic::Findings { "warning" } else { "info" },
         "aggregation_key": format!("{ALERT_KEY_PREFIX}{key}"),
         "tags": tags,
     })

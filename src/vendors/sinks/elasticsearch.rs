@@ -68,8 +68,8 @@ struct ItemOutcome {
 }
 
 impl Adapter for Cluster {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let mut messages = notice_part.ocsf_messages();
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let mut messages = topic_notice.ocsf_messages();
         // Data streams need it, although OCSF has no such attribute.
         for Message { payload, .. } in &mut messages {
             let time = payload["time"].as_i64().and_then(DateTime::from_timestamp_millis).unwrap_or_default();

@@ -40,8 +40,8 @@ struct Log {
 }
 
 impl Adapter for Log {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        notice_part.ocsf_messages()
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        topic_notice.ocsf_messages()
     }
 
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {

@@ -50,21 +50,21 @@ struct Annotation {
 }
 
 impl Adapter for Grafana {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let (key, (start, end)) = (notice_part.key(), notice_part.period());
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let (key, (start, end)) = (topic_notice.key(), topic_notice.period());
         let mut tags =
-            vec!["racemark".to_owned(), id_tag(&key), tag("verdict", &notice_part.notice.report.verdict.to_string())];
-        tags.extend(notice_part.notice.services.first().map(|service| tag("service", service)));
+            vec!["racemark".to_owned(), id_tag(&key), tag("verdict", &topic_notice.notice.report.verdict.to_string())];
+        tags.extend(topic_notice.notice.services.first().map(|service| tag("service", service)));
         let mut annotation = json!({
             "time": start.timestamp_millis(),
             "timeEnd": end.timestamp_millis(),
             "tags": tags,
-            "text": as_html(&notice_part.text(&key, MAX_NOTE_BYTES), notice_part.notice.link),
+            "text": as_html(&topic_notice.text(&key, MAX_NOTE_BYTES), topic_notice.notice.link),
         });
         if let Some(uid) = &self.dashboard_uid {
             annotation["dashboardUID"] = uid.as_str().into();
         }
-        vec![notice_part.editable(key, annotation)]
+        vec![topic_notice.editable(key, annotation)]
     }
 
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {

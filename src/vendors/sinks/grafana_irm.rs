@@ -60,8 +60,8 @@ struct Activity {
 }
 
 impl Adapter for Irm {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        Vec::from_iter(notice_part.editable_note(|key| notice_part.markdown(key, MAX_NOTE_BYTES)))
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        Vec::from_iter(topic_notice.editable_note(|key| topic_notice.markdown(key, MAX_NOTE_BYTES)))
     }
 
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {

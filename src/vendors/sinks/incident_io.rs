@@ -68,18 +68,18 @@ struct Item {
 }
 
 impl Adapter for IncidentIo {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let Some(incident) = notice_part.incident_id() else { return Vec::new() };
-        let key = notice_part.key_for(incident);
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let Some(incident) = topic_notice.incident_id() else { return Vec::new() };
+        let key = topic_notice.key_for(incident);
         let item = json!({
             "incident_id": incident,
             "idempotency_key": format!("{ALERT_KEY_PREFIX}{key}"),
             // It takes its place on the timeline where the race was, and not where we found it.
-            "timestamp": notice_part.period().1,
-            "title": notice_part.note().marked(&key).headline,
-            "description": notice_part.note().fit(MAX_NOTE_BYTES, markup::markdown_body),
+            "timestamp": topic_notice.period().1,
+            "title": topic_notice.note().marked(&key).headline,
+            "description": topic_notice.note().fit(MAX_NOTE_BYTES, markup::markdown_body),
         });
-        vec![notice_part.editable(key, item)]
+        vec![topic_notice.editable(key, item)]
     }
 
     /// A repeated `idempotency_key` gets the first item back, so posting is also how we look.

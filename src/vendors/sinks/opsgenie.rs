@@ -82,11 +82,11 @@ struct Payload<'a> {
 }
 
 impl Adapter for Opsgenie {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let Some(alert) = notice_part.incident_id() else { return Vec::new() };
-        vec![notice_part.uneditable(
-            notice_part.key_for(alert),
-            |key| json!({ "alert": alert, "key": key, "note": markup::entities(&notice_part.text(key, MAX_NOTE_BYTES)) }),
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let Some(alert) = topic_notice.incident_id() else { return Vec::new() };
+        vec![topic_notice.uneditable(
+            topic_notice.key_for(alert),
+            |key| json!({ "alert": alert, "key": key, "note": markup::entities(&topic_notice.text(key, MAX_NOTE_BYTES)) }),
         )]
     }
 

@@ -82,8 +82,8 @@ struct Note {
 }
 
 impl Adapter for PagerDuty {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        Vec::from_iter(notice_part.editable_note(|key| notice_part.text(key, MAX_NOTE_BYTES)))
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        Vec::from_iter(topic_notice.editable_note(|key| topic_notice.text(key, MAX_NOTE_BYTES)))
     }
 
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {

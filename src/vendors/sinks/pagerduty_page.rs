@@ -46,14 +46,14 @@ struct Pager {
 }
 
 impl Adapter for Pager {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let lead = notice_part.findings.first().filter(|_| notice_part.topic == Topic::Findings);
-        if lead.is_none() && notice_part.topic == Topic::Findings {
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let lead = topic_notice.findings.first().filter(|_| topic_notice.topic == Topic::Findings);
+        if lead.is_none() && topic_notice.topic == Topic::Findings {
             return Vec::new(); // All are suppressed.
         }
         // One race wakes one person once, however many incidents it causes.
-        let key = lead.map_or_else(|| notice_part.key(), |finding| notice_part.key_for(&finding.finding_id));
-        let note = notice_part.text(&key, MAX_NOTE_BYTES);
+        let key = lead.map_or_else(|| topic_notice.key(), |finding| topic_notice.key_for(&finding.finding_id));
+        let note = topic_notice.text(&key, MAX_NOTE_BYTES);
         let summary: String = note.lines().next().unwrap_or_default().chars().take(MAX_SUMMARY_CHARS).collect();
         let severity = match lead.map(|finding| finding.severity) {
             Some(Severity::High) => "critical",
@@ -61,7 +61,7 @@ impl Adapter for Pager {
             _ => "warning",
         };
         let links: Vec<_> =
-            notice_part.notice.link.iter().map(|link| json!({ "href": link, "text": "Evidence" })).collect();
+            topic_notice.notice.link.iter().map(|link| json!({ "href": link, "text": "Evidence" })).collect();
         let event = json!({
             "event_action": "trigger",
             "dedup_key": format!("{ALERT_KEY_PREFIX}{key}"),
@@ -69,13 +69,13 @@ impl Adapter for Pager {
             "links": links,
             "payload": {
                 "summary": summary,
-                "source": notice_part.notice.services.first().map_or("racemark", String::as_str),
+                "source": topic_notice.notice.services.first().map_or("racemark", String::as_str),
                 "severity": severity,
-                "class": notice_part.topic.to_string(),
-                "custom_details": { "note": note, "incident": notice_part.notice.incident.to_string() },
+                "class": topic_notice.topic.to_string(),
+                "custom_details": { "note": note, "incident": topic_notice.notice.incident.to_string() },
             },
         });
-        vec![Message::once(key, notice_part.topic, event)]
+        vec![Message::once(key, topic_notice.topic, event)]
     }
 
     /// PagerDuty drops a repeat of an open alert's `dedup_key`, so there is no need to look first.

@@ -48,13 +48,13 @@ struct Slack {
 }
 
 impl Adapter for Slack {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
         // A channel, unlike a timeline, does not say which incident this is about.
-        let service = notice_part.notice.services.first().map(|service| format!("{} · ", one_line(service, 100)));
-        let origin = format!("{}{}", service.unwrap_or_default(), notice_part.notice.incident);
+        let service = topic_notice.notice.services.first().map(|service| format!("{} · ", one_line(service, 100)));
+        let origin = format!("{}{}", service.unwrap_or_default(), topic_notice.notice.incident);
         vec![
-            notice_part.uneditable(notice_part.key(), |key| {
-                message(&notice_part.note(), &format!("{origin} {}", marker(key)))
+            topic_notice.uneditable(topic_notice.key(), |key| {
+                message(&topic_notice.note(), &format!("{origin} {}", marker(key)))
             }),
         ]
     }

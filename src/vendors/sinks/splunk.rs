@@ -62,8 +62,8 @@ struct SplunkReply {
 }
 
 impl Adapter for Collector {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        notice_part.ocsf_messages()
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        topic_notice.ocsf_messages()
     }
 
     /// The collector can be neither searched nor told of a repeat, and a SIEM would rather have a finding twice

@@ -42,19 +42,19 @@ struct Webhook {
 }
 
 impl Adapter for Webhook {
-    fn compose(&self, notice_part: &TopicNotice<'_>) -> Vec<Message> {
-        let (notice, topic) = (notice_part.notice, notice_part.topic);
+    fn compose(&self, topic_notice: &TopicNotice<'_>) -> Vec<Message> {
+        let (notice, topic) = (topic_notice.notice, topic_notice.topic);
         let envelope = |kind: &str, data: Value| json!({ "type": kind, "timestamp": notice.report.analysis_timestamp, "data": data });
         if topic == Topic::Findings {
             let wrap = |message: Message| {
                 let kind = if ocsf::is_update(&message.payload) { "finding.updated" } else { "finding.created" };
                 Message { payload: envelope(kind, message.payload), ..message }
             };
-            return notice_part.ocsf_messages().into_iter().map(wrap).collect();
+            return topic_notice.ocsf_messages().into_iter().map(wrap).collect();
         }
         let kind = format!("investigation.{topic}");
-        let key = notice_part.key_for(&format!("{kind} {}", notice.incident));
-        let note = notice_part.text(&key, MAX_NOTE_BYTES);
+        let key = topic_notice.key_for(&format!("{kind} {}", notice.incident));
+        let note = topic_notice.text(&key, MAX_NOTE_BYTES);
         let data = json!({ "incident": notice.incident, "service": notice.services.first(), "note": note, "url": notice.link });
         vec![Message::once(key, topic, envelope(&kind, data))]
     }

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, count, delivery, eventually, text};
 use super::doubles::Inbox;
+use super::doubles::grafana::DASHBOARD;
 use super::doubles::receiver::Receiver;
 use super::doubles::splunk::Splunk;
 use super::senders::Webhook;
@@ -237,7 +238,7 @@ async fn an_annotation_covers_the_race_and_keeps_markup_as_text() {
     let world = World::new().await;
     *world.tempo.vendor() = Tempo::default();
     world.tempo.vendor().push(&serde_json::from_str(&STORY.json.replace("SKU-42", "<img src=x>")).unwrap());
-    let graphs = world.graphs_sink() + "dashboard_uid = 'inventory'";
+    let graphs = world.graphs_sink() + &format!("dashboard_uid = '{DASHBOARD}'");
     let app = world.start(&graphs).await;
     app.investigate_anomaly(json!({ "service": "shop:eu:1", "trace_ids": [STORY.overwriter, STORY.seller] })).await;
 
@@ -245,6 +246,6 @@ async fn an_annotation_covers_the_race_and_keeps_markup_as_text() {
     let html = text(&annotation["text"]);
     assert!(html.contains("&lt;img src=x&gt;") && !html.contains("<img"), "{html}");
     assert_has(html, r#"<a href="https://racemark.example.com/investigations/"#);
-    assert_eq!([&annotation["tags"][3], &annotation["dashboardUID"]], ["service:shop_eu_1", "inventory"]);
+    assert_eq!([&annotation["tags"][3], &annotation["dashboardUID"]], ["service:shop_eu_1", DASHBOARD]);
     assert_eq!(["time", "timeEnd"].map(|end| annotation[end].as_i64().unwrap() / 1000), [1_798_173_496, 1_798_173_497]);
 }
