@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::output::write_json;
 use super::{explained, input, user_key};
 use crate::analysis::analyze;
-use crate::analysis::report::{Options, Report, RiskLevel, Severity, html, kept_calls, ocsf, text};
+use crate::analysis::report::{KeptCalls, Options, Report, RiskLevel, Severity, html, ocsf, text};
 use crate::analysis::trace::{History, Recording};
 use crate::service::config::Config;
 
@@ -100,7 +100,7 @@ fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
         Format::Text => text::write(&mut anstream::stdout(), report)?,
         Format::Json => write_json(&mut out, &serde_json::to_string_pretty(report)?)?,
         Format::Html => {
-            let page = html::standalone(report, &kept_calls(report, history)).map_err(io::Error::other)?;
+            let page = html::standalone(report, &KeptCalls::of(report, history)).map_err(io::Error::other)?;
             writeln!(out, "{page}")?;
         }
         Format::Ocsf => {

@@ -1,6 +1,5 @@
 //! `racemark export`: an investigation's stored evidence, in the plain format.
 
-use std::collections::{BTreeMap, HashMap};
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,7 +10,7 @@ use uuid::Uuid;
 
 use super::output::write_json;
 use super::stored;
-use crate::analysis::report::Report;
+use crate::analysis::report::{KeptCalls, Report};
 use crate::analysis::trace::ExportedFinding;
 use crate::service::store::{Json, Store};
 
@@ -41,17 +40,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each call once, with the findings that cite it.
-fn calls(report: &Report, by_finding: &BTreeMap<String, Vec<Value>>) -> Vec<(Value, Vec<ExportedFinding>)> {
-    let mut calls = Vec::<(Value, Vec<ExportedFinding>)>::new();
-    let mut places = HashMap::new();
+/// Each call, with the findings whose witness it is in.
+fn calls(report: &Report, kept: &KeptCalls) -> Vec<(Value, Vec<ExportedFinding>)> {
+    let mut calls: Vec<_> = kept.all().iter().map(|call| (call.clone(), Vec::new())).collect();
     for finding in &report.findings {
         let exported = ExportedFinding { finding_id: finding.finding_id.clone(), kind: finding.kind.name().to_owned() };
-        for call in by_finding.get(&finding.finding_id).into_iter().flatten() {
-            let place = *places.entry(call).or_insert(calls.len());
-            if place == calls.len() {
-                calls.push((call.clone(), Vec::new()));
-            }
+        for place in kept.places_of(finding) {
             calls[place].1.push(exported.clone());
         }
     }

@@ -78,7 +78,7 @@ pub(crate) fn flagged(
     let (interpretation, schemas) = (manifest.interpret(history), Schemas::of(history));
     let mut findings = HashMap::<(&str, &str), Vec<&Finding>>::default();
     for finding in report.active_findings() {
-        let by_agents = finding.tool_calls_involved.iter().filter(|call| !call.is_outside_change());
+        let by_agents = finding.tool_calls_involved.iter().filter(|call| !call.outside_change);
         if let Some(call) = by_agents.max_by_key(|call| call.at_fault) {
             findings.entry((&call.trace_id, &call.tool_call_id)).or_default().push(finding);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::formatter::{Formatter, clock_time, count};
@@ -10,7 +11,7 @@ use super::rule::GatePrevents;
 use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, serial};
 use crate::analysis::meaning::{Access, Effect};
 use crate::analysis::redact::Mask;
-use crate::analysis::trace::Time;
+use crate::analysis::trace::{Time, ToolCall};
 use crate::analysis::trace::text::one_line;
 
 const MAX_ARGUMENT_CHARS: usize = 200;
@@ -114,11 +115,7 @@ fn involved_call(&WitnessStep { access, is_culprit, remark }: &WitnessStep, form
             Effect::Replace { .. } | Effect::Patch(_) | Effect::Delta(_) => Operation::Update,
             Effect::Delete => Operation::Delete,
         },
-        arguments_summary: if call.args.is_absent() {
-            String::new()
-        } else {
-            one_line(&formatter.mask.json(call.args.value()).to_string(), MAX_ARGUMENT_CHARS)
-        },
+        arguments_summary: arguments_summary(call, &*formatter.mask),
         trace_id: formatter.mask.name(&call.trace_id).into_owned(),
         span_id: call.span_id.as_deref().map(str::to_owned),
         session: formatter.mask.name(&call.session).into_owned(),
@@ -127,7 +124,30 @@ fn involved_call(&WitnessStep { access, is_culprit, remark }: &WitnessStep, form
         actor: formatter.label(access).to_owned(),
         action: formatter.action(access),
         at_fault: is_culprit,
+        outside_change: call.change.is_some(),
         remark: remark.map(str::to_owned),
+    }
+}
+
+fn arguments_summary(call: &ToolCall, mask: &dyn Mask) -> String {
+    if call.args.is_absent() {
+        return String::new();
+    }
+    // Each value takes a character or more. The rest of a batch would be redacted once for each of its findings.
+    let shown = leading_values(call.args.value(), &mut { MAX_ARGUMENT_CHARS });
+    one_line(&mask.json(&shown).to_string(), MAX_ARGUMENT_CHARS)
+}
+
+/// A value with no more than `budget` others inside it.
+fn leading_values(value: &Value, budget: &mut usize) -> Value {
+    let mut take = |inner| {
+        *budget = budget.checked_sub(1)?;
+        Some(leading_values(inner, budget))
+    };
+    match value {
+        Value::Array(items) => items.iter().map_while(take).collect(),
+        Value::Object(fields) => fields.iter().map_while(|(key, field)| Some((key, take(field)?))).collect(),
+        scalar => scalar.clone(),
     }
 }
 

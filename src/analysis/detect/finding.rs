@@ -135,15 +135,12 @@ pub struct InvolvedCall {
     pub action: String,
     /// Whether it is one of the calls at fault, and not only evidence of them.
     pub at_fault: bool,
+    /// Whether it stands for a change that was made outside any agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outside_change: bool,
     /// Its part in the fault, such as `lost`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,
-}
-
-impl InvolvedCall {
-    pub(crate) fn is_outside_change(&self) -> bool {
-        self.trace_id.starts_with(crate::analysis::trace::History::OUTSIDE)
-    }
 }
 
 /// The classic name for a shape of race.

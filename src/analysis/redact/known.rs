@@ -77,6 +77,22 @@ impl KnownValues {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (text, &category) in &other.0 {
+            self.0.entry(text.clone()).and_modify(|known| *known = category.min(*known)).or_insert(category);
+        }
+    }
+
+    /// The values that are shorter than `bytes`, and the rest.
+    pub(super) fn split_by_length(self, bytes: usize) -> (Self, Self) {
+        let (short, long) = self.0.into_iter().partition(|(text, _)| text.len() < bytes);
+        (Self(short), Self(long))
+    }
+
     pub(super) fn find(&self, text: &str) -> Vec<Span> {
         let (mut spans, mut start) = (Vec::new(), 0);
         while start < text.len() && !self.0.is_empty() {

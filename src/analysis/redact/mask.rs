@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::known::KnownValues;
@@ -14,34 +15,52 @@ use crate::analysis::trace::{History, Name, Origin, Payload, ToolCall};
 /// calls around it.
 const SHORTEST_UNMISTAKABLE: usize = 6;
 
+/// Up to this many sets of nearby values are searched one by one. More are first made into one.
+const MAX_NEARBY_SETS: usize = 16;
+const MIN_BATCH: usize = 1024;
+
 #[derive(Clone)]
 pub(crate) struct HistoryMask {
     redactor: Redactor,
     everywhere: Arc<KnownValues>,
-    nearby: KnownValues,
+    /// The short values of each call that has any, by its trace and id. A long listing is read only once.
+    short_values: Arc<HashMap<(Name, Name), Arc<KnownValues>>>,
+    nearby: Vec<Arc<KnownValues>>,
 }
 
 impl HistoryMask {
-    pub fn new<'c>(redactor: &Redactor, calls: impl IntoIterator<Item = &'c ToolCall>) -> Self {
-        let mut everywhere = KnownValues::default();
-        for call in calls {
-            everywhere.learn(call, &redactor.paths, |value| value.len() >= SHORTEST_UNMISTAKABLE);
+    pub fn new(redactor: &Redactor, calls: &[ToolCall]) -> Self {
+        let learn = |call: &ToolCall| {
+            let mut values = KnownValues::default();
+            values.learn(call, &redactor.paths, |_| true);
+            (!values.is_empty()).then(|| (key(call), values))
+        };
+        let by_call: Vec<_> = calls.par_iter().with_min_len(MIN_BATCH).filter_map(learn).collect();
+        let (mut everywhere, mut short_values) = (KnownValues::default(), HashMap::default());
+        for (key, values) in by_call {
+            let (short, long) = values.split_by_length(SHORTEST_UNMISTAKABLE);
+            everywhere.merge(&long);
+            short_values.extend((!short.is_empty()).then(|| (key, Arc::new(short))));
         }
-        Self { redactor: redactor.clone(), everywhere: everywhere.into(), nearby: KnownValues::default() }
+        let (everywhere, short_values) = (everywhere.into(), short_values.into());
+        Self { redactor: redactor.clone(), everywhere, short_values, nearby: Vec::new() }
     }
 
     /// The mask for one value that belongs to no call.
     pub fn of_document(redactor: &Redactor, document: &Value) -> Self {
-        let mut nearby = KnownValues::default();
-        nearby.learn_fields(document, |_| true);
-        Self { redactor: redactor.clone(), everywhere: Arc::default(), nearby }
+        let mut values = KnownValues::default();
+        values.learn_fields(document, |_| true);
+        Self { nearby: vec![values.into()], ..Self::new(redactor, &[]) }
     }
 
-    /// The mask for text about these calls.
+    /// The mask for text about these calls of its history.
     pub fn around(&self, calls: &[&ToolCall]) -> Self {
         let mut mask = self.clone();
-        for call in calls {
-            mask.nearby.learn(call, &self.redactor.paths, |value| value.len() < SHORTEST_UNMISTAKABLE);
+        mask.nearby.extend(calls.iter().filter_map(|call| self.short_values.get(&key(call))).cloned());
+        if mask.nearby.len() > MAX_NEARBY_SETS {
+            let mut all = KnownValues::default();
+            mask.nearby.iter().for_each(|values| all.merge(values));
+            mask.nearby = vec![all.into()];
         }
         mask
     }
@@ -92,13 +111,18 @@ impl HistoryMask {
     }
 }
 
+fn key(call: &ToolCall) -> (Name, Name) {
+    (call.trace_id.clone(), call.id.clone())
+}
+
 impl Mask for HistoryMask {
     fn name<'t>(&self, name: &'t str) -> Cow<'t, str> {
         self.redactor.replace(name, |part| self.everywhere.find(part))
     }
 
     fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.redactor.replace(text, |part| [self.everywhere.find(part), self.nearby.find(part)].concat())
+        let known = || self.nearby.iter().chain([&self.everywhere]);
+        self.redactor.replace(text, |part| known().flat_map(|values| values.find(part)).collect())
     }
 
     fn json(&self, value: &Value) -> Value {
@@ -137,7 +161,7 @@ impl Redactor {
 
     /// One call, when the others are not known.
     pub(crate) fn call(&self, call: &ToolCall) -> ToolCall {
-        HistoryMask::new(self, [call]).around(&[call]).call(call)
+        HistoryMask::new(self, std::slice::from_ref(call)).around(&[call]).call(call)
     }
 
     /// Every session.

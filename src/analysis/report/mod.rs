@@ -22,7 +22,7 @@ pub(crate) mod text;
 pub(crate) use self::build::build;
 pub(crate) use self::coverage::coverage;
 pub(crate) use self::detail::Detail;
-pub(crate) use self::evidence::{KeptCalls, kept_calls};
+pub(crate) use self::evidence::KeptCalls;
 pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
 pub(crate) use self::note::Note;
 pub use self::options::Options;

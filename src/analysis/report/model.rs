@@ -53,7 +53,13 @@ pub struct Report {
 
 fn stored_findings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Finding>, D::Error> {
     let mut findings = Vec::<Finding>::deserialize(deserializer)?;
-    findings.iter_mut().for_each(Finding::set_model_words_apart);
+    for finding in &mut findings {
+        finding.set_model_words_apart();
+        // Release 0.1.0 marked these only by their names.
+        for call in finding.tool_calls_involved.iter_mut().filter(|call| call.tool_name == "(outside change)") {
+            call.outside_change = true;
+        }
+    }
     Ok(findings)
 }
 

@@ -12,7 +12,7 @@ use crate::analysis::trace::text::one_line;
 const MAX_REASON_CHARS: usize = 200;
 const MAX_TOOL_CHARS: usize = 100;
 
-/// Pieces of TOML, from the narrowest cure to the widest.
+/// Pieces of TOML, from the narrowest fix to the widest.
 #[derive(Debug, Serialize)]
 pub(crate) struct Prevention {
     /// Silences this fault, and no other.
@@ -29,7 +29,7 @@ impl Prevention {
         Self {
             suppress: format!("[[suppress]]\nfingerprint = \"{}\"\nreason = {reason}\n", finding.fingerprint),
             setting: setting(finding),
-            guesses: calls.get(&finding.finding_id).filter(|_| finding.inferred).and_then(|calls| guesses(calls)),
+            guesses: finding.inferred.then(|| guesses(finding, calls)).flatten(),
         }
     }
 }
@@ -45,7 +45,8 @@ fn setting(finding: &Finding) -> Option<String> {
     Some(format!("# {place}, if {condition}:\n{line}\n"))
 }
 
-fn guesses(calls: &[Value]) -> Option<String> {
-    let history = Recording::read(&serde_json::to_vec(calls).ok()?).ok()?.into_history();
+fn guesses(finding: &Finding, calls: &KeptCalls) -> Option<String> {
+    let calls: Vec<&Value> = calls.places_of(finding).into_iter().map(|place| &calls.all()[place]).collect();
+    let history = Recording::read(&serde_json::to_vec(&calls).ok()?).ok()?.into_history();
     Some(draft(&Signatures::of(&history, &Manifest::default())))
 }

@@ -28,8 +28,6 @@ pub struct History {
 impl History {
     /// The trace and session of logged calls that name neither.
     pub(crate) const UNNAMED: &str = "unnamed";
-    /// How the trace of a change made outside any agent begins.
-    pub(crate) const OUTSIDE: &str = "outside:";
 
     /// The findings that a call was exported for; none if it does not come from an export.
     pub(crate) fn exported_for(&self, trace_id: &str, id: &str) -> &[ExportedFinding] {

@@ -247,6 +247,10 @@ impl Span {
         }
     }
 
+    pub(super) fn is_outside_change(&self) -> bool {
+        self.execution().and_then(|call| call.logged.as_ref()).is_some_and(|logged| logged.change.is_some())
+    }
+
     pub(super) fn is_logged(&self) -> bool {
         self.execution().is_some_and(|execution| execution.logged.is_some())
     }

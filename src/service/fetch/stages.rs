@@ -195,7 +195,7 @@ async fn fetch_suspects(look: &mut Look<'_>, followed_up: &mut BTreeSet<String>)
     for round in 1.. {
         let suspects = would_be_findings(look).await;
         let calls = suspects.into_iter().flat_map(|finding| finding.tool_calls_involved);
-        let mut sessions = distinct(calls.filter(|call| !call.is_outside_change()).map(|call| call.session));
+        let mut sessions = distinct(calls.filter(|call| !call.outside_change).map(|call| call.session));
         sessions.retain(|session| !is_fetched(look, session) && !followed_up.contains(session));
         if sessions.is_empty() {
             break;

@@ -12,7 +12,7 @@ use super::announce::Audience;
 use super::locate::LocatedIncident;
 use super::scope::Scope;
 use crate::analysis::anomaly::{self, StatedWrite};
-use crate::analysis::report::{Report, Severity, kept_calls};
+use crate::analysis::report::{KeptCalls, Report, Severity};
 use crate::analysis::trace::History;
 use crate::service::fetch::Gathered;
 use crate::service::model::{Attempt, Explanation, Outcome};
@@ -226,7 +226,7 @@ impl<'a> FetchedIncident<'a> {
         Ok(Conclusion {
             report,
             audience: Json::of(audience)?,
-            evidence: Json::of(&kept_calls(report, &self.history))?,
+            evidence: Json::of(&KeptCalls::of(report, &self.history))?,
             provenance: json!({
                 "incident": located.trigger.incident,
                 "verdict": report.verdict,

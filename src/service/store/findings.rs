@@ -185,7 +185,7 @@ pub(super) fn name_digest(name: &str) -> String {
 }
 
 fn fault(finding: &Finding) -> String {
-    let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.is_outside_change());
+    let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.outside_change);
     let call = culprit.map(|call| (&call.trace_id, call.span_id.as_ref().unwrap_or(&call.tool_call_id)));
     name_digest(&call.map_or_else(|| finding.finding_id.clone(), |(trace, call)| format!("{trace} {call}")))
 }

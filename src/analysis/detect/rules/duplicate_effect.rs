@@ -66,7 +66,7 @@ fn find<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
         }
         let Some(request) = request.filter(|_| is_repeatable(event)) else { continue };
         // What is named for its session is that session's own, whatever the arguments.
-        let owner = event.resource.keys.iter().find(|key| **key == &*event.call.session);
+        let owner = event.resource.keys.iter().find(|key| key.as_str() == event.call.session.as_str());
         let key = (call.timeline.partition, &event.call.tool, owner, request);
         let earlier = match event.outcome {
             Outcome::Ok | Outcome::Unknown => latest.insert(key, call),

@@ -87,15 +87,13 @@ impl<'a> ReportView<'a> {
 
 impl<'a> FindingView<'a> {
     fn new(report: &'a Report, finding: &'a Finding, calls: &KeptCalls, link: Linker<'_>) -> Self {
-        let kept = calls.get(&finding.finding_id).map_or(&[][..], Vec::as_slice);
         let step = |call: &'a InvolvedCall| {
-            let whole = kept.iter().find(|kept| kept["id"] == call.tool_call_id && kept["trace_id"] == call.trace_id);
             let nanos = call.timestamp.zip(call.end_timestamp).and_then(|(start, end)| (end - start).num_nanoseconds());
             StepView {
                 call,
                 clock: call.timestamp.map(clock_time),
                 took: nanos.filter(|nanos| *nanos > 0).map(duration),
-                payloads: whole.map(payloads).unwrap_or_default(),
+                payloads: calls.get(call).map(payloads).unwrap_or_default(),
                 link: link(call),
             }
         };

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::copies::distinct;
 use crate::analysis::trace::span::{Execution, Role, Span};
-use crate::analysis::trace::{History, Name, Payload, Time};
+use crate::analysis::trace::{Name, Payload, Time};
 
 pub(super) struct Tree {
     /// Spans in time order, then logged calls in the order of their lines.
@@ -61,9 +61,8 @@ impl Tree {
 
     /// The agents' traces, earliest first.
     pub(super) fn trace_ids(&self) -> Vec<Name> {
-        let is_change = |span: &Span| span.trace_id.starts_with(History::OUTSIDE);
         let mut starts = HashMap::<&Name, Time>::default();
-        for span in self.spans.iter().filter(|span| !is_change(span)) {
+        for span in self.spans.iter().filter(|span| !span.is_outside_change()) {
             let start = span.start.unwrap_or(Time(i64::MAX));
             starts.entry(&span.trace_id).and_modify(|first| *first = start.min(*first)).or_insert(start);
         }

@@ -209,7 +209,7 @@ fn add_change(change: Change, fields: &Fields, collector: &mut Collector) -> Res
         ..Execution::default()
     };
     let span = Span {
-        trace_id: format!("{}{actor}", History::OUTSIDE).into(),
+        trace_id: format!("outside:{actor}").into(),
         id: name(Field::Id),
         parent: None,
         start: Some(time),
