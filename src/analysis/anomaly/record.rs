@@ -6,6 +6,7 @@ use super::checks::SessionCall;
 use super::sessions::sessions;
 use crate::analysis::meaning::{Effect, Manifest, Resource};
 use crate::analysis::report::InvolvedCall;
+use crate::analysis::trace::text::has_name;
 use crate::analysis::trace::{History, ToolCall};
 
 /// A call that a finding cites, and how much of it is about that finding's record.
@@ -61,15 +62,6 @@ pub(super) fn words_on_record<'a>(steps: &[SessionCall<'a>], place: usize) -> Op
     // Words are carried forward until the agent speaks again. They were about the call that came straight after.
     let first_after = steps[..=place].iter().rev().take_while(|it| it.call.plan == step.call.plan).last()?;
     let mut keys = steps.iter().flat_map(|it| it.accesses).flat_map(|access| &access.resource.keys);
-    let names_another = keys.any(|key| !record.keys.contains(key) && names(words, key));
+    let names_another = keys.any(|key| !record.keys.contains(key) && has_name(words, key));
     (first_after.is_about(record) && !names_another).then_some(words)
-}
-
-/// `P-1` is not named by `P-12`.
-fn names(words: &str, key: &str) -> bool {
-    let stands_alone = |(start, _): (usize, &str)| {
-        !words[..start].ends_with(char::is_alphanumeric)
-            && !words[start + key.len()..].starts_with(char::is_alphanumeric)
-    };
-    !key.is_empty() && words.match_indices(key).any(stands_alone)
 }

@@ -69,6 +69,7 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         safeguards: safeguards(best),
         serial_check: serial::check(best, &formatter),
         suppressed: None,
+        found_by: Finding::RULES.to_owned(),
         explained_by: Finding::DETECTOR.to_owned(),
         model_explanation: None,
     };
@@ -87,7 +88,7 @@ fn gate_prevents(hit: &Hit) -> bool {
     }
 }
 
-fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {
+pub(crate) fn digest<'a>(parts: impl Iterator<Item = &'a str>, bytes: usize) -> String {
     let hash = parts.fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
     hex::encode(&hash[..bytes])
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
+use crate::analysis::trace::text::one_line;
 
 /// One cause, with the fewest calls that show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +35,7 @@ pub struct Finding {
     pub resource_pattern: String,
     /// What one of the tools does was guessed, not declared.
     pub inferred: bool,
-    /// What happened, in the detector's words. A model never changes it.
+    /// What happened, in the words of whoever found it.
     pub summary: String,
     /// The witness, in time order.
     pub tool_calls_involved: Vec<InvolvedCall>,
@@ -58,11 +59,18 @@ pub struct Finding {
     /// Set if the manifest knows this finding, which keeps it off notes and pages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suppressed: Option<Suppressed>,
-    /// Who wrote the five descriptions above: `detector`, or in a report of release 0.1.0 perhaps a model.
+    /// `rules`, or the name of the model that found it. What a model finds is never proven.
+    #[serde(default = "found_by_rules")]
+    pub found_by: String,
+    /// Who wrote the five descriptions above: `detector`, or a model.
     pub explained_by: String,
     /// What a model adds. It changes nothing above.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model_explanation: Option<ModelExplanation>,
+}
+
+fn found_by_rules() -> String {
+    Finding::RULES.to_owned()
 }
 
 /// A model's own account of a finding. Its ids, times and figures are checked; its judgement is not.
@@ -86,7 +94,7 @@ pub struct ModelExplanation {
 impl ModelExplanation {
     /// What goes before its words wherever they are shown.
     pub(crate) fn label(&self) -> String {
-        format!("Added by the model {}, not proven", crate::analysis::trace::text::one_line(&self.model, 60))
+        format!("Added by the model {}, not proven", one_line(&self.model, 60))
     }
 }
 
@@ -94,10 +102,19 @@ impl Finding {
     /// Stands for the rules in `explained_by`.
     pub(crate) const DETECTOR: &str = "detector";
 
+    /// Stands for the rules in `found_by`.
+    pub(crate) const RULES: &str = "rules";
+
+    /// The model that found it, unless the rules did.
+    pub(crate) fn model(&self) -> Option<&str> {
+        Some(self.found_by.as_str()).filter(|finder| *finder != Self::RULES)
+    }
+
     /// Such as `HIGH: lost update on inventory/SKU-42 (proven)`.
     pub fn title(&self) -> String {
-        let resource = crate::analysis::trace::text::one_line(&self.affected_resource, 120);
-        format!("{}: {} on {resource} ({})", self.severity, self.kind.label(), self.evidence)
+        let resource = one_line(&self.affected_resource, 120);
+        let finder = self.model().map_or_else(String::new, |model| format!(", found by the model {}", one_line(model, 60)));
+        format!("{}: {} on {resource} ({}{finder})", self.severity, self.kind.label(), self.evidence)
     }
 }
 
@@ -252,6 +269,8 @@ pub enum Safeguard {
     Misused,
     /// Every write presented it.
     Used,
+    /// A model found the race, so the rules cannot say.
+    Unknown,
 }
 
 /// The finding's mutations, replayed in every order that their times allow.

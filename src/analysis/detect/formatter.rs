@@ -32,13 +32,7 @@ struct ActorName {
 
 impl Formatter {
     pub(super) fn new(resource: &Resource, steps: &[WitnessStep], history: &History, mask: Box<dyn Mask>) -> Self {
-        let mut actors_calls = Vec::<&ToolCall>::new();
-        for step in steps {
-            if actors_calls.iter().all(|known| known.actor != step.access.call.actor) {
-                actors_calls.push(step.access.call);
-            }
-        }
-        let actors = actors_calls.iter().map(|call| ActorName::new(call, &actors_calls, history, &*mask)).collect();
+        let actors = ActorName::of_each(steps.iter().map(|step| step.access.call), history, &*mask);
         Self { resource: one_line(&mask.text(&resource.name), MAX_NAME_CHARS), actors, mask }
     }
 
@@ -150,7 +144,17 @@ impl Formatter {
 }
 
 impl ActorName {
-    /// The shortest name that tells this call's actor from the rest of `cast`.
+    fn of_each<'c>(calls: impl Iterator<Item = &'c ToolCall>, history: &History, mask: &dyn Mask) -> Vec<Self> {
+        let mut actors_calls = Vec::<&ToolCall>::new();
+        for call in calls {
+            if actors_calls.iter().all(|known| known.actor != call.actor) {
+                actors_calls.push(call);
+            }
+        }
+        actors_calls.iter().map(|call| Self::new(call, &actors_calls, history, mask)).collect()
+    }
+
+    /// The shortest name that tells this call's actor from those of `actors_calls`.
     fn new(call: &ToolCall, actors_calls: &[&ToolCall], history: &History, mask: &dyn Mask) -> Self {
         let named = |sort: &str, short: String| Self { actor: call.actor, long: format!("{sort} {short}"), short };
         let others = || actors_calls.iter().filter(|other| other.actor != call.actor);
@@ -190,6 +194,18 @@ impl ActorName {
             ),
         }
     }
+}
+
+/// For each call, a short name that tells its actor from the others'.
+pub(crate) fn actor_labels(calls: &[&ToolCall], history: &History, mask: &dyn Mask) -> Vec<String> {
+    let actors = ActorName::of_each(calls.iter().copied(), history, mask);
+    let label = |call: &&ToolCall| {
+        let name = actors.iter().find(|name| name.actor == call.actor)?;
+        let has_namesake = actors.iter().any(|other| other.actor != name.actor && other.short == name.short);
+        let number = actors.iter().position(|other| other.actor == name.actor)? + 1;
+        Some(if has_namesake { format!("{} ({number})", name.short) } else { name.short.clone() })
+    };
+    calls.iter().filter_map(label).collect()
 }
 
 /// A long id's start, or its end if that is where it differs from `others` or has its digits.

@@ -59,7 +59,7 @@ impl<'a> Detection<'a> {
     }
 
     /// Whether it assumes that a tool does what it was guessed to do.
-    pub(super) fn rests_on_a_guess(&self) -> bool {
+    pub(crate) fn rests_on_a_guess(&self) -> bool {
         self.hit.steps.iter().any(|step| step.access.rule.inferred)
     }
 

@@ -30,7 +30,7 @@ impl Finding {
 
     /// Release 0.1.0 stored a model's descriptions in place of the rules'. They move to where they are labelled.
     pub(crate) fn set_model_words_apart(&mut self) {
-        if self.explained_by == Self::DETECTOR {
+        if self.explained_by == Self::DETECTOR || self.model().is_some() {
             return;
         }
         self.model_explanation = Some(ModelExplanation {

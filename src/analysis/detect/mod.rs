@@ -18,12 +18,12 @@ mod serial;
 mod timeline;
 mod write_facts;
 
-pub(crate) use self::describe::describe;
+pub(crate) use self::describe::{describe, digest};
 pub use self::finding::{
     Evidence, Finding, InvolvedCall, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
     SerialCheck, Severity, Suppressed,
 };
-pub(crate) use self::formatter::{clock_time, count, duration};
+pub(crate) use self::formatter::{actor_labels, clock_time, count, duration};
 pub(crate) use self::group::{Detection, group};
 pub(crate) use self::partition::timelines;
 pub(crate) use self::rule::Setting;

@@ -6,11 +6,14 @@ use super::MIN_BATCH;
 use super::hit::Hit;
 use super::timeline::Timeline;
 
+/// It is also given the hits of the rules before it.
+type Find = for<'a> fn(&'a [Timeline<'a>], &[Hit<'a>]) -> Vec<Hit<'a>>;
+
 pub(crate) struct Rule {
     /// Its name in a sentence, such as `lost update`.
     pub(super) label: &'static str,
-    /// It is also given the hits of the rules before it.
-    pub(super) find: for<'a> fn(&'a [Timeline<'a>], &[Hit<'a>]) -> Vec<Hit<'a>>,
+    /// `None` for a kind that only a model reports.
+    pub(super) find: Option<Find>,
     pub(super) gate_prevents: GatePrevents,
     pub(crate) setting: Option<Setting>,
     pub(crate) general: GeneralWording,

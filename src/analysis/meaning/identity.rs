@@ -21,21 +21,6 @@ pub(crate) fn is_key_or_token(name: &str) -> bool {
     is_idempotency_key(name) || is_credential.contains(&squashed(name).as_str())
 }
 
-/// The values of the arguments that say which thing a call is about.
-pub(crate) fn identifying_values(args: &Value) -> Vec<CanonicalValue> {
-    const LAST_WORDS: [&str; 14] = [
-        "id", "uuid", "key", "path", "file", "filename", "name", "sku", "slug", "number", "url", "uri", "arn", "email",
-    ];
-    let is_identifying = |name: &str| {
-        words(name).last().is_some_and(|last| LAST_WORDS.contains(&last.as_str())) && !is_key_or_token(name)
-    };
-    let fields = args.as_object().into_iter().flatten();
-    fields
-        .filter(move |(name, value)| is_scalar(value) && is_identifying(name))
-        .map(|(_, value)| CanonicalValue::from(value))
-        .collect()
-}
-
 /// The ids that a server made for the effect of a call, by name. Ids that the call passed in are not among them.
 pub(crate) fn result_ids<'v>(result: &'v Value, args: &Value) -> Vec<(&'v str, CanonicalValue)> {
     const LAST_WORDS: [&str; 9] = ["id", "uuid", "sid", "ts", "number", "confirmation", "reference", "ref", "receipt"];

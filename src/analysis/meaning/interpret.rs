@@ -15,9 +15,10 @@ use super::outcome::outcome;
 use super::rule_set::RuleSet;
 use super::view::{CallView, members};
 use super::{
-    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule,
+    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule, leaves,
 };
-use crate::analysis::trace::{Change, History, Name, ToolCall};
+use crate::analysis::crossing::{CallRole, Change};
+use crate::analysis::trace::{self, History, Name, ToolCall};
 
 /// How many calls are handed to a thread at once.
 const BATCH_CALLS: usize = 512;
@@ -42,11 +43,39 @@ pub(crate) struct CallMeaning {
     pub(crate) unchecked: bool,
     /// It names more resources than are checked, or its tool is past the number that are inferred.
     pub(crate) over_limit: bool,
+    /// Its tool was guessed to change nothing, but it was given a statement, which may do anything.
+    has_statement: bool,
+    pub(crate) role: CallRole,
 }
 
 impl CallMeaning {
     fn new(op: Op, source: MeaningSource) -> Self {
-        Self { op, source, untied: false, unchecked: false, over_limit: false }
+        let change = if op.mutates() { Change::Yes } else { Change::Unconcerned };
+        let role = CallRole { change, is_in_doubt: false, is_routine: false, is_local: false };
+        Self { op, source, untied: false, unchecked: false, over_limit: false, has_statement: false, role }
+    }
+
+    /// Whether the rules know all that it did, if only by a guess.
+    pub(crate) fn is_understood(&self) -> bool {
+        self.source != MeaningSource::Unknown && !(self.untied || self.unchecked || self.over_limit || self.has_statement)
+    }
+
+    fn with_role(mut self, view: &CallView, rule: Option<&ToolRule>, accesses: &[Access]) -> Self {
+        self.has_statement = self.source == MeaningSource::Inferred && !self.op.mutates() && has_statement(&view.args);
+        let changes = |access: &Access| access.is_mutation() || access.effect == Effect::Select;
+        let change = match () {
+            () if view.call.container => Change::Unconcerned,
+            () if self.op.mutates() || accesses.iter().any(changes) => Change::Yes,
+            () if self.source == MeaningSource::Unknown || self.unchecked || self.has_statement => Change::Maybe,
+            () if self.op == Op::None && accesses.is_empty() => Change::Unconcerned,
+            () => Change::No,
+        };
+        let outcome = accesses.first().map_or_else(|| outcome(view, &ToolRule::default()), |access| access.outcome);
+        let is_shell = rule.is_some_and(|rule| rule.shell.is_some());
+        // A command that ran to its end and failed, as tests do, leaves no doubt.
+        let is_in_doubt = outcome == Outcome::Unknown || outcome != Outcome::Ok && !is_shell;
+        let is_local = is_shell || accesses.iter().any(|access| access.resource.system == System::Host);
+        Self { role: CallRole { change, is_in_doubt, is_routine: is_shell && change != Change::Yes, is_local }, ..self }
     }
 }
 
@@ -96,17 +125,20 @@ impl RuleSet {
             return outside_change(call, index, change, accesses);
         }
         let view = CallView::new(call);
-        let Some(rule) = self.rule(&call.tool, &view.args) else {
-            return CallMeaning {
-                over_limit: self.is_over_limit,
-                ..CallMeaning::new(Op::None, MeaningSource::Unknown)
-            };
+        let (rule, first) = (self.rule(&call.tool, &view.args), accesses.len());
+        let meaning = match rule.map(|rule| (rule, &rule.shell)) {
+            Some((rule, Some(command))) => run_shell(rule, command, &view, index, accesses),
+            Some((rule, None)) => apply(rule, &view, index, accesses),
+            None => CallMeaning { over_limit: self.is_over_limit, ..CallMeaning::new(Op::None, MeaningSource::Unknown) },
         };
-        match &rule.shell {
-            Some(command) => run_shell(rule, command, &view, index, accesses),
-            None => apply(rule, &view, index, accesses),
-        }
+        meaning.with_role(&view, rule.map(AsRef::as_ref), &accesses[first..])
     }
+}
+
+/// Whether an argument is code in some language, as against a name or prose.
+fn has_statement(args: &Value) -> bool {
+    let is_code = |text: &str| text.contains(char::is_whitespace) && text.contains(['=', '{', ';']);
+    leaves(args).filter_map(Value::as_str).any(is_code)
 }
 
 fn apply<'h>(rule: &Arc<ToolRule>, view: &CallView<'h>, index: usize, accesses: &mut Vec<Access<'h>>) -> CallMeaning {
@@ -333,7 +365,7 @@ fn says_it_overwrote(result: &Value) -> bool {
 fn outside_change<'h>(
     call: &'h ToolCall,
     index: usize,
-    change: &Change,
+    change: &trace::Change,
     accesses: &mut Vec<Access<'h>>,
 ) -> CallMeaning {
     static RULE: LazyLock<Arc<ToolRule>> =

@@ -98,6 +98,11 @@ pub(super) fn members<'v>(object: &'v Value, keys: &[&str]) -> impl Iterator<Ite
     keys.iter().filter_map(move |key| member(object, key))
 }
 
+/// What a tool returned, without any MCP envelope.
+pub(crate) fn result_of(call: &ToolCall) -> Value {
+    CallView::new(call).result().clone()
+}
+
 /// What is inside an MCP result, or inside a bare list of content blocks.
 pub(super) fn mcp_content(result: &Value) -> Option<Cow<'_, Value>> {
     if let Some(structured) =

@@ -147,7 +147,7 @@ impl Redactor {
     pub(crate) fn excerpt<'r>(&self, history: &History, cited: impl Iterator<Item = (&'r str, &'r str)>) -> History {
         let cited: HashSet<_> = cited.collect();
         if cited.is_empty() {
-            return History::default();
+            return HistoryMask::new(self, &[]).history(history, |_| false);
         }
         let mask = HistoryMask::new(self, &history.calls);
         let ids: HashSet<&str> = cited.iter().map(|(_, id)| *id).collect();

@@ -1,11 +1,12 @@
 //! A report from its findings and its coverage: the verdict, the counts, and the sentence that sums them up.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Coverage, Finding, Options, Report, Severity, Summary, Verdict};
+use super::{Coverage, CrossingCounts, Finding, Options, Report, Severity, Summary, Unsettled, Verdict};
 use crate::analysis::detect::count;
 use crate::analysis::redact::HistoryMask;
 use crate::analysis::redact::Mask;
@@ -27,10 +28,14 @@ pub(crate) fn build(
     history: &History,
     Reported { findings, held_back }: Reported,
     mut coverage: Coverage,
+    (crossings, unsettled): (CrossingCounts, Unsettled),
     mask: Option<&HistoryMask>,
     options: &Options,
 ) -> Report {
     let redacted = |text: &str| mask.map_or(text.into(), |mask| mask.name(text)).into_owned();
+    coverage.crossings = crossings;
+    coverage.gaps.extend(unsettled.gap(crossings.open, None));
+    coverage.gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
     // Stores' complaints and sessions' names end up here.
     for gap in &mut coverage.gaps {
         gap.cause = redacted(&gap.cause);
@@ -61,6 +66,7 @@ pub(crate) fn build(
         earlier_findings: Vec::new(),
         intent_mismatches: Vec::new(),
         writes: Vec::new(),
+        unsettled,
         reviews: BTreeMap::new(),
     }
 }
@@ -75,11 +81,22 @@ impl Report {
     /// Becomes the report that there would be with only these findings.
     pub(crate) fn retain_findings(&mut self, keep: impl FnMut(&Finding) -> bool) {
         self.findings.retain(keep);
+        self.refresh();
+    }
+
+    /// Brings the order, the counts and the verdict up to date with the findings and the gaps.
+    pub(super) fn refresh(&mut self) {
+        sort(&mut self.findings);
         let Self { findings, summary, coverage, .. } = self;
         summary.count(findings);
         self.explanation = explanation(findings, summary, coverage);
         (self.verdict, self.no_findings) = (verdict(findings, coverage), findings.is_empty());
     }
+}
+
+/// Linked findings first, then the gravest. A model's come after the rules' of the same gravity.
+pub(super) fn sort(findings: &mut [Finding]) {
+    findings.sort_by_cached_key(|it| (it.relevance, Reverse((it.severity, it.evidence)), it.model().is_some(), it.kind));
 }
 
 impl Summary {

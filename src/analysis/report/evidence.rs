@@ -70,6 +70,12 @@ impl KeptCalls {
         in_order.into_values().map(|call| json!(PlainCall::from(call))).collect()
     }
 
+    /// Adds calls that are in the plain format already.
+    #[must_use]
+    pub(crate) fn with(self, more: Vec<Value>) -> Self {
+        self.calls.into_iter().chain(more).collect()
+    }
+
     pub(crate) fn all(&self) -> &[Value] {
         &self.calls
     }

@@ -2,6 +2,7 @@
 
 mod build;
 mod coverage;
+mod crossings;
 mod detail;
 mod edges;
 mod evidence;
@@ -21,9 +22,10 @@ pub(crate) mod text;
 
 pub(crate) use self::build::build;
 pub(crate) use self::coverage::coverage;
+pub(crate) use self::crossings::{Accounts, Claim, Judgement, Question, QuestionLimits, Quote, Reading, ShownCall, Unsettled};
 pub(crate) use self::detail::Detail;
 pub(crate) use self::evidence::KeptCalls;
-pub use self::model::{Coverage, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
+pub use self::model::{Coverage, CrossingCounts, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
 pub(crate) use self::note::Note;
 pub use self::options::Options;
 pub(crate) use self::options::Scope;

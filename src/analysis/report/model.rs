@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{EarlierFinding, IntentMismatch, Review};
+use super::{EarlierFinding, IntentMismatch, Review, Unsettled};
 use crate::analysis::detect::{Evidence, Finding, Relevance, Severity};
 
 /// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
@@ -46,6 +46,9 @@ pub struct Report {
     /// Every write, for the metrics, if the options ask for them.
     #[serde(skip)]
     pub(crate) writes: Vec<crate::analysis::detect::Write>,
+    /// What is left for a model to read, if the options ask for that.
+    #[serde(skip)]
+    pub(crate) unsettled: Unsettled,
     /// The latest decision on each finding, by its id. They are stored apart, so that no report is ever rewritten.
     #[serde(skip)]
     pub(crate) reviews: BTreeMap<String, Review>,
@@ -153,10 +156,30 @@ pub struct Coverage {
     pub risk_level: RiskLevel,
     /// The tools whose effect was guessed, not declared.
     pub inferred_tools: Vec<String>,
+    /// The places where calls could have raced, by how each was judged.
+    #[serde(default)]
+    pub crossings: CrossingCounts,
+    /// The model that read calls, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_by: Option<String>,
     /// How far each stage of the fetch got. Empty for files.
     pub stages: Vec<Stage>,
     /// What could not be checked, the gravest first.
     pub gaps: Vec<Gap>,
+}
+
+/// How many crossings there are of each sort. A crossing is a few calls that could have raced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CrossingCounts {
+    /// The rules judged them, and know what their tools do.
+    pub settled: usize,
+    /// The rules judged them on a guess at what their tools do, and no model read them.
+    pub guessed: usize,
+    /// A model judged them.
+    pub read: usize,
+    /// Nobody judged them. With no findings, they make the verdict `inconclusive`.
+    pub open: usize,
 }
 
 /// One stage of fetching an incident's traces.
@@ -194,8 +217,8 @@ pub struct Gap {
 impl Gap {
     /// A gap that counts one thing, and bears on the verdict as its kind usually does.
     pub(crate) fn new(kind: GapKind, cause: impl Into<String>, cure: impl Into<String>) -> Self {
-        use GapKind::{CutShort, NoResource, NoToolCalls, SourceFailed, TraceNotFound};
-        let inconclusive = matches!(kind, SourceFailed | TraceNotFound | CutShort | NoToolCalls | NoResource);
+        use GapKind::{CutShort, NoResource, NoToolCalls, OpenCrossing, SourceFailed, TraceNotFound};
+        let inconclusive = matches!(kind, SourceFailed | TraceNotFound | CutShort | NoToolCalls | NoResource | OpenCrossing);
         Self { kind, count: 1, cause: cause.into(), cure: cure.into(), examples: Vec::new(), inconclusive }
     }
 }
@@ -215,12 +238,16 @@ pub enum GapKind {
     NoToolCalls,
     /// A call could not be tied to a resource.
     NoResource,
+    /// Calls could have raced, and neither the rules nor a model judged them.
+    OpenCrossing,
     /// What a tool does is not known.
     UnknownTool,
     /// A call's arguments were not recorded.
     NoArguments,
     /// A call's arguments were cut short.
     CutArguments,
+    /// A model was to read calls that the rules had judged, and did not.
+    NotReadByModel,
     /// A span or line could not be read.
     UnreadableSpan,
     /// Some of a trace's spans are missing.

@@ -79,7 +79,7 @@ impl Note {
         };
         Self {
             headline,
-            lead: blind_spot.map(|gap| sentence(&format!("{} {}", gap.cause, gap.cure))),
+            lead: blind_spot.map(|gap| sentence(&format!("{} {}", phrases::cause(gap), gap.cure))),
             ..Self::default()
         }
     }
@@ -164,7 +164,7 @@ fn other_findings(report: &Report, first: Option<&Finding>) -> Vec<String> {
 
 fn coverage(report: &Report, first: Option<&Finding>, already_told: Option<&Gap>) -> String {
     let suppressed = report.findings.len() - report.active_findings().count();
-    let gaps = report.coverage.gaps.iter().filter(|gap| Some(*gap) != already_told).map(|gap| gap.cause.clone());
+    let gaps = report.coverage.gaps.iter().filter(|gap| Some(*gap) != already_told).map(phrases::cause);
     let sentences = std::iter::once(phrases::checked(report))
         .chain(phrases::held_back(&report.summary, &report.coverage))
         .chain((suppressed > 0).then(|| format!("The manifest suppresses {}.", count(suppressed, "known finding"))))

@@ -27,6 +27,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
         Some(_) => (2, "In Progress"),
         None => (1, "New"),
     };
+    let (analytic_id, analytic) = if finding.model().is_some() { (4, "Learning (ML/DL)") } else { (1, "Rule") };
     let (summary, fix) = report.words_for(finding);
     let calls = &finding.tool_calls_involved;
     let times = || {
@@ -68,7 +69,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
             "last_seen_time": times().max(),
             "src_url": link,
             "analytic": {
-                "type_id": 1, "type": "Rule",
+                "type_id": analytic_id, "type": analytic,
                 "uid": finding.kind, "name": finding.kind.label(), "version": report.detector_version,
             },
         },
@@ -82,6 +83,7 @@ pub(crate) fn event(report: &Report, finding: &Finding, uid: &str, incident: &st
             "race_type": finding.race_type,
             "related_kinds": finding.related_kinds,
             "inferred": finding.inferred,
+            "found_by": finding.found_by,
             "explained_by": finding.explained_by,
             "decision": review.map(|review| review.decision),
         },

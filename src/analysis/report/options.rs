@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
 
-use super::{Gap, RiskLevel, Stage};
+use super::{Gap, QuestionLimits, RiskLevel, Stage};
 use crate::analysis::redact::{Redactor, has_pseudonym};
 
 /// How to analyse a history.
@@ -16,12 +16,14 @@ pub struct Options {
     pub(crate) redactor: Option<Redactor>,
     /// Whether to fill in the report's `writes`.
     pub(crate) tally: bool,
+    /// Set if a model is to read what the rules leave.
+    pub(crate) question_limits: Option<QuestionLimits>,
 }
 
 impl Options {
     /// The defaults. `now` dates the report, and decides which suppressions have run out.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None, tally: false }
+        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None, tally: false, question_limits: None }
     }
 
     /// Sets how much proof a finding needs to be reported.

@@ -1,6 +1,6 @@
 //! What the note and the terminal both say.
 
-use super::{Coverage, Finding, Report, RiskLevel, Summary};
+use super::{Coverage, Finding, Gap, GapKind, Report, RiskLevel, Summary};
 use crate::analysis::detect::{clock_time, count};
 use crate::analysis::trace::text::one_line;
 
@@ -51,11 +51,23 @@ pub(super) fn checked(report: &Report) -> String {
     if coverage.traces == 0 {
         return format!("No traces were read{details}.");
     }
+    let model = coverage.read_by.as_ref().map(|model| format!(" The model {} read some too.", one_line(model, 60)));
+    let model = model.unwrap_or_default();
     format!(
-        "Checked {} in {}{details}.",
+        "Checked {} in {}{details}.{model}",
         count(report.summary.total_tool_calls_reviewed, "tool call"),
         count(coverage.traces, "trace")
     )
+}
+
+/// Why something was not checked, with the records in question where on-call could look at those.
+pub(super) fn cause(gap: &Gap) -> String {
+    if gap.kind != GapKind::OpenCrossing || gap.examples.is_empty() {
+        return gap.cause.clone();
+    }
+    let records: Vec<String> = gap.examples.iter().take(3).map(|record| one_line(record, 2 * MAX_CELL_CHARS)).collect();
+    let more = if gap.count > records.len() { ", among others" } else { "" };
+    format!("{} They met on {}{more}.", gap.cause, records.join(", "))
 }
 
 pub(super) fn held_back(summary: &Summary, coverage: &Coverage) -> Option<String> {

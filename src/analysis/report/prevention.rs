@@ -28,7 +28,7 @@ impl Prevention {
         let reason = toml::Value::from(one_line(reason.unwrap_or("Rejected in review"), MAX_REASON_CHARS));
         Self {
             suppress: format!("[[suppress]]\nfingerprint = \"{}\"\nreason = {reason}\n", finding.fingerprint),
-            setting: setting(finding),
+            setting: setting(finding).filter(|_| finding.model().is_none()),
             guesses: finding.inferred.then(|| guesses(finding, calls)).flatten(),
         }
     }

@@ -1,11 +1,9 @@
 //! Which detections are reported, and in which order.
 
-use std::cmp::Reverse;
-
 use rayon::prelude::*;
 use wildmatch::WildMatch;
 
-use super::build::Reported;
+use super::build::{Reported, sort};
 use super::{Evidence, Finding, Options, Relevance, RiskLevel, Scope, Severity, Suppressed};
 use crate::analysis::detect::{self, Context, Detection};
 use crate::analysis::meaning::Access;
@@ -46,8 +44,7 @@ pub(crate) fn select(
         }
     };
     let mut findings: Vec<Finding> = detections.par_iter().with_min_len(MIN_BATCH).map(describe).collect();
-    findings
-        .sort_by_cached_key(|finding| (finding.relevance, Reverse((finding.severity, finding.evidence)), finding.kind));
+    sort(&mut findings);
     Reported { held_back: found - findings.len(), findings }
 }
 

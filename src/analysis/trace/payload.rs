@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::Name;
-use super::json::{self, Raw};
+use super::json::{self, Cursor, Raw};
 use super::parsed::ParsedPayload;
 
 /// Clones share the text.
@@ -63,6 +63,12 @@ impl Payload {
     /// In no particular spelling, so it serves only to rule out that something is in the value.
     pub(crate) fn json(&self) -> &str {
         self.json.as_deref().unwrap_or("null")
+    }
+
+    /// Visits each string and number with the key that it is under, and builds no value.
+    pub(crate) fn each_scalar(&self, visit: &mut dyn FnMut(&str, &str)) {
+        // The text was JSON when it was stored.
+        Cursor::new(self.json()).each_scalar("", visit).ok();
     }
 
     pub(crate) fn original(&self) -> Option<&str> {

@@ -30,6 +30,19 @@ pub(crate) fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Whether a character can be inside the name of a record or a file.
+pub(crate) fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '@')
+}
+
+/// Whether `text` has `name`, and not as part of a longer one: `P-12` does not have `P-1`.
+pub(crate) fn has_name(text: &str, name: &str) -> bool {
+    // In JSON a line starts after `\n`.
+    let starts = |before: &str| !before.ends_with(char::is_alphanumeric) || before.ends_with("\\n");
+    let stands_alone = |(at, _)| starts(&text[..at]) && !text[at + name.len()..].starts_with(char::is_alphanumeric);
+    !name.is_empty() && text.contains(name) && text.match_indices(name).any(stands_alone)
+}
+
 /// At most `limit` characters of `text` on one line, with `…` where it was cut.
 ///
 /// Control and direction characters become spaces: they could redraw a terminal or forge a line of a note.

@@ -13,7 +13,7 @@ use crate::analysis::trace::ActorId;
 
 pub(super) const RULE: Rule = Rule {
     label: "context hijack",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::Never,
     setting: None,
     general: GeneralWording {

@@ -19,7 +19,7 @@ use crate::analysis::trace::is_placeholder;
 
 pub(super) const RULE: Rule = Rule {
     label: "duplicate effect",
-    find: |timelines, _| find(timelines),
+    find: Some(|timelines, _| find(timelines)),
     gate_prevents: GatePrevents::Never,
     setting: Some(Setting {
         of_tool: false,

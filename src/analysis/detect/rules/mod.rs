@@ -5,10 +5,13 @@ mod context_hijack;
 mod duplicate_effect;
 mod lost_update;
 mod order_inversion;
+mod other;
 mod partial_overwrite;
 mod read_write;
+mod stale_read;
 mod stale_write;
 mod version_conflict;
+mod write_skew;
 mod write_without_read;
 mod write_write;
 
@@ -26,6 +29,8 @@ rules! {
     OrderInversion => order_inversion: "Dependent calls of one turn took effect in the other order.",
     DuplicateEffect => duplicate_effect: "Something that should happen once was done twice.",
     LostUpdate => lost_update: "A write destroyed a change that its author had not seen.",
+    WriteSkew => write_skew: "Two actors each acted on a check that the other's act made untrue.",
+    StaleRead => stale_read: "A read returned a value that a finished write had replaced.",
     WriteWrite => write_write: "Two mutations of one resource overlapped.",
     ReadWrite => read_write: "A read overlapped a mutation of its resource.",
     WriteWithoutRead => write_without_read: "A resource was changed by a session that had never read it.",
@@ -34,6 +39,7 @@ rules! {
     PartialOverwrite => partial_overwrite: "A whole value was replaced after only part of it was read.",
     ContextHijack => context_hijack: "Shared state was switched by one actor while another relied on it.",
     ConcurrentAccess => concurrent_access: "Calls overlapped on a resource in a way that is usually safe.",
+    Other => other: "A model found a race that is of none of these kinds.",
 }
 
 impl Kind {
@@ -51,8 +57,8 @@ impl Kind {
 /// Every place where a rule holds.
 pub(crate) fn run_rules<'a>(timelines: &'a [Timeline<'a>]) -> Vec<Hit<'a>> {
     let mut hits = Vec::new();
-    for kind in Kind::ALL {
-        let found = (kind.rule().find)(timelines, &hits);
+    for find in Kind::ALL.iter().filter_map(|kind| kind.rule().find) {
+        let found = find(timelines, &hits);
         hits.extend(found);
     }
     hits

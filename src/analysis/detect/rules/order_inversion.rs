@@ -12,7 +12,7 @@ use crate::analysis::meaning::{CanonicalValue, Effect, Failure, Outcome, leaves}
 
 pub(super) const RULE: Rule = Rule {
     label: "order inversion",
-    find: |timelines, _| find_across(timelines).into_iter().chain(in_each(timelines, find)).collect(),
+    find: Some(|timelines, _| find_across(timelines).into_iter().chain(in_each(timelines, find)).collect()),
     gate_prevents: GatePrevents::ByLocking,
     setting: None,
     general: GeneralWording {

@@ -8,7 +8,7 @@ use crate::analysis::meaning::Effect;
 
 pub(super) const RULE: Rule = Rule {
     label: "overwrite after a partial read",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::Never,
     setting: Some(Setting::BLIND),
     general: GeneralWording {

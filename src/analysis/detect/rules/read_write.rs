@@ -8,7 +8,7 @@ use crate::analysis::detect::{Kind, RaceType};
 
 pub(super) const RULE: Rule = Rule {
     label: "read during a write",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::ByLocking,
     setting: Some(Setting::ATOMIC),
     general: GeneralWording {

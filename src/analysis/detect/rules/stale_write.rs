@@ -9,7 +9,7 @@ use crate::analysis::meaning::Access;
 
 pub(super) const RULE: Rule = Rule {
     label: "stale write",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::Always,
     setting: Some(Setting { of_tool: false, condition: "a read may be this old", line: "staleness_window = \"1h\"" }),
     general: GeneralWording {

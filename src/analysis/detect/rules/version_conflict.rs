@@ -11,7 +11,7 @@ use crate::analysis::meaning::Outcome;
 
 pub(super) const RULE: Rule = Rule {
     label: "version conflict",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::Never,
     setting: None,
     general: GeneralWording {

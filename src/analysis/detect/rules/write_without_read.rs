@@ -11,7 +11,7 @@ use crate::analysis::meaning::{Effect, Informs};
 
 pub(super) const RULE: Rule = Rule {
     label: "write without a read",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::Always,
     setting: Some(Setting::BLIND),
     general: GeneralWording {

@@ -11,7 +11,7 @@ use crate::analysis::meaning::{Effect, Failure, Outcome, result_ids};
 
 pub(super) const RULE: Rule = Rule {
     label: "overlapping writes",
-    find: |timelines, _| in_each(timelines, find),
+    find: Some(|timelines, _| in_each(timelines, find)),
     gate_prevents: GatePrevents::ByLocking,
     setting: Some(Setting::ATOMIC),
     general: GeneralWording {

@@ -7,11 +7,9 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Coverage, Gap, GapKind, Options, Scope};
+use super::{Coverage, CrossingCounts, Gap, GapKind, Options, Scope};
 use crate::analysis::detect::count;
-use crate::analysis::meaning::{
-    Access, CallMeaning, CanonicalValue, Interpretation, MeaningSource, Op, identifying_values,
-};
+use crate::analysis::meaning::{Access, CallMeaning, Interpretation, MeaningSource, Op};
 use crate::analysis::trace::{History, ProblemKind, Time, ToolCall};
 
 const MAX_EXAMPLES: usize = 5;
@@ -34,7 +32,6 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
     if scope.sources.is_empty() {
         gaps.extend(changes::unmatched(&interpretation.accesses));
     }
-    gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
 
     let times = history.agent_calls().flat_map(|call| [call.start, call.end]).flatten();
     let (first, last) = times.fold((None, None), |(first, last): (Option<Time>, _), time| {
@@ -54,6 +51,8 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
         resources: interpretation.accesses.iter().map(|access| &access.resource.name).collect::<HashSet<_>>().len(),
         risk_level: options.risk_level,
         inferred_tools: inferred.into_iter().map(str::to_owned).collect(),
+        crossings: CrossingCounts::default(),
+        read_by: None,
         stages: scope.stages.clone(),
         gaps,
     }
@@ -198,13 +197,14 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
     );
     [
         untied.map(|gap| Gap {
-            inconclusive: calls.iter().any(|(_, meaning)| meaning.untied && meaning.op.mutates()),
+            // Where a guess merely does not fit a whole call, that call's crossings are open, which is enough.
+            inconclusive: calls.iter().any(|(call, meaning)| {
+                let is_unseen = call.args.is_absent() || call.args.cut || meaning.source == MeaningSource::Declared;
+                meaning.untied && meaning.op.mutates() && is_unseen
+            }),
             ..gap
         }),
-        unknown.map(|gap| Gap {
-            inconclusive: unknown_tool_meets_another(calls) || unknown_tool_takes_a_key(calls, accesses),
-            ..gap
-        }),
+        unknown,
         gap(
             GapKind::NoArguments,
             tools(|call, meaning| {
@@ -214,7 +214,8 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
             "call",
             |calls| format!("{calls} had no arguments recorded."),
             RECORD_ARGUMENTS,
-        ),
+        )
+        .map(|gap| Gap { inconclusive: calls.iter().filter(|(call, meaning)| is_blank(call, meaning)).count() > 1, ..gap }),
         gap(
             GapKind::CutArguments,
             tools(|call, _| call.args.cut),
@@ -248,6 +249,11 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
     ]
 }
 
+/// It may have changed something, and nothing says what.
+fn is_blank(call: &ToolCall, meaning: &CallMeaning) -> bool {
+    call.args.is_absent() && meaning.role.change.is_possible()
+}
+
 /// Whether a resource that is written is used by a session with no times and by another, which cannot be compared.
 fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
     let untimed = accesses.iter().filter(|access| access.call.untimed);
@@ -259,36 +265,3 @@ fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
     })
 }
 
-/// Whether a tool of unknown effect shares an identifying argument with another call.
-fn unknown_tool_meets_another(calls: &[(&ToolCall, CallMeaning)]) -> bool {
-    let unknown = calls.iter().enumerate().filter(|(_, (_, meaning))| meaning.source == MeaningSource::Unknown);
-    let unknown_use: HashMap<_, usize> = unknown
-        .flat_map(|(place, (call, _))| {
-            identifying_values(&call.args.peek()).into_iter().map(move |value| (value, place))
-        })
-        .collect();
-    let is_shared = |(place, (call, _)): (usize, &(&ToolCall, CallMeaning))| {
-        identifying_values(&call.args.peek())
-            .iter()
-            .any(|value| unknown_use.get(value).is_some_and(|other| *other != place))
-    };
-    !unknown_use.is_empty() && calls.iter().enumerate().any(is_shared)
-}
-
-/// Whether it has an argument, whatever its name, by which a known tool names a resource.
-fn unknown_tool_takes_a_key(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> bool {
-    fn arguments(call: &ToolCall) -> Vec<(String, String)> {
-        let args = call.args.peek();
-        let scalars =
-            args.as_object().into_iter().flatten().filter(|(_, value)| value.is_string() || value.is_number());
-        scalars.map(|(name, value)| (name.clone(), CanonicalValue::from(value).to_string())).collect()
-    }
-    let unknown = calls.iter().filter(|(_, meaning)| meaning.source == MeaningSource::Unknown);
-    let taken: HashSet<_> = unknown.flat_map(|(call, _)| arguments(call)).collect();
-    let values: HashSet<&str> = taken.iter().map(|(_, value)| &**value).collect();
-    let mut candidates =
-        accesses.iter().filter(|access| access.resource.keys.iter().any(|key| values.contains(&**key)));
-    candidates.any(|access| {
-        arguments(access.call).iter().any(|argument| access.resource.has_key(&argument.1) && taken.contains(argument))
-    })
-}

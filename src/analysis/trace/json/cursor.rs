@@ -151,6 +151,16 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// Visits each string and number in the next value, with the nearest key above it.
+    pub(in crate::analysis::trace) fn each_scalar(&mut self, key: &str, visit: &mut dyn FnMut(&str, &str)) -> Walked {
+        match self.jiter.peek()? {
+            Peek::Object => self.fields(|cursor, key| cursor.each_scalar(key, visit)),
+            Peek::Array => self.items(|cursor| cursor.each_scalar(key, visit)),
+            Peek::String => self.jiter.known_str().map(|text| visit(key, text)),
+            _ => self.raw().map(|scalar| scalar.text().iter().for_each(|number| visit(key, number))),
+        }
+    }
+
     pub(in crate::analysis::trace) fn raw_items(&mut self) -> Walked<Vec<Raw<'a>>> {
         let mut items = Vec::new();
         self.items(|cursor| cursor.raw().map(|item| items.push(item))).map(|()| items)

@@ -16,7 +16,7 @@ use rust_decimal::Decimal;
 
 pub(super) const RULE: Rule = Rule {
     label: "lost update",
-    find: |timelines, _| in_each(timelines, |timeline| find(timeline).chain(lost_patch::find(timeline))),
+    find: Some(|timelines, _| in_each(timelines, |timeline| find(timeline).chain(lost_patch::find(timeline)))),
     gate_prevents: GatePrevents::ByLocking,
     setting: Some(Setting::BLIND),
     general: GeneralWording {
