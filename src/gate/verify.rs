@@ -101,7 +101,7 @@ impl Write<'_> {
     fn check_version(&self) -> Option<Refusal> {
         let Self { access, known, .. } = *self;
         let quoted = |version: &CanonicalValue| one_line(&version.to_string(), MAX_QUOTE_CHARS);
-        let detail = match (&access.version, &known.snapshot) {
+        let detail = match (access.version.as_deref(), &known.snapshot) {
             _ if !needs_version(access) => return None,
             (Some(given), Some(snapshot)) => {
                 let latest = Some(CanonicalValue::from(snapshot.version.as_ref()?)).filter(|latest| latest != given)?;

@@ -9,36 +9,36 @@ use super::basis::{KnownAccesses, cutoffs};
 use super::timeline::Timeline;
 use super::{Context, MIN_BATCH};
 use crate::analysis::meaning::{Access, Effect, Informs, System};
-use crate::analysis::trace::ActorId;
+use crate::analysis::trace::{ActorId, Name};
 
-/// Accesses can meet only within one realm.
+/// Accesses can meet only within one partition.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Partition<'a> {
-    environment: Option<&'a str>,
+    environment: Option<&'a Name>,
     /// Set for a local resource.
-    host: Option<&'a str>,
+    host: Option<&'a Name>,
     /// Set for a session without times.
-    session: Option<&'a str>,
+    session: Option<&'a Name>,
 }
 
 pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Vec<Timeline<'a>> {
     // Where only one environment or host is ever named, a call that names none is taken to be there too.
-    let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_deref()));
+    let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_ref()));
     let host = only(
         accesses
             .iter()
             .filter(|access| access.resource.system == System::Host)
-            .filter_map(|access| access.call.origin.host.as_deref()),
+            .filter_map(|access| access.call.origin.host.as_ref()),
     );
     let partition_of = |Access { call, resource, .. }: &'a Access| Partition {
-        environment: call.origin.environment.as_deref().or(environment),
-        host: call.origin.host.as_deref().or(host).filter(|_| resource.system == System::Host),
+        environment: call.origin.environment.as_ref().or(environment),
+        host: call.origin.host.as_ref().or(host).filter(|_| resource.system == System::Host),
         session: call.untimed.then_some(&call.session),
     };
 
     let mut groups = Vec::<(Partition, Vec<&Access>)>::new();
     let mut partitions = HashMap::default();
-    let mut places = HashMap::with_capacity(accesses.len() / 2);
+    let mut places = HashMap::with_capacity(accesses.len() / 4);
     let mut changes = HashMap::<&str, Vec<&Access>>::default();
     for access in accesses.iter().filter(|access| !access.call.container) {
         let (partition, resource) = (partition_of(access), &access.resource);
@@ -46,7 +46,7 @@ pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
             changes.entry(&resource.name).or_default().push(access);
             continue;
         }
-        // Realms are few, and by number they keep the big map's keys small.
+        // Partitions are few, and by number they keep the big map's keys small.
         let next_partition = partitions.len() as u32;
         let partition_number = *partitions.entry(partition).or_insert(next_partition);
         let place = *places.entry((partition_number, &resource.name, resource.is_wildcard)).or_insert(groups.len());
@@ -65,7 +65,7 @@ pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
         }
         let is_here = |change: &&&Access| {
             partition.session.is_none()
-                && change.call.origin.environment.as_deref().is_none_or(|own| Some(own) == partition.environment)
+                && change.call.origin.environment.as_ref().is_none_or(|own| Some(own) == partition.environment)
         };
         let own = group.len();
         group.extend(changes.get(resource.name.as_str()).into_iter().flatten().filter(is_here));
@@ -81,7 +81,7 @@ pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
     groups.into_par_iter().with_min_len(MIN_BATCH).filter_map(timeline).collect()
 }
 
-fn only<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+fn only<'a>(mut names: impl Iterator<Item = &'a Name>) -> Option<&'a Name> {
     let first = names.next()?;
     names.all(|name| name == first).then_some(first)
 }

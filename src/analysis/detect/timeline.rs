@@ -57,11 +57,11 @@ pub(crate) struct Timeline<'a> {
     /// In order of their start.
     pub(super) events: Vec<TimelineEvent<'a>>,
     /// The mutations that took effect, in the same order.
-    mutations: Vec<Mutation>,
+    mutations: Box<[Mutation]>,
     /// The whole reads.
-    reads: Vec<usize>,
+    reads: Box<[usize]>,
     /// The whole lists.
-    lists: Vec<usize>,
+    lists: Box<[usize]>,
     /// Some mutation may or may not have taken effect.
     pub(super) has_unknown: bool,
 }
@@ -95,6 +95,7 @@ impl<'a> Timeline<'a> {
             }
         }
         let has_unknown = mutations.iter().any(|mutation| !events[mutation.event].is_ok());
+        let (mutations, reads, lists) = (mutations.into(), reads.into(), lists.into());
         Self { resource, partition, context, events, mutations, reads, lists, has_unknown }
     }
 
@@ -203,7 +204,7 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
     for version in accesses
         .iter()
         .filter(|access| access.is_mutation() && access.is_ok())
-        .filter_map(|write| write.version.as_ref())
+        .filter_map(|write| write.version.as_deref())
     {
         *accepted.entry(version).or_default() += 1;
     }
@@ -213,7 +214,7 @@ fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context
         guarded: access.is_mutation()
             && access
                 .version
-                .as_ref()
+                .as_deref()
                 .is_some_and(|version| accepted.get(version).copied().unwrap_or(0) <= usize::from(access.is_ok())),
         reliance: Reliance::None,
         is_own: access.resource.name == resource.name,

@@ -24,9 +24,9 @@ pub(crate) struct Access<'h> {
     pub(crate) value: Option<CanonicalValue>,
     /// The field that `value` belongs to, or the fields.
     pub(super) field: Option<Name>,
-    /// The version returned by a read, or presented by a write.
-    pub(crate) version: Option<CanonicalValue>,
-    pub(crate) idempotency_key: Option<CanonicalValue>,
+    /// The version returned by a read, or presented by a write. Few have one, hence the box.
+    pub(crate) version: Option<Box<CanonicalValue>>,
+    pub(crate) idempotency_key: Option<Box<CanonicalValue>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,18 +1,25 @@
 //! Which names in arguments and results identify something.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::CanonicalValue;
-use super::words::{Words, squashed, words};
+use super::words::{squashed, words};
 
 /// An argument by which a server recognises a repeated request.
 pub(super) fn is_idempotency_key(name: &str) -> bool {
-    const NAMES: Words = Words(
-        "requestid requestkey requesttoken clienttoken clientrequestid clientrequesttoken clientmsgid clientmessageid
-         idemkey idemtoken retrykey retrytoken replaykey nonce",
-    );
-    let name = squashed(name);
-    ["idempoten", "dedup"].iter().any(|part| name.contains(part)) || NAMES.has(&name)
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+        let whole = [
+            "(request|idem|retry)_(key|token)",
+            "client_(token|request_token|(request|msg|message)_id)",
+            "request_id|replay_key|nonce",
+        ];
+        let whole = whole.join("|").replace('_', "[^[:alnum:]]*");
+        Regex::new(&format!("(?i)idempoten|dedup|^[^[:alnum:]]*({whole})$")).expect("the pattern is valid")
+    });
+    NAMES.is_match(name)
 }
 
 /// An argument that may differ between two requests for the same thing.

@@ -22,6 +22,7 @@ use crate::analysis::trace::{self, History, Name, ToolCall};
 
 /// How many calls are handed to a thread at once.
 const BATCH_CALLS: usize = 512;
+const BATCHES_AT_ONCE: usize = 32;
 
 /// What a history's calls did.
 #[derive(Debug, Default)]
@@ -99,17 +100,22 @@ impl<'h> Interpretation<'h> {
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
         let rule_set = RuleSet::new(self, &Signatures::of(history, self));
-        let batch = |(number, calls): (usize, &'h [ToolCall])| {
-            let mut accesses = Vec::with_capacity(calls.len());
-            let indexed = calls.iter().zip(number * BATCH_CALLS..);
-            let call_meanings = indexed.map(|(call, index)| rule_set.interpret(call, index, &mut accesses)).collect();
-            (accesses, call_meanings)
+        let batch = |&first: &usize| {
+            let calls = history.calls[first..].iter().take(BATCH_CALLS).zip(first..);
+            let mut accesses = Vec::with_capacity(BATCH_CALLS);
+            let meanings: Vec<_> = calls.map(|(call, index)| rule_set.interpret(call, index, &mut accesses)).collect();
+            (accesses, meanings)
         };
-        let (batches, call_meanings): (Vec<Vec<Access>>, Vec<Vec<CallMeaning>>) =
-            history.calls.par_chunks(BATCH_CALLS).enumerate().map(batch).unzip();
-        let mut accesses = Vec::with_capacity(batches.iter().map(Vec::len).sum());
-        batches.into_iter().for_each(|batch| accesses.extend(batch));
-        Interpretation { accesses, call_meanings: call_meanings.concat() }
+        // Room that is never written to takes no memory, whereas a list that grows is there twice.
+        let accesses = Vec::with_capacity(2 * history.calls.len());
+        let mut all = Interpretation { accesses, call_meanings: Vec::with_capacity(history.calls.len()) };
+        for wave in Vec::from_iter((0..history.calls.len()).step_by(BATCH_CALLS)).chunks(BATCHES_AT_ONCE) {
+            for (accesses, meanings) in wave.par_iter().map(batch).collect::<Vec<_>>() {
+                all.accesses.extend(accesses);
+                all.call_meanings.extend(meanings);
+            }
+        }
+        all
     }
 }
 
@@ -170,7 +176,7 @@ fn apply<'h>(rule: &Arc<ToolRule>, view: &CallView<'h>, index: usize, accesses: 
         _ => None,
     };
     let idempotency_key =
-        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&view.args))?);
+        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&view.args))?).map(Box::new);
     let system = if rule.local { System::Host } else { System::Shared };
     let first = accesses.len();
     for (template, effect) in effects {
@@ -184,7 +190,7 @@ fn apply<'h>(rule: &Arc<ToolRule>, view: &CallView<'h>, index: usize, accesses: 
         // A batch has a value for each of its resources, and together they are the value of none.
         let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
         let value = value.as_ref().filter(|_| !is_batch);
-        let version = token(&rule.version);
+        let version = token(&rule.version).map(Box::new);
         accesses.extend(resources.into_iter().map(|resource| Access {
             call,
             index,

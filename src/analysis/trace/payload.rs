@@ -7,11 +7,13 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::Name;
 use super::json::{self, Cursor, Raw};
 use super::parsed::ParsedPayload;
+use super::text::is_name_character;
 
 /// Clones share the text.
 #[derive(Default)]
@@ -20,9 +22,18 @@ pub(crate) struct Payload {
     json: Option<Name>,
     /// The text that it was parsed from, if that had several lines: it may be a file, whose layout matters.
     original: Option<Name>,
-    value: OnceLock<Box<Value>>,
+    parsed: OnceLock<Box<Parsed>>,
     /// The recording was cut short, and the value is what came before the cut.
     pub(crate) cut: bool,
+}
+
+struct Parsed {
+    value: Value,
+    names: OnceLock<HashSet<Box<str>>>,
+}
+
+fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_name_character(c)).map(|word| word.trim_end_matches('.')).filter(|word| !word.is_empty())
 }
 
 impl Payload {
@@ -38,7 +49,7 @@ impl Payload {
 
     pub(crate) fn from_parts(value: &Value, original: Option<&str>, cut: bool) -> Self {
         let json = (!value.is_null()).then(|| serde_json::to_string(value).unwrap_or_default().into());
-        Self { json, original: original.map(Name::from), value: OnceLock::new(), cut }
+        Self { json, original: original.map(Name::from), parsed: OnceLock::new(), cut }
     }
 
     /// Takes JSON as it is written, and does not parse it.
@@ -48,12 +59,28 @@ impl Payload {
 
     /// Null if nothing was recorded. It is parsed once, and kept.
     pub(crate) fn value(&self) -> &Value {
-        self.value.get_or_init(|| Box::new(self.parse()))
+        &self.parsed().value
+    }
+
+    fn parsed(&self) -> &Parsed {
+        self.parsed.get_or_init(|| Box::new(Parsed { value: self.parse(), names: OnceLock::new() }))
+    }
+
+    /// Whether `name` is in it, and not as a part of a longer name. Asking again does not read it again.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        let names = self.parsed().names.get_or_init(|| {
+            let mut names = HashSet::default();
+            self.each_scalar(&mut |key, text| names.extend(names_in(key).chain(names_in(text)).map(Box::from)));
+            names
+        });
+        let is_one_word = name.chars().all(is_name_character);
+        let is_whole = || self.json().contains(Value::from(name).to_string().trim_matches('"'));
+        names_in(name).all(|word| names.contains(word)) && (is_one_word || is_whole())
     }
 
     /// The value, without keeping it: for a pass over every call.
     pub(crate) fn peek(&self) -> Cow<'_, Value> {
-        self.value.get().map_or_else(|| Cow::Owned(self.parse()), |value| Cow::Borrowed(&**value))
+        self.parsed.get().map_or_else(|| Cow::Owned(self.parse()), |parsed| Cow::Borrowed(&parsed.value))
     }
 
     fn parse(&self) -> Value {
@@ -97,7 +124,7 @@ impl From<ParsedPayload> for Payload {
 
 impl Clone for Payload {
     fn clone(&self) -> Self {
-        Self { json: self.json.clone(), original: self.original.clone(), value: OnceLock::new(), cut: self.cut }
+        Self { json: self.json.clone(), original: self.original.clone(), parsed: OnceLock::new(), cut: self.cut }
     }
 }
 

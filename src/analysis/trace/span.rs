@@ -247,6 +247,14 @@ impl Span {
         }
     }
 
+    pub(super) fn take_execution(&mut self) -> Option<Box<Execution>> {
+        self.execution()?;
+        match std::mem::replace(&mut self.role, Role::Other) {
+            Role::Tool(execution) => Some(execution),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_outside_change(&self) -> bool {
         self.execution().and_then(|call| call.logged.as_ref()).is_some_and(|logged| logged.change.is_some())
     }

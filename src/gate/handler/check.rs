@@ -56,7 +56,7 @@ impl<T: Transport> CallHandler<'_, T> {
         for (access, known) in self.mutations().iter().zip(&self.known) {
             let mut access = access.clone();
             if let Some(version) = missing_version(&access, known).map(|(_, version)| version.into()) {
-                (access.version, filled_version) = (Some(version), true);
+                (access.version, filled_version) = (Some(Box::new(version)), true);
             }
             match (Write { gate: self.gate, call: &self.call, access: &access, known }).check_offline() {
                 Verdict::Allowed => {}

@@ -195,21 +195,13 @@ impl<'a> Inversion<'a> {
 
 /// Whether a read or list shows the resource to exist; `None` if it does not say.
 fn exists(observation: &TimelineEvent, timeline: &Timeline, first: &TimelineEvent) -> Option<bool> {
-    let result = observation.result();
     if !observation.is_read() {
         let key =
             timeline.resource.keys.last().filter(|_| !observation.is_own && !observation.call.result.is_absent())?;
         let name = key.rsplit('/').next().unwrap_or(key);
-        let is_part_of_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        let mentions = |text: &str| {
-            text.match_indices(name).any(|(at, _)| {
-                !text[..at].ends_with(is_part_of_a_name) && !text[at + name.len()..].starts_with(is_part_of_a_name)
-            })
-        };
-        return Some(
-            leaves(&result).any(|leaf| mentions(&CanonicalValue::from(leaf).to_string())) || result.get(name).is_some(),
-        );
+        return Some(observation.call.result.mentions(name));
     }
+    let result = observation.result();
     match &observation.value {
         Some(CanonicalValue::Null) => Some(false),
         _ if result["exists"] == false || result["found"] == false => Some(false),

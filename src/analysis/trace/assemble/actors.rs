@@ -9,7 +9,6 @@ use std::collections::BinaryHeap;
 use foldhash::{HashMap, HashMapExt};
 
 use super::{Draft, Tree};
-use crate::analysis::trace::span::Role;
 use crate::analysis::trace::{ActorId, Interval, Name};
 
 /// An actor, before turns are numbered.
@@ -38,17 +37,17 @@ pub(super) fn assign(tree: &Tree, drafts: &mut [Draft]) -> Vec<UnplacedActor> {
     let scopes = &tree.scopes;
     let (runs, run_of_draft) = runs(tree, drafts);
 
-    let mut run_of_span = vec![None; tree.spans.len()];
+    let mut run_of_span = vec![None::<u32>; tree.spans.len()];
     let mut first_run_in = HashMap::default();
     for (draft, &run) in drafts.iter().zip(&run_of_draft) {
-        run_of_span[draft.span] = Some(run);
+        run_of_span[draft.span] = Some(run as u32);
         first_run_in.entry(scopes[draft.span]).or_insert(run);
     }
     // An agent span whose enclosing agent calls no tool itself is only wrapped by it, as by a workflow.
     let delegator = |run: &Run| {
         let scope = run.key.scope?;
-        match tree.enclosing_tool[scope].filter(|_| !matches!(tree.spans[scope].role, Role::Tool(_))).unwrap_or(scope) {
-            call if run_of_span[call].is_some() => run_of_span[call].map(|run| (run, Some(call))),
+        match tree.enclosing_tool[scope].filter(|_| run_of_span[scope].is_none()).unwrap_or(scope) {
+            call if run_of_span[call].is_some() => run_of_span[call].map(|run| (run as usize, Some(call))),
             agent => first_run_in.get(&Some(scopes[agent]?)).map(|&parent| (parent, None)),
         }
     };

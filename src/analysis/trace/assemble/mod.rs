@@ -15,11 +15,11 @@ mod tree;
 
 use std::cmp::Ordering;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use sha2::{Digest, Sha256};
 
 use self::tree::Tree;
-use super::span::{Execution, Role, Span};
+use super::span::{Execution, Span};
 use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall};
 
 /// A call, and what is known of it only while the history is being put together.
@@ -89,14 +89,13 @@ fn sort_in_place<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K, tie: impl Fn
     items.chunk_by_mut(|a, b| key(a) == key(b)).for_each(|tied| tied.sort_by(&tie));
 }
 
+/// Takes each call out of its span, so that the two are never in memory together.
 fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draft> {
     let mut drafts = Vec::with_capacity(tree.spans.iter().filter(|span| span.execution().is_some()).count());
     for (index, span) in tree.spans.iter_mut().enumerate() {
-        let Span { role: Role::Tool(execution), trace_id, id, start, end, session, agent, origin, .. } = span else {
-            continue;
-        };
-        let Execution { tool, call_id, plan, args, result, error, never_ended, attributes, logged } =
-            std::mem::take(&mut **execution);
+        let Some(execution) = span.take_execution() else { continue };
+        let Execution { tool, call_id, plan, args, result, error, never_ended, attributes, logged } = *execution;
+        let Span { trace_id, id, start, end, session, agent, origin, .. } = span;
         let (turn, position) = match (&logged, requested.get(&index)) {
             (Some(logged), _) => (logged.turn.clone().map_or(Turn::Alone, Turn::Named), index as u32),
             (None, Some(&(model, position))) => (Turn::Requested(model), position),
@@ -136,8 +135,7 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
 
 /// Gives each call an id that is unique in its trace, and then its container's.
 fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
-    let mut by_span = vec![None; tree.spans.len()];
-    for (index, Draft { call, span, .. }) in drafts.iter_mut().enumerate() {
+    for Draft { call, .. } in drafts.iter_mut() {
         if call.id.is_empty() {
             // From its content, so that a finding's id is the same in any extract of the log.
             let mut args = call.args.peek().into_owned();
@@ -145,7 +143,6 @@ fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
             let content = format!("{} {} {:?} {args}", call.session, call.tool, call.start);
             call.id = format!("call-{}", hex::encode(&Sha256::digest(content)[..4])).into();
         }
-        by_span[*span] = Some(index);
     }
     let mut uses = HashMap::with_capacity(drafts.len());
     for Draft { call: ToolCall { trace_id, id, .. }, .. } in drafts.iter_mut() {
@@ -155,8 +152,11 @@ fn name_calls(tree: &Tree, drafts: &mut [Draft]) {
         }
     }
     drop(uses);
+    let enclosing: HashSet<usize> = drafts.iter().filter_map(|draft| tree.enclosing_tool[draft.span]).collect();
+    let spans = drafts.iter().enumerate().map(|(index, draft)| (draft.span, index));
+    let containers: HashMap<usize, usize> = spans.filter(|(span, _)| enclosing.contains(span)).collect();
     for index in 0..drafts.len() {
-        if let Some(container) = tree.enclosing_tool[drafts[index].span].and_then(|span| by_span[span]) {
+        if let Some(&container) = tree.enclosing_tool[drafts[index].span].and_then(|span| containers.get(&span)) {
             drafts[container].call.container = true;
             drafts[index].call.parent = Some(drafts[container].call.id.clone());
         }
