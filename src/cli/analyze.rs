@@ -10,7 +10,7 @@ use super::output::write_json;
 use super::{explained, input, user_key};
 use crate::analysis::analyze;
 use crate::analysis::report::{KeptCalls, Options, Report, RiskLevel, Severity, html, ocsf, text};
-use crate::analysis::trace::{History, Recording};
+use crate::analysis::trace::Recording;
 use crate::service::config::Config;
 
 const SEVERITY_MET: u8 = 1;
@@ -36,7 +36,7 @@ pub(super) struct Args {
     /// Exit 1 if a finding is this severe or worse, or else 3 if something could not be checked
     #[arg(long, value_enum, ignore_case = true, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
-    /// A service's configuration: the report is redacted, its model explains, and its manifest and risk level are the defaults
+    /// A service's configuration: the report is redacted, its model reads and explains, and its manifest and risk level are the defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print secrets and card, bank and identity numbers as the traces have them
@@ -68,23 +68,23 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let implied = (args.fail_on == Some(Severity::Low)).then_some(RiskLevel::Low);
     let risk_level = args.risk_level.or(implied).or(config.as_ref().map(|config| config.risk_level));
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
-    let (report, excerpt) = match (&config, args.format) {
+    let (report, calls) = match (&config, args.format) {
         (Some(config), _) => explained::report(config, &history, &manifest, options)?,
-        (None, _) if args.no_redact => (analyze(&history, &manifest, &options), None),
         // A page holds whole arguments and results, and is made to be passed on.
         (None, Format::Html) => {
-            let redactor = user_key::redactor();
-            let report = analyze(&history, &manifest, &options.redactor(Some(redactor.clone())));
-            let excerpt = redactor.excerpt(&history, report.cited_calls());
-            (report, Some(excerpt))
+            let redactor = (!args.no_redact).then(user_key::redactor);
+            let report = analyze(&history, &manifest, &options.redactor(redactor.clone()));
+            let excerpt = redactor.map(|redactor| redactor.excerpt(&history, report.cited_calls()));
+            let calls = KeptCalls::of(&report, excerpt.as_ref().unwrap_or(&history));
+            (report, calls)
         }
         (None, _) => {
-            let redactor = user_key::redactor().keeping_contacts();
-            (analyze(&history, &manifest, &options.redactor(Some(redactor))), None)
+            let redactor = (!args.no_redact).then(|| user_key::redactor().keeping_contacts());
+            (analyze(&history, &manifest, &options.redactor(redactor)), KeptCalls::default())
         }
     };
 
-    let printed = print(&report, excerpt.as_ref().unwrap_or(&history), args.format);
+    let printed = print(&report, &calls, args.format);
     // The process is about to end, and freeing each call would only delay that.
     std::mem::forget(history);
     match printed {
@@ -94,13 +94,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn print(report: &Report, history: &History, format: Format) -> io::Result<()> {
+fn print(report: &Report, calls: &KeptCalls, format: Format) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
         Format::Text => text::write(&mut anstream::stdout(), report)?,
         Format::Json => write_json(&mut out, &serde_json::to_string_pretty(report)?)?,
         Format::Html => {
-            let page = html::standalone(report, &KeptCalls::of(report, history)).map_err(io::Error::other)?;
+            let page = html::standalone(report, calls).map_err(io::Error::other)?;
             writeln!(out, "{page}")?;
         }
         Format::Ocsf => {

@@ -42,7 +42,7 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub fn of(call: &ToolCall, write: Option<&Access>) -> Self {
-        let key = write.and_then(|write| write.idempotency_key.as_ref());
+        let key = write.and_then(|write| write.idempotency_key.as_deref());
         let mut parts = Vec::new();
         for (name, value) in call.args.value().as_object().into_iter().flatten() {
             let canonical = CanonicalValue::from(value);

@@ -100,6 +100,7 @@ pub struct Metrics {
     sweep_overdue: Family<Labels<1>, Gauge<f64, AtomicU64>>,
     unread_seconds: Counters<2>,
     findings: Counters<2>,
+    model_findings: Counters<2>,
     source_failures: Counters<1>,
     deliveries: Counters<2>,
     time_to_note: Family<Labels<1>, Histogram>,
@@ -158,6 +159,7 @@ impl Metrics {
             sweep_overdue: registered(r, "sweep_overdue_seconds", "How far a sweep is behind", Family::default()),
             unread_seconds: Counters::new(r, "unread_seconds", ["work", "reason"], "Time that was passed over unread"),
             findings: Counters::new(r, "findings", ["kind", "severity"], "Findings reported, and not suppressed"),
+            model_findings: Counters::new(r, "model_findings", ["kind", "severity"], "Findings that a model added"),
             source_failures: Counters::new(r, "source_failures", ["reason"], "Fetches in which a trace store failed"),
             deliveries: Counters::new(r, "deliveries", ["sink", "outcome"], "Attempts to send a message"),
             time_to_note: registered(r, "time_to_note_seconds", "From a trigger to its delivery", histograms),
@@ -180,10 +182,17 @@ impl Metrics {
     }
 
     pub fn reported(&self, report: &Report) {
-        for finding in report.active_findings() {
+        for finding in report.active_findings().filter(|finding| finding.model().is_none()) {
             self.findings.add([finding.kind.name(), &finding.severity.to_string().to_lowercase()], 1);
         }
         self.investigations.add([&report.verdict.to_string()], 1);
+    }
+
+    pub fn model_found(&self, report: &Report) {
+        for finding in report.active_findings().filter(|finding| finding.model().is_some()) {
+            let labels = [finding.kind.name(), &finding.severity.to_string().to_lowercase()];
+            [&self.findings, &self.model_findings].into_iter().for_each(|counters| counters.add(labels, 1));
+        }
     }
 
     pub fn skipped(&self, reason: SkipReason) {

@@ -20,6 +20,7 @@ mod vendors;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod crossings;
 mod outbound;
 mod privacy;
 mod real_browser;

@@ -16,7 +16,7 @@ mod summary;
 
 pub(crate) use self::cluster::{Cluster, Grade, by_kind};
 pub(crate) use self::model_summary::ModelSummary;
-pub(crate) use self::record::{CitedCall, CitedCalls, cited_calls};
+pub(crate) use self::record::{CitedCall, cited_calls};
 pub(crate) use self::sessions::{Dimension, Flag, Flagged, flagged};
 pub(crate) use self::stated_writes::{StatedWrite, stated_writes};
 pub(crate) use self::summary::{Account, LOW_CONFIDENCE, Overview, Summary};

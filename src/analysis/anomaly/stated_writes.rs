@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::checks::SessionCall;
 use super::sessions::sessions;
@@ -16,7 +16,7 @@ const MAX_TEXT_CHARS: usize = 1000;
 const REACH: usize = 50;
 
 /// A successful write that its agent spoke before.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StatedWrite {
     pub(crate) trace_id: String,
     pub(crate) tool_call_id: String,

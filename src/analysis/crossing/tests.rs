@@ -40,7 +40,8 @@ fn interleaved_actors_cross_on_the_value_that_they_share_wherever_it_is() {
 
 #[test]
 fn actors_who_take_turns_do_not_cross() {
-    let visit = |session, n| [call(session, "x", json!({"k": "K7", "s": n})), call(session, "y", json!({"k": "K7", "n": n}))];
+    let visit =
+        |session, n| [call(session, "x", json!({"k": "K7", "s": n})), call(session, "y", json!({"k": "K7", "n": n}))];
     assert_eq!(crossings([visit("a", 1), visit("b", 2)].concat()), []);
 }
 

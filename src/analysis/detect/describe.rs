@@ -11,8 +11,8 @@ use super::rule::GatePrevents;
 use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, serial};
 use crate::analysis::meaning::{Access, Effect};
 use crate::analysis::redact::Mask;
-use crate::analysis::trace::{Time, ToolCall};
 use crate::analysis::trace::text::one_line;
+use crate::analysis::trace::{Time, ToolCall};
 
 const MAX_ARGUMENT_CHARS: usize = 200;
 const GATE_ADVICE: &str = "For MCP tools, racemark gate prevents this with no code change.";

@@ -113,7 +113,8 @@ impl Finding {
     /// Such as `HIGH: lost update on inventory/SKU-42 (proven)`.
     pub fn title(&self) -> String {
         let resource = one_line(&self.affected_resource, 120);
-        let finder = self.model().map_or_else(String::new, |model| format!(", found by the model {}", one_line(model, 60)));
+        let finder =
+            self.model().map_or_else(String::new, |model| format!(", found by the model {}", one_line(model, 60)));
         format!("{}: {} on {resource} ({}{finder})", self.severity, self.kind.label(), self.evidence)
     }
 }

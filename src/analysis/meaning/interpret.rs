@@ -15,7 +15,8 @@ use super::outcome::outcome;
 use super::rule_set::RuleSet;
 use super::view::{CallView, members};
 use super::{
-    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule, leaves,
+    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule,
+    leaves,
 };
 use crate::analysis::crossing::{CallRole, Change};
 use crate::analysis::trace::{self, History, Name, ToolCall};
@@ -58,7 +59,8 @@ impl CallMeaning {
 
     /// Whether the rules know all that it did, if only by a guess.
     pub(crate) fn is_understood(&self) -> bool {
-        self.source != MeaningSource::Unknown && !(self.untied || self.unchecked || self.over_limit || self.has_statement)
+        self.source != MeaningSource::Unknown
+            && !(self.untied || self.unchecked || self.over_limit || self.has_statement)
     }
 
     fn with_role(mut self, view: &CallView, rule: Option<&ToolRule>, accesses: &[Access]) -> Self {
@@ -135,7 +137,9 @@ impl RuleSet {
         let meaning = match rule.map(|rule| (rule, &rule.shell)) {
             Some((rule, Some(command))) => run_shell(rule, command, &view, index, accesses),
             Some((rule, None)) => apply(rule, &view, index, accesses),
-            None => CallMeaning { over_limit: self.is_over_limit, ..CallMeaning::new(Op::None, MeaningSource::Unknown) },
+            None => {
+                CallMeaning { over_limit: self.is_over_limit, ..CallMeaning::new(Op::None, MeaningSource::Unknown) }
+            }
         };
         meaning.with_role(&view, rule.map(AsRef::as_ref), &accesses[first..])
     }

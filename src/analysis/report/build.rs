@@ -96,7 +96,8 @@ impl Report {
 
 /// Linked findings first, then the gravest. A model's come after the rules' of the same gravity.
 pub(super) fn sort(findings: &mut [Finding]) {
-    findings.sort_by_cached_key(|it| (it.relevance, Reverse((it.severity, it.evidence)), it.model().is_some(), it.kind));
+    findings
+        .sort_by_cached_key(|it| (it.relevance, Reverse((it.severity, it.evidence)), it.model().is_some(), it.kind));
 }
 
 impl Summary {

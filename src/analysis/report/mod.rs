@@ -22,7 +22,9 @@ pub(crate) mod text;
 
 pub(crate) use self::build::build;
 pub(crate) use self::coverage::coverage;
-pub(crate) use self::crossings::{Accounts, Claim, Judgement, Question, QuestionLimits, Quote, Reading, ShownCall, Unsettled};
+pub(crate) use self::crossings::{
+    Accounts, Claim, Judgement, Question, QuestionLimits, Quote, Reading, ShownCall, Unsettled,
+};
 pub(crate) use self::detail::Detail;
 pub(crate) use self::evidence::KeptCalls;
 pub use self::model::{Coverage, CrossingCounts, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};

@@ -218,7 +218,8 @@ impl Gap {
     /// A gap that counts one thing, and bears on the verdict as its kind usually does.
     pub(crate) fn new(kind: GapKind, cause: impl Into<String>, cure: impl Into<String>) -> Self {
         use GapKind::{CutShort, NoResource, NoToolCalls, OpenCrossing, SourceFailed, TraceNotFound};
-        let inconclusive = matches!(kind, SourceFailed | TraceNotFound | CutShort | NoToolCalls | NoResource | OpenCrossing);
+        let inconclusive =
+            matches!(kind, SourceFailed | TraceNotFound | CutShort | NoToolCalls | NoResource | OpenCrossing);
         Self { kind, count: 1, cause: cause.into(), cure: cure.into(), examples: Vec::new(), inconclusive }
     }
 }

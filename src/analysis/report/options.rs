@@ -23,7 +23,14 @@ pub struct Options {
 impl Options {
     /// The defaults. `now` dates the report, and decides which suppressions have run out.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self { now, risk_level: RiskLevel::default(), scope: Scope::default(), redactor: None, tally: false, question_limits: None }
+        Self {
+            now,
+            risk_level: RiskLevel::default(),
+            scope: Scope::default(),
+            redactor: None,
+            tally: false,
+            question_limits: None,
+        }
     }
 
     /// Sets how much proof a finding needs to be reported.

@@ -1,4 +1,4 @@
-//! Has the model explain a made-up race, which tries its key, name, output mode and deadline at once.
+//! Has the model explain a made-up race, which tries its key, name, output mode and deadline, and judge the controls.
 
 use super::{Check, Reach};
 use crate::analysis::analyze;
@@ -6,7 +6,7 @@ use crate::analysis::meaning::Manifest;
 use crate::analysis::report::Options;
 use crate::analysis::trace::Recording;
 use crate::service::config::Config;
-use crate::service::model::{Explainer, Explanation, Outcome};
+use crate::service::model::{Explainer, Explanation, FailureCause, Outcome, Unread};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 
@@ -15,13 +15,36 @@ const SUBJECT: &str = "models.default";
 const CALLS: &str = include_str!("../../../examples/calls.jsonl");
 const TOOLS: &str = include_str!("../../../examples/inventory.manifest.toml");
 
-pub(super) async fn check(config: &Config, client: &Client, reach: Reach, clock: &Clock) -> Option<Check> {
-    let settings = config.model()?;
-    Some(match Explainer::new(settings, &config.folder, client) {
-        Err(error) => Check::failed(SUBJECT, error.to_string()),
-        Ok(_) if reach == Reach::Offline => Check::offline(SUBJECT),
-        Ok(explainer) => judge(&settings.name, &explain_sample(&explainer, clock).await),
-    })
+pub(super) async fn check(config: &Config, client: &Client, reach: Reach, clock: &Clock) -> Vec<Check> {
+    let Some(settings) = config.model() else { return Vec::new() };
+    let explainer = match Explainer::new(settings, &config.folder, client) {
+        Err(error) => return vec![Check::failed(SUBJECT, error.to_string())],
+        Ok(_) if reach == Reach::Offline => return vec![Check::offline(SUBJECT)],
+        Ok(explainer) => explainer,
+    };
+    let explanation = explain_sample(&explainer, clock).await;
+    let mut checks = vec![judge(&settings.name, &explanation)];
+    if explainer.detects() && explanation.attempts.iter().any(|attempt| attempt.raw_answer.is_some()) {
+        checks.push(controls(&settings.name, &explainer).await);
+    }
+    checks
+}
+
+async fn controls(name: &str, explainer: &Explainer) -> Check {
+    let (failure, attempts) = explainer.try_controls().await;
+    let Some(failure) = failure else {
+        return Check::passed(
+            SUBJECT,
+            format!("{name} passes the controls: it told a made-up race from a harmless case"),
+        );
+    };
+    let errors = attempts.last().map(|attempt| attempt.errors.join(" ")).unwrap_or_else(|| failure.sentence(name));
+    let fix = if failure == Unread::Failed(FailureCause::CutShort) {
+        "Give the model a context of 16,000 tokens or more, or set `detect = false`."
+    } else {
+        "Choose a stronger model, or set `detect = false`. Until then, what the rules do not understand is inconclusive."
+    };
+    Check::warning(SUBJECT, format!("{name} does not pass the controls: {errors}")).fix(fix)
 }
 
 async fn explain_sample(explainer: &Explainer, clock: &Clock) -> Explanation {

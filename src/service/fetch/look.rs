@@ -243,7 +243,10 @@ impl<'a> Look<'a> {
 
     /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the look.
     pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> Report {
-        let options = Options { now: self.now, risk_level, scope, redactor: redactor.cloned(), tally: true };
+        // An analysis that is not redacted only steers the fetch, and nothing of it may reach a model.
+        let question_limits = self.inquiry.question_limits.filter(|_| redactor.is_some() == self.redactor.is_some());
+        let redactor = redactor.cloned();
+        let options = Options { now: self.now, risk_level, scope, redactor, tally: true, question_limits };
         let manifest = self.inquiry.manifest.clone();
         self.haul.with_history(move |history| analyze(history, &manifest, &options)).await
     }

@@ -29,7 +29,7 @@ use self::look::Look;
 use self::shared::SharedSource;
 use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::Redactor;
-use crate::analysis::report::{Report, RiskLevel};
+use crate::analysis::report::{QuestionLimits, Report, RiskLevel};
 use crate::analysis::trace::History;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Client, Failure};
@@ -60,6 +60,8 @@ pub struct Inquiry {
     pub manifest: Arc<Manifest>,
     /// How much proof a finding needs.
     pub risk_level: RiskLevel,
+    /// Set if a model is to read what the rules leave.
+    pub question_limits: Option<QuestionLimits>,
     /// Whether sessions with no finding are wanted in the history too.
     pub every_session: bool,
 }

@@ -14,7 +14,7 @@ use crate::vendors::incident::Incident;
 use crate::vendors::sinks::{Message, ReportNotice, Sink};
 
 /// Whom a report concerns. It is stored as JSON, so a new field needs a default.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Audience {
     pub incident: Incident,
     pub ids_by_sink: BTreeMap<String, String>,
@@ -57,7 +57,20 @@ impl Pipeline {
         transaction: &mut JobTransaction<'_>,
     ) -> store::Result<()> {
         for sink in &self.sinks {
-            post(sink, sink.compose(notice), notice.is_update, transaction).await?;
+            post(sink, sink.compose(notice), false, transaction).await?;
+        }
+        Ok(())
+    }
+
+    /// Edits what can be edited or has not gone yet. Elsewhere only what is new or graver is sent.
+    pub(super) async fn announce_again(
+        &self,
+        notice: &ReportNotice<'_>,
+        transaction: &mut JobTransaction<'_>,
+    ) -> store::Result<()> {
+        for sink in &self.sinks {
+            reword_unsent(sink, &ReportNotice { is_update: false, ..*notice }, transaction).await?;
+            post(sink, sink.compose(notice), true, transaction).await?;
         }
         Ok(())
     }
@@ -113,10 +126,7 @@ impl Job for UpdateNotes {
         let decisions = transaction.decisions().await?;
         let report = report.with_reviews(decisions.standing.clone());
         let notice = audience.notice(&report, &decisions, link.as_deref());
-        for sink in &self.pipeline.sinks {
-            reword_unsent(sink, &notice, &mut transaction).await?;
-        }
-        self.pipeline.announce(&ReportNotice { is_update: true, ..notice }, &mut transaction).await?;
+        self.pipeline.announce_again(&ReportNotice { is_update: true, ..notice }, &mut transaction).await?;
         transaction.finish().await
     }
 

@@ -3,6 +3,7 @@
 //! A job waits a few seconds at most, for its turn at a vendor. For anything longer it writes a due time and ends.
 
 mod announce;
+mod ask_models;
 mod backoff;
 mod bulkhead;
 mod changes;
@@ -15,6 +16,7 @@ mod models;
 mod once;
 mod period;
 mod periodic;
+mod record;
 mod scope;
 mod slices;
 mod summarize;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::announce::UpdateNotes;
+use self::ask_models::AskModels;
 use self::changes::PostedChanges;
 pub use self::changes::record_changes;
 use self::deliver::Deliver;
@@ -47,6 +50,10 @@ use crate::telemetry::clock::Clock;
 use crate::vendors::http::{BaseUrl, Client, Failure, Replicas};
 use crate::vendors::sinks::Sink;
 use crate::vendors::webhooks::Trigger;
+
+const MODEL_JOBS_FOR_INCIDENTS: usize = 8;
+/// One, so that each sees what the last has spent of the sweeps' half of the day's tokens.
+const MODEL_JOBS_FOR_SWEEPS: usize = 1;
 
 /// Why the configuration could not be turned into a pipeline.
 #[derive(Debug, thiserror::Error)]
@@ -102,6 +109,8 @@ impl Pipeline {
             workers.spawn_lane(Lane::of_sink(&sink.name), pipeline.deliver_to(sink, store));
         }
         workers.spawn_lane(Lane::investigations(), pipeline.investigate(store));
+        workers.spawn_lane(Lane::models(), pipeline.ask_models(store, MODEL_JOBS_FOR_INCIDENTS));
+        workers.spawn_lane(Lane::models_for_sweeps(), pipeline.ask_models(store, MODEL_JOBS_FOR_SWEEPS));
         workers.spawn_lane(Lane::note_updates(), UpdateNotes { pipeline: pipeline.clone(), store: store.clone() });
         workers.spawn_lane(Lane::sweeps(), SweepJob::new(pipeline.clone(), store.clone()));
         workers.spawn_lane(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
@@ -111,6 +120,10 @@ impl Pipeline {
 
     fn investigate(self: &Arc<Self>, store: &Store) -> Investigate {
         Investigate::new(self.clone(), store.clone())
+    }
+
+    fn ask_models(self: &Arc<Self>, store: &Store, at_once: usize) -> AskModels {
+        AskModels { pipeline: self.clone(), store: store.clone(), at_once }
     }
 
     fn deliver_to(&self, sink: &Arc<Sink>, store: &Store) -> Deliver {

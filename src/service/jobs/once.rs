@@ -30,11 +30,20 @@ impl Pipeline {
         run_to_completion(store, &clock, &id, investigate.clone(), u32::MAX).await?;
 
         let pipeline = &investigate.pipeline;
-        for delivery in store.deliveries_of(&id).await? {
-            if let Some(sink) = pipeline.sinks.iter().find(|sink| post && sink.name == delivery.sink) {
-                run_to_completion(store, &clock, &delivery.id, Arc::new(pipeline.deliver_to(sink, store)), 1).await?;
+        let deliver = async || {
+            for delivery in store.deliveries_of(&id).await? {
+                if let Some(sink) = pipeline.sinks.iter().find(|sink| post && sink.name == delivery.sink) {
+                    let job = Arc::new(pipeline.deliver_to(sink, store));
+                    run_to_completion(store, &clock, &delivery.id, job, 1).await?;
+                }
             }
+            Ok(())
+        };
+        if let Some(job) = store.model_job_of(&id).await? {
+            let ask = run_to_completion(store, &clock, &job, Arc::new(pipeline.ask_models(store, 1)), u32::MAX);
+            tokio::try_join!(ask, deliver())?;
         }
+        deliver().await?;
         Ok(id)
     }
 }

@@ -17,6 +17,7 @@ use crate::analysis::anomaly::{self, Dimension, Flag, Flagged};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Gap, GapKind, Options};
 use crate::analysis::trace::{History, Recording, ToolCall};
+use crate::service::fetch::Inquiry;
 use crate::service::fetch::{Gathered, off_thread};
 use crate::service::store::{self, Store};
 use crate::telemetry::UnreadReason;
@@ -67,6 +68,7 @@ impl PeriodReader {
         }
         // A race may have begun in the period before, whose summary could not yet see it.
         let inquiry = scope.inquiry(&clues, Window { from: from - scope.settings.lookback, anchor: to, to }, true);
+        let inquiry = Inquiry { question_limits: None, ..inquiry };
         let overlap = scope.settings.lookback + AFTERMATH;
         let readers = scope.sources.values().map(|source| SliceReader::new(&source.gatherer, inquiry.clone(), overlap));
         Some(Self {

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::bulkhead::Bulkhead;
 use crate::analysis::meaning::Manifest;
-use crate::analysis::report::RiskLevel;
+use crate::analysis::report::{QuestionLimits, RiskLevel};
 use crate::service::config::{self, Config, InvestigationSettings, ServiceSettings};
 use crate::service::fetch::{Gathered, Gatherer, Inquiry};
 use crate::telemetry::clock::Clock;
@@ -81,6 +81,7 @@ pub(super) struct Scope {
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
     risk_level: RiskLevel,
+    question_limits: Option<QuestionLimits>,
     pub sources: BTreeMap<String, LimitedSource>,
     names: Vec<String>,
     environment: Option<String>,
@@ -95,6 +96,7 @@ impl Scopes {
             manifest: Arc::default(),
             manifest_sha256: None,
             risk_level: config.risk_level,
+            question_limits: config.model().and_then(|model| model.question_limits()),
             sources: config.sources.iter().map(|(name, settings)| (name.clone(), connect(settings))).collect(),
             names: Vec::new(),
             environment: None,
@@ -162,6 +164,7 @@ impl Scope {
             deadline: FETCH_DEADLINE,
             manifest: self.manifest.clone(),
             risk_level: self.risk_level,
+            question_limits: self.question_limits,
             every_session,
         }
     }

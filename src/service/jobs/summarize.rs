@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::Pipeline;
 use super::announce::post;
-use super::conclude::record_attempts;
 use super::investigate::SOURCE_RETRIES;
 use super::job_cache::JobCache;
 use super::models::Models;
 use super::period::{Interruption, PeriodReader};
+use super::record::record_attempts;
 use super::workers::Job;
 use crate::analysis::anomaly::{self, Account, Flag, Flagged, Summary};
 use crate::analysis::meaning::Manifest;

@@ -19,7 +19,7 @@ use super::slices::{Slice, SliceReader, time_of_fault};
 use super::workers::Job;
 use crate::analysis::report::Report;
 use crate::service::config::SweepSettings;
-use crate::service::store::{self, JobTransaction, Json, Lease, NewInvestigation, Store};
+use crate::service::store::{self, Lease, Store};
 use crate::telemetry::{SweepOutcome, UnreadReason};
 use crate::vendors::http::Failure;
 use crate::vendors::webhooks::{Clues, Trigger, Window};
@@ -231,18 +231,19 @@ impl SweepJob {
         let located = LocatedIncident { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
         let mut case = FetchedIncident::new(located, target.scope, window, gathered);
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
-        let findings = pipeline.explain(case, store).await?;
+        let rules = pipeline.prepare(case, store).await?;
 
         let mut transaction = store.begin(lease).await?;
         transaction.advance_watermark(to).await?;
-        if !findings.has_findings() {
-            findings.record_usage(&mut transaction).await?;
-            return transaction.commit().await;
+        let (sender, has_findings) = (target.sender(), rules.result.has_findings());
+        if has_findings {
+            rules.result.open(&sender, &mut transaction).await?;
         }
-        open(&mut transaction, &target.sender(), findings.trigger()).await?;
-        pipeline.record(&findings, &mut transaction).await?;
+        pipeline.record_rules_result(&rules, (!has_findings).then_some(&sender), &mut transaction).await?;
         transaction.commit().await?;
-        findings.record_metrics(&pipeline.metrics);
+        if has_findings {
+            pipeline.count_report(&rules.result.report);
+        }
         Ok(())
     }
 
@@ -289,12 +290,4 @@ impl SweepJob {
         report.retain_findings(|_| are_new.next() == Some(true));
         Ok(())
     }
-}
-
-async fn open(transaction: &mut JobTransaction<'_>, sender: &str, trigger: &Trigger) -> store::Result<()> {
-    let (title, services) = (trigger.title.as_deref(), &trigger.clues.services);
-    let event_id = &trigger.incident.id;
-    transaction
-        .open_investigation(NewInvestigation { sender, event_id, title, services, trigger: Json::of(trigger)? })
-        .await
 }

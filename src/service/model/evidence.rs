@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::background::{Background, resource};
 use super::grounding::KnownFacts;
 use super::prompt::{tokens_in, without_tags};
-use crate::analysis::anomaly::{CitedCall, CitedCalls};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Detail, Finding, InvolvedCall, RiskLevel};
 use crate::analysis::trace::text::one_line;
-use crate::analysis::trace::{History, Payload};
 
 const MAX_TEXT_CHARS: usize = 600;
 
@@ -18,12 +17,10 @@ const MAX_TEXT_CHARS: usize = 600;
 pub(super) struct PromptInput<'a> {
     /// The most pressing first, and already at the level of `detail`.
     pub findings: Vec<&'a Finding>,
-    /// None at `metadata`, where the findings already say all that may be shown of their calls.
-    pub calls: CitedCalls,
     pub incident_title: Option<&'a str>,
     pub risk_level: RiskLevel,
     pub detail: Detail,
-    pub history: &'a History,
+    pub background: &'a Background,
     pub manifest: &'a Manifest,
 }
 
@@ -66,14 +63,18 @@ impl PromptInput<'_> {
         }
 
         let cited: Vec<_> = findings.iter().flat_map(|finding| &finding.tool_calls_involved).collect();
-        let keys: BTreeSet<_> = cited.iter().map(|cited| key(cited)).collect();
+        // At `metadata` the findings already say all that may be shown of their calls.
+        let with_values = cited.iter().filter(|_| self.detail == Detail::Full);
+        let known: BTreeMap<_, _> = with_values.filter_map(|it| Some((key(it), self.background.call(it)?))).collect();
         let calls: BTreeMap<_, _> =
-            keys.iter().filter_map(|key| Some((key, budget.admit(call(self.calls.get(key)?)?)?))).collect();
+            known.into_iter().filter_map(|(key, call)| Some((key, budget.admit(call.clone())?))).collect();
 
         let tools: BTreeSet<_> = cited.iter().map(|cited| cited.tool_name.as_str()).collect();
         let resources: BTreeSet<_> = findings.iter().map(|finding| finding.affected_resource.as_str()).collect();
-        context["tools"] = tools.iter().filter_map(|name| budget.admit(self.tool(name))).collect();
-        context["resources"] = resources.iter().filter_map(|name| budget.admit(self.resource(name)?)).collect();
+        context["tools"] =
+            tools.iter().filter_map(|name| budget.admit(self.background.tool(name, self.manifest))).collect();
+        context["resources"] =
+            resources.iter().filter_map(|name| budget.admit(resource(name, self.manifest)?)).collect();
 
         let mut evidence = Evidence::new();
         for (finding, shown) in findings.iter().zip(&shown_findings) {
@@ -88,18 +89,6 @@ impl PromptInput<'_> {
         document["findings"] = shown_findings.into();
         document["calls"] = calls.into();
         Some((document, evidence))
-    }
-
-    fn tool(&self, name: &str) -> Value {
-        json!({
-            "name": name,
-            "description": self.history.definitions.get(name).map(|definition| short(&definition.description)),
-            "declared_operation": self.manifest.declared(name).map(|rule| rule.op()),
-        })
-    }
-
-    fn resource(&self, name: &str) -> Option<Value> {
-        Some(json!({"name": name, "description": short(self.manifest.resource(name)?.description.as_ref()?)}))
     }
 }
 
@@ -158,26 +147,6 @@ pub(super) fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn call(CitedCall { is_about_one_record, words, call }: &CitedCall) -> Option<Value> {
-    is_about_one_record.then(|| {
-        json!({
-            "tool_call_id": call.id,
-            "tool_name": call.tool,
-            "timestamp": call.start.map(|time| time.to_rfc3339()),
-            "agent_said": words.as_deref().map(short),
-            "arguments": payload(&call.args),
-            "result": payload(&call.result),
-            "error": call.error.as_deref().map(short),
-        })
-    })
-}
-
-/// A value as it is, or the start of its text if it is long.
-fn payload(payload: &Payload) -> Value {
-    let text = payload.value().to_string();
-    if text.len() <= MAX_TEXT_CHARS { payload.value().clone() } else { short(&text).into() }
-}
-
-fn short(text: &str) -> String {
+pub(super) fn short(text: &str) -> String {
     one_line(text, MAX_TEXT_CHARS)
 }

@@ -38,7 +38,7 @@ impl Explainer {
         stated_writes: &[StatedWrite],
         tokens_today: u64,
     ) -> (Vec<IntentMismatch>, Explanation) {
-        let mut run = ModelRun::new(self, tokens_today + u64::from(self.settings.max_daily_tokens.get() / 2));
+        let mut run = ModelRun::new(self, self.leaving_half(tokens_today));
         let answer = run.answer(&Comparison(stated_writes)).await;
         let outcome = answer.as_ref().err().copied().unwrap_or(Outcome::Explained);
         let mut claims = answer.unwrap_or_default();

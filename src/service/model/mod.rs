@@ -1,9 +1,12 @@
-//! A model's words for the detector's findings, for flagged sessions, and for an agent's intent.
+//! What a model does: it reads the crossings that the rules could not settle, and finds words for their findings, for
+//! flagged sessions and for an agent's intent.
 //!
 //! A model adds, and never overwrites. An answer that passes every check is kept beside the rules' words, under the
 //! model's name. Whatever else happens, the report goes on without it.
 
 mod answer;
+mod background;
+mod detect;
 mod evidence;
 mod grounding;
 mod intent;
@@ -13,20 +16,24 @@ mod run;
 mod schema;
 mod settings;
 mod shared;
+mod slots;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub(crate) use self::background::Background;
+use self::detect::KeptAnswers;
+pub(crate) use self::detect::{Detection, Unread};
 use self::evidence::PromptInput;
 pub use self::prompt::PromptError;
 use self::prompt::{Purpose, Templates};
 pub use self::record::{Attempt, Doubt, Explanation, Outcome};
+pub(crate) use self::run::FailureCause;
 use self::run::ModelRun;
 pub use self::settings::Settings;
 use self::shared::{SharedReplies, SharedReply};
 pub(crate) use self::summary::{Summarizer, SummaryBrief};
-use crate::analysis::anomaly::{CitedCalls, cited_calls};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::Redactor;
 use crate::analysis::report::{Detail, Report};
@@ -41,6 +48,7 @@ pub struct Explainer {
     model: Model,
     templates: Vec<Templates>,
     replies: SharedReplies,
+    kept_answers: KeptAnswers,
     redactor: Option<Redactor>,
 }
 
@@ -50,11 +58,27 @@ impl Explainer {
         let overrides = settings.prompts.as_ref().map(|prompts| folder.join(prompts));
         Ok(Self {
             settings: settings.clone(),
-            model: Model::new(&settings.name, &settings.provider, client, settings.deadline),
+            model: Model::new(
+                &settings.name,
+                &settings.provider,
+                client,
+                settings.deadline.saturating_mul(detect::DEADLINES),
+            ),
             templates: Templates::load_all(overrides.as_deref())?,
             replies: SharedReplies::default(),
+            kept_answers: KeptAnswers::default(),
             redactor: None,
         })
+    }
+
+    /// Whether it is to read crossings.
+    pub(crate) fn detects(&self) -> bool {
+        self.settings.question_limits().is_some()
+    }
+
+    /// Adds to the day's count so that a run stops once half of the day's tokens are gone.
+    pub(crate) fn leaving_half(&self, tokens_today: u64) -> u64 {
+        tokens_today + u64::from(self.settings.max_daily_tokens.get().div_ceil(2))
     }
 
     fn templates(&self, purpose: Purpose) -> &Templates {
@@ -76,7 +100,14 @@ impl Explainer {
         manifest: &Manifest,
         tokens_today: u64,
     ) -> Explanation {
-        self.explain_incident(report, history, manifest, None, tokens_today).await
+        let background = self.background(report, history, manifest);
+        self.explain_incident(report, (&background, manifest), None, tokens_today).await
+    }
+
+    /// What it will need of a redacted history to explain this report, and to read its crossings.
+    pub(crate) fn background(&self, report: &Report, history: &History, manifest: &Manifest) -> Background {
+        let shown_whole = if self.settings.detail == Detail::Full { self.settings.max_findings() } else { 0 };
+        Background::new(report.active_findings().take(shown_whole), history, manifest)
     }
 
     /// As [`Self::explain`], and tells the model the incident's title, which must be redacted already.
@@ -84,8 +115,7 @@ impl Explainer {
     pub(crate) async fn explain_incident(
         &self,
         report: &mut Report,
-        history: &History,
-        manifest: &Manifest,
+        (background, manifest): (&Background, &Manifest),
         incident_title: Option<&str>,
         tokens_today: u64,
     ) -> Explanation {
@@ -111,15 +141,9 @@ impl Explainer {
             Explanation { shared: earlier.keys().cloned().collect(), ..Explanation::new(Outcome::Explained) };
         let mut replies: Vec<SharedReply> = earlier.into_values().collect();
         if !findings.is_empty() {
-            let cited = Vec::from_iter(findings.iter().flat_map(|finding| &finding.tool_calls_involved));
-            let calls = match detail {
-                Detail::Full => cited_calls(history, manifest, &cited),
-                Detail::Metadata => CitedCalls::new(),
-            };
             let risk_level = shown.coverage.risk_level;
-            let answer = run
-                .answer(&PromptInput { findings, calls, incident_title, risk_level, detail, history, manifest })
-                .await;
+            let answer =
+                run.answer(&PromptInput { findings, incident_title, risk_level, detail, background, manifest }).await;
             for (id, mut turn) in turns {
                 let reply = match &answer {
                     Ok(answer) => answer.about(&id).cloned().map(SharedReply::Explained),

@@ -18,6 +18,7 @@ pub(super) enum Purpose {
     Summary,
     Merge,
     Intent,
+    Detect,
 }
 
 macro_rules! built_in {
@@ -36,6 +37,7 @@ impl Purpose {
             Self::Summary => built_in!("summary"),
             Self::Merge => built_in!("merge"),
             Self::Intent => built_in!("intent"),
+            Self::Detect => built_in!("detect"),
         }
     }
 
@@ -45,6 +47,7 @@ impl Purpose {
             Self::Summary => &schema::SUMMARY,
             Self::Merge => &schema::MERGE,
             Self::Intent => &schema::INTENT,
+            Self::Detect => &schema::DETECT,
         }
     }
 }
@@ -52,7 +55,7 @@ impl Purpose {
 const MAX_TEMPLATE_BYTES: u64 = 64 << 10;
 
 /// Tokenisers differ. JSON full of ids comes near this, and prose takes fewer tokens than it predicts.
-const BYTES_PER_TOKEN: usize = 3;
+pub(super) const BYTES_PER_TOKEN: usize = 3;
 
 /// Why a folder of prompts cannot be used.
 #[derive(Debug, thiserror::Error)]

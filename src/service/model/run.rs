@@ -1,5 +1,7 @@
 //! Asking, and asking again, inside the deadline and the token budgets.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -22,6 +24,8 @@ pub(super) trait Task {
     const ATTEMPTS: usize;
     /// Whether nobody is waiting, so that each attempt may take the model's whole `deadline`.
     const DEADLINE_PER_ATTEMPT: bool = false;
+    /// How many times the model's `deadline` it may take.
+    const DEADLINES: u32 = 1;
     /// What was chosen to be shown, which is all that an answer may refer to.
     type Shown;
     type Answer;
@@ -37,12 +41,43 @@ pub(super) trait Task {
 pub(super) struct ModelRun<'a> {
     explainer: &'a Explainer,
     began: Instant,
-    tokens_left_today: u64,
+    deadline: Duration,
+    allowance: Allowance,
     max_input_tokens: u32,
     max_output_tokens: u32,
     /// What the next prompt says was wrong with the last answer.
     errors_to_mend: Vec<String>,
     pub attempts: Vec<Attempt>,
+    pub last_failure: FailureCause,
+}
+
+/// The tokens that may still be spent. Clones share them, so requests that run side by side stay within one limit.
+#[derive(Clone)]
+pub(super) struct Allowance(Arc<AtomicU64>);
+
+impl Allowance {
+    pub fn new(tokens: u64) -> Self {
+        Self(Arc::new(tokens.into()))
+    }
+
+    /// Returns whether there were that many.
+    fn reserve(&self, tokens: u64) -> bool {
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(tokens)).is_ok()
+    }
+
+    fn settle(&self, reserved: u64, used: u64) {
+        let settled = |left: u64| Some((left + reserved).saturating_sub(used));
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, settled).ok();
+    }
+}
+
+/// Why a run has no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FailureCause {
+    NoAnswer,
+    /// The prompt or the answer did not fit.
+    CutShort,
+    Invalid,
 }
 
 /// Why an attempt gave no answer, and what to do about it.
@@ -68,19 +103,27 @@ impl AttemptFailure {
 
 impl<'a> ModelRun<'a> {
     pub fn new(explainer: &'a Explainer, tokens_today: u64) -> Self {
+        let left_today = u64::from(explainer.settings.max_daily_tokens.get()).saturating_sub(tokens_today);
+        Self::within(explainer, Allowance::new(left_today))
+    }
+
+    pub fn within(explainer: &'a Explainer, allowance: Allowance) -> Self {
         let settings = &explainer.settings;
         Self {
             explainer,
             began: Instant::now(),
-            tokens_left_today: u64::from(settings.max_daily_tokens.get()).saturating_sub(tokens_today),
+            deadline: settings.deadline,
+            allowance,
             max_input_tokens: settings.max_input_tokens.get(),
             max_output_tokens: settings.max_output_tokens.get(),
             errors_to_mend: Vec::new(),
             attempts: Vec::new(),
+            last_failure: FailureCause::NoAnswer,
         }
     }
 
     pub async fn answer<T: Task>(&mut self, task: &T) -> Result<T::Answer, Outcome> {
+        self.deadline = self.explainer.settings.deadline.saturating_mul(T::DEADLINES);
         while let Some((shown, prompt)) = self.prepare(task)? {
             if T::DEADLINE_PER_ATTEMPT {
                 self.began = Instant::now();
@@ -88,6 +131,11 @@ impl<'a> ModelRun<'a> {
             let AttemptFailure { errors, recovery } = match self.attempt(task, &shown, &prompt).await {
                 Ok(answer) => return Ok(answer),
                 Err(failed) => failed,
+            };
+            self.last_failure = match recovery {
+                Recovery::NameTheErrors => FailureCause::Invalid,
+                Recovery::AllowLongerAnswer | Recovery::ShortenPrompt(_) => FailureCause::CutShort,
+                Recovery::Wait(_) | Recovery::GiveUp => FailureCause::NoAnswer,
             };
             match recovery {
                 _ if self.attempts.len() == T::ATTEMPTS => break,
@@ -117,8 +165,8 @@ impl<'a> ModelRun<'a> {
             return Ok(None);
         };
         let prompt = render(&evidence.to_string(), &self.errors_to_mend)?;
-        if u64::from(prompt.tokens()) + u64::from(self.max_output_tokens) > self.tokens_left_today {
-            tracing::warn!("the day's tokens are spent; raise max_daily_tokens");
+        if !self.allowance.reserve(self.most_tokens(&prompt)) {
+            tracing::warn!("the tokens are spent; see max_daily_tokens and max_detect_tokens");
             return Ok(None);
         }
         Ok(Some((shown, prompt)))
@@ -139,7 +187,7 @@ impl<'a> ModelRun<'a> {
             Err(failure) => Err(AttemptFailure::new(format!("{failure}. {}", failure.reason.fix()), Recovery::GiveUp)),
         };
         let tokens = usage(&reply, prompt);
-        self.tokens_left_today = self.tokens_left_today.saturating_sub(tokens.total());
+        self.allowance.settle(self.most_tokens(prompt), tokens.total());
         let (raw_answer, request_id) = reply.map(|reply| (Some(reply.text), reply.request_id)).unwrap_or_default();
         self.attempts.push(Attempt {
             model: self.explainer.settings.name.clone(),
@@ -158,7 +206,7 @@ impl<'a> ModelRun<'a> {
             Question { system, user, schema: &purpose.schema().wire, max_output_tokens: self.max_output_tokens };
         let reply = tokio::time::timeout(self.time_left(), self.explainer.model.ask(&question)).await;
         let mut reply = reply.unwrap_or_else(|_| {
-            let deadline = humantime::format_duration(self.explainer.settings.deadline);
+            let deadline = humantime::format_duration(self.deadline);
             Err(Failure::new(Reason::Timeout, format!("The model did not answer within {deadline}")))
         });
         if let Some(redactor) = &self.explainer.redactor {
@@ -172,8 +220,12 @@ impl<'a> ModelRun<'a> {
         reply.inspect_err(|failure| tracing::warn!(reason = failure.reason.as_str(), %failure, "the model failed"))
     }
 
+    fn most_tokens(&self, prompt: &Prompt) -> u64 {
+        u64::from(prompt.tokens()) + u64::from(self.max_output_tokens)
+    }
+
     fn time_left(&self) -> Duration {
-        self.explainer.settings.deadline.saturating_sub(self.began.elapsed())
+        self.deadline.saturating_sub(self.began.elapsed())
     }
 }
 

@@ -7,13 +7,16 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::analysis::report::Detail;
+use super::prompt::BYTES_PER_TOKEN;
+use crate::analysis::report::{Detail, QuestionLimits};
 use crate::vendors::models::Provider;
 
 /// What explaining one finding takes, with room left for hidden reasoning.
 const OUTPUT_TOKENS_PER_FINDING: u32 = 800;
 /// As many as the answer's schema allows.
 const MAX_FINDINGS: u32 = 20;
+/// About what the race prompt takes with no crossing but its controls.
+const DETECT_OVERHEAD_TOKENS: u32 = 3200;
 
 /// One model. Keys that are not here are its provider's, which refuses those it does not know.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -22,7 +25,7 @@ pub struct Settings {
     /// The model's id, or on Azure the deployment's name. Vendors retire models, so there is no default.
     #[serde(deserialize_with = "not_blank")]
     pub name: String,
-    /// How long a note waits for the model, the retry included.
+    /// How long an explanation may take, the retry included. A request of the race prompt may take five times as long.
     #[serde(default = "default_deadline", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub deadline: Duration,
@@ -35,6 +38,13 @@ pub struct Settings {
     /// What the service may use in a UTC day. Past it the model is not asked, but runs under way finish.
     #[serde(default = "tokens::<2_000_000>")]
     pub max_daily_tokens: NonZeroU32,
+    /// Whether it reads the calls that the rules could not settle. Only `models.default` does, and not at
+    /// `detail = "metadata"`.
+    #[serde(default = "enabled")]
+    pub detect: bool,
+    /// What that reading may use for one incident, one slice of a sweep or one `analyze`.
+    #[serde(default = "tokens::<60_000>")]
+    pub max_detect_tokens: NonZeroU32,
     /// With `"metadata"`, no value from an argument or a result reaches the prompt.
     #[serde(default)]
     pub detail: Detail,
@@ -47,10 +57,24 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// How much an analysis should prepare for the race prompt; `None` if that is off.
+    pub(crate) fn question_limits(&self) -> Option<QuestionLimits> {
+        let bytes = |tokens: u32| (tokens as usize).saturating_mul(BYTES_PER_TOKEN);
+        (self.detect && self.detail == Detail::Full).then(|| QuestionLimits {
+            bytes: bytes(self.max_input_tokens.get().saturating_sub(DETECT_OVERHEAD_TOKENS) / 8 * 7),
+            // More than one run reads, since which it goes on with depends on its first answers.
+            total_bytes: bytes(self.max_detect_tokens.get()).saturating_mul(3),
+        })
+    }
+
     /// How many findings one answer has room for.
     pub(super) fn max_findings(&self) -> usize {
         (self.max_output_tokens.get() / OUTPUT_TOKENS_PER_FINDING).clamp(1, MAX_FINDINGS) as usize
     }
+}
+
+fn enabled() -> bool {
+    true
 }
 
 fn default_deadline() -> Duration {

@@ -1,19 +1,14 @@
 //! Answers that investigations share: in a storm, hundreds of incidents have the same few findings.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
-
-use sha2::{Digest, Sha256};
-use tokio::sync::OwnedMutexGuard;
 
 use super::answer::Entry;
 use super::evidence;
 use super::grounding::words;
+use super::slots::{Slot, Slots};
 use crate::analysis::report::Finding;
 
-/// Past this, every answer that nobody is using is forgotten.
-const MAX_FINDINGS: usize = 2000;
 const ANSWER_LIFE: Duration = Duration::from_hours(1);
 /// A model that is down is not asked again by each incident of a storm.
 const FAILURE_LIFE: Duration = Duration::from_mins(1);
@@ -32,15 +27,13 @@ struct CachedReply {
     title: Option<String>,
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<CachedReply>>>;
-
 /// By a hash of all that the model is told of a finding.
 #[derive(Default)]
-pub(super) struct SharedReplies(Mutex<HashMap<[u8; 32], Slot>>);
+pub(super) struct SharedReplies(Slots<CachedReply>);
 
 /// The sole right to ask about a finding. Others wait for it, and then find the reply.
 pub(super) struct AskLock {
-    kept: OwnedMutexGuard<Option<CachedReply>>,
+    kept: Slot<CachedReply>,
     title: Option<String>,
     /// The words that the title has and the finding has not.
     words_of_title: Vec<String>,
@@ -59,23 +52,15 @@ impl SharedReplies {
 
     async fn lock_finding(&self, finding: &Finding, title: Option<&str>) -> AskLock {
         let shown = evidence::finding(finding).to_string();
-        let mut kept = self.slot(&shown).lock_owned().await;
+        let mut kept = self.0.lock(&shown).await;
         let is_another_incidents = kept.as_ref().is_some_and(|it| it.title.is_some() && it.title.as_deref() != title);
         if is_another_incidents {
             drop(kept);
-            kept = self.slot(&format!("{shown} {title:?}")).lock_owned().await;
+            kept = self.0.lock(&format!("{shown} {title:?}")).await;
         }
         let (mut words_of_title, words_of_finding) = (words(title.unwrap_or_default()), words(&shown));
         words_of_title.retain(|word| !words_of_finding.contains(word));
         AskLock { kept, title: title.map(str::to_owned), words_of_title }
-    }
-
-    fn slot(&self, key: &str) -> Slot {
-        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if slots.len() >= MAX_FINDINGS {
-            slots.retain(|_, slot| Arc::strong_count(slot) > 1);
-        }
-        slots.entry(Sha256::digest(key).into()).or_default().clone()
     }
 }
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::investigations::SELECT_INVESTIGATIONS;
 use super::{Investigation, JobTransaction, Result, Services, Store};
-use crate::analysis::report::{Finding, Kind, Report, Severity};
+use crate::analysis::report::{Finding, Kind, Report, Severity, Verdict};
 
 const MAX_SERVICES: i64 = 500;
 
@@ -108,6 +108,10 @@ impl JobTransaction<'_> {
     pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
         let tags: BTreeSet<String> =
             report.active_findings().flat_map(tags_of).chain([report.verdict.to_string()]).collect();
+        // A model's reading can change the verdict.
+        for verdict in [Verdict::Clean, Verdict::Inconclusive].into_iter().filter(|it| *it != report.verdict) {
+            untag(&mut self.transaction, &self.investigation, &verdict.to_string()).await?;
+        }
         for tag in &tags {
             self.tag(tag).await?;
         }

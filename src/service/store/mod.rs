@@ -14,6 +14,7 @@ mod intake;
 mod investigations;
 mod keys;
 mod listing;
+mod model_work;
 mod outbox;
 mod postgres_driver;
 mod privacy;

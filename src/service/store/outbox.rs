@@ -17,7 +17,8 @@ pub struct NewDelivery<'a> {
     pub payload: Json,
     /// It replaces a message of lower rank (the column `merit`),
     pub rank: i64,
-    /// or one of the same rank and another content hash (the column `gist`).
+    /// or one of the same rank and another content hash (the column `gist`), or any that its own investigation wrote.
+    /// If this is empty, the message cannot be edited.
     pub content_hash: String,
     /// It comes long after the trigger by design, so it does not count in the time to a note.
     pub is_late: bool,
@@ -91,8 +92,11 @@ impl JobTransaction<'_> {
              VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', $8, (SELECT created_at FROM investigations WHERE id = $9))
              ON CONFLICT (id) DO UPDATE
              SET investigation_id = $2, topic = $4, payload = $5, merit = $6, gist = $7, updated_at = $8,
-                 revision = deliveries.revision + 1, state = 'queued', reason = NULL, awaited_since = excluded.awaited_since
+                 revision = deliveries.revision + 1, state = 'queued', reason = NULL,
+                 awaited_since = COALESCE(excluded.awaited_since,
+                                          CASE WHEN deliveries.state = 'queued' THEN deliveries.awaited_since END)
              WHERE deliveries.merit < $6
+                OR deliveries.investigation_id = $2 AND $7 <> '' AND deliveries.payload <> $5
                 OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')
                    AND ($9 IS NOT NULL OR deliveries.investigation_id <= $2)",
         )

@@ -36,6 +36,15 @@ impl Lane {
         Self("sweeps".into())
     }
 
+    pub fn models() -> Self {
+        Self("models".into())
+    }
+
+    /// Apart, so that an incident never waits behind a sweep.
+    pub fn models_for_sweeps() -> Self {
+        Self("models.sweeps".into())
+    }
+
     /// Where the work on an investigation or a summary is done.
     pub(super) fn of_work(id: InvestigationId) -> Self {
         match id {

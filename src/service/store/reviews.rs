@@ -16,6 +16,7 @@ pub enum ReviewCause {
     HighSeverity,
     /// The finding is graver than it was when somebody decided on it.
     StrongerEvidence,
+    ModelFinding,
     ModelFailed,
     ModelDoubt,
     IntentMismatch,

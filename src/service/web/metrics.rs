@@ -42,6 +42,8 @@ async fn agents_of(services: &Services, state: &State) -> Result<String, Problem
 async fn everything(state: &State) -> String {
     let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([
         Lane::investigations(),
+        Lane::models(),
+        Lane::models_for_sweeps(),
         Lane::note_updates(),
         Lane::sweeps(),
         Lane::summaries(),

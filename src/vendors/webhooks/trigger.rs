@@ -42,7 +42,7 @@ pub struct Trigger {
 }
 
 /// The time in which to look for an incident's cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     pub from: DateTime<Utc>,
     /// When the trouble was first noticed.

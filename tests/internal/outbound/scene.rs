@@ -53,6 +53,7 @@ pub(super) fn incident_at(time: DateTime<Utc>) -> Inquiry {
         deadline: Duration::from_secs(600),
         manifest: Arc::new(Manifest::parse(MANIFEST).expect("the manifest is valid")),
         risk_level: RiskLevel::Medium,
+        question_limits: None,
         every_session: false,
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod app;
 mod changes;
 mod configuration;
 mod contract;
+mod detect;
 pub(crate) mod doubles;
 mod every_sender;
 #[cfg(unix)]

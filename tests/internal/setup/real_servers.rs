@@ -12,6 +12,8 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::support::{Folder, made_recent};
+use crate::analysis::report::{Note, Report, Verdict};
+use crate::outbound::doubles::reader::race;
 use crate::outbound::doubles::recorded::SKU42_OPENINFERENCE;
 use crate::serve::running::App;
 use crate::telemetry::clock::Clock;
@@ -34,6 +36,7 @@ const MODEL: &str = r#"
     name = "tiny"
     token = "${RACEMARK_TEST_TOKEN}"
     max_output_tokens = 32
+    detect = false
     deadline = "4m"
 "#;
 
@@ -86,6 +89,29 @@ async fn an_alert_becomes_a_finding_in_the_siem() {
     };
     assert!(audit.iter().any(answered), "the model did not begin an answer in JSON: {}", json!(audit));
     app.stop().await;
+}
+
+/// A model this small seldom passes the controls. Either way, nothing is proven and nothing is called clean unread.
+#[test]
+#[ignore = "needs real servers: run by .ci/servers"]
+fn a_small_models_reading_ends_in_an_honest_note() {
+    let traces: String = race("B-7", 1, 0, "97").iter().map(|trace| format!("{trace}\n")).collect();
+    let model = MODEL.replace("max_output_tokens = 32", "max_output_tokens = 200").replace("detect = false", "");
+    let config = format!("redaction.key = 'a key for this test'\n{model}");
+    let folder = Folder::new().with("racemark.toml", &config).with("traces.jsonl", &traces);
+    let variables = ["LLAMA_URL", "RACEMARK_TEST_TOKEN"].map(|name| (name, variable(name)));
+    let variables: Vec<_> = variables.iter().map(|(name, value)| (*name, value.as_str())).collect();
+    let run = folder.run("analyze traces.jsonl --config racemark.toml --format json", &variables);
+
+    let report: Report = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{}", run.stderr));
+    let note = Note::new(&report, None, None).text(usize::MAX);
+    println!("{note}");
+    let expected = match report.verdict {
+        Verdict::Findings => "(possible, found by the model tiny)",
+        Verdict::Inconclusive => "The model tiny",
+        Verdict::Clean => panic!("the race was called harmless: {note}"),
+    };
+    assert!(note.contains(expected) && !note.contains("did not answer"), "{note}\n{}", run.stderr);
 }
 
 fn variable(name: &str) -> String {

@@ -29,6 +29,9 @@ fn each_rule_has_a_section_whose_example_races_and_whose_look_alike_does_not() {
     assert!(!kinds.is_empty());
     for name in kinds.iter().map(|kind| kind["const"].as_str().unwrap()) {
         assert!(page.contains(&format!("(#{name})")), "the index does not link to {name}");
+        if section(&page, name).contains("Only a model reports") {
+            continue;
+        }
         let [example, look_alike] = blocks(section(&page, name), "json")[..] else {
             panic!("{name} needs an example and a look-alike")
         };

@@ -7,7 +7,7 @@ use crate::analysis::detect::{Kind, RaceType};
 
 pub(super) const RULE: Rule = Rule {
     label: "concurrent access",
-    find: find_unexplained,
+    find: Some(find_unexplained),
     gate_prevents: GatePrevents::Never,
     setting: None,
     general: GeneralWording {

@@ -215,7 +215,10 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
             |calls| format!("{calls} had no arguments recorded."),
             RECORD_ARGUMENTS,
         )
-        .map(|gap| Gap { inconclusive: calls.iter().filter(|(call, meaning)| is_blank(call, meaning)).count() > 1, ..gap }),
+        .map(|gap| Gap {
+            inconclusive: calls.iter().filter(|(call, meaning)| is_blank(call, meaning)).count() > 1,
+            ..gap
+        }),
         gap(
             GapKind::CutArguments,
             tools(|call, _| call.args.cut),
@@ -264,4 +267,3 @@ fn untimed_session_shares_a_resource(accesses: &[Access]) -> bool {
         written.contains(&*resource.name) && sessions.get(&*resource.name).is_some_and(|own| **own != *call.session)
     })
 }
-

@@ -60,7 +60,12 @@ pub(crate) struct Reading {
 
 impl Report {
     /// Returns the calls that the new findings cite, in the plain format.
-    pub(crate) fn add_reading(&mut self, mut unsettled: Unsettled, reading: &Reading, manifest: &Manifest) -> Vec<Value> {
+    pub(crate) fn add_reading(
+        &mut self,
+        mut unsettled: Unsettled,
+        reading: &Reading,
+        manifest: &Manifest,
+    ) -> Vec<Value> {
         let (mut cited, mut is_unsure) = (Vec::new(), false);
         for (question, judgement) in unsettled.questions.iter().zip(&reading.judgements) {
             let Some(judgement) = judgement else { continue };
@@ -125,7 +130,11 @@ impl Report {
         let model = one_line(&reading.model, 60);
         let unsure = is_unsure.then(|| format!("The model {model} was unsure."));
         let why = Vec::from_iter(unsure.iter().chain(&reading.why_unread).map(String::as_str)).join(" ");
-        let why = if why.is_empty() { format!("There were more than the model {model} had the tokens to read.") } else { why };
+        let why = if why.is_empty() {
+            format!("There were more than the model {model} had the tokens to read.")
+        } else {
+            why
+        };
 
         let coverage = &mut self.coverage;
         coverage.gaps.retain(|gap| gap.kind != GapKind::OpenCrossing);
@@ -167,10 +176,10 @@ impl Claim {
         let calls: Vec<InvolvedCall> = witness.iter().map(involved).collect();
         let culprits = || calls.iter().filter(|call| call.at_fault);
         let tools: BTreeSet<&str> = culprits().map(|call| call.tool_name.as_str()).collect();
-        let ids = culprits().flat_map(|call| [&call.session, &call.trace_id, &call.tool_call_id]).map(String::as_str);
         let record = question.record.as_ref().or_else(|| self.shared_record(witness));
         let tool = || tools.first().copied().unwrap_or("*").to_owned();
         let pattern = record.map_or_else(tool, Record::pattern);
+        let ids = culprits().flat_map(|call| [&call.session, &call.trace_id, &call.tool_call_id]).map(String::as_str);
         // On one line, a description cannot pass for another part of the note.
         let plain = |text: &str| one_line(text, usize::MAX);
         Finding {
@@ -183,7 +192,7 @@ impl Claim {
             evidence: Evidence::Possible,
             relevance: question.relevance,
             affected_resource: record.map_or_else(tool, Record::name),
-            resource_pattern: pattern,
+            resource_pattern: pattern.clone(),
             inferred: false,
             summary: plain(&self.observed_behavior),
             further_mutations: 0,

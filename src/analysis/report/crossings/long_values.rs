@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn what_differs_in_the_middle_of_two_long_documents_is_kept() {
-        let document = |price| (0..900).map(|n| format!("item {n} costs {}\n", if n == 451 { price } else { 1 }));
+        let document = |price| (0..900).map(move |n| format!("item {n} costs {}\n", if n == 451 { price } else { 1 }));
         let mut read = json!(document(70).collect::<String>());
         let mut write = json!({ "path": "prices.txt", "content": document(85).collect::<String>() });
         let mut short = json!({ "ok": true });

@@ -25,6 +25,8 @@ pub(crate) struct Question {
     pub(crate) shape: String,
     /// It holds what the incident names, or all of a small file.
     pub(crate) is_named: bool,
+    /// The rules do not understand it.
+    pub(crate) is_open: bool,
     /// When the last of the calls that meet began.
     pub(crate) time: Option<DateTime<Utc>>,
     pub(crate) calls: Vec<ShownCall>,
@@ -49,13 +51,13 @@ pub(crate) struct ShownCall {
     pub(crate) end: Option<DateTime<Utc>>,
     pub(crate) plan: Option<String>,
     pub(super) call_id: String,
-    pub(super) trace_id: String,
+    pub(crate) trace_id: String,
     pub(super) span_id: Option<String>,
     pub(super) session: String,
     pub(super) service: Option<String>,
     pub(super) project_id: Option<String>,
     pub(super) is_outside_change: bool,
-    pub(super) is_known_read: bool,
+    pub(crate) is_known_read: bool,
     /// The parts of it that were cut, as the plain format names them.
     pub(super) cut: Vec<String>,
     /// What its arguments name.
@@ -110,6 +112,11 @@ impl Question {
             shown
         };
         self.calls.iter().map(shown).collect()
+    }
+
+    /// The names in it that are shown to people in any case.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.calls.iter().map(|call| call.tool.as_str()).chain(self.record.iter().map(|record| record.value.as_str()))
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -190,7 +197,8 @@ impl ShownCall {
 
     /// As a line of the plain format.
     pub(super) fn plain(&self) -> Value {
-        let Self { call_id, trace_id, span_id, session, service, tool, args, result, error, cut, start, end, .. } = self;
+        let Self { call_id, trace_id, span_id, session, service, tool, args, result, error, cut, start, end, .. } =
+            self;
         json!({
             "id": call_id, "trace_id": trace_id, "span_id": span_id, "session": session, "service": service,
             "turn": format!("turn-{}", self.turn), "plan": self.plan, "tool": tool, "args": args, "result": result,

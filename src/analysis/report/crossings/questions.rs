@@ -44,6 +44,7 @@ impl Accounts<'_> {
             let question = Question {
                 shape,
                 is_named: named[place],
+                is_open: assessed[place].standing == Standing::Open,
                 time: self.calls(&crossing.core).last().and_then(|call| call.start).map(Time::to_utc),
                 calls: self.show(&crossing.calls, limits.bytes / 2),
                 relevance: if is_linked { Relevance::Linked } else { Relevance::Background },
@@ -87,6 +88,7 @@ impl Accounts<'_> {
         let question = Question {
             shape: String::new(),
             is_named: true,
+            is_open: false,
             time: None,
             covers: (0..assessed.len()).filter(is_inside).collect(),
             calls: self.show(&Vec::from_iter(places), bytes),
@@ -113,7 +115,10 @@ impl Accounts<'_> {
             }
         }
         ranked.sort_unstable();
-        ranked.into_iter().map(|(_, place, tools, interleaving)| (place, digest([&**tools, interleaving].into_iter(), 8))).collect()
+        ranked
+            .into_iter()
+            .map(|(_, place, tools, interleaving)| (place, digest([&**tools, interleaving].into_iter(), 8)))
+            .collect()
     }
 
     /// Its tools, and which actor called which of them in which order.

@@ -13,6 +13,7 @@ pub(crate) mod models;
 mod otlp;
 pub(crate) mod phoenix;
 mod query;
+pub(crate) mod reader;
 pub(crate) mod recorded;
 pub(crate) mod tempo;
 pub(crate) mod wire;

@@ -12,6 +12,9 @@ pub(crate) const MODEL: &str = "test-model";
 /// What a faithful answer recommends, to tell the model's words from the detector's.
 pub(crate) const RECOMMENDATION: &str = "Let the warehouse refuse any count that is based on an old look.";
 
+/// Among a double's settings, so that a test of another prompt gets only its own requests.
+pub(crate) const ONLY_EXPLAINS: &str = "detect = false\n";
+
 /// What a model does with one prompt.
 #[derive(Clone)]
 pub(crate) enum Conduct {
@@ -91,6 +94,9 @@ fn faithful_summary(evidence: &Value) -> Value {
 fn faithful_answer(prompt: &str) -> Value {
     if evidence(prompt).get("policy").is_some() {
         return faithful_summary(&evidence(prompt));
+    }
+    if evidence(prompt).get("crossings").is_some() {
+        return json!({ "crossings": items(&evidence(prompt)["crossings"]).map(super::reader::judge).collect::<Value>() });
     }
     let explain = |finding: &Value| {
         let calls = || items(&finding["tool_calls_involved"]);
@@ -209,7 +215,7 @@ impl OpenAi {
 
 impl Vendor for OpenAi {
     fn settings(&self, url: &str) -> String {
-        format!("type = 'openai'\nurl = '{url}/v1'\nname = '{MODEL}'\ntoken = '{TOKEN}'\n")
+        format!("type = 'openai'\nurl = '{url}/v1'\nname = '{MODEL}'\ntoken = '{TOKEN}'\n{ONLY_EXPLAINS}")
     }
 
     fn answer(&mut self, request: &Request) -> Answer {
@@ -274,7 +280,7 @@ impl Anthropic {
 
 impl Vendor for Anthropic {
     fn settings(&self, url: &str) -> String {
-        format!("type = 'anthropic'\nurl = '{url}'\nname = '{MODEL}'\ntoken = '{TOKEN}'\n")
+        format!("type = 'anthropic'\nurl = '{url}'\nname = '{MODEL}'\ntoken = '{TOKEN}'\n{ONLY_EXPLAINS}")
     }
 
     fn answer(&mut self, request: &Request) -> Answer {
