@@ -12,7 +12,8 @@ const MAX_NAME_CHARS: usize = 300;
 const MAX_ARGUMENT_BYTES: usize = 2000;
 
 /// Its name is in logs, metrics and webhooks.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Reason {
     WriteWithoutRead,
     StaleWrite,
@@ -25,28 +26,8 @@ pub(super) enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 8] = [
-        Self::WriteWithoutRead,
-        Self::StaleWrite,
-        Self::VersionMismatch,
-        Self::Changed,
-        Self::Unverified,
-        Self::Duplicate,
-        Self::Busy,
-        Self::OverLimit,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::WriteWithoutRead => "write_without_read",
-            Self::StaleWrite => "stale_write",
-            Self::VersionMismatch => "version_mismatch",
-            Self::Changed => "changed",
-            Self::Unverified => "unverified",
-            Self::Duplicate => "duplicate",
-            Self::Busy => "busy",
-            Self::OverLimit => "over_limit",
-        }
+        self.into()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Why a write passed without the whole check.
 
 /// Its name is in logs, metrics and spans.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Unchecked {
     GuessedRead,
     GuessedBlind,
@@ -15,30 +16,8 @@ pub(super) enum Unchecked {
 }
 
 impl Unchecked {
-    pub const ALL: [Self; 9] = [
-        Self::GuessedRead,
-        Self::GuessedBlind,
-        Self::PartialRead,
-        Self::AmbiguousRead,
-        Self::NeverRead,
-        Self::NoReader,
-        Self::ReadUnavailable,
-        Self::UnansweredWrite,
-        Self::UnknownEffect,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::GuessedRead => "guessed_read",
-            Self::GuessedBlind => "guessed_blind",
-            Self::PartialRead => "partial_read",
-            Self::AmbiguousRead => "ambiguous_read",
-            Self::NeverRead => "never_read",
-            Self::NoReader => "no_reader",
-            Self::ReadUnavailable => "read_unavailable",
-            Self::UnansweredWrite => "unanswered_write",
-            Self::UnknownEffect => "unknown_effect",
-        }
+        self.into()
     }
 
     pub fn explanation(self) -> &'static str {

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use toml::Value;
 
 use super::Signatures;
-use super::rule_set::{Proposal, Source, proposals};
+use super::proposal::{Proposal, Source};
+use super::rule_set::proposals;
 use super::signature::Signature;
 use crate::analysis::trace::text::one_line;
 

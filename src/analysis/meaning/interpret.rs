@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::identity::is_idempotency_key;
 use super::languages::shell::{CommandEffect, Script};
-use super::manifest::path::Path;
 use super::manifest::template::Filled;
 use super::outcome::outcome;
+use super::path::Path;
 use super::rule_set::RuleSet;
 use super::view::{CallView, members};
 use super::{

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::CanonicalValue;
-use super::manifest::path::{Path, Root};
+use super::path::{Path, Root};
 use crate::analysis::trace::{Payload, ToolCall, is_placeholder, parse_text};
 
 /// It holds the parsed payloads, so that the call need not keep them.

@@ -30,47 +30,47 @@ const VALUE_KEYS: &str = "value val new_value old_value newvalue oldvalue";
 pub(super) struct KnownValues(BTreeMap<String, Category>);
 
 impl KnownValues {
-    /// Adds the private values of a call, as far as they are `wanted`.
-    pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath], wanted: fn(&str) -> bool) {
+    /// Adds the private values of a call.
+    pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath]) {
         for payload in [&call.args, &call.result].into_iter().filter(|payload| names::may_be_in(payload.json())) {
-            self.learn_fields(&payload.peek(), wanted);
+            self.learn_fields(&payload.peek());
         }
         if let Some(Change { resource, value: Some(value) }) = call.change.as_deref() {
             // A change to `users/7/password` has that field's value.
             let field = resource.rsplit(['/', '.', '#']).next().unwrap_or_default();
-            self.learn_fields(&json!({ field: value }), wanted);
+            self.learn_fields(&json!({ field: value }));
         }
         for path in paths {
             each_document(&path.root(call).peek(), MAX_ENCODINGS, &mut |document| {
-                path.within.query(document).into_iter().for_each(|value| self.add(value, Category::Personal, wanted));
+                path.within.query(document).into_iter().for_each(|value| self.add(value, Category::Personal));
             });
         }
     }
 
     /// Adds the values of the fields with private names, at any depth.
-    pub(super) fn learn_fields(&mut self, value: &Value, wanted: fn(&str) -> bool) {
+    pub(super) fn learn_fields(&mut self, value: &Value) {
         each_document(value, MAX_ENCODINGS, &mut |document| {
             for part in descendants(document) {
                 for (value, category) in private_fields(part) {
-                    self.add(value, category, wanted);
+                    self.add(value, category);
                 }
                 for (text, category) in private_arguments(part) {
-                    self.add(&text.into(), category, wanted);
+                    self.add(&text.into(), category);
                 }
             }
         });
     }
 
-    fn add(&mut self, value: &Value, category: Category, wanted: fn(&str) -> bool) {
+    fn add(&mut self, value: &Value, category: Category) {
         match value {
-            Value::Array(items) => items.iter().for_each(|item| self.add(item, category, wanted)),
+            Value::Array(items) => items.iter().for_each(|item| self.add(item, category)),
             Value::Object(fields) => {
                 let private =
                     fields.iter().filter(|(name, _)| category != Category::Secret || !names::is_descriptive(name));
-                private.for_each(|(_, field)| self.add(field, category, wanted));
+                private.for_each(|(_, field)| self.add(field, category));
             }
             leaf => {
-                for text in spellings(leaf, category).into_iter().filter(|text| wanted(text) && is_a_value(text)) {
+                for text in spellings(leaf, category).into_iter().filter(|text| is_a_value(text)) {
                     self.0.entry(text).and_modify(|known| *known = category.min(*known)).or_insert(category);
                 }
             }

@@ -32,7 +32,7 @@ impl HistoryMask {
     pub fn new(redactor: &Redactor, calls: &[ToolCall]) -> Self {
         let learn = |call: &ToolCall| {
             let mut values = KnownValues::default();
-            values.learn(call, &redactor.paths, |_| true);
+            values.learn(call, &redactor.paths);
             (!values.is_empty()).then(|| (key(call), values))
         };
         let by_call: Vec<_> = calls.par_iter().with_min_len(MIN_BATCH).filter_map(learn).collect();
@@ -49,7 +49,7 @@ impl HistoryMask {
     /// The mask for one value that belongs to no call.
     pub fn of_document(redactor: &Redactor, document: &Value) -> Self {
         let mut values = KnownValues::default();
-        values.learn_fields(document, |_| true);
+        values.learn_fields(document);
         Self { nearby: vec![values.into()], ..Self::new(redactor, &[]) }
     }
 
@@ -166,6 +166,6 @@ impl Redactor {
 
     /// Every session.
     pub(crate) fn whole(&self, history: &History) -> History {
-        HistoryMask::new(self, &history.calls).history(history, |_| true)
+        HistoryMask::new(self, &history.calls).history(history)
     }
 }

@@ -17,8 +17,9 @@ pub(crate) struct Review {
     pub(crate) words: Words,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Decision {
     Accept,
     /// Accepted, in the reviewer's own words.
@@ -38,11 +39,7 @@ pub(crate) struct Words {
 
 impl Decision {
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Accept => "accept",
-            Self::Edit => "edit",
-            Self::Reject => "reject",
-        }
+        self.into()
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct InputProblem {
     pub(crate) kind: ProblemKind,
-    /// Where it is, and why it is a flaw.
+    /// Where it is, and what is wrong.
     pub(crate) message: String,
 }
 

@@ -77,7 +77,7 @@ impl Recording {
         self.problems.first().map(|problem| problem.message.as_str())
     }
 
-    /// Says in each flaw which file it is in.
+    /// Says in each problem which file it is in.
     pub(crate) fn name_file(&mut self, name: &str) {
         for problem in &mut self.problems {
             problem.message = format!("{name}: {problem}");

@@ -10,6 +10,7 @@ use chrono::Utc;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use strum::VariantArray;
 
 use super::FinishedCall;
 use crate::analysis::detect::{Fact, Facts};
@@ -31,8 +32,8 @@ impl Metrics {
     pub fn serve(listener: TcpListener, mode: Mode) -> io::Result<Arc<Self>> {
         let (calls, held, refusals, unchecked, sequencing) = Default::default();
         let metrics = Data::new(Self { mode, calls, held, refusals, unchecked, sequencing });
-        Reason::ALL.into_iter().for_each(|reason| metrics.count_refusals(reason, 0));
-        Unchecked::ALL.into_iter().for_each(|why| metrics.count_unchecked(why, 0));
+        Reason::VARIANTS.iter().for_each(|&reason| metrics.count_refusals(reason, 0));
+        Unchecked::VARIANTS.iter().for_each(|&why| metrics.count_unchecked(why, 0));
         let shared = metrics.clone();
         let show = async |metrics: Data<Self>| HttpResponse::Ok().content_type(CONTENT_TYPE).body(metrics.exposition());
         let server =

@@ -1,8 +1,8 @@
 //! What each argument of a tool is for, by its name and its shape.
 
 use crate::analysis::meaning::identity::{is_idempotency_key, is_key_or_token};
-use crate::analysis::meaning::manifest::path::child;
 use crate::analysis::meaning::patch::describe_an_edit;
+use crate::analysis::meaning::path::child;
 use crate::analysis::meaning::signature::Shape;
 use crate::analysis::meaning::words::{Words, squashed, stems, words};
 

@@ -20,7 +20,7 @@ use self::rule::Guess;
 use self::tool::Tool;
 use self::value::field_like;
 use self::verb::Verb;
-use super::rule_set::{Proposal, Source};
+use super::proposal::{Proposal, Source};
 use super::signature::Signature;
 use super::words::{Words, plural, words};
 

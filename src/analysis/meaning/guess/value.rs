@@ -2,7 +2,7 @@
 
 use super::argument::{Argument, CONTENTS, is_id_of, is_version};
 use super::tool::Tool;
-use crate::analysis::meaning::manifest::path::child;
+use crate::analysis::meaning::path::child;
 use crate::analysis::meaning::signature::Shape;
 use crate::analysis::meaning::words::{Words, stems};
 

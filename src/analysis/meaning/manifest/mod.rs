@@ -1,6 +1,5 @@
 //! The manifest, in which users declare what their tools do.
 
-pub(super) mod path;
 pub(super) mod rule;
 pub(super) mod template;
 
@@ -83,7 +82,7 @@ pub(crate) struct Suppression {
     pub(crate) until: Option<NaiveDate>,
 }
 
-/// Why a manifest cannot be used, with the place and the cure.
+/// Why a manifest cannot be used, with the place and the fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ManifestError(String);

@@ -4,9 +4,9 @@ use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::path::Path;
 use super::template::Template;
 use crate::analysis::meaning::Informs;
+use crate::analysis::meaning::path::Path;
 
 /// Every entry of a list is tried on every call.
 pub(crate) const MAX_LIST: usize = 64;

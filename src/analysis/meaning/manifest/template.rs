@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::path::{Path, Root};
+use crate::analysis::meaning::path::{Path, Root};
 use crate::analysis::meaning::resource::ResourcePattern;
 use crate::analysis::meaning::view::CallView;
 use crate::analysis::meaning::words::singular;

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use toml::{Table, Value};
 use wildmatch::WildMatch;
 
-use super::manifest::path::child;
-use super::rule_set::{Proposal, Source};
+use super::path::child;
+use super::proposal::{Proposal, Source};
 use super::signature::Signature;
 use super::words::{Words, stems, words};
 

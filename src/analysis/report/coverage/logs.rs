@@ -1,4 +1,4 @@
-//! Logs that were read without a flaw, and may still hide a race by what they leave out or misname.
+//! Logs that were read without a problem, and may still hide a race by what they leave out or misname.
 
 use foldhash::{HashMap, HashSet};
 

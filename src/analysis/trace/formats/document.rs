@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads a line that is not in the document as it stands, such as a string's content. Its flaws point to `place`.
+    /// Reads a line that is not in the document as it stands, such as a string's content. Its problems point to `place`.
     fn decoded(&mut self, place: &str, line: &str, outer: &Record, depth: usize) -> Result<(), String> {
         let known = self.collector.skipped.len();
         let mut reader = Reader { collector: std::mem::take(&mut self.collector), ..Reader::new(self.grammar) };

@@ -47,7 +47,7 @@ pub(super) fn pieces(text: &str) -> Vec<&str> {
     pieces
 }
 
-/// Each flaw with the place in `text` that has its address, from the top down.
+/// Each problem with the place in `text` that has its address, from the top down.
 pub(super) fn locate(text: &str, mut problems: Vec<(usize, InputProblem)>) -> impl Iterator<Item = InputProblem> {
     problems.sort_by_key(|(address, _)| *address);
     let text = text.as_bytes();

@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 pub(crate) use self::git::may_be_one_repository;
-use crate::analysis::meaning::manifest::path::Path;
 use crate::analysis::meaning::manifest::template::resolve;
+use crate::analysis::meaning::path::Path;
 use crate::analysis::meaning::resource::ResourcePattern;
 use crate::analysis::meaning::view::CallView;
 use crate::analysis::meaning::words::Words;
