@@ -1,13 +1,14 @@
 //! Which calls hold which value, and which of a call's values say best what it is about.
 //!
 //! A value identifies something if one actor comes back to it, or if it looks like an id. An amount does neither. Of
-//! a call's identifying values the rare ones are its *subjects*: an order's number, and not its tenant.
+//! a call's identifying values the rare ones are its *subjects*: an order's number, and not its tenant. So is a common
+//! one under a key whose other values are subjects: the one product that everybody wants.
 
 use std::hash::{BuildHasher, Hash};
 use std::iter::successors;
 
-use foldhash::HashSet;
 use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::values::each_candidate;
@@ -37,7 +38,7 @@ pub(super) struct Holder {
     pub(super) place: Option<u8>,
     pub(super) hold: Hold,
     pub(super) is_subject: bool,
-    looks_like_id: bool,
+    pub(super) looks_like_id: bool,
     label: u32,
     /// How many calls hold the value; 0 if it identifies nothing.
     rarity: u32,
@@ -158,9 +159,17 @@ fn mark_subjects(history: &History, holders: &mut [Holder]) -> Vec<bool> {
         let rarest = &mut rarest[holder.call as usize];
         *rarest = holder.rarity.min(*rarest);
     }
-    for holder in holders {
+    for holder in holders.iter_mut() {
         let limit = rarest[holder.call as usize].saturating_mul(SUBJECT_RATIO);
         holder.is_subject = holder.rarity <= limit.max(FEW_HOLDERS);
+    }
+    let mut subjects_lead = HashMap::<u32, i64>::default();
+    for own in holders.chunk_by(|a, b| a.value == b.value) {
+        let Some(named) = own.iter().find(|holder| holder.hold == Hold::Argument) else { continue };
+        *subjects_lead.entry(named.label).or_default() += if named.is_subject { 1 } else { -1 };
+    }
+    for holder in holders.iter_mut().filter(|holder| !holder.is_subject && holder.looks_like_id) {
+        holder.is_subject = subjects_lead.get(&holder.label).is_some_and(|lead| *lead > 0);
     }
     rarest.into_iter().map(|rarity| rarity < u32::MAX).collect()
 }

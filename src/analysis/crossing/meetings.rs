@@ -147,7 +147,8 @@ impl Calls<'_> {
         let mut holders = core.iter().chain(&shown).map(|&place| self.holders[place]);
         let named_by = holders.find(|holder| holder.place.is_some()).unwrap_or(self.holders[first]);
         let in_history = |places: &[usize]| places.iter().map(|&place| self.holders[place].call as usize).collect();
-        Crossing { core: in_history(core), calls: in_history(&shown), named_by, holders: self.holders.len() }
+        let unnamed = core.iter().filter(|place| !is_named(place)).count();
+        Crossing { core: in_history(core), calls: in_history(&shown), named_by, unnamed, holders: self.holders.len() }
     }
 }
 

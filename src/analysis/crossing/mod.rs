@@ -30,6 +30,8 @@ pub(crate) struct Crossing {
     pub(crate) calls: Vec<usize>,
     /// A call that names the value.
     named_by: Holder,
+    /// How many of the calls that meet do not name the value themselves.
+    unnamed: usize,
     /// How many calls hold the value.
     holders: usize,
 }
@@ -72,9 +74,12 @@ pub(crate) fn find(history: &History, roles: &[CallRole], duplicate_window: Dura
     without_repeats(found)
 }
 
-/// The same calls often meet on several values. The rarest value names their crossing.
+/// The same calls often meet on several values. The rarest id that they all have names their crossing.
 fn without_repeats(mut crossings: Vec<Crossing>) -> Vec<Crossing> {
-    crossings.sort_by_cached_key(|it| (Reverse(it.core.len()), it.holders, it.core.clone(), it.named_by.place));
+    crossings.sort_by_cached_key(|it| {
+        let vagueness = (it.unnamed, !it.named_by.looks_like_id, it.holders);
+        (Reverse(it.core.len()), vagueness, it.core.clone(), it.named_by.place)
+    });
     let (mut kept, mut places_by_call) = (Vec::<Crossing>::new(), HashMap::<usize, Vec<usize>>::default());
     for crossing in crossings {
         let holds_it = |&place: &usize| crossing.core.iter().all(|call| kept[place].core.contains(call));

@@ -57,6 +57,16 @@ fn a_tenant_identifies_nothing() {
 }
 
 #[test]
+fn a_record_that_many_want_is_no_tenant() {
+    let step = |tool| {
+        let args = |n: u32| json!({"order": format!("O{n}"), "k": format!("K{}", n.max(20))});
+        (0..100).map(move |n| call(&format!("s{n}"), tool, args(n)))
+    };
+    let found = crossings(step("x").chain(step("y")));
+    assert!(!found.is_empty() && found.iter().all(|(_, value)| value.as_deref() == Some("K20")), "{found:?}");
+}
+
+#[test]
 fn a_result_holds_a_value_that_a_later_call_draws_on() {
     let next = |session| json!({"session": session, "tool": "next", "args": {"for": session}, "result": "Take T-311."});
     let take = |session| call(session, "take", json!({"task": "T-311", "as": format!("{session}!")}));
@@ -91,8 +101,9 @@ fn one_actor_crosses_itself_in_one_turn_and_after_an_error() {
 
 #[test]
 fn a_pile_up_is_cut_into_small_crossings_that_hold_every_call() {
-    let step = |tool| (0..500).map(move |n| call(&format!("s{n}"), tool, json!({"k": format!("K{}", n % 5), "n": n})));
-    let found = crossings(step("x").chain(step("y")));
+    let look = (0..500).map(|n| call(&format!("s{n}"), "x", json!({"k": format!("K{}", n % 5)})));
+    let act = (0..500).map(|n| call(&format!("s{n}"), "y", json!({"k": format!("K{}", n % 5), "n": n})));
+    let found = crossings(look.chain(act));
     assert!(found.len() < 1000 && found.iter().all(|(core, _)| core.len() <= 12));
     assert!((500..1000).all(|write| found.iter().any(|(core, _)| core.contains(&write))));
 }

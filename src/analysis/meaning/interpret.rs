@@ -355,9 +355,12 @@ fn says_lines_were_left_out(text: &str) -> bool {
         Regex::new(r"(?i)truncated.{0,40}\n?.{0,40}(?:[0-9] lines|lines [0-9])|[0-9] (?:more )?lines.{0,20}truncated")
             .expect("the pattern is valid")
     });
-    let start = &text[..text.floor_char_boundary(NOTICE_BYTES)];
-    let end = &text[text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES))..];
-    NOTICE.is_match(start) || NOTICE.is_match(end)
+    static RANGE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)lines ([0-9]+) ?[-–] ?([0-9]+) of ([0-9]+)").expect("the pattern is valid"));
+    let is_a_part = |(_, [first, last, all]): (_, [&str; 3])| !["0", "1"].contains(&first) || last != all;
+    let says_so = |notice| NOTICE.is_match(notice) || RANGE.captures(notice).is_some_and(|it| is_a_part(it.extract()));
+    says_so(&text[..text.floor_char_boundary(NOTICE_BYTES)])
+        || says_so(&text[text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES))..])
 }
 
 fn says_it_overwrote(result: &Value) -> bool {

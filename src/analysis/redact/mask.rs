@@ -166,6 +166,6 @@ impl Redactor {
 
     /// Every session.
     pub(crate) fn whole(&self, history: &History) -> History {
-        HistoryMask::new(self, &history.calls).history(history)
+        HistoryMask::new(self, &history.calls).history(history, |_| true)
     }
 }

@@ -96,6 +96,11 @@ impl KeptCalls {
         places
     }
 
+    pub(crate) fn by_finding(&self, report: &Report) -> BTreeMap<String, Vec<&Value>> {
+        let calls = |finding| self.places_of(finding).into_iter().map(|place| &self.calls[place]).collect();
+        report.findings.iter().map(|finding| (finding.finding_id.clone(), calls(finding))).collect()
+    }
+
     fn place(&self, trace_id: &str, id: &str) -> Option<usize> {
         self.places.get(&(trace_id.to_owned(), id.to_owned())).copied()
     }

@@ -12,10 +12,10 @@ use uuid::Uuid;
 use super::access::{Reader, Writer};
 use super::parameters::{self, Page, Paging};
 use super::{Problem, State, body};
-use crate::analysis::report::Review;
+use crate::analysis::report::{KeptCalls, Review};
 use crate::service::jobs;
 use crate::service::store::{
-    DeliveryStatus, Documents, Filter, Investigation, InvestigationId, Services, Store, StoredRequest,
+    self, DeliveryStatus, Documents, Filter, Investigation, InvestigationId, Services, Store, StoredRequest,
 };
 use crate::vendors::webhooks;
 use crate::vendors::webhooks::Trigger;
@@ -81,7 +81,11 @@ pub async fn show(
     state: Data<State>,
     id: Path<String>,
 ) -> Result<Json<InvestigationDetail>, Problem> {
-    InvestigationDetail::load(&state.store, &visitor.services, &id).await.map(Json)
+    let mut detail = InvestigationDetail::load(&state.store, &visitor.services, &id).await?;
+    if let Documents { report: Some(report), evidence: Some(evidence), .. } = &mut detail.documents {
+        *evidence = store::Json::of(&evidence.parse::<KeptCalls>()?.by_finding(&report.parse()?))?;
+    }
+    Ok(Json(detail))
 }
 
 pub async fn start(

@@ -221,6 +221,8 @@ async fn after_a_kill_the_model_is_asked_again_and_its_finding_edits_the_note() 
         .await;
 
     let world = app.crash().await;
+    // The dead process's lease runs out.
+    world.clock().advance(Duration::from_mins(1));
     *model.vendor() = OpenAi::default();
     *world.tempo.vendor() = Tempo::default();
     let app = world.start(&config).await;

@@ -133,7 +133,7 @@ async fn the_days_tokens_are_counted_across_a_restart() {
     let app = start_with(app.stop().await, &model, &format!("max_daily_tokens = {spent}")).await;
     let investigation = app.investigate_anomaly(json!({ "trace_id": STORY.overwriter })).await;
     assert_eq!(investigation["report"]["findings"][0].get("model_explanation"), None);
-    assert_eq!(app.audited("reported").await[1]["detail"]["model_outcome"], "over_budget");
+    assert_eq!(app.audited("reported").await.last().unwrap()["detail"]["model_outcome"], "over_budget");
     assert_eq!(model.requests().len(), 1);
 }
 

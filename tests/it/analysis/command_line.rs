@@ -1,6 +1,6 @@
 //! What `analyze` and `calls` print, and how they exit.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::support::{Run, racemark, shared};
 
@@ -147,4 +147,25 @@ fn html_is_one_file_that_needs_nothing_else() {
         assert!(page.contains(part), "{part} is not in {page}");
     }
     assert!(["<script", " src=", "href=\"http", "@import"].iter().all(|outside| !page.contains(outside)));
+}
+
+#[test]
+fn ten_times_the_findings_on_one_batch_read_print_about_ten_times_the_bytes() {
+    let printed = |items: usize, format: &str| {
+        let skus = Vec::from_iter((0..items).map(|item| format!("SKU-{item}")));
+        let stock = Vec::from_iter(skus.iter().map(|sku| json!({"sku": sku, "count": 100, "note": "n".repeat(500)})));
+        let mut calls = vec![json!({"session": "a", "tool": "get_counts", "args": {"skus": skus}, "result": stock})];
+        for sku in &skus {
+            calls.push(json!({"session": sku, "tool": "get_count", "args": {"sku": sku}, "result": {"count": 100}}));
+            calls.push(json!({"session": sku, "tool": "set_count", "args": {"sku": sku, "count": 95}}));
+            calls.push(json!({"session": "a", "tool": "set_count", "args": {"sku": sku, "count": 97}}));
+        }
+        calls.iter_mut().zip(1_800_000_000..).for_each(|(call, start)| call["start"] = start.into());
+        let printed = racemark(&["analyze", "-", "--format", format], json!(calls).to_string()).stdout;
+        assert!(printed.matches("lost").count() >= items, "{printed}");
+        printed.len()
+    };
+    for format in ["json", "html"] {
+        assert!(printed(200, format) <= 12 * printed(20, format), "{format}");
+    }
 }

@@ -70,7 +70,9 @@ pub(crate) struct ToolRule {
     /// The shared state that it sets to `value`.
     pub(crate) selects: Option<Template>,
     /// The shared state that it relies on.
-    pub(crate) uses: Option<Template>,
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Texts")]
+    pub(crate) uses: Vec<Template>,
     /// A regular expression over the result or error: the call failed.
     pub(crate) failed_when: Option<Pattern>,
     /// A regular expression over the result or error: the call was refused, as for a stale version.
@@ -99,7 +101,7 @@ impl ToolRule {
 
     /// Refuses keys that contradict each other, or that would silently do nothing.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
-        let has_context = self.selects.is_some() || self.uses.is_some();
+        let has_context = self.selects.is_some() || !self.uses.is_empty();
         let problems = [
             (
                 self.op.is_none() && !has_context && self.shell.is_none(),

@@ -16,7 +16,7 @@ pub(crate) use self::questions::QuestionLimits;
 use super::{CrossingCounts, Gap, GapKind, Kind, Options, Severity};
 use crate::analysis::crossing::Crossing;
 use crate::analysis::detect::{Detection, count};
-use crate::analysis::meaning::{CallMeaning, MeaningSource};
+use crate::analysis::meaning::{CallMeaning, MeaningSource, Op};
 use crate::analysis::redact::{HistoryMask, Mask, Unmasked};
 use crate::analysis::trace::text::one_line;
 use crate::analysis::trace::{History, ToolCall};
@@ -94,7 +94,7 @@ impl Accounts<'_> {
         let is_guess = if is_reported {
             in_findings.contains(&true)
         } else {
-            meanings().any(|meaning| meaning.source == MeaningSource::Inferred)
+            meanings().any(|meaning| meaning.source == MeaningSource::Inferred) || self.may_rest_on_a_listing(crossing)
         };
         let standing = if !is_reported && !meanings().all(CallMeaning::is_understood) {
             Standing::Open
@@ -104,6 +104,14 @@ impl Accounts<'_> {
             Standing::Settled
         };
         Assessed { crossing, standing, is_reported }
+    }
+
+    /// The rules take it that acts on different things are independent, though each may have been decided from one list.
+    fn may_rest_on_a_listing(self, crossing: &Crossing) -> bool {
+        let changes = crossing.core.iter().filter(|&&call| self.meanings[call].op.mutates());
+        let mut authors = changes.map(|&call| self.history.calls[call].actor);
+        crossing.core.iter().any(|&call| self.meanings[call].op == Op::List)
+            && authors.next().is_some_and(|first| authors.any(|author| author != first))
     }
 
     fn calls(&self, places: &[usize]) -> Vec<&ToolCall> {

@@ -11,7 +11,7 @@ use crate::analysis::meaning::result_of;
 use crate::analysis::redact::Mask;
 use crate::analysis::report::Relevance;
 use crate::analysis::trace::text::one_line;
-use crate::analysis::trace::{Name, Time, ToolCall};
+use crate::analysis::trace::{History, Name, Time, ToolCall};
 
 const LONGEST_VALUE_BYTES: usize = 1500;
 const SHORTEST_CUT_BYTES: usize = 160;
@@ -100,12 +100,17 @@ impl Question {
         let has_two_traces = |call: &ShownCall| {
             self.calls.iter().any(|other| other.actor == call.actor && other.trace_id != call.trace_id)
         };
+        let shares_its_session = |call: &ShownCall| {
+            call.session != History::UNNAMED
+                && self.calls.iter().any(|other| other.actor != call.actor && other.session == call.session)
+        };
         let shown = |call: &ShownCall| {
             let ShownCall { id, actor, turn, tool, args, result, error, start, end, plan, trace_id, .. } = call;
             let trace = has_two_traces(call).then_some(trace_id);
+            let session = shares_its_session(call).then_some(&call.session);
             let mut shown = json!({
-                "id": id, "actor": actor, "trace": trace, "turn": turn, "tool": tool, "args": args, "result": result,
-                "error": error, "start": start, "end": end, "plan": plan,
+                "id": id, "actor": actor, "session": session, "trace": trace, "turn": turn, "tool": tool, "args": args,
+                "result": result, "error": error, "start": start, "end": end, "plan": plan,
             });
             // Most calls have no error and no plan, and the tokens are better spent.
             shown.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
