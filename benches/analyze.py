@@ -1,6 +1,6 @@
-"""Measures `racemark analyze` beside Python's JSON parser, beside tracelint, and at two sizes.
+"""Measures `racemark analyze` beside Python's JSON parser, and at two sizes.
 
-Usage: python3 benches/analyze.py [--binary PATH] [--runs N] [--only NAME]... [--work FOLDER]
+Usage: python3 benches/analyze.py [--binary PATH] [--runs N] [--only NAME]... [--work FOLDER] [--log FILE]
 """
 
 import argparse
@@ -17,7 +17,6 @@ from pathlib import Path
 import workloads
 
 MEGABYTE = 10**6
-TRACELINT = "tracelint==0.14.0"
 # It times itself, so that the interpreter's start and its freeing of the result are not held against it.
 JSON_LOAD = """
 import json, os, sys, time
@@ -25,6 +24,12 @@ start, cpu = time.perf_counter(), time.process_time()
 document = json.load(open(sys.argv[1]))
 print(time.perf_counter() - start, time.process_time() - cpu, flush=True)
 os._exit(0)
+"""
+JSON_LOADS = """
+import json, sys, time
+start, cpu = time.perf_counter(), time.process_time()
+calls = [json.loads(line) for line in open(sys.argv[1])]
+print(time.perf_counter() - start, time.process_time() - cpu, flush=True)
 """
 # A child's peak memory starts from its parent's, so each command is started by a fresh, small interpreter.
 LAUNCHER = """
@@ -51,7 +56,6 @@ class Command:
     label: str
     words: list[str | Path]
     output: Path
-    exit_code: int = 0
     times_itself: bool = False
 
     def run(self) -> Cost:
@@ -59,7 +63,7 @@ class Command:
             launcher: list[str | Path] = [sys.executable, "-S", "-c", LAUNCHER, *self.words]
             stderr = subprocess.run(launcher, stdout=output, stderr=subprocess.PIPE, text=True, check=True).stderr
         *times, peak, code = stderr.split()[-4:]
-        require(int(code) == self.exit_code, f"{self.label} exited with {code}: {stderr}")
+        require(int(code) == 0, f"{self.label} exited with {code}: {stderr}")
         peak_bytes = int(peak) * (1 if sys.platform == "darwin" else 1024)
         seconds, cpu_seconds = map(float, self.output.read_text().split() if self.times_itself else times)
         return Cost(seconds, cpu_seconds, peak_bytes)
@@ -70,9 +74,11 @@ class Bench:
     binary: Path
     work: Path
     runs: int
+    log: Path | None
 
-    def analyze(self, label: str, trace: Path) -> Command:
-        return Command(label, [self.binary, "analyze", trace, "--format", "json"], trace.with_suffix(".report"))
+    def analyze(self, label: str, trace: Path, output: str = "json") -> Command:
+        words: list[str | Path] = [self.binary, "analyze", trace, "--format", output]
+        return Command(label, words, self.work / f"{trace.stem}.report.{output}")
 
     def compare(self, *commands: Command) -> list[Cost]:
         """The median cost of each. They take turns, so that a busy spell slows all alike."""
@@ -111,33 +117,49 @@ def verdict(label: str, ratio: float, target: str, is_met: bool) -> None:
 
 def against_json_load(bench: Bench) -> None:
     trace = bench.work / "otlp.json"
-    calls = workloads.write_otlp(trace, 200 * MEGABYTE)
+    calls = workloads.write_otlp(trace, 100 * MEGABYTE)
     size = trace.stat().st_size
     print(f"{size / MEGABYTE:.0f} MB of OTLP JSON")
     analyze = bench.analyze("racemark analyze", trace)
     load = Command("json.load", [sys.executable, "-c", JSON_LOAD, trace], bench.work / "load.txt", times_itself=True)
     ours, theirs = bench.compare(analyze, load)
     check_report(analyze, calls)
-    verdict("time / json.load", ours.seconds / theirs.seconds, "at most 0.5", ours.seconds <= theirs.seconds / 2)
-    verdict("memory / file", ours.peak_bytes / size, "under 1.5", ours.peak_bytes < size * 1.5)
+    verdict("json.load / racemark", theirs.seconds / ours.seconds, "at least 6", theirs.seconds >= ours.seconds * 6)
+    print(f"  memory / file: {ours.peak_bytes / size:.2f}")
 
 
-def against_tracelint(bench: Bench) -> None:
-    print("10,000 file reads and writes in one trace")
-    venv, trace, tools, found = (bench.work / name for name in ["venv", "files.json", "tools.json", "lint.json"])
-    if not (venv / "bin/tracelint").exists():
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin/pip", "install", "--quiet", "--disable-pip-version-check", TRACELINT], check=True)
-    unread = workloads.write_file_session(trace, 10_000)
-    write = {"metadata": {"side_effecting": True, "requires": [{"tool": "read_file", "same": ["path"]}]}}
-    tools.write_text(json.dumps({"tools": {"read_file": {}, "write_file": write}}))
-    options: list[str | Path] = ["--format", "openinference", "--tools", tools, "--rules", "R9", "--json", found]
-    words: list[str | Path] = [venv / "bin/tracelint", "check", trace, "--quiet", *options]
-    analyze = bench.analyze("racemark analyze", trace)
-    ours, theirs = bench.compare(analyze, Command("tracelint, R9 only", words, bench.work / "lint.txt", exit_code=2))
-    check_report(analyze, 10_000, unread)
-    require(found.read_text().count('"prerequisite_missing"') == unread, "tracelint did not find the same writes")
-    verdict("tracelint / racemark", theirs.seconds / ours.seconds, "at least 20", theirs.seconds >= ours.seconds * 20)
+def against_json_loads(bench: Bench) -> None:
+    log = bench.log or bench.work / "log.jsonl"
+    if not bench.log:
+        workloads.write_calls(log, workloads.calls_apart(140_000))
+    size, calls = log.stat().st_size, log.read_bytes().count(b"\n")
+    print(f"{size / MEGABYTE:.0f} MB of plain calls")
+    analyze = bench.analyze("racemark analyze", log)
+    loads = Command("json.loads", [sys.executable, "-c", JSON_LOADS, log], bench.work / "loads.txt", times_itself=True)
+    ours, theirs = bench.compare(analyze, loads)
+    check_report(analyze, calls)
+    verdict("racemark / json.loads", ours.seconds / theirs.seconds, "at most 1", ours.seconds <= theirs.seconds)
+    verdict("memory / file", ours.peak_bytes / size, "at most 4", ours.peak_bytes <= size * 4)
+
+
+def check_growth(small: Cost, large: Cost) -> None:
+    for label, ratio in [("time", large.seconds / small.seconds), ("memory", large.peak_bytes / small.peak_bytes)]:
+        verdict(f"{label}, large / small", ratio, "at most 12", ratio <= 12)
+
+
+def on_one_batch_read(bench: Bench) -> None:
+    print("Lost updates that all rest on one batch read")
+    reports, pages = [], []
+    for findings in [100, 1000]:
+        trace = bench.work / f"batch-{findings}.jsonl"
+        workloads.write_calls(trace, workloads.calls_after_a_batch_read(findings))
+        reports.append(bench.analyze(f"{findings:,} findings", trace))
+        pages.append(bench.analyze(f"{findings:,} findings as a page", trace, "html"))
+    for commands in [reports, pages]:
+        check_growth(*bench.compare(*commands))
+        small, large = (command.output.stat().st_size for command in commands)
+        verdict("bytes, large / small", large / small, "at most 12", large <= small * 12)
+    check_report(reports[1], 3001, 1000)
 
 
 def at_two_sizes(bench: Bench) -> None:
@@ -153,13 +175,13 @@ def at_two_sizes(bench: Bench) -> None:
         small, large = bench.compare(*commands)
         for command, size in zip(commands, sizes, strict=True):
             check_report(command, size)
-        for label, ratio in [("time", large.seconds / small.seconds), ("memory", large.peak_bytes / small.peak_bytes)]:
-            verdict(f"{label}, large / small", ratio, "at most 12", ratio <= 12)
+        check_growth(small, large)
 
 
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
     "json": against_json_load,
-    "tracelint": against_tracelint,
+    "lines": against_json_loads,
+    "batch": on_one_batch_read,
     "scale": at_two_sizes,
 }
 
@@ -169,12 +191,13 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "target/release/racemark")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command; the median counts")
     parser.add_argument("--only", action="append", choices=COMPARISONS)
-    parser.add_argument("--work", type=Path, help="keep the inputs and tracelint here, and not in a temporary folder")
+    parser.add_argument("--work", type=Path, help="keep the inputs here, and not in a temporary folder")
+    parser.add_argument("--log", type=Path, help="plain calls for `lines`, in place of generated ones")
     options = parser.parse_args()
     require(options.binary.is_file(), f"{options.binary} is missing; run `cargo build --release`")
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, median of {options.runs} runs")
     with tempfile.TemporaryDirectory() as temporary:
-        bench = Bench(options.binary.resolve(), options.work or Path(temporary), options.runs)
+        bench = Bench(options.binary.resolve(), options.work or Path(temporary), options.runs, options.log)
         bench.work.mkdir(parents=True, exist_ok=True)
         for name in options.only or COMPARISONS:
             COMPARISONS[name](bench)

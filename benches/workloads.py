@@ -196,26 +196,6 @@ def write_otlp(path: Path, size: int) -> int:
     return calls
 
 
-def write_file_session(path: Path, calls: int) -> int:
-    """Writes one trace of alternating reads and writes, and returns how many writes are to an unread path."""
-    run = Run(random.Random(2), 1, openinference=True, clock=EPOCH_NANOS)
-    root = run.new_id()
-    for n in range(calls // 2):
-        read = f"src/module_{n}.py"
-        written = f"src/unread_{n}.py" if n % 10 == 9 else read
-        for call in [
-            Call("", "read_file", {"path": read}, {"content": f"VALUE = {n}\n"}),
-            Call("", "write_file", {"path": written, "content": f"VALUE = {n + 1}\n"}, {"overwritten": True}),
-        ]:
-            start, run.clock = run.clock + 10 * MILLISECOND, run.clock + 15 * MILLISECOND
-            attributes: Json = {"openinference.span.kind": "TOOL", "tool.name": call.tool}
-            attributes |= {"input.value": compact(call.args), "output.value": compact(call.result)}
-            run.span(run.new_id(), root, call.tool, start, attributes)
-    run.span(root, "", "coder", EPOCH_NANOS, {"openinference.span.kind": "AGENT"})
-    path.write_text(f'{{"resourceSpans":[{batch(run.spans)}]}}')
-    return calls // 20
-
-
 def calls_apart(count: int) -> Iterator[Json]:
     """Sessions that each read and write an item. Two in every hundred lose an update between them."""
     for n in range(count // 2):
@@ -234,6 +214,20 @@ def calls_on_one_key(count: int) -> Iterator[Json]:
     for n, call in enumerate(calls_apart(count)):
         args: Json = {"sku": "SKU-1", "count": n} if n % 2 else {"sku": "SKU-1"}
         yield {**call, "args": args, "start": start + n, "end": start + count + n}
+
+
+def calls_after_a_batch_read(count: int) -> Iterator[Json]:
+    """One session reads every item at once. Others then change each, and it overwrites them all."""
+    skus, start = [f"SKU-{n}" for n in range(count)], EPOCH_NANOS // MILLISECOND
+    items = [{"sku": sku, "count": 100, "note": WORDS} for sku in skus]
+    yield {"session": "batch", "tool": "get_inventory_counts", "args": {"skus": skus}, "result": items, "start": start}
+    for n, sku in enumerate(skus):
+        steps: list[Json] = [
+            {"session": f"s{n}", "tool": "get_inventory_count", "args": {"sku": sku}, "result": {"count": 100}},
+            {"session": f"s{n}", "tool": "update_inventory_count", "args": {"sku": sku, "count": 95}},
+            {"session": "batch", "tool": "update_inventory_count", "args": {"sku": sku, "count": 97}},
+        ]
+        yield from ({**call, "start": start + 10 * (3 * n + step + 1)} for step, call in enumerate(steps))
 
 
 def write_calls(path: Path, calls: Iterator[Json]) -> None:
