@@ -6,3 +6,6 @@ CREATE TABLE model_work (
     body TEXT NOT NULL
 );
 CREATE INDEX model_work_by_investigation ON model_work (investigation_id);
+
+-- The model that found it; NULL for the rules.
+ALTER TABLE findings ADD COLUMN found_by TEXT;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use chrono::Utc;
 
 use super::output::write_json;
-use super::{explained, input, user_key};
+use super::{input, user_key, with_model};
 use crate::analysis::analyze;
 use crate::analysis::report::{KeptCalls, Options, Report, RiskLevel, Severity, html, ocsf, text};
 use crate::analysis::trace::Recording;
@@ -69,7 +69,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let risk_level = args.risk_level.or(implied).or(config.as_ref().map(|config| config.risk_level));
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
     let (report, calls) = match (&config, args.format) {
-        (Some(config), _) => explained::report(config, &history, &manifest, options)?,
+        (Some(config), _) => with_model::report(config, &history, &manifest, options)?,
         // A page holds whole arguments and results, and is made to be passed on.
         (None, Format::Html) => {
             let redactor = (!args.no_redact).then(user_key::redactor);

@@ -8,9 +8,10 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use super::input;
+use super::{input, with_model};
 use crate::analysis::meaning::{Manifest, Signatures, draft};
 use crate::analysis::trace::{Recording, text};
+use crate::service::config::Config;
 
 /// A list of a thousand tools is about 2 MB. A larger file is a trace, and is not worth parsing twice.
 const MAX_TOOLS_LIST_BYTES: u64 = 16 << 20;
@@ -22,10 +23,14 @@ pub(super) enum Command {
         /// Trace files, or saved MCP tools/list results; - is standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+        /// A service's configuration, whose model suggests entries for the tools that are not understood
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
 }
 
-pub(super) fn run(Command::Infer { files }: Command) -> anyhow::Result<ExitCode> {
+pub(super) fn run(Command::Infer { files, config }: Command) -> anyhow::Result<ExitCode> {
+    let config = config.as_deref().map(Config::load).transpose()?;
     let (mut recording, mut listed) = (Recording::default(), Vec::new());
     for path in files {
         // Standard input can be read only once. A file that cannot be read is reported as a trace would be.
@@ -39,12 +44,14 @@ pub(super) fn run(Command::Infer { files }: Command) -> anyhow::Result<ExitCode>
             (None, None) => recording.merge(input::recording(&[path], Recording::read)?),
         }
     }
-    let mut signatures = Signatures::of(&recording.into_history(), &Manifest::default());
+    let history = recording.into_history();
+    let mut signatures = Signatures::of(&history, &Manifest::default());
     signatures.add_listed(&listed);
     if signatures.is_empty() {
         bail!("no tool is called or defined there; give traces with tool calls, or a saved MCP tools/list result");
     }
-    io::stdout().write_all(draft(&signatures).as_bytes())?;
+    let suggested = config.map(|config| with_model::suggestions(&config, &signatures.unknown_tools(), &history));
+    io::stdout().write_all(draft(&signatures, &suggested.transpose()?.unwrap_or_default()).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

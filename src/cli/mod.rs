@@ -6,7 +6,6 @@ mod calls;
 mod completions;
 mod demo;
 mod doctor;
-mod explained;
 mod export;
 mod gate;
 mod init;
@@ -20,6 +19,7 @@ mod serve;
 mod stored;
 mod summarize;
 mod user_key;
+mod with_model;
 
 use std::io;
 use std::process::ExitCode;

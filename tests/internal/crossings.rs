@@ -104,3 +104,17 @@ fn one_agent_that_runs_its_tests_one_after_another_is_clean() {
     let report = report(commands.into_iter().zip(1_800_000_000..).map(line).collect::<String>().as_bytes());
     assert_eq!((report.verdict, report.coverage.crossings), (Verdict::Clean, Default::default()));
 }
+
+#[test]
+fn a_finding_of_the_rules_hides_no_call_beside_it_that_they_do_not_understand() {
+    let calls = r#"
+        {"session":"a","tool":"get_stock","args":{"sku":"K7"},"result":{"count":100},"start_s":1}
+        {"session":"b","tool":"get_stock","args":{"sku":"K7"},"result":{"count":100},"start_s":2}
+        {"session":"b","tool":"set_stock","args":{"sku":"K7","count":95},"start_s":3}
+        {"session":"c","tool":"zorp","args":{"sku":"K7"},"error":"timed out","start_s":4}
+        {"session":"c","tool":"zorp","args":{"sku":"K7"},"start_s":5}
+        {"session":"a","tool":"set_stock","args":{"sku":"K7","count":97},"start_s":6}"#;
+    let report = report(calls.as_bytes());
+    assert_eq!((report.findings.len(), report.coverage.crossings.open), (1, 1));
+    assert!(report.unsettled.questions[0].shown().to_string().contains("zorp"));
+}

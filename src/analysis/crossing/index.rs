@@ -25,7 +25,7 @@ const SHORTEST_DRAWN: usize = 3;
 /// A value is a subject if few calls hold it, or at most this many times as many as hold the call's rarest.
 const FEW_HOLDERS: u32 = 12;
 const SUBJECT_RATIO: u32 = 3;
-/// From this many calls on, a value that most of them hold identifies nothing.
+/// From this many calls on, a value that most of them hold counts only for calls that have no rarer one.
 const LARGE_HISTORY: usize = 64;
 
 /// One call's hold on one value.
@@ -129,9 +129,8 @@ fn add_holds(history: &History, roles: &[CallRole], previous: &[Option<u32>], in
 
 /// Gives each identifying value its rarity.
 fn weigh(history: &History, holders: &mut [Holder]) {
-    let too_common = if history.calls.len() < LARGE_HISTORY { usize::MAX } else { history.calls.len() / 2 };
     let (mut key_labels, mut last_value_of_actor) = (HashSet::default(), vec![None; history.actors.len()]);
-    for own in holders.chunk_by_mut(|a, b| a.value == b.value).filter(|own| (2..=too_common).contains(&own.len())) {
+    for own in holders.chunk_by_mut(|a, b| a.value == b.value).filter(|own| own.len() > 1) {
         let is_revisited = own.iter().any(|holder| {
             let actor = history.calls[holder.call as usize].actor;
             last_value_of_actor[actor.0 as usize].replace(holder.value) == Some(holder.value)
@@ -153,15 +152,16 @@ fn weigh(history: &History, holders: &mut [Holder]) {
 }
 
 /// Returns whether each call has a subject.
-fn mark_subjects(history: &History, holders: &mut [Holder]) -> Vec<bool> {
+fn mark_subjects(history: &History, holders: &mut Vec<Holder>) -> Vec<bool> {
     let mut rarest = vec![u32::MAX; history.calls.len()];
     for holder in holders.iter() {
         let rarest = &mut rarest[holder.call as usize];
         *rarest = holder.rarity.min(*rarest);
     }
+    let is_in_most_calls = |holder: &Holder| rarest.len() >= LARGE_HISTORY && holder.rarity as usize > rarest.len() / 2;
     for holder in holders.iter_mut() {
-        let limit = rarest[holder.call as usize].saturating_mul(SUBJECT_RATIO);
-        holder.is_subject = holder.rarity <= limit.max(FEW_HOLDERS);
+        let ratio = if is_in_most_calls(holder) { 1 } else { SUBJECT_RATIO };
+        holder.is_subject = holder.rarity <= rarest[holder.call as usize].saturating_mul(ratio).max(FEW_HOLDERS);
     }
     let mut subjects_lead = HashMap::<u32, i64>::default();
     for own in holders.chunk_by(|a, b| a.value == b.value) {
@@ -171,6 +171,7 @@ fn mark_subjects(history: &History, holders: &mut [Holder]) -> Vec<bool> {
     for holder in holders.iter_mut().filter(|holder| !holder.is_subject && holder.looks_like_id) {
         holder.is_subject = subjects_lead.get(&holder.label).is_some_and(|lead| *lead > 0);
     }
+    holders.retain(|holder| holder.is_subject || !is_in_most_calls(holder));
     rarest.into_iter().map(|rarity| rarity < u32::MAX).collect()
 }
 

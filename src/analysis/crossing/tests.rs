@@ -67,6 +67,14 @@ fn a_record_that_many_want_is_no_tenant() {
 }
 
 #[test]
+fn one_record_in_every_call_still_identifies_them() {
+    let on_it = |session: &str, tool| call(session, tool, json!({"k": "K7", "by": format!("{session} {tool}")}));
+    let others = (0..200).map(|n| on_it(&format!("s{n}"), "x"));
+    let found = crossings([on_it("slow", "x")].into_iter().chain(others).chain([on_it("slow", "y")]));
+    assert!(found.iter().any(|(core, _)| core.contains(&0) && core.contains(&201)), "{found:?}");
+}
+
+#[test]
 fn a_result_holds_a_value_that_a_later_call_draws_on() {
     let next = |session| json!({"session": session, "tool": "next", "args": {"for": session}, "result": "Take T-311."});
     let take = |session| call(session, "take", json!({"task": "T-311", "as": format!("{session}!")}));

@@ -16,7 +16,9 @@ const SHORTEST_NUMERIC_ID: usize = 4;
 /// A value, as it is met in the arguments.
 pub(super) struct Candidate<'a> {
     pub(super) text: &'a str,
-    /// The key that it is under, or the word before it.
+    /// The argument that it is in.
+    key: &'a str,
+    /// That argument's key, or the word before it.
     pub(super) label: &'a str,
     pub(super) looks_like_id: bool,
 }
@@ -24,6 +26,7 @@ pub(super) struct Candidate<'a> {
 /// A value, for a report.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Identifier {
+    pub(crate) key: String,
     pub(crate) label: String,
     pub(crate) value: String,
     pub(crate) looks_like_id: bool,
@@ -31,8 +34,8 @@ pub(crate) struct Identifier {
 
 pub(crate) fn identifiers(call: &ToolCall) -> Vec<Identifier> {
     let mut found = Vec::new();
-    each_candidate(call, |_, Candidate { text, label, looks_like_id }| {
-        found.push(Identifier { label: label.to_owned(), value: text.to_owned(), looks_like_id });
+    each_candidate(call, |_, Candidate { text, key, label, looks_like_id }| {
+        found.push(Identifier { key: key.to_owned(), label: label.to_owned(), value: text.to_owned(), looks_like_id });
     });
     found
 }
@@ -51,11 +54,11 @@ pub(super) fn each_candidate(call: &ToolCall, mut visit: impl FnMut(u8, Candidat
             return;
         }
         if text.len() <= MAX_NAME_BYTES && text.chars().all(is_name_character) {
-            return visit(Candidate { text, label: key, looks_like_id: looks_like_id(text) });
+            return visit(Candidate { text, key, label: key, looks_like_id: looks_like_id(text) });
         }
         let is_phrase = text.contains(char::is_whitespace);
         if text.len() <= if is_phrase { MAX_PHRASE_BYTES } else { MAX_NAME_BYTES } {
-            visit(Candidate { text, label: key, looks_like_id: !is_phrase });
+            visit(Candidate { text, key, label: key, looks_like_id: !is_phrase });
         }
         names_in(text, key).take(MAX_VALUES_IN_ONE_TEXT).for_each(&mut visit);
     });
@@ -73,7 +76,7 @@ fn names_in<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = Candidate<'
         let is_quoted = before.ends_with(['\'', '"']) && after.starts_with(['\'', '"']) && !after[1..].starts_with(':');
         let is_name = is_quoted || before.ends_with(['/', '=']) || word.contains(|c: char| c.is_ascii_digit());
         let looks_like_id = looks_like_id(word);
-        (is_name || looks_like_id).then_some(Candidate { text: word, label, looks_like_id })
+        (is_name || looks_like_id).then_some(Candidate { text: word, key, label, looks_like_id })
     })
 }
 

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use toml::Value;
 
-use super::Signatures;
 use super::proposal::{Proposal, Source};
 use super::rule_set::proposals;
 use super::signature::Signature;
+use super::{Replayed, Signatures};
 use crate::analysis::trace::text::one_line;
 
 const MAX_COMMENT_CHARS: usize = 110;
@@ -20,12 +20,13 @@ const HEADER: &str = "\
 # staleness_window = \"5m\"   # how old a read may be when a write is made from it
 ";
 
-/// A commented manifest that gives the findings that no manifest gives.
-pub(crate) fn draft(signatures: &Signatures) -> String {
+/// A commented manifest that gives the findings that no manifest gives, unless a model has `suggested` more.
+pub(crate) fn draft(signatures: &Signatures, suggested: &Replayed) -> String {
     let proposals = proposals(signatures);
     let mut draft = HEADER.to_owned();
     for (name, signature) in &signatures.0 {
         let proposal = proposals.get(name.as_str()).filter(|proposal| proposal.rule().is_some());
+        let proposal = proposal.or_else(|| suggested.accepted.get(name));
         let lines = description(signature).into_iter().chain(entry(name, proposal));
         draft.extend(lines.flat_map(|line| ["\n".to_owned(), line]));
         draft.push('\n');

@@ -348,19 +348,29 @@ fn says_there_is_more(result: &Value) -> bool {
             .any(|cursor| cursor.as_str().is_some_and(|cursor| !cursor.is_empty()))
 }
 
-/// A tool says so in its first or last words. A tracer's own mark of a cut does not speak of lines.
+/// A tracer's own mark of a cut does not speak of lines.
 fn says_lines_were_left_out(text: &str) -> bool {
-    const NOTICE_BYTES: usize = 160;
     static NOTICE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)truncated.{0,40}\n?.{0,40}(?:[0-9] lines|lines [0-9])|[0-9] (?:more )?lines.{0,20}truncated")
             .expect("the pattern is valid")
     });
+    notices(text).into_iter().any(|notice| NOTICE.is_match(notice))
+        || lines_shown(text).is_some_and(|[first, last, all]| first > 1 || last < all)
+}
+
+/// The first line, the last and the total, from such words as "lines 1-100 of 131".
+pub(crate) fn lines_shown(text: &str) -> Option<[u64; 3]> {
     static RANGE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)lines ([0-9]+) ?[-–] ?([0-9]+) of ([0-9]+)").expect("the pattern is valid"));
-    let is_a_part = |(_, [first, last, all]): (_, [&str; 3])| !["0", "1"].contains(&first) || last != all;
-    let says_so = |notice| NOTICE.is_match(notice) || RANGE.captures(notice).is_some_and(|it| is_a_part(it.extract()));
-    says_so(&text[..text.floor_char_boundary(NOTICE_BYTES)])
-        || says_so(&text[text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES))..])
+    let (_, [first, last, all]) = notices(text).into_iter().find_map(|notice| RANGE.captures(notice))?.extract();
+    Some([first.parse().ok()?, last.parse().ok()?, all.parse().ok()?])
+}
+
+/// A tool speaks of its output in the first or last words.
+fn notices(text: &str) -> [&str; 2] {
+    const NOTICE_BYTES: usize = 160;
+    let end = text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES));
+    [&text[..text.floor_char_boundary(NOTICE_BYTES)], &text[end..]]
 }
 
 fn says_it_overwrote(result: &Value) -> bool {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Finding, KeptCalls};
 use crate::analysis::detect::Setting;
-use crate::analysis::meaning::{Manifest, Signatures, draft};
+use crate::analysis::meaning::{Manifest, Replayed, Signatures, draft};
 use crate::analysis::trace::Recording;
 use crate::analysis::trace::text::one_line;
 
@@ -48,5 +48,5 @@ fn setting(finding: &Finding) -> Option<String> {
 fn guesses(finding: &Finding, calls: &KeptCalls) -> Option<String> {
     let calls: Vec<&Value> = calls.places_of(finding).into_iter().map(|place| &calls.all()[place]).collect();
     let history = Recording::read(&serde_json::to_vec(&calls).ok()?).ok()?.into_history();
-    Some(draft(&Signatures::of(&history, &Manifest::default())))
+    Some(draft(&Signatures::of(&history, &Manifest::default()), &Replayed::default()))
 }

@@ -24,6 +24,9 @@ pub struct EarlierFinding {
     pub found_at: DateTime<Utc>,
     /// The sweep's investigation, which has the evidence.
     pub investigation_id: String,
+    /// The model that found it, unless the rules did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// A model's opinion that an agent did something other than it said. Its quotes are checked; its judgement is not.
@@ -64,7 +67,13 @@ impl Report {
         let earlier = self.earlier_findings.iter().take(MAX_OF_EACH_IN_NOTE).map(|earlier| {
             let (time, resource) =
                 (earlier.found_at.format("%Y-%m-%d %H:%M"), one_line(&earlier.resource, MAX_QUOTE_CHARS));
-            format!("A sweep had found this at {time} UTC: {} on {resource}.", earlier.kind.label())
+            let by =
+                earlier.model.iter().map(|model| format!(" (possible, found by the model {})", one_line(model, 60)));
+            format!(
+                "A sweep had found this at {time} UTC: {} on {resource}{}.",
+                earlier.kind.label(),
+                String::from_iter(by)
+            )
         });
         earlier.chain(self.intent_mismatches.iter().take(MAX_OF_EACH_IN_NOTE).map(IntentMismatch::sentence))
     }

@@ -10,7 +10,7 @@ use super::Pipeline;
 use super::record::{InvestigationResult, ModelRuns, record_attempts};
 use super::workers::Job;
 use crate::analysis::anomaly::StatedWrite;
-use crate::analysis::report::{Report, Unsettled};
+use crate::analysis::report::{Reading, Report, Unsettled};
 use crate::service::model::{Background, Outcome, Unread};
 use crate::service::store::{self, Lease, Store};
 
@@ -96,6 +96,10 @@ impl AskModels {
         report.intent_mismatches = mismatches.unwrap_or_default();
         if let Some(detection) = &detection {
             *calls = std::mem::take(calls).with(report.add_reading(unsettled, &detection.reading, manifest));
+        } else if !unsettled.questions.is_empty() {
+            let (model, judgements) = (String::new(), vec![None; unsettled.questions.len()]);
+            let why_unread = Some("The model was turned off before it had read them.".to_owned());
+            report.add_reading(unsettled, &Reading { model, judgements, why_unread }, manifest);
         }
         let runs = ModelRuns { explanation, intent, detection, is_second_telling: false };
         self.count(&runs);

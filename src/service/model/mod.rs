@@ -6,6 +6,7 @@
 
 mod answer;
 mod background;
+mod describe_tools;
 mod detect;
 mod evidence;
 mod grounding;

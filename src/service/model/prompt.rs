@@ -19,6 +19,7 @@ pub(super) enum Purpose {
     Merge,
     Intent,
     Detect,
+    Tools,
 }
 
 macro_rules! built_in {
@@ -38,6 +39,7 @@ impl Purpose {
             Self::Merge => built_in!("merge"),
             Self::Intent => built_in!("intent"),
             Self::Detect => built_in!("detect"),
+            Self::Tools => built_in!("tools"),
         }
     }
 
@@ -48,6 +50,7 @@ impl Purpose {
             Self::Merge => &schema::MERGE,
             Self::Intent => &schema::INTENT,
             Self::Detect => &schema::DETECT,
+            Self::Tools => &schema::TOOLS,
         }
     }
 }

@@ -26,6 +26,8 @@ pub(super) static MERGE: LazyLock<Schema> =
     LazyLock::new(|| Schema::new(include_str!("../../../schemas/merge-answer.json")));
 pub(super) static DETECT: LazyLock<Schema> =
     LazyLock::new(|| Schema::new(include_str!("../../../schemas/detect-answer.json")));
+pub(super) static TOOLS: LazyLock<Schema> =
+    LazyLock::new(|| Schema::new(include_str!("../../../schemas/tools-answer.json")));
 pub(super) static INTENT: LazyLock<Schema> =
     LazyLock::new(|| Schema::new(include_str!("../../../schemas/intent-answer.json")));
 

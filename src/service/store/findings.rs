@@ -78,15 +78,15 @@ impl Store {
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
     pub async fn sweep_findings_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
         let query = sqlx::query_as(
-            "SELECT id, kind, found_at, swept_in FROM findings
+            "SELECT id, kind, found_at, swept_in, found_by FROM findings
              WHERE (resource = $1 AND swept_in IS NOT NULL OR resource_key = $1 AND swept_in IS NOT NULL)
                AND found_at > $2 AND COALESCE(decision, '') <> 'reject'
              ORDER BY found_at DESC LIMIT $3",
         );
         let query = query.bind(name_digest(resource)).bind(Timestamp::from(self.clock.now() - MENTIONED_FOR));
-        let rows: Vec<(String, String, Timestamp, String)> =
+        let rows: Vec<(String, String, Timestamp, String, Option<String>)> =
             query.bind(MAX_EARLIER).fetch_all(&self.pools.readers).await?;
-        let earlier = |(finding_id, kind, found_at, investigation_id): (_, String, Timestamp, _)| {
+        let earlier = |(finding_id, kind, found_at, investigation_id, model): (_, String, Timestamp, _, _)| {
             // A newer replica may know more kinds.
             let kind = Json::of(&kind).and_then(|kind| kind.parse()).ok()?;
             Some(EarlierFinding {
@@ -95,6 +95,7 @@ impl Store {
                 resource: resource.into(),
                 found_at: found_at.into(),
                 investigation_id,
+                model,
             })
         };
         Ok(rows.into_iter().filter_map(earlier).collect())
@@ -148,8 +149,8 @@ impl JobTransaction<'_> {
             || finding.tool_calls_involved.iter().flat_map(|call| [call.timestamp, call.end_timestamp]).flatten();
         let resource = &finding.affected_resource;
         let inserted = sqlx::query(
-            "INSERT INTO findings (id, kind, fault, gravity, resource, resource_key, first_call_at, last_call_at, found_at, swept_in)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+            "INSERT INTO findings (id, kind, fault, gravity, resource, resource_key, first_call_at, last_call_at, found_at, swept_in, found_by)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
         )
         .bind(&finding.finding_id)
         .bind(finding.kind.name())
@@ -161,6 +162,7 @@ impl JobTransaction<'_> {
         .bind(times().max().map(|time| time.timestamp_millis()))
         .bind(self.now)
         .bind(is_sweep.then_some(&self.investigation))
+        .bind(finding.model())
         .execute(&mut *self.transaction)
         .await?;
         if inserted.rows_affected() > 0 {

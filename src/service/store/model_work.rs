@@ -1,4 +1,4 @@
-//! What is still to be asked of the models. It is queued with the rules' report, so no note waits for an answer.
+//! What is still to be asked of the models. It is queued with the rules' report, so the note need not wait for an answer.
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;

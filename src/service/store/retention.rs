@@ -33,7 +33,8 @@ impl Store {
              SET erased_at = $1, trigger_json = 'null', title = NULL, headline = NULL, report = NULL, evidence = NULL,
                  audience = NULL
              WHERE id IN (SELECT id FROM investigations
-                          WHERE erased_at IS NULL AND updated_at < $2 AND state <> 'queued' LIMIT $3)
+                          WHERE erased_at IS NULL AND updated_at < $2 AND state <> 'queued'
+                            AND id NOT IN (SELECT investigation_id FROM model_work) LIMIT $3)
                AND erased_at IS NULL
              RETURNING id",
         );

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::app::{HEADLINE, INCIDENT, TestApp, World, assert_has, eventually, text};
 use super::doubles::pagerduty::{Incident, alert};
+use super::process::racemark;
 use super::senders::{Webhook, pagerduty_event};
 use super::sweeps::metric;
 use crate::outbound::doubles::models::{Conduct, MODEL, ONLY_EXPLAINS, OpenAi, evidence, prompt};
@@ -276,4 +277,58 @@ async fn a_sweep_reports_what_its_model_finds_once_and_leaves_half_of_the_days_t
         assert_eq!((app.siem().len(), asked(&model).len()), (findings, findings), "{keys}");
         assert_eq!(investigate(&app).await["verdict"], "findings", "{keys}");
     }
+}
+
+/// Runs a command on a log of these calls, which are a second apart, with a configuration that has this model.
+async fn run_on(calls: Value, model: &Double<OpenAi>, command: &[&str]) -> std::process::Output {
+    let folder = tempfile::tempdir().unwrap();
+    let line = |(call, start): (&Value, u32)| {
+        let line = json!({"session": call[0], "tool": call[1], "args": call[2], "result": call[3], "start": start});
+        format!("{line}\n")
+    };
+    let log: String = calls.as_array().unwrap().iter().zip(1_800_000_000..).map(line).collect();
+    std::fs::write(folder.path().join("calls.jsonl"), log).unwrap();
+    std::fs::write(folder.path().join("racemark.toml"), reading(model, "")).unwrap();
+    let mut command = racemark(&[command, &["calls.jsonl", "--config", "racemark.toml"]].concat());
+    command.current_dir(folder.path());
+    tokio::process::Command::from(command).output().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_model_that_fails_on_a_guessed_crossing_does_not_leave_it_clean() {
+    let calls = json!([
+        ["ann", "list_bookings", {"room": "R-4"}, []],
+        ["bob", "list_bookings", {"room": "R-4"}, []],
+        ["ann", "create_booking", {"room": "R-4", "guest": "Ann"}, {"id": "B-1"}],
+        ["bob", "create_booking", {"room": "R-4", "guest": "Bob"}, {"id": "B-2"}],
+    ]);
+    let model = Double::start(OpenAi::that([Conduct::Refuses])).await;
+    let output = run_on(calls, &model, &["analyze", "--fail-on", "high"]).await;
+    assert_eq!(output.status.code(), Some(3), "{output:?}");
+}
+
+#[tokio::test]
+async fn a_draft_takes_only_the_entries_of_a_model_that_the_history_bears_out() {
+    let calls = json!([
+        ["a", "zorp", {"ding": "K7", "n": 5, "by": "ann@example.com"}, "ok"],
+        ["a", "blick", {"ding": "K7"}, {"n": 5}],
+        ["a", "fnord", {"ding": "K7", "n": 2}, "ok"],
+        ["a", "blick", {"ding": "K7"}, {"n": 7}],
+        ["a", "quux", {"other": "K7"}, "ok"],
+    ]);
+    const ANSWER: &str = r#"{"tools": [
+        {"tool": "blick", "op": "read", "resource": "dings/{args.ding}", "value": "result.n", "delta": null},
+        {"tool": "zorp", "op": "update", "resource": "dings/{args.ding}", "value": "args.n", "delta": null},
+        {"tool": "fnord", "op": "update", "resource": "dings/{args.ding}", "value": "args.n", "delta": null},
+        {"tool": "quux", "op": "delete", "resource": "dings/{args.ding}", "value": null, "delta": null}]}"#;
+    let model = Double::start(OpenAi::that([Conduct::Says(ANSWER)])).await;
+    let output = run_on(calls, &model, &["manifest", "infer"]).await;
+
+    let [draft, warnings] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let tools = Vec::from_iter(crate::analysis::meaning::Manifest::parse(&draft).unwrap().tools.into_keys());
+    assert_eq!(tools, ["blick", "zorp"], "{warnings}");
+    assert_has(&draft, "GUESS from its calls, by the model test-model");
+    assert_has(&warnings, "fnord is left out: most later reads");
+    assert_has(&warnings, "quux is left out: most of its calls");
+    assert!(!prompt(&model.requests()[0]).contains("ann@example.com"));
 }

@@ -116,7 +116,7 @@ impl Report {
         if self.findings.iter().any(tells_of_it) {
             return false;
         }
-        if self.coverage.risk_level == RiskLevel::High {
+        if self.coverage.risk_level == RiskLevel::High && finding.severity < Severity::High {
             self.summary.held_back += 1;
             return false;
         }
@@ -139,11 +139,19 @@ impl Report {
         let coverage = &mut self.coverage;
         coverage.gaps.retain(|gap| gap.kind != GapKind::OpenCrossing);
         coverage.gaps.extend(unsettled.gap(coverage.crossings.open, Some(&why)));
-        if let Some(why) = reading.why_unread.as_ref().filter(|_| coverage.crossings.open == 0) {
-            let unread = reading.judgements.iter().filter(|judgement| judgement.is_none()).count();
-            let cause = format!("Only the rules judged {} of calls. {why}", count(unread, "group"));
+        if coverage.crossings.open == 0 && (is_unsure || reading.why_unread.is_some()) {
+            let is_left =
+                |(_, judgement): &(_, &Option<Judgement>)| matches!(judgement, None | Some(Judgement::Unsure));
+            let left = Vec::from_iter(unsettled.questions.iter().zip(&reading.judgements).filter(is_left));
+            let mut covered = left.iter().flat_map(|(question, _)| &question.covers);
+            let inconclusive = is_unsure || covered.any(|&place| unsettled.listed[place].standing == Standing::Guessed);
+            let cause = format!("Only the rules judged {} of calls. {why}", count(left.len(), "group"));
             let fix = "`racemark doctor` tries the model, and `max_detect_tokens` sets how much it reads.";
-            coverage.gaps.push(Gap { count: unread, ..Gap::new(GapKind::NotReadByModel, cause, fix) });
+            coverage.gaps.push(Gap {
+                count: left.len(),
+                inconclusive,
+                ..Gap::new(GapKind::NotReadByModel, cause, fix)
+            });
         }
         coverage.gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
     }

@@ -96,7 +96,8 @@ impl Accounts<'_> {
         } else {
             meanings().any(|meaning| meaning.source == MeaningSource::Inferred) || self.may_rest_on_a_listing(crossing)
         };
-        let standing = if !is_reported && !meanings().all(CallMeaning::is_understood) {
+        let is_accounted_for = |call: &usize| self.meanings[*call].is_understood() || reported.contains_key(call);
+        let standing = if !crossing.core.iter().all(is_accounted_for) {
             Standing::Open
         } else if is_guess {
             Standing::Guessed

@@ -67,6 +67,8 @@ pub(crate) struct ShownCall {
 /// A value that calls meet on, with the word that stood before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
+    /// The argument that it is in. Unlike the label, that is no text of a user's.
+    key: Option<String>,
     label: Option<String>,
     pub(super) value: String,
     pub(super) looks_like_id: bool,
@@ -74,13 +76,19 @@ pub(super) struct Record {
 
 impl Record {
     fn new(identifier: &Identifier, mask: &dyn Mask, redacted_args: &str) -> Option<Self> {
-        let Identifier { label, value, looks_like_id } = identifier;
+        let Identifier { key, label, value, looks_like_id } = identifier;
         let shown = mask.text(value);
         // A part of a secret has no shape of its own. It is safe to show only if redaction left it in the arguments.
         let is_left = |text: &str| redacted_args.contains(json!(text).to_string().trim_matches('"'));
-        let is_word = label.len() > 1 && label.chars().all(|c| c.is_alphabetic() || c == '_');
-        let label = (is_word && is_left(label) && !value.contains('/')).then(|| one_line(label, MAX_NAME_CHARS));
-        is_left(&shown).then(|| Self { label, value: one_line(&shown, MAX_NAME_CHARS), looks_like_id: *looks_like_id })
+        let is_word = |word: &str| word.len() > 1 && word.chars().all(|c| c.is_alphabetic() || c == '_');
+        let word = |word: &str| (is_word(word) && is_left(word)).then(|| one_line(word, MAX_NAME_CHARS));
+        let (key, label) = (word(key), word(label).filter(|_| !value.contains('/')));
+        is_left(&shown).then(|| Self {
+            key,
+            label,
+            value: one_line(&shown, MAX_NAME_CHARS),
+            looks_like_id: *looks_like_id,
+        })
     }
 
     /// Such as `order_id/ORD-7`.
@@ -90,7 +98,7 @@ impl Record {
 
     /// Such as `order_id/*`.
     pub(super) fn pattern(&self) -> String {
-        self.label.as_ref().map_or_else(|| "*".to_owned(), |label| format!("{label}/*"))
+        self.key.as_ref().map_or_else(|| "*".to_owned(), |key| format!("{key}/*"))
     }
 }
 
@@ -145,8 +153,9 @@ impl Accounts<'_> {
         let labels = actor_labels(&calls, self.history, &*mask);
         let mut shown = Vec::<ShownCall>::new();
         for ((&place, call), actor) in places.iter().zip(&calls).zip(labels) {
-            let namesakes = shown.iter().filter(|other| other.call_id == *call.id).count();
-            let id = if namesakes == 0 { call.id.to_string() } else { format!("{}_{}", call.id, namesakes + 1) };
+            let id = mask.name(&call.id);
+            let namesakes = shown.iter().filter(|other| mask.name(&other.call_id) == id).count();
+            let id = if namesakes == 0 { id.into_owned() } else { format!("{id}_{}", namesakes + 1) };
             let is_known_read = self.meanings[place].role.change == Change::No;
             let turn = turn_number(call, &calls);
             shown.push(ShownCall { id, actor, turn, is_known_read, ..ShownCall::redacted(call, &*mask) });

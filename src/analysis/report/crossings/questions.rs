@@ -31,7 +31,8 @@ impl Accounts<'_> {
         let whole = self.whole(assessed, &named, limits.bytes);
 
         let is_covered = |place: &usize| whole.as_ref().is_some_and(|whole| whole.covers.binary_search(place).is_ok());
-        let is_unsettled = |it: &Assessed| it.standing != Standing::Settled && !it.is_reported;
+        let is_unsettled =
+            |it: &Assessed| it.standing == Standing::Open || it.standing == Standing::Guessed && !it.is_reported;
         let wanted = (0..assessed.len()).filter(|&place| named[place] || is_unsettled(&assessed[place]));
         let mut ranked = self.rank(assessed, wanted.filter(|place| !is_covered(place)));
         ranked.sort_by_key(|(place, _)| !named[*place]);

@@ -1,11 +1,12 @@
-//! `racemark analyze --config`: the report as the service would make it, redacted, and read and explained by its model.
+//! What `--config` adds to the commands that read files: the service's redaction, and its model.
 
+use anyhow::Context;
 use tokio::runtime::Runtime;
 
 use super::stored;
 use crate::analysis::analyze;
-use crate::analysis::meaning::Manifest;
-use crate::analysis::report::{KeptCalls, Options, Report};
+use crate::analysis::meaning::{Manifest, Replayed, replay};
+use crate::analysis::report::{Detail, KeptCalls, Options, Report};
 use crate::analysis::trace::History;
 use crate::analysis::trace::text::one_line;
 use crate::service::config::Config;
@@ -51,6 +52,29 @@ pub(super) fn report(
     }
     let cited = report.add_reading(unsettled, &detection.reading, manifest);
     Ok((report, calls.with(cited)))
+}
+
+/// The model's entries for `tools`, as far as the history bears them out.
+pub(super) fn suggestions(config: &Config, tools: &[&str], history: &History) -> anyhow::Result<Replayed> {
+    let model = config.model().filter(|model| model.detail == Detail::Full);
+    let model =
+        model.context("suggestions need a [models.default] that may see values; add one, or remove --config")?;
+    if tools.is_empty() {
+        return Ok(Replayed::default());
+    }
+    let runtime = Runtime::new()?;
+    let redacted = runtime.block_on(stored::redactor(config))?.map(|redactor| redactor.whole(history));
+    let explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
+    let (suggestions, attempts) =
+        runtime.block_on(explainer.describe_tools(tools, redacted.as_ref().unwrap_or(history)));
+    if suggestions.is_none() {
+        warn("The model gave no usable answer, so the draft has none of its entries.", &attempts);
+    }
+    let replayed = replay(&suggestions.unwrap_or_default(), &model.name, history);
+    for (tool, reason) in &replayed.refused {
+        warn(&format!("The model's entry for {tool} is left out: {reason}."), &[]);
+    }
+    Ok(replayed)
 }
 
 fn warn(concern: &str, attempts: &[Attempt]) {
