@@ -40,7 +40,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let history = input::recording(&args.files, Recording::read)?.into_history();
     let interpretation = manifest.interpret(&history);
     let mask = (!args.no_redact).then(|| HistoryMask::new(&user_key::redactor().keeping_contacts(), &history.calls));
-    for problem in &history.problems {
+    for problem in history.problems.iter().filter(|problem| problem.concerns_reading()) {
         anstream::eprintln!("racemark: {}", redacted(mask.as_ref(), &problem.message));
     }
 

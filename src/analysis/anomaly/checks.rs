@@ -51,7 +51,7 @@ impl Anomaly {
 impl SessionCall<'_> {
     /// A transcript that stops in the middle of a call does not show that the call failed.
     fn failed(&self) -> bool {
-        self.outcome != Outcome::Ok && !(self.call.never_ended && self.call.untimed)
+        self.outcome != Outcome::Ok && !self.call.is_paused() && !(self.call.never_ended && self.call.untimed)
     }
 
     pub fn error(&self) -> Option<String> {

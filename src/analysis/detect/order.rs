@@ -53,5 +53,5 @@ pub(super) fn are_untimed_siblings(a: &ToolCall, b: &ToolCall) -> bool {
 /// How long two overlapping calls ran together, in nanoseconds; `None` if neither ended.
 pub(super) fn overlap_nanos(a: &ToolCall, b: &ToolCall) -> Option<i64> {
     let end = a.during.end.min(b.during.end);
-    (end != i64::MAX).then(|| end - a.during.start.max(b.during.start))
+    (!(a.never_ended && b.never_ended)).then(|| end - a.during.start.max(b.during.start))
 }

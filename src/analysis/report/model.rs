@@ -271,4 +271,6 @@ pub enum GapKind {
     OverLimit,
     /// Calls that overwrite a resource name no session, so their agents cannot be told apart.
     NoSession,
+    /// Several users share a session id, or tool spans have no parent.
+    FaultyTracing,
 }

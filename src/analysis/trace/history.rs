@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{InputProblem, Name, Payload, Time};
+use super::{InputProblem, Name, Payload, Time, pause};
 
 /// The tool calls found in one or more recordings, ready to be analysed.
 #[derive(Clone, Debug, Default)]
@@ -105,6 +105,11 @@ pub(crate) struct ToolCall {
 impl ToolCall {
     pub(crate) fn turn(&self) -> u32 {
         self.decided.turn
+    }
+
+    /// It stopped to ask for a person's approval, so it neither ran nor went wrong.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.error == Some(pause::NOTICE)
     }
 
     /// When its result became known to its actor.

@@ -9,6 +9,7 @@ mod formats;
 mod history;
 mod json;
 mod parsed;
+mod pause;
 mod payload;
 mod problem;
 mod recording;

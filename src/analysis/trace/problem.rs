@@ -22,9 +22,16 @@ pub(crate) enum ProblemKind {
     UnknownField,
     /// A time or a duration whose unit or zone is not known.
     UnclearTime,
+    /// Spans that were read, and that misstate who made their calls.
+    FaultyTracing,
 }
 
 impl InputProblem {
+    /// Whether something was skipped or may have been misread.
+    pub(crate) fn concerns_reading(&self) -> bool {
+        self.kind != ProblemKind::FaultyTracing
+    }
+
     pub(crate) fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::json::Raw;
 use super::text::cut_whole;
-use super::{Change, Name, Origin, ParsedPayload, Payload, Time, is_placeholder};
+use super::{Change, Name, Origin, ParsedPayload, Payload, Time, is_placeholder, pause};
 
 /// A span of any format. It borrows from the document, and most of its attributes are never decoded.
 #[derive(Debug, Default)]
@@ -25,10 +25,20 @@ pub(super) struct RawSpan<'a> {
 }
 
 impl<'a> RawSpan<'a> {
+    /// Notes which library made the span, where the meaning of an attribute depends on that.
+    pub(super) fn set_scope(&mut self, scope: Option<&str>) {
+        if self.attributes.get("gen_ai.tool.type").is_some() {
+            self.attributes.set("otel.scope.name", scope);
+        }
+    }
+
     /// Takes from an event what some instrumentations put there and not on the span. Call it once `error` is set.
     pub(super) fn add_event(&mut self, name: &str, details: Attributes<'a>) {
         match name {
             "exception" => {
+                if let Some(kind) = details.text("exception.type").filter(|kind| pause::is_pause(kind)) {
+                    self.attributes.set("exception.type", &*kind);
+                }
                 let text = details.text("exception.message").or_else(|| details.text("exception.type"));
                 if let Some((error, text)) = self.error.as_mut().zip(text) {
                     *error = text.into_owned();
@@ -145,6 +155,14 @@ pub(super) fn name_of(value: &Value) -> Option<Name> {
     scalar_text(value).filter(|text| !text.is_empty()).map(Name::from)
 }
 
+/// A framework prefixes the server's name to the tool's.
+pub(super) fn is_same_tool(one: &str, other: &str) -> bool {
+    let ends_with = |long: &str, short: &str| {
+        long.strip_suffix(short).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with(['_', '.', '/', ':', '-']))
+    };
+    ends_with(one, other) || ends_with(other, one)
+}
+
 /// What is kept of a span.
 #[derive(Clone, Debug)]
 pub(super) struct Span {
@@ -155,6 +173,8 @@ pub(super) struct Span {
     pub(super) start: Option<Time>,
     pub(super) end: Option<Time>,
     pub(super) session: Option<Name>,
+    /// The person whom the agent served.
+    pub(super) user: Option<Name>,
     pub(super) agent: Option<Name>,
     pub(super) origin: Arc<Origin>,
     pub(super) role: Role,

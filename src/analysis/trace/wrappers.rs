@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::parsed::{MAX_WRAPPERS, parse_text};
-use super::span::name_of;
-use super::{Name, ParsedPayload};
+use super::span::{is_same_tool, name_of};
+use super::{Name, ParsedPayload, Payload};
 
 /// A payload, and what its wrappers said of the call.
 #[derive(Debug, Default)]
@@ -62,6 +62,13 @@ impl Unwrapped {
 
     fn peel(mut payload: ParsedPayload, inner: fn(&mut Self, Wrapper) -> Inner) -> Self {
         let mut unwrapped = Self::default();
+        if let Some(part) = tool_part(&mut payload.value) {
+            unwrapped.call_id = part.get("id").and_then(name_of);
+            let content = ["arguments", "response", "result"].into_iter().find_map(|key| part.swap_remove(key));
+            let cut = payload.cut;
+            payload = ParsedPayload::new(out_of_block(content.unwrap_or_default()));
+            payload.cut |= cut;
+        }
         for _ in 0..MAX_WRAPPERS {
             let wrapper = payload.value.as_object_mut().map(|fields| Wrapper { fields, cut: payload.cut });
             let Some((value, cut)) = wrapper.and_then(|wrapper| inner(&mut unwrapped, wrapper)) else { break };
@@ -107,6 +114,14 @@ impl Unwrapped {
             self.failed = wrapper.get("status").is_some_and(|status| status == "error");
             return wrapper.take("content");
         }
+        if wrapper.is_of_type("tool_result") && wrapper.has("tool_use_id") && wrapper.has("content") {
+            self.call_id = wrapper.get("tool_use_id").and_then(name_of);
+            self.failed = wrapper.get("is_error").is_some_and(|failed| failed == true);
+            return wrapper.take("content");
+        }
+        if wrapper.has("jsonrpc") && wrapper.has("result") {
+            return wrapper.take("result");
+        }
         if expects_message && wrapper.cut {
             return Some((Value::Null, true));
         }
@@ -126,6 +141,50 @@ impl Unwrapped {
         self.expects_message = holds_message;
         wrapper.take(inner)
     }
+}
+
+/// The call or the response in a list of OpenTelemetry's messages that holds nothing else.
+pub(super) fn tool_part(messages: &mut Value) -> Option<&mut Map<String, Value>> {
+    let [message] = &mut messages.as_array_mut()?[..] else { return None };
+    let [Value::Object(part)] = &mut message.get_mut("parts")?.as_array_mut()?[..] else { return None };
+    matches!(part.get("type")?.as_str()?, "tool_call" | "tool_call_response").then_some(part)
+}
+
+/// What a message's only block holds. Bedrock's blocks have no `type`, so elsewhere they could be a tool's own list.
+pub(super) fn out_of_block(mut content: Value) -> Value {
+    if let Some([Value::Object(block)]) = content.as_array_mut().map(Vec::as_mut_slice)
+        && block.len() == 1
+        && let Some(inner) = ["text", "json"].into_iter().find_map(|key| block.swap_remove(key))
+    {
+        return inner;
+    }
+    content
+}
+
+/// The arguments in `{name, arguments}` or in a whole MCP request. If that names another tool, it is what `tool` was given.
+pub(super) fn out_of_request(recorded: Payload, tool: &str) -> Payload {
+    const KEYS: [&str; 8] = ["name", "tool_name", "arguments", "id", "type", "_meta", "meta", "task"];
+    let inner = || {
+        let whole = recorded.json().contains("\"arguments\"").then(|| recorded.peek())?;
+        let request = if whole["method"] == "tools/call" { &whole["params"] } else { &*whole };
+        let request = request.as_object().filter(|fields| fields.keys().all(|key| KEYS.contains(&key.as_str())))?;
+        let name = request.get("name").or(request.get("tool_name"))?.as_str()?;
+        let args = ParsedPayload::arguments(request.get("arguments")?.clone());
+        (is_same_tool(name, tool) && args.value.is_object())
+            .then(|| Payload::from_parts(&args.value, None, args.cut || recorded.cut))
+    };
+    inner().unwrap_or(recorded)
+}
+
+/// The arguments in Python's `{"args": [], "kwargs": {}}`.
+pub(super) fn out_of_python_call(recorded: Payload) -> Payload {
+    let inner = || {
+        let call = recorded.json().contains("\"kwargs\"").then(|| recorded.peek())?;
+        let call = call.as_object().filter(|fields| fields.len() == 2)?;
+        let named = by_name(call.get("args")?.as_array()?, Some(call.get("kwargs")?.as_object()?));
+        Some(Payload::from_parts(&named.into(), None, recorded.cut))
+    };
+    inner().unwrap_or(recorded)
 }
 
 pub(super) fn by_name(positional: &[Value], named: Option<&Map<String, Value>>) -> Map<String, Value> {

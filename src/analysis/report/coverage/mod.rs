@@ -119,7 +119,7 @@ fn trace_gaps(history: &History, scope: &Scope) -> [Option<Gap>; 4] {
     ]
 }
 
-fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
+fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 5] {
     let problems = |kind| {
         history.problems.iter().filter(move |problem| problem.kind == kind).map(|problem| problem.message.as_str())
     };
@@ -170,6 +170,13 @@ fn input_gaps(history: &History, accesses: &[Access]) -> [Option<Gap>; 4] {
             "Save it as UTF-8. A trace store that cuts long attributes can leave such bytes too.",
         )
         .map(|gap| Gap { inconclusive: has_damaged_name(), ..gap }),
+        gap(
+            GapKind::FaultyTracing,
+            problems(ProblemKind::FaultyTracing),
+            "fault",
+            |faults| format!("The tracing has {faults}, so calls may be put down to the wrong session or turn."),
+            "Give each conversation its own session id, and pass the agent's trace context to its tools.",
+        ),
     ]
 }
 

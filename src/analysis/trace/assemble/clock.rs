@@ -11,6 +11,9 @@ use crate::analysis::trace::{Actor, ActorId, Interval, Moment, Name, Time};
 /// Some instrumentations round a start down to the millisecond, which can move it into the turn before.
 const ROUNDING_NANOS: i64 = 1_000_000;
 
+/// How long a call that never ended is taken to have run, at most. Its process may have died, or its log been cut.
+const MAX_OPEN_NANOS: i64 = 5 * 60 * 1_000_000_000;
+
 /// Gives every call an interval, and sorts them by it.
 ///
 /// A logged call with no time follows the line before it. In a session with no times at all, that is all there is.
@@ -143,6 +146,9 @@ pub(super) fn order_turns(drafts: &mut [Draft], unplaced_actors: Vec<UnplacedAct
             }
             None => {}
         }
+    }
+    for Draft { call, .. } in drafts.iter_mut().filter(|draft| draft.call.never_ended) {
+        call.during.end = call.during.end.min(call.during.start.saturating_add(MAX_OPEN_NANOS));
     }
     if !drafts.is_sorted_by_key(|draft| draft.call.during.start) {
         drafts.sort_by_cached_key(|draft| draft.call.during.start);

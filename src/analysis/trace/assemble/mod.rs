@@ -11,6 +11,7 @@ mod halves;
 mod other_ids;
 mod parameters;
 mod requests;
+mod tracing_faults;
 mod tree;
 
 use std::cmp::Ordering;
@@ -20,7 +21,7 @@ use sha2::{Digest, Sha256};
 
 use self::tree::Tree;
 use super::span::{Execution, Span};
-use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall};
+use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall, pause};
 
 /// A call, and what is known of it only while the history is being put together.
 struct Draft {
@@ -48,17 +49,21 @@ pub(super) fn history(recording: Recording) -> History {
         recording;
     problems.extend(clocks.problems(spans.iter().filter(|span| span.start.is_some()).count()));
     problems.extend(other_ids::problems(&spans));
-    problems.sort();
-    problems.dedup();
 
     copies::drop_overlap(&mut spans, &document_starts);
     halves::join(&mut spans);
     environments::unify(&mut spans);
     let mut tree = Tree::new(spans);
+    problems.extend(tracing_faults::split_shared_sessions(&mut tree));
+    problems.extend(tracing_faults::parentless_calls(&tree.spans));
+    problems.sort();
+    problems.dedup();
     delegation::adopt_sub_agents(&mut tree);
     let turns = requests::link(&mut tree.spans, &tree.scopes);
+    tree.unchain(|call| turns.get(&call).map(|&(answer, _)| answer));
     requests::attach_plans(&mut tree.spans);
     parameters::name_arguments(&mut tree.spans, &definitions);
+    parameters::name_bare_arguments(&mut tree.spans);
     let mut drafts = drafts(&mut tree, &turns);
     let assign_and_name = || {
         clock::place(&mut drafts);
@@ -113,7 +118,7 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
             plan,
             args,
             result,
-            error,
+            error: error.map(|text| if pause::is_pause(&text) { pause::NOTICE } else { text }),
             attributes,
             start: *start,
             end: *end,

@@ -1,11 +1,15 @@
-//! Names the arguments that a span recorded only by position, from its tool's definition.
+//! Names the arguments that a span recorded only by position, from its tool's definition or from other calls.
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use crate::analysis::trace::span::{Role, Span};
+use crate::analysis::trace::span::{Execution, Role, Span};
 use crate::analysis::trace::{Name, Payload, ToolDefinition};
+
+/// A shorter value may be under another key by chance.
+const MIN_TELLING_BYTES: usize = 3;
 
 pub(super) fn name_arguments(spans: &mut [Span], definitions: &BTreeMap<Name, ToolDefinition>) {
     for span in spans.iter_mut().filter(|span| !span.is_logged()) {
@@ -34,4 +38,79 @@ fn named(arguments: &Payload, parameters: &[String]) -> Option<Value> {
         }
         _ => None,
     }
+}
+
+/// Gives a tool's one argument the same name in every call, whichever traces happen to have named it.
+pub(super) fn name_bare_arguments(spans: &mut [Span]) {
+    let mut bare = HashMap::<&Name, Vec<&Execution>>::default();
+    for call in spans.iter().filter_map(Span::execution).filter(|call| is_bare(call)) {
+        bare.entry(&call.tool).or_default().push(call);
+    }
+    if bare.is_empty() {
+        return;
+    }
+    let mut names = names_in_own_calls(spans, &bare);
+    bare.retain(|tool, _| !names.contains_key(*tool));
+    names.extend(names_by_value(spans, &bare));
+    for span in spans {
+        if let Role::Tool(call) = &mut span.role
+            && let Some(name) = names.get(&call.tool).filter(|_| is_bare(call))
+        {
+            call.args = Payload::of(&Value::from_iter([(name, call.args.peek().into_owned())]));
+        }
+    }
+}
+
+type BareCalls<'a> = HashMap<&'a Name, Vec<&'a Execution>>;
+
+/// A log's arguments are left as their author wrote them.
+fn is_bare(call: &Execution) -> bool {
+    let is_scalar = call.args.json().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'));
+    is_scalar && call.logged.is_none() && !call.args.cut && call.args.json() != "\"\""
+}
+
+/// For each tool, the name on which its calls with one named argument agree.
+fn names_in_own_calls(spans: &[Span], bare: &BareCalls) -> HashMap<Name, String> {
+    let mut names = HashMap::<&Name, Option<String>>::default();
+    for call in spans.iter().filter_map(Span::execution).filter(|call| bare.contains_key(&call.tool) && !call.args.cut)
+    {
+        let args = call.args.peek();
+        if let Some(key) = args.as_object().filter(|args| args.len() == 1).and_then(|args| args.keys().next()) {
+            names.entry(&call.tool).or_insert_with(|| Some(key.clone())).take_if(|known| known != key);
+        }
+    }
+    names.into_iter().filter_map(|(tool, name)| Some((tool.clone(), name?))).collect()
+}
+
+/// For each tool, the key under which other calls are given the same values.
+fn names_by_value(spans: &[Span], bare: &BareCalls) -> HashMap<Name, String> {
+    let value =
+        |call: &Execution| call.args.peek().as_str().filter(|it| it.len() >= MIN_TELLING_BYTES).map(str::to_owned);
+    let values = bare.values().flatten().filter_map(|call| value(call));
+    let mut keys: HashMap<String, HashSet<String>> = values.map(|value| (value, HashSet::default())).collect();
+    if keys.is_empty() {
+        return HashMap::default();
+    }
+    for call in spans.iter().filter_map(Span::execution) {
+        call.args.each_scalar(&mut |key, text| {
+            if let Some(keys) = keys.get_mut(text).filter(|keys| !key.is_empty() && !keys.contains(key)) {
+                keys.insert(key.to_owned());
+            }
+        });
+    }
+    let name = |calls: &[&Execution]| {
+        let mut votes = HashMap::<&String, usize>::default();
+        // A result that repeats the value shows it to be the record's key, and not a search for one.
+        for value in calls.iter().filter_map(|call| value(call).filter(|value| has_field(&call.result, value))) {
+            keys.get(&value).into_iter().flatten().for_each(|key| *votes.entry(key).or_default() += 1);
+        }
+        let most = *votes.values().max()?;
+        votes.retain(|_, count| *count == most);
+        votes.keys().next().filter(|_| votes.len() == 1).map(|&key| key.clone())
+    };
+    bare.iter().filter_map(|(&tool, calls)| Some((tool.clone(), name(calls)?))).collect()
+}
+
+fn has_field(record: &Payload, value: &str) -> bool {
+    record.peek().as_object().is_some_and(|fields| fields.values().any(|field| field == value))
 }

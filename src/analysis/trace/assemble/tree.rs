@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::copies::distinct;
-use crate::analysis::trace::span::{Execution, Role, Span};
+use crate::analysis::trace::span::{Execution, Role, Span, is_same_tool};
 use crate::analysis::trace::{Name, Payload, Time};
 
 pub(super) struct Tree {
@@ -44,6 +44,23 @@ impl Tree {
         }
         self.top_down = top_down(&mut self.parents);
         self.find_enclosures();
+    }
+
+    /// Puts side by side the calls that one answer of a model asked for. A tracer that keeps one current span nests them.
+    pub(super) fn unchain(&mut self, answer_behind: impl Fn(usize) -> Option<usize>) {
+        let mut has_moved = false;
+        for &index in &self.top_down {
+            let Some((outer, answer)) = self.enclosing_tool[index].and_then(|it| Some((it, answer_behind(it)?))) else {
+                continue;
+            };
+            if answer_behind(index) == Some(answer) {
+                self.parents[index] = self.parents[outer];
+                has_moved = true;
+            }
+        }
+        if has_moved {
+            self.find_enclosures();
+        }
     }
 
     fn find_enclosures(&mut self) {
@@ -129,12 +146,8 @@ impl Tree {
 
     fn is_same_call(&self, one: usize, other: usize) -> bool {
         let Some((one, other)) = self.spans[one].execution().zip(self.spans[other].execution()) else { return false };
-        // A framework prefixes the server's name to the tool's.
-        let ends_with = |long: &str, short: &str| {
-            long.strip_suffix(short)
-                .is_some_and(|prefix| prefix.is_empty() || prefix.ends_with(['_', '.', '/', ':', '-']))
-        };
-        (ends_with(&one.tool, &other.tool) || ends_with(&other.tool, &one.tool)) && agree(&one.args, &other.args)
+        let ids_differ = one.call_id.is_some() && other.call_id.is_some() && one.call_id != other.call_id;
+        !ids_differ && is_same_tool(&one.tool, &other.tool) && agree(&one.args, &other.args)
     }
 
     /// Keeps one span of a call, with what only the other recorded.

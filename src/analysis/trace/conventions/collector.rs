@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, numbered};
+use super::{CONVENTIONS, Kind, all_keys, answer, execution, first_name, messages, mlflow, numbered, vercel};
 use crate::analysis::trace::json::Raw;
 use crate::analysis::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
 use crate::analysis::trace::{InputProblem, Name, Origin, ProblemKind, Recording};
@@ -23,7 +23,8 @@ pub(in crate::analysis::trace) struct Collector {
 }
 
 impl Collector {
-    pub(in crate::analysis::trace) fn add(&mut self, raw: RawSpan) {
+    pub(in crate::analysis::trace) fn add(&mut self, mut raw: RawSpan) {
+        mlflow::unquote(&mut raw.attributes);
         let attributes = &raw.attributes;
         let mut agent = first_name(attributes, |convention| convention.agent);
         let mut end = raw.end;
@@ -35,8 +36,7 @@ impl Collector {
                 let mut execution = execution(&raw);
                 execution.tool = self.shared(&execution.tool);
                 self.learn_own_definition(&execution.tool, attributes);
-                // The provider ran it, and the span was made afterwards, so it shows no overlap.
-                if attributes.text("gen_ai.tool.type").is_some_and(|kind| kind == "extension") {
+                if vercel::was_run_by_provider(attributes) {
                     end = end.and(raw.start);
                 }
                 Role::Tool(Box::new(execution))
@@ -56,6 +56,7 @@ impl Collector {
             self.learn_offered_definitions(attributes);
         }
         let session = first_name(attributes, |convention| convention.session);
+        let user = first_name(attributes, |convention| convention.user).map(|user| self.shared(&user));
         let RawSpan { trace_id, id, parent, start, origin, .. } = raw;
         // A trace's spans mostly come together, and can share its names.
         let previous = self.recording.spans.last();
@@ -64,7 +65,18 @@ impl Collector {
         let parent = parent.map(|parent| reuse(parent, previous.and_then(|span| span.parent.as_ref())));
         let session = session.map(|session| reuse(session, previous.and_then(|span| span.session.as_ref())));
         let agent = agent.map(|agent| self.shared(&agent));
-        self.recording.spans.push(Span { trace_id, id: Some(id), parent, start, end, session, agent, origin, role });
+        self.recording.spans.push(Span {
+            trace_id,
+            id: Some(id),
+            parent,
+            start,
+            end,
+            session,
+            user,
+            agent,
+            origin,
+            role,
+        });
     }
 
     /// Notes something that cannot be read, where `reason` says which.

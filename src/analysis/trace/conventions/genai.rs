@@ -1,6 +1,6 @@
 //! OpenTelemetry's GenAI and MCP conventions, and the dialects of pydantic-ai, Google's ADK, Strands and any-agent.
 
-use super::{Convention, Kind, RawSpan};
+use super::{Convention, Kind, Name, RawSpan};
 
 /// Formats with fields of their own are translated to these keys.
 pub(in crate::analysis::trace) mod keys {
@@ -8,7 +8,10 @@ pub(in crate::analysis::trace) mod keys {
     pub(in crate::analysis::trace) const CALL_ID: &str = "gen_ai.tool.call.id";
     pub(in crate::analysis::trace) const ARGS: &str = "gen_ai.tool.call.arguments";
     pub(in crate::analysis::trace) const RESULT: &str = "gen_ai.tool.call.result";
+    pub(in crate::analysis::trace) const EVENT_RESULT: &str = "gen_ai.choice.message";
     pub(in crate::analysis::trace) const SESSION: &str = "gen_ai.conversation.id";
+    pub(in crate::analysis::trace) const USER: &str = "user.id";
+    pub(in crate::analysis::trace) const INPUT: &str = "gen_ai.input.messages";
     pub(in crate::analysis::trace) const AGENT: &str = "gen_ai.agent.name";
     pub(in crate::analysis::trace) const OUTPUT: &str = "gen_ai.output.messages";
     pub(in crate::analysis::trace) const DEFINITIONS: &str = "gen_ai.tool.definitions";
@@ -37,14 +40,9 @@ pub(super) const CONVENTION: Convention = Convention {
         "gcp.vertex.agent.tool_call_args",
         "gen_ai.tool.message.content",
     ],
-    result: &[
-        keys::RESULT,
-        "tool_response",
-        "gcp.vertex.agent.tool_response",
-        "gen_ai.output",
-        "gen_ai.choice.message",
-    ],
+    result: &[keys::RESULT, "tool_response", "gcp.vertex.agent.tool_response", "gen_ai.output", keys::EVENT_RESULT],
     session: &[keys::SESSION, "gcp.vertex.agent.session_id"],
+    user: &[keys::USER, "enduser.id"],
     agent: &[keys::AGENT, "agent_name", "gen_ai.agent.id"],
     output: &[keys::OUTPUT, "gcp.vertex.agent.llm_response", "gen_ai.output", "gen_ai.choice.message"],
     numbered_requests: None,
@@ -54,6 +52,7 @@ pub(super) const CONVENTION: Convention = Convention {
     error: |span| {
         span.name(&["error.type", "rpc.response.status_code", "rpc.jsonrpc.error_code"])
             .filter(|code| !matches!(&**code, "0" | "OK"))
+            .or_else(|| span.text("gen_ai.tool.status").filter(|status| status == "error").map(|_| Name::new()))
     },
 };
 

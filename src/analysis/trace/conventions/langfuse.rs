@@ -8,6 +8,7 @@ pub(super) const CONVENTION: Convention = Convention {
     args: &["langfuse.observation.input"],
     result: &["langfuse.observation.output"],
     session: &["langfuse.session.id"],
+    user: &["langfuse.user.id"],
     output: &["langfuse.observation.output"],
     error: |span| {
         let failed = span.text("langfuse.observation.level").is_some_and(|level| level == "ERROR");

@@ -7,6 +7,7 @@ mod genai;
 mod langfuse;
 mod langsmith;
 mod messages;
+mod mlflow;
 mod numbered;
 mod openinference;
 mod traceloop;
@@ -19,16 +20,17 @@ pub(super) use self::genai::keys;
 use self::numbered::NumberedRequests;
 use super::json::Raw;
 use super::span::{Attribute, Attributes, Execution, ModelOutput, RawSpan, plan, scalar_text};
-use super::wrappers::Unwrapped;
-use super::{Name, ParsedPayload, Payload, is_placeholder};
+use super::wrappers::{Unwrapped, out_of_block, out_of_request, tool_part};
+use super::{Name, ParsedPayload, Payload, is_placeholder, pause};
 
-const CONVENTIONS: [&Convention; 6] = [
+const CONVENTIONS: [&Convention; 7] = [
     &genai::CONVENTION,
     &openinference::CONVENTION,
     &vercel::CONVENTION,
     &traceloop::CONVENTION,
     &langfuse::CONVENTION,
     &langsmith::CONVENTION,
+    &mlflow::CONVENTION,
 ];
 
 /// Longer attributes are payloads and prompts, which a manifest has no need to address.
@@ -44,6 +46,7 @@ struct Convention {
     args: Keys,
     result: Keys,
     session: Keys,
+    user: Keys,
     agent: Keys,
     /// On a model's span: its output, in which the calls that it asked for are searched.
     output: Keys,
@@ -67,6 +70,7 @@ impl Convention {
         args: &[],
         result: &[],
         session: &[],
+        user: &[],
         agent: &[],
         output: &[],
         numbered_requests: None,
@@ -125,27 +129,42 @@ fn first_name(attributes: &Attributes, field: fn(&Convention) -> Keys) -> Option
 fn first_payload(
     attributes: &Attributes,
     field: fn(&Convention) -> Keys,
+    messages_key: &str,
     unwrap: fn(ParsedPayload) -> Unwrapped,
 ) -> Unwrapped {
-    let mut found = all_keys(field).filter_map(|key| attributes.get(key)).map(|attribute| unwrap(attribute.payload()));
+    let own = all_keys(field).filter_map(|key| {
+        let payload = attributes.get(key)?.payload();
+        let is_whole_message = key == keys::EVENT_RESULT && !payload.cut && payload.value.is_array();
+        Some(if is_whole_message { ParsedPayload::new(out_of_block(payload.value)) } else { payload })
+    });
+    let in_messages = std::iter::once(messages_key).filter_map(|key| {
+        let mut messages = attributes.get(key)?.payload();
+        tool_part(&mut messages.value).is_some().then_some(messages)
+    });
+    let mut found = own.chain(in_messages).map(unwrap);
     // A cut can leave nothing of a value, which is not the same as none being recorded.
     found.find(|unwrapped| !unwrapped.payload.is_absent() || unwrapped.payload.cut).unwrap_or_default()
 }
 
 fn execution(raw: &RawSpan) -> Execution {
     let attributes = &raw.attributes;
-    let args = first_payload(attributes, |convention| convention.args, Unwrapped::arguments);
-    let result = first_payload(attributes, |convention| convention.result, Unwrapped::result);
+    let args = first_payload(attributes, |convention| convention.args, keys::INPUT, Unwrapped::arguments);
+    let result = first_payload(attributes, |convention| convention.result, keys::OUTPUT, Unwrapped::result);
     let error = raw.error.clone().filter(|text| !text.is_empty()).or_else(|| {
         CONVENTIONS.iter().find_map(|convention| (convention.error)(attributes)).map(|text| text.to_string())
     });
+    let error = error.map(Name::from).or((raw.error.is_some() || result.failed).then(Name::new));
+    // Some tracers leave the status of a pause unset.
+    let is_paused = (error.is_some() || result.payload.is_absent())
+        && attributes.name(&["exception.type", "error.type"]).is_some_and(|kind| pause::is_pause(&kind));
+    let tool =
+        first_name(attributes, |convention| convention.tool).unwrap_or_else(|| tool_in_span_name(&raw.name).into());
     Execution {
-        tool: first_name(attributes, |convention| convention.tool)
-            .unwrap_or_else(|| tool_in_span_name(&raw.name).into()),
         call_id: first_name(attributes, |convention| convention.call_id).or(args.call_id).or(result.call_id),
-        args: args.payload.into(),
+        args: out_of_request(args.payload.into(), &tool),
+        tool,
         result: result.payload.into(),
-        error: error.map(Name::from).or((raw.error.is_some() || result.failed).then(Name::new)),
+        error: if is_paused { Some(pause::NOTICE) } else { error },
         never_ended: raw.end.is_none(),
         attributes: short_attributes(attributes),
         plan: None,
@@ -154,7 +173,8 @@ fn execution(raw: &RawSpan) -> Execution {
 }
 
 fn tool_in_span_name(name: &str) -> &str {
-    let prefixes = ["execute_tool ", "tools/call ", "running tool: ", "MCP Client Tool Call: "];
+    let prefixes =
+        ["execute_tool ", "tools/call ", "running tool: ", "MCP Client Tool Call: ", "claude_agent_sdk.tool."];
     prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).or(name.strip_suffix(".tool")).unwrap_or(name)
 }
 

@@ -14,6 +14,7 @@ pub(super) const CONVENTION: Convention = Convention {
         "traceloop.association.properties.thread_id",
         "traceloop.association.properties.conversation_id",
     ],
+    user: &["traceloop.association.properties.user_id"],
     numbered_requests: Some(NumberedRequests {
         prefix: "gen_ai.completion.",
         id: ".id",

@@ -1,6 +1,6 @@
 //! The Vercel AI SDK's own keys.
 
-use super::{Convention, Kind, RawSpan};
+use super::{Attributes, Convention, Kind, RawSpan};
 
 pub(super) const CONVENTION: Convention = Convention {
     kind,
@@ -18,6 +18,7 @@ pub(super) const CONVENTION: Convention = Convention {
         "ai.telemetry.metadata.thread_id",
         "ai.telemetry.metadata.chatId",
     ],
+    user: &["ai.telemetry.metadata.userId", "ai.telemetry.metadata.user_id"],
     agent: &["ai.telemetry.functionId"],
     output: &["ai.response.toolCalls"],
     holds_words: |key| matches!(key, "ai.response.text" | "ai.response.reasoning"),
@@ -32,4 +33,13 @@ fn kind(span: &RawSpan) -> Option<Kind> {
         "ai.generateText" | "ai.streamText" => Some(Kind::Agent),
         _ => None,
     }
+}
+
+/// The provider ran the tool, and the span was made afterwards. To any other SDK, an extension is an ordinary timed call.
+pub(super) fn was_run_by_provider(span: &Attributes) -> bool {
+    let is_of_this_sdk = || {
+        span.name(&["otel.scope.name", "otel.library.name"]).is_some_and(|scope| matches!(&*scope, "ai" | "gen_ai"))
+            || span.get("ai.operationId").is_some()
+    };
+    span.text("gen_ai.tool.type").is_some_and(|kind| kind == "extension") && is_of_this_sdk()
 }

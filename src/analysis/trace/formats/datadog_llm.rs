@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::format::{Format, Read};
 use super::record::Record;
 use crate::analysis::trace::conventions::{Collector, keys};
@@ -39,6 +37,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
     let mut attributes = Attributes::default();
     attributes.set(keys::OPERATION, operation);
     attributes.set(keys::SESSION, session.as_deref());
+    attributes.set(keys::USER, tag("user_id").or_else(|| tag("usr.id")).as_deref());
     match operation {
         Some("execute_tool") => {
             let recorded = |key| content.value(key).map(|side| Some(side["value"].clone()).filter(|value| value != ""));
@@ -59,7 +58,12 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
     let start = span.time("start_ns")?;
     let duration = span.number("duration");
     let error = content.value("error")?;
-    let message = [&error["message"], &error["type"]].into_iter().find_map(Value::as_str).map(str::to_owned);
+    // JavaScript's SDK writes dotted keys.
+    let part = |key: &str, dotted: &str| name_of(&error[key]).or_else(|| content.name(dotted));
+    let failed = span.text("status").is_some_and(|status| status == "error");
+    let exception = part("type", "error.type").filter(|_| failed);
+    attributes.set("exception.type", exception.as_deref());
+    let message = part("message", "error.message").or(exception).unwrap_or_default();
     collector.add(RawSpan {
         trace_id: span.required("trace_id")?,
         id: span.required("span_id")?,
@@ -67,7 +71,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
         name: span.text("name").unwrap_or_default(),
         start,
         end: start.zip(duration).map(|(start, duration)| start.plus(duration as i64)),
-        error: span.text("status").filter(|status| status == "error").map(|_| message.unwrap_or_default()),
+        error: failed.then(|| message.to_string()),
         origin: Arc::new(Origin {
             project_id: None,
             service: tag("service").or_else(|| span.name("ml_app")).or_else(|| tag("ml_app")),

@@ -22,7 +22,7 @@ const MAX_ENVELOPES: usize = 12;
 const MAX_NESTING: usize = 200;
 
 /// The keys under which APIs and exports put their records.
-const ENVELOPES: [&str; 13] = [
+const ENVELOPES: [&str; 14] = [
     "runs",
     "items",
     "spans",
@@ -35,6 +35,7 @@ const ENVELOPES: [&str; 13] = [
     "changes",
     "conversations",
     "simulations",
+    "raw_otel_json",
     "attributes",
 ];
 

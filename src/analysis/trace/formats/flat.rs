@@ -26,7 +26,7 @@ fn is_span(record: &Record) -> bool {
     fields.has(Field::Name) && has_time && has_trace && !is_log_line
 }
 
-fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
+pub(super) fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
     let fields = Fields::of(record);
     let context = fields.raw(Field::SpanContext).and_then(Record::parse).unwrap_or_default();
     let context = Fields::of(&context);
@@ -49,6 +49,8 @@ fn read(record: &Record, collector: &mut Collector) -> Result<(), String> {
         origin: Arc::new(origin(record, &fields)),
         attributes,
     };
+    let scope = record.record(["instrumentationScope", "instrumentation_scope", "scope"]);
+    span.set_scope(scope.and_then(|scope| scope.text("name")).or_else(|| record.text("ScopeName")).as_deref());
     for event in record.records(["events", "span_events"]) {
         span.add_event(
             &event.text(["name", "event_name"]).unwrap_or_default(),

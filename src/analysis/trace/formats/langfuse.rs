@@ -12,6 +12,7 @@ use crate::analysis::trace::span::{Attribute, Attributes, RawSpan};
 
 const TRACE_ID: [&str; 2] = ["traceId", "trace_id"];
 const START: [&str; 2] = ["startTime", "start_time"];
+const USER: [&str; 2] = ["userId", "user_id"];
 const SESSION: [&str; 2] = ["sessionId", "session_id"];
 const PARENT: [&str; 2] = ["parentObservationId", "parent_observation_id"];
 
@@ -49,6 +50,7 @@ fn read(observation: &Record, trace: &Record, collector: &mut Collector) -> Resu
     let mut own = Attributes::default();
     let operation = observation.text("type").and_then(|kind| keys::operation(&kind));
     own.set(keys::OPERATION, operation);
+    own.set(keys::USER, observation.text(USER).or_else(|| trace.text(USER)).as_deref());
     own.set(keys::SESSION, observation.text(SESSION).or_else(|| trace.text(SESSION)).as_deref());
     own.set_raw(keys::CALL_ID, metadata.raw("tool_call_id"));
     own.set_raw(keys::ARGS, observation.raw("input"));

@@ -67,6 +67,7 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
     let operation = run.text("run_type").and_then(|kind| keys::operation(&kind));
     let mut attributes = Attributes::default();
     attributes.set(keys::OPERATION, operation);
+    attributes.set(keys::USER, metadata("user_id").as_deref());
     attributes.set(keys::SESSION, thread.as_deref());
     attributes.set(keys::AGENT, metadata("lc_agent_name").as_deref());
     match operation {

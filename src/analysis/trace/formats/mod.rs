@@ -13,6 +13,7 @@ mod langfuse;
 mod langsmith;
 mod layout;
 mod log;
+mod mlflow;
 mod otlp;
 mod packing;
 mod parallel;
@@ -43,6 +44,7 @@ const TRACES: Grammar = Grammar {
         jaeger::FORMAT,
         langfuse::TRACE,
         langfuse::OBSERVATION,
+        mlflow::TRACE,
         flat::FORMAT,
         transcript::MESSAGES,
         transcript::CONVERSATIONS,

@@ -70,8 +70,12 @@ fn resource<'a>(cursor: &mut Cursor<'a>, spans: &mut SpanBatcher<'a, '_, '_>) ->
 
 fn scopes<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {
     cursor.items(|cursor| {
+        let mut scope = None;
         cursor.fields(|cursor, key| match key {
-            "spans" => cursor.items(|cursor| span(cursor, origin, spans)),
+            "scope" | "instrumentationLibrary" => {
+                cursor.raw().map(|raw| scope = Record::parse(raw).and_then(|scope| scope.text("name")))
+            }
+            "spans" => cursor.items(|cursor| span(cursor, origin, scope.as_deref(), spans)),
             _ => cursor.skip(),
         })
     })
@@ -92,7 +96,12 @@ struct Fields<'a> {
     attributes: Attributes<'a>,
 }
 
-fn span<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {
+fn span<'a>(
+    cursor: &mut Cursor<'a>,
+    origin: &Arc<Origin>,
+    scope: Option<&str>,
+    spans: &mut SpanBatcher<'a, '_, '_>,
+) -> Walked {
     let (place, earlier_misfit) = (cursor.ahead()?, cursor.misfit.take());
     let mut own = Fields::default();
     cursor.fields(|cursor, key| {
@@ -123,7 +132,10 @@ fn span<'a>(cursor: &mut Cursor<'a>, origin: &Arc<Origin>, spans: &mut SpanBatch
         None => own.into_span(origin).ok_or_else(|| "an id is missing".to_owned()),
     };
     match span.map_err(|reason| (id.and_then(ids::span), reason)) {
-        Ok(span) => spans.push(span),
+        Ok(mut span) => {
+            span.set_scope(scope);
+            spans.push(span);
+        }
         Err((Some(id), reason)) => spans.own.skip(format!("span {id}: {reason}")),
         Err((None, reason)) => spans.own.skip_at(place, format!("a span cannot be read: {reason}")),
     }

@@ -13,7 +13,7 @@ use super::status;
 use super::timing::{self, Timing};
 use crate::analysis::trace::conventions::Collector;
 use crate::analysis::trace::span::{Execution, Logged, Phase, Role, Span, plan};
-use crate::analysis::trace::wrappers::by_name;
+use crate::analysis::trace::wrappers::{by_name, out_of_python_call, out_of_request};
 use crate::analysis::trace::{Change, History, Name, Origin, ParsedPayload, Payload, Time, ToolCall, json};
 
 /// The tool of the call that stands for a change.
@@ -71,7 +71,7 @@ fn read_flat_call(fields: &Fields, collector: &mut Collector) -> Result<(), Stri
     }
     let cut = fields.raw(Field::Cut).and_then(|cut| cut.value()).unwrap_or_default();
     let was_cut = |part: &str| cut.as_array().is_some_and(|cut| cut.iter().any(|cut| cut == part));
-    let mut args = arguments(fields)?;
+    let mut args = out_of_request(out_of_python_call(arguments(fields)?), &tool);
     let mut result = payload(fields, Field::Result, ParsedPayload::new)?;
     args.cut |= was_cut("args");
     result.cut |= was_cut("result");
@@ -129,6 +129,7 @@ fn read_flat_call(fields: &Fields, collector: &mut Collector) -> Result<(), Stri
         start: start.or(end),
         end: if never_ended { None } else { end.or(start) },
         session,
+        user: None,
         agent,
         origin,
         role: Role::Tool(Box::new(execution)),
@@ -215,6 +216,7 @@ fn add_change(change: Change, fields: &Fields, collector: &mut Collector) -> Res
         start: Some(time),
         end: Some(time),
         session: None,
+        user: None,
         agent: Some(actor),
         origin: Arc::new(Origin { environment: name(Field::Environment), ..Origin::default() }),
         role: Role::Tool(Box::new(execution)),

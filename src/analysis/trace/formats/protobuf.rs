@@ -37,10 +37,13 @@ pub(super) fn read(bytes: &[u8], collector: &mut Collector) {
         match ResourceSpans::decode_length_delimited(&mut rest) {
             Ok(ResourceSpans { resource, scope_spans, .. }) => {
                 let origin = Arc::new(attributes(resource.unwrap_or_default().attributes).origin());
-                scope_spans
-                    .into_iter()
-                    .flat_map(|scope| scope.spans)
-                    .for_each(|span| collector.add(raw(span, &origin)));
+                for group in scope_spans {
+                    for span in group.spans {
+                        let mut span = raw(span, &origin);
+                        span.set_scope(group.scope.as_ref().map(|scope| scope.name.as_str()));
+                        collector.add(span);
+                    }
+                }
             }
             Err(error) => {
                 let cause = format!("the OTLP protobuf is damaged or cut short ({error}); export it again");

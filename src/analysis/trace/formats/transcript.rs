@@ -71,11 +71,23 @@ fn messages<'a>(conversation: &Record<'a>) -> Vec<Record<'a>> {
 fn read_messages(lines: Vec<Record>, collector: &mut Collector) {
     let mut sessions = BTreeMap::<(Option<Name>, Option<Name>), Vec<Record>>::new();
     for line in lines {
+        let line = sub_agents_line(&line).unwrap_or(line);
         sessions.entry((line.name(SESSION), line.name("agentId"))).or_default().push(line);
     }
     for ((session, agent), lines) in sessions {
         read(&Record::default(), session, agent, lines, collector);
     }
+}
+
+/// Claude Code keeps a sub-agent's lines inside its parent's reports of progress.
+fn sub_agents_line<'a>(report: &Record<'a>) -> Option<Record<'a>> {
+    let progress =
+        report.record("data").filter(|data| data.text("type").is_some_and(|kind| kind == "agent_progress"))?;
+    let mut line = progress.record("message")?;
+    line.fields.extend(progress.raw("agentId").map(|agent| ("agentId".into(), agent)));
+    // Of two fields with one name the first is read.
+    line.fields.extend(report.fields.iter().cloned());
+    Some(line)
 }
 
 fn read_conversations(conversations: Vec<Record>, collector: &mut Collector) {
@@ -91,7 +103,7 @@ fn read(holder: &Record, session: Option<Name>, agent: Option<Name>, messages: V
     }
     let mut conversation = Conversation { session, agent, ..Conversation::default() };
     read_each(messages, collector, |message, _| conversation.read_message(message));
-    collector.recording.spans.extend(conversation.calls);
+    collector.recording.spans.extend(conversation.into_calls());
 }
 
 /// A name that is the same wherever the conversation stands, and that only a copy of it shares.
@@ -114,21 +126,45 @@ struct Conversation {
     calls: Vec<Span>,
     /// The calls that have no result yet, by their id, or by their tool if they have none.
     waiting: HashMap<Name, VecDeque<usize>>,
+    /// The latest request under each id.
+    requests: HashMap<Name, Asked>,
+    /// The line of each call that repeats an answered one. Ids are reused, so it is a new call if it gets a result.
+    repeats: HashMap<usize, usize>,
     turn: usize,
+    turns_begun: usize,
+    /// How many lines have been read, and which was the last that the model did not write.
+    line: usize,
+    latest_reply: usize,
+    cwd: Option<Name>,
     /// The model's output that is being heard, which may go on over several items. It holds that output's id.
     speaking: Option<Option<Name>>,
     latest_result: Option<Time>,
+    /// The latest result of a call beside which no other could run.
+    latest_lone_result: Option<Time>,
     /// The last thing that the model said.
     plan: Option<Name>,
+}
+
+/// Where a request was logged.
+#[derive(Clone, Copy)]
+struct Asked {
+    /// Its place among the calls.
+    call: usize,
+    line: usize,
+    turn: usize,
+    time: Option<Time>,
 }
 
 impl Conversation {
     fn read_message(&mut self, line: &Record) -> Result<(), String> {
         let message = unwrap(line);
         let time = line.time("timestamp")?;
+        self.line += 1;
+        // Codex gives the folder once for the session, and again when it changes.
+        self.cwd = line.name("cwd").or_else(|| message.name("cwd")).or(self.cwd.take());
         let role = message.text("role");
         match role.as_deref() {
-            Some("tool" | "function") => return self.answer(&message, time),
+            Some("tool" | "function") => return self.answer(&message, line, time),
             // A log may split one output over several lines, with results between them.
             Some("assistant") if message.name("id").is_some_and(|id| self.speaking == Some(Some(id))) => {}
             Some("assistant")
@@ -148,7 +184,7 @@ impl Conversation {
         for block in std::iter::once(message.clone().into_owned()).chain(message.records("content")) {
             match block.text("type") {
                 Some(kind) if CALLS.contains(&&*kind) => self.call(&block, line, time)?,
-                Some(kind) if RESULTS.contains(&&*kind) => self.answer(&block, time)?,
+                Some(kind) if RESULTS.contains(&&*kind) => self.answer(&block, line, time)?,
                 _ => {}
             }
         }
@@ -156,12 +192,39 @@ impl Conversation {
     }
 
     fn begin_turn(&mut self, output: Option<Name>) {
-        self.turn += 1;
+        self.turns_begun += 1;
+        self.turn = self.turns_begun;
         self.speaking = Some(output);
     }
 
     fn end_turn(&mut self) {
+        self.latest_reply = self.line;
         self.speaking.take_if(|output| output.is_none());
+    }
+
+    /// An earlier line's request with the same id, tool and arguments.
+    fn original(&self, id: &Name, tool: &Name, args: &Payload) -> Option<Asked> {
+        let asked = *self.requests.get(id).filter(|asked| asked.line != self.line)?;
+        let first = self.calls[asked.call].execution()?;
+        (first.tool == *tool && first.args == *args).then_some(asked)
+    }
+
+    /// Drops the repeats that the conversation passed over with no result of their own.
+    fn into_calls(mut self) -> impl Iterator<Item = Span> {
+        self.repeats.retain(|_, line| *line < self.latest_reply);
+        let is_echo = move |place, span: &Span| {
+            self.repeats.contains_key(&place) && span.execution().is_some_and(|call| call.never_ended)
+        };
+        self.calls.into_iter().enumerate().filter_map(move |(place, span)| (!is_echo(place, &span)).then_some(span))
+    }
+
+    /// The folder that a call names, which may be relative to the session's.
+    fn folder(&self, args: &Value) -> Option<Name> {
+        let Some(own) = args["workdir"].as_str().filter(|own| !matches!(*own, "" | ".")) else {
+            return self.cwd.clone();
+        };
+        let is_absolute = own.starts_with(['/', '\\', '~']) || own.contains(':');
+        Some(self.cwd.as_ref().filter(|_| !is_absolute).map_or_else(|| own.into(), |cwd| format!("{cwd}/{own}").into()))
     }
 
     fn call(&mut self, call: &Record, line: &Record, time: Option<Time>) -> Result<(), String> {
@@ -171,13 +234,26 @@ impl Conversation {
         let function = call.record(["function", "custom"]);
         let function = function.as_ref().unwrap_or(call);
         let (id, tool) = (call.name(["call_id", "id"]), function.required("name")?);
+        let args = ParsedPayload::arguments(function.value(["arguments", "input", "args"])?);
+        let cwd = self.folder(&args.value);
+        let args = Payload::from(args);
+        if let Some(original) = id.as_ref().and_then(|id| self.original(id, &tool, &args)) {
+            if original.line > self.latest_reply || time.is_some() && time == original.time {
+                // What is asked for beside the repeat was asked for beside the original.
+                self.turn = original.turn;
+                return Ok(());
+            }
+            self.repeats.insert(self.calls.len(), self.line);
+        }
+        let asked = Asked { call: self.calls.len(), line: self.line, turn: self.turn, time };
+        self.requests.extend(id.clone().map(|id| (id, asked)));
         let logged = Logged {
             turn: Some(self.turn.to_string().into()),
             place: Some(self.calls.len() as u32),
             ..Logged::default()
         };
         let execution = Execution {
-            args: ParsedPayload::arguments(function.value(["arguments", "input", "args"])?).into(),
+            args,
             call_id: id.clone(),
             plan: self.plan.clone(),
             tool: tool.clone(),
@@ -196,19 +272,20 @@ impl Conversation {
         self.calls.push(Span {
             trace_id: self.session.clone(),
             id,
-            parent: None,
+            parent: line.name(["parentToolUseID", "parent_tool_use_id"]),
             start: time,
             end: None,
             session: Some(self.session.clone()),
+            user: None,
             agent: self.agent.clone(),
-            origin: Arc::new(Origin { cwd: line.name("cwd"), ..Origin::default() }),
+            origin: Arc::new(Origin { cwd, ..Origin::default() }),
             role: Role::Tool(Box::new(execution)),
         });
         // A call that the provider ran holds its own result.
-        if call.has(["output", "error"]) { self.answer(call, time) } else { Ok(()) }
+        if call.has(["output", "error"]) { self.answer(call, line, time) } else { Ok(()) }
     }
 
-    fn answer(&mut self, answer: &Record, time: Option<Time>) -> Result<(), String> {
+    fn answer(&mut self, answer: &Record, line: &Record, time: Option<Time>) -> Result<(), String> {
         self.end_turn();
         let keys =
             ["tool_call_id", "tool_use_id", "call_id", "id", "name"].into_iter().filter_map(|key| answer.name(key));
@@ -216,7 +293,11 @@ impl Conversation {
             return Ok(());
         };
         let Span { role: Role::Tool(execution), start, end, .. } = &mut self.calls[place] else { return Ok(()) };
-        let content = text_of_blocks(answer.value(["content", "output"])?);
+        let mut content = text_of_blocks(answer.value(["content", "output"])?);
+        // iFlow keeps Gemini's envelope.
+        if let Some(response) = content.pointer_mut("/responseParts/functionResponse/response") {
+            content = response.get_mut("output").map(Value::take).unwrap_or_else(|| response.take());
+        }
         let failed = answer.is_true("is_error") || answer.text("status").is_some_and(|status| status == "error");
         execution.error = answer
             .text("error")
@@ -225,9 +306,15 @@ impl Conversation {
         execution.result = Payload::new(content);
         execution.never_ended = false;
         // A transcript does not show calls running at once, so each is taken to start when the one before has ended.
-        *start = start.map(|asked| asked.max(self.latest_result.unwrap_or(asked)));
+        // Codex, whose lines have a payload, does start a turn's calls together, all but its patches.
+        let runs_alone = !line.has("payload") || execution.tool == "apply_patch";
+        let free_from = if runs_alone { self.latest_result } else { self.latest_lone_result };
+        *start = start.map(|asked| asked.max(free_from.unwrap_or(asked)));
         *end = start.map(|start| time.unwrap_or(start).max(start));
         self.latest_result = self.latest_result.max(*end);
+        if runs_alone {
+            self.latest_lone_result = self.latest_result;
+        }
         Ok(())
     }
 }

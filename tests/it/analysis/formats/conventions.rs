@@ -196,9 +196,13 @@ fn session_and_agent_come_from_an_ancestor_or_a_sibling() {
 }
 
 #[test]
-fn a_tool_that_the_provider_ran_has_no_duration() {
-    let calls = calls(otlp(&[tool(1, "web_search", (0, 500), json!({})).with("gen_ai.tool.type", "extension")]));
-    assert_eq!(calls[0]["start"], calls[0]["end"]);
+fn an_extension_has_no_duration_only_in_the_vercel_sdk() {
+    let span = tool(1, "web_search", (0, 500), json!({})).with("gen_ai.tool.type", "extension");
+    for (scope, is_instant) in [("gen_ai", true), ("ai", true), ("strands", false)] {
+        let scopes = json!([{"scope": {"name": scope}, "spans": [span.otlp()]}]);
+        let calls = calls(json!({"resourceSpans": [{"scopeSpans": scopes}]}).to_string());
+        assert_eq!(calls[0]["start"] == calls[0]["end"], is_instant, "{scope}");
+    }
 }
 
 #[test]

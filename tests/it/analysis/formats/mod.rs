@@ -5,6 +5,7 @@ mod fields;
 mod fixtures;
 mod invariants;
 mod labelled;
+mod misleading;
 mod odd_input;
 mod saved;
 mod scene;

@@ -115,3 +115,71 @@ fn a_coding_agents_log_gives_times_and_no_overlap() {
     ]);
     assert_eq!(fields(&calls(lines(log)), &["session", "cwd", "turn", "start", "end"]), expected);
 }
+
+fn logged(second: u32, message: Value) -> Value {
+    json!({"type": message["role"], "sessionId": "s1", "timestamp": 1_772_445_600 + second, "message": message})
+}
+
+fn asks(output: &str, ids: &[&str]) -> Value {
+    let call = |id: &&str| json!({"type": "tool_use", "id": id, "name": "Read", "input": {"path": id}});
+    json!({"id": output, "role": "assistant", "content": ids.iter().map(call).collect::<Value>()})
+}
+
+fn answers(id: &str) -> Value {
+    json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": "text"}]})
+}
+
+#[test]
+fn a_request_logged_twice_counts_once_and_one_made_again_twice() {
+    let log = [
+        logged(1, asks("m1", &["a"])),
+        logged(2, asks("m2", &["a", "b"])),
+        logged(3, answers("a")),
+        logged(4, answers("b")),
+        logged(5, asks("m3", &["a"])),
+        logged(6, answers("a")),
+        logged(7, asks("m4", &["a", "c"])),
+        logged(8, answers("c")),
+    ];
+    let expected =
+        json!([["a", "turn-1", "text"], ["b", "turn-1", "text"], ["a#2", "turn-2", "text"], ["c", "turn-3", "text"]]);
+    assert_eq!(fields(&calls(lines(log)), &["id", "turn", "result"]), expected);
+}
+
+#[test]
+fn a_sub_agents_calls_are_read_from_reports_of_progress() {
+    let progress = |second: u32, message: Value| {
+        let data = json!({"type": "agent_progress", "agentId": "scout", "message": {"message": message}});
+        json!({"type": "progress", "sessionId": "s1", "timestamp": 1_772_445_600 + second, "parentToolUseID": "task", "data": data})
+    };
+    let log = [
+        logged(1, asks("m1", &["task"])),
+        progress(2, asks("m2", &["a"])),
+        progress(3, answers("a")),
+        logged(4, answers("task")),
+    ];
+    let expected = json!([["task", null, null, "text"], ["a", "scout", "task", "text"]]);
+    assert_eq!(fields(&calls(lines(log)), &["id", "agent", "parent", "result"]), expected);
+}
+
+#[test]
+fn codex_runs_a_turns_commands_together_and_its_patches_alone() {
+    let line = |second: u32, payload: Value| json!({"type": "response_item", "timestamp": 1_772_445_600 + second, "payload": payload});
+    let ask = |id, name, args: Value| json!({"type": "function_call", "call_id": id, "name": name, "arguments": args.to_string()});
+    let answer = |id| json!({"type": "function_call_output", "call_id": id, "output": ""});
+    let log = [
+        json!({"type": "session_meta", "timestamp": 1_772_445_600, "payload": {"cwd": "/app"}}),
+        line(1, ask("a", "exec_command", json!({"cmd": "ls", "workdir": "/srv"}))),
+        line(2, ask("b", "exec_command", json!({"cmd": "ls", "workdir": "web"}))),
+        line(3, ask("c", "apply_patch", json!({}))),
+        line(4, answer("a")),
+        line(5, answer("b")),
+        line(6, answer("c")),
+    ];
+    let expected = json!([
+        ["/srv", "turn-1", "2026-03-02T10:00:01Z"],
+        ["/app/web", "turn-1", "2026-03-02T10:00:02Z"],
+        ["/app", "turn-1", "2026-03-02T10:00:05Z"],
+    ]);
+    assert_eq!(fields(&calls(lines(log)), &["cwd", "turn", "start"]), expected);
+}
