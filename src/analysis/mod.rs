@@ -11,7 +11,7 @@ pub(crate) mod trace;
 use self::detect::Context;
 use self::meaning::Manifest;
 use self::redact::HistoryMask;
-use self::report::{Accounts, Options, Report};
+use self::report::{CrossingContext, Options, Report};
 use self::trace::History;
 
 /// Finds the races in a history. The same input always gives the same report.
@@ -34,8 +34,8 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
 
     // The rules saw every value. Words, and with them redaction, come only now.
     let mask = options.redactor.as_ref().map(|redactor| HistoryMask::new(redactor, &history.calls));
-    let accounts = Accounts { history, meanings: &meaning.call_meanings, mask: mask.as_ref(), options };
-    let crossings = accounts.of(&crossings, &detections);
+    let crossing_context = CrossingContext { history, meanings: &meaning.call_meanings, mask: mask.as_ref(), options };
+    let crossings = crossing_context.of(&crossings, &detections);
     let reported = report::select(detections, context, mask.as_ref(), options);
     let report = report::build(history, reported, coverage, crossings, mask.as_ref(), options);
 

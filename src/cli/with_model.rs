@@ -10,7 +10,7 @@ use crate::analysis::report::{Detail, KeptCalls, Options, Report};
 use crate::analysis::trace::History;
 use crate::analysis::trace::text::one_line;
 use crate::service::config::Config;
-use crate::service::model::{Attempt, Explainer, Outcome};
+use crate::service::model::{Attempt, ModelClient, Outcome};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 
@@ -30,14 +30,15 @@ pub(super) fn report(
     let calls = KeptCalls::of(&report, history);
     let Some(model) = config.model() else { return Ok((report, calls)) };
 
-    let mut explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
-    redactor.iter().for_each(|redactor| explainer.redact_with(redactor));
-    let (unsettled, risk_level) = (std::mem::take(&mut report.unsettled), report.coverage.risk_level);
-    let known = (&explainer.background(&report, history, manifest), manifest);
+    let mut model_client =
+        ModelClient::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
+    redactor.iter().for_each(|redactor| model_client.redact_with(redactor));
+    let (pending, risk_level) = (std::mem::take(&mut report.pending), report.coverage.risk_level);
+    let known = (&model_client.background(&report, history, manifest), manifest);
     // The day's count is the service's alone.
     let (explanation, detection) = runtime.block_on(async {
-        let detect = explainer.detect(&unsettled.questions, risk_level, known, 0);
-        tokio::join!(explainer.explain_incident(&mut report, known, None, 0), detect)
+        let detect = model_client.detect(&pending.questions, risk_level, known, 0);
+        tokio::join!(model_client.explain_incident(&mut report, known, None, 0), detect)
     });
 
     if explanation.outcome == Outcome::OverBudget {
@@ -47,10 +48,10 @@ pub(super) fn report(
     if let Some(unread) = detection.unread.filter(|unread| unread.is_failure()) {
         warn(&unread.sentence(&model.name), &detection.attempts);
     }
-    if unsettled.questions.is_empty() {
+    if pending.questions.is_empty() {
         return Ok((report, calls));
     }
-    let cited = report.add_reading(unsettled, &detection.reading, manifest);
+    let cited = report.add_reading(pending, &detection.reading, manifest);
     Ok((report, calls.with(cited)))
 }
 
@@ -64,9 +65,9 @@ pub(super) fn suggestions(config: &Config, tools: &[&str], history: &History) ->
     }
     let runtime = Runtime::new()?;
     let redacted = runtime.block_on(stored::redactor(config))?.map(|redactor| redactor.whole(history));
-    let explainer = Explainer::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
+    let model_client = ModelClient::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
     let (suggestions, attempts) =
-        runtime.block_on(explainer.describe_tools(tools, redacted.as_ref().unwrap_or(history)));
+        runtime.block_on(model_client.describe_tools(tools, redacted.as_ref().unwrap_or(history)));
     if suggestions.is_none() {
         warn("The model gave no usable answer, so the draft has none of its entries.", &attempts);
     }

@@ -36,7 +36,7 @@ fn report(document: &[u8]) -> Report {
 fn found_or_sent(report: &Report) -> Vec<String> {
     let races = report.findings.iter().filter(|finding| finding.kind != Kind::WriteWithoutRead);
     let found = races.map(|race| format!("{} {:?}", race.affected_resource, race.tool_calls_involved));
-    found.chain(report.unsettled.questions.iter().map(|question| question.shown().to_string())).collect()
+    found.chain(report.pending.questions.iter().map(|question| question.shown().to_string())).collect()
 }
 
 #[test]
@@ -116,5 +116,5 @@ fn a_finding_of_the_rules_hides_no_call_beside_it_that_they_do_not_understand() 
         {"session":"a","tool":"set_stock","args":{"sku":"K7","count":97},"start_s":6}"#;
     let report = report(calls.as_bytes());
     assert_eq!((report.findings.len(), report.coverage.crossings.open), (1, 1));
-    assert!(report.unsettled.questions[0].shown().to_string().contains("zorp"));
+    assert!(report.pending.questions[0].shown().to_string().contains("zorp"));
 }

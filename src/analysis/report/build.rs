@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Coverage, CrossingCounts, Finding, Options, Report, Severity, Summary, Unsettled, Verdict};
+use super::{Coverage, CrossingCounts, Finding, Options, PendingQuestions, Report, Severity, Summary, Verdict};
 use crate::analysis::detect::count;
 use crate::analysis::redact::HistoryMask;
 use crate::analysis::redact::Mask;
@@ -28,13 +28,13 @@ pub(crate) fn build(
     history: &History,
     Reported { findings, held_back }: Reported,
     mut coverage: Coverage,
-    (crossings, unsettled): (CrossingCounts, Unsettled),
+    (crossings, pending): (CrossingCounts, PendingQuestions),
     mask: Option<&HistoryMask>,
     options: &Options,
 ) -> Report {
     let redacted = |text: &str| mask.map_or(text.into(), |mask| mask.name(text)).into_owned();
     coverage.crossings = crossings;
-    coverage.gaps.extend(unsettled.gap(crossings.open, None));
+    coverage.gaps.extend(pending.gap(crossings.open, None));
     coverage.gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
     // Stores' complaints and sessions' names end up here.
     for gap in &mut coverage.gaps {
@@ -66,7 +66,7 @@ pub(crate) fn build(
         earlier_findings: Vec::new(),
         intent_mismatches: Vec::new(),
         writes: Vec::new(),
-        unsettled,
+        pending,
         reviews: BTreeMap::new(),
     }
 }

@@ -23,7 +23,7 @@ pub(crate) mod text;
 pub(crate) use self::build::build;
 pub(crate) use self::coverage::coverage;
 pub(crate) use self::crossings::{
-    Accounts, Claim, Judgement, Question, QuestionLimits, Quote, Reading, ShownCall, Unsettled,
+    Claim, CrossingContext, Judgement, ModelJudgements, PendingQuestions, Question, QuestionLimits, Quote, ShownCall,
 };
 pub(crate) use self::detail::Detail;
 pub(crate) use self::evidence::KeptCalls;

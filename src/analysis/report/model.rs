@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{EarlierFinding, IntentMismatch, Review, Unsettled};
+use super::{EarlierFinding, IntentMismatch, PendingQuestions, Review};
 use crate::analysis::detect::{Evidence, Finding, Relevance, Severity};
 
 /// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
@@ -48,7 +48,7 @@ pub struct Report {
     pub(crate) writes: Vec<crate::analysis::detect::Write>,
     /// What is left for a model to read, if the options ask for that.
     #[serde(skip)]
-    pub(crate) unsettled: Unsettled,
+    pub(crate) pending: PendingQuestions,
     /// The latest decision on each finding, by its id. They are stored apart, so that no report is ever rewritten.
     #[serde(skip)]
     pub(crate) reviews: BTreeMap<String, Review>,

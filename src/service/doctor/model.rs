@@ -6,7 +6,7 @@ use crate::analysis::meaning::Manifest;
 use crate::analysis::report::Options;
 use crate::analysis::trace::Recording;
 use crate::service::config::Config;
-use crate::service::model::{Explainer, Explanation, FailureCause, Outcome, Unread};
+use crate::service::model::{Explanation, FailureCause, ModelClient, Outcome, WhyUnread};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 
@@ -17,21 +17,21 @@ const TOOLS: &str = include_str!("../../../examples/inventory.manifest.toml");
 
 pub(super) async fn check(config: &Config, client: &Client, reach: Reach, clock: &Clock) -> Vec<Check> {
     let Some(settings) = config.model() else { return Vec::new() };
-    let explainer = match Explainer::new(settings, &config.folder, client) {
+    let model_client = match ModelClient::new(settings, &config.folder, client) {
         Err(error) => return vec![Check::failed(SUBJECT, error.to_string())],
         Ok(_) if reach == Reach::Offline => return vec![Check::offline(SUBJECT)],
-        Ok(explainer) => explainer,
+        Ok(model_client) => model_client,
     };
-    let explanation = explain_sample(&explainer, clock).await;
+    let explanation = explain_sample(&model_client, clock).await;
     let mut checks = vec![judge(&settings.name, &explanation)];
-    if explainer.detects() && explanation.attempts.iter().any(|attempt| attempt.raw_answer.is_some()) {
-        checks.push(controls(&settings.name, &explainer).await);
+    if model_client.detects() && explanation.attempts.iter().any(|attempt| attempt.raw_answer.is_some()) {
+        checks.push(controls(&settings.name, &model_client).await);
     }
     checks
 }
 
-async fn controls(name: &str, explainer: &Explainer) -> Check {
-    let (failure, attempts) = explainer.try_controls().await;
+async fn controls(name: &str, model_client: &ModelClient) -> Check {
+    let (failure, attempts) = model_client.try_controls().await;
     let Some(failure) = failure else {
         return Check::passed(
             SUBJECT,
@@ -39,7 +39,7 @@ async fn controls(name: &str, explainer: &Explainer) -> Check {
         );
     };
     let errors = attempts.last().map(|attempt| attempt.errors.join(" ")).unwrap_or_else(|| failure.sentence(name));
-    let fix = if failure == Unread::Failed(FailureCause::CutShort) {
+    let fix = if failure == WhyUnread::Failed(FailureCause::CutShort) {
         "Give the model a context of 16,000 tokens or more, or set `detect = false`."
     } else {
         "Choose a stronger model, or set `detect = false`. Until then, what the rules do not understand is inconclusive."
@@ -47,11 +47,11 @@ async fn controls(name: &str, explainer: &Explainer) -> Check {
     Check::warning(SUBJECT, format!("{name} does not pass the controls: {errors}")).fix(fix)
 }
 
-async fn explain_sample(explainer: &Explainer, clock: &Clock) -> Explanation {
+async fn explain_sample(model_client: &ModelClient, clock: &Clock) -> Explanation {
     let history = Recording::read(CALLS.as_bytes()).expect("the example is valid").into_history();
     let manifest = Manifest::parse(TOOLS).expect("the example is valid");
     let mut report = analyze(&history, &manifest, &Options::new(clock.now()));
-    explainer.explain(&mut report, &history, &manifest, 0).await
+    model_client.explain(&mut report, &history, &manifest, 0).await
 }
 
 fn judge(name: &str, explanation: &Explanation) -> Check {

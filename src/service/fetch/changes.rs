@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::look::Look;
+use super::state::FetchState;
 use crate::analysis::redact::has_pseudonym;
 use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::{History, Recording};
@@ -20,19 +20,21 @@ pub(crate) trait ChangeLog: Send + Sync {
 }
 
 /// Adds the changes to each resource that the held calls wrote, over the time of those calls.
-pub(super) async fn consult(look: &mut Look<'_>, log: &dyn ChangeLog) {
-    let Some(window) = look.haul.iter().filter_map(|(_, spans)| spans.when()).reduce(Window::spanning) else { return };
+pub(super) async fn consult(fetch: &mut FetchState<'_>, log: &dyn ChangeLog) {
+    let Some(window) = fetch.fetched.iter().filter_map(|(_, spans)| spans.when()).reduce(Window::spanning) else {
+        return;
+    };
     if log.is_empty().await {
         return;
     }
-    let manifest = look.inquiry.manifest.clone();
+    let manifest = fetch.request.manifest.clone();
     let written = move |history: &History| -> Vec<String> {
         let accesses = manifest.interpret(history).accesses.into_iter();
         accesses.filter(|access| access.is_mutation()).map(|access| access.resource.name.into()).collect()
     };
     // Changes are stored redacted, and the detector sees raw names.
-    let written = look.haul.with_history(written).await;
-    let raw_names = BTreeMap::from_iter(written.iter().map(|name| (look.redacted(name), name)));
+    let written = fetch.fetched.with_history(written).await;
+    let raw_names = BTreeMap::from_iter(written.iter().map(|name| (fetch.redacted(name), name)));
 
     let changes = log.changes(raw_names.keys().map(|name| &**name).collect(), window).await;
     let restore = |mut change: Value| {
@@ -44,9 +46,9 @@ pub(super) async fn consult(look: &mut Look<'_>, log: &dyn ChangeLog) {
     match changes.map(|changes| Value::from_iter(changes.into_iter().filter_map(restore))) {
         Some(Value::Array(none)) if none.is_empty() => {}
         Some(changes) => {
-            look.haul.set_changes(Recording::read_changes(changes.to_string().as_bytes()).unwrap_or_default())
+            fetch.fetched.set_changes(Recording::read_changes(changes.to_string().as_bytes()).unwrap_or_default())
         }
-        None => look.scope.gaps.push(Gap::new(
+        None => fetch.scope.gaps.push(Gap::new(
             GapKind::CutShort,
             "The changes that were posted could not all be read.",
             "Check the database, or shorten `lookback`.",

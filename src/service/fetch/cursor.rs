@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
-use super::haul::Haul;
+use super::traces::FetchedTraces;
 
-/// The most that one look hands on to the next, counted as the vendor sent it.
+/// The most that one fetch hands on to the next, counted as the vendor sent it.
 pub(super) const MAX_CARRIED_BYTES: usize = 64 << 20;
 
-/// Where the next look starts to search, and the earlier traces that it is to analyse with what it finds.
+/// Where the next fetch starts to search, and the earlier traces that it is to analyse with what it finds.
 pub(crate) struct Cursor {
     /// Every trace that began before this has been fetched.
     pub position: DateTime<Utc>,
-    pub(super) carried: Haul,
-    /// Traces that the next look needs were dropped for their size.
+    pub(super) carried: FetchedTraces,
+    /// Traces that the next fetch needs were dropped for their size.
     pub(super) overflowed: bool,
 }
 
 impl Cursor {
     pub fn at(position: DateTime<Utc>) -> Self {
-        Self { position, carried: Haul::default(), overflowed: false }
+        Self { position, carried: FetchedTraces::default(), overflowed: false }
     }
 
     pub fn traces_held(&self) -> usize {
@@ -33,7 +33,7 @@ impl Cursor {
     }
 }
 
-/// How far a look that started from a cursor has got.
+/// How far a fetch that started from a cursor has got.
 pub(super) struct Scan {
     pub searched_until: DateTime<Utc>,
     /// When each trace began that a search has found, and that is still to be fetched.

@@ -2,17 +2,17 @@
 //!
 //! The other half of a race is usually in a trace that nobody named, and a busy service has far more traces than its
 //! vendor will hand over in time. So the fetch goes in stages, the likeliest traces first, and the report says how far
-//! each one got. One call is one look: waiting for late spans or for a source to recover is the caller's job.
+//! each one got. One call is one fetch: waiting for late spans or for a source to recover is the caller's job.
 
-mod account;
 mod changes;
 mod conclude;
 mod cursor;
-mod haul;
-mod look;
+mod gaps;
 mod shared;
 mod stages;
-mod sweep;
+mod state;
+mod traces;
+mod window_search;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use self::account::Shortfall;
 pub(crate) use self::changes::ChangeLog;
 pub(crate) use self::cursor::Cursor;
 use self::cursor::Scan;
-pub(crate) use self::haul::off_thread;
-use self::look::Look;
+use self::gaps::Shortfall;
 use self::shared::SharedSource;
+use self::state::FetchState;
+pub(crate) use self::traces::off_thread;
 use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::Redactor;
 use crate::analysis::report::{QuestionLimits, Report, RiskLevel};
@@ -37,7 +37,7 @@ use crate::vendors::sources::{self, Source, Window};
 
 /// What an incident names, and how hard to look.
 #[derive(Clone, Debug)]
-pub struct Inquiry {
+pub struct FetchRequest {
     /// In any spelling that the store's ids have.
     pub trace_ids: Vec<String>,
     /// Conversation ids.
@@ -66,16 +66,16 @@ pub struct Inquiry {
     pub every_session: bool,
 }
 
-/// The outcome of one look. There is always a report, whose `coverage` tells what went wrong.
+/// The outcome of one fetch. There is always a report, whose `coverage` tells what went wrong.
 #[derive(Debug)]
-pub struct Gathered {
+pub struct AnalyzedTraces {
     /// The tool calls that the report is about. With redaction, only the sessions that were wanted.
     pub history: History,
     /// The findings, or why there are none.
     pub report: Report,
     /// Every search was answered, and none found a tool call: the incident is not about an agent.
     pub no_agent_spans: bool,
-    /// A later look may see more: a named trace is missing or unfinished, or the window is too recent to search.
+    /// A later fetch may see more: a named trace is missing or unfinished, or the window is too recent to search.
     pub still_arriving: bool,
     /// Why the source failed, if it did. It says whether to try again, and when.
     pub failure: Option<Failure>,
@@ -83,13 +83,13 @@ pub struct Gathered {
 
 /// Investigates incidents in one trace store. Keep one for each, since investigations share its fetches.
 #[derive(Clone)]
-pub struct Gatherer {
+pub struct TraceFetcher {
     source: Arc<SharedSource>,
     redactor: Option<Redactor>,
     changes: Option<Arc<dyn ChangeLog>>,
 }
 
-impl Gatherer {
+impl TraceFetcher {
     /// Sends nothing yet.
     pub fn new(settings: &sources::Settings, client: &Client, clock: Clock) -> Self {
         Self { source: SharedSource::new(Source::new(settings, client), clock).into(), redactor: None, changes: None }
@@ -111,38 +111,38 @@ impl Gatherer {
 
     /// Fetches what bears on the incident, and runs the detector on it.
     #[tracing::instrument(skip_all, fields(source = self.source.store.vendor))]
-    pub async fn gather(&self, inquiry: &Inquiry) -> Gathered {
-        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
-        stages::run(&mut look, self.changes.as_deref()).await;
-        conclude::conclude(&mut look).await
+    pub async fn fetch(&self, request: &FetchRequest) -> AnalyzedTraces {
+        let mut fetch = FetchState::new(&self.source, request, self.redactor.as_ref());
+        stages::run(&mut fetch, self.changes.as_deref()).await;
+        conclude::conclude(&mut fetch).await
     }
 
-    /// The outcome of a look that got no answer, without waiting for none.
-    pub(crate) async fn unanswered(&self, inquiry: &Inquiry) -> Gathered {
-        let mut look = Look::new(&self.source, inquiry, self.redactor.as_ref());
-        let failure = look.silence();
-        look.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
-        look.failure = Some(failure);
-        Gathered { no_agent_spans: false, ..conclude::conclude(&mut look).await }
+    /// The outcome of a fetch that got no answer, without waiting for none.
+    pub(crate) async fn unanswered(&self, request: &FetchRequest) -> AnalyzedTraces {
+        let mut fetch = FetchState::new(&self.source, request, self.redactor.as_ref());
+        let failure = fetch.silence();
+        fetch.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
+        fetch.failure = Some(failure);
+        AnalyzedTraces { no_agent_spans: false, ..conclude::conclude(&mut fetch).await }
     }
 
     /// Fetches up to `max_traces` more of the services' traces, oldest first, and moves the cursor past them. The
     /// detector runs on these and on those that the cursor carries.
     #[tracing::instrument(name = "gather", skip_all, fields(source = self.source.store.vendor))]
-    pub(crate) async fn gather_from(&self, cursor: &mut Cursor, mut inquiry: Inquiry) -> Gathered {
-        inquiry.anchor = cursor.position;
-        inquiry.max_traces = inquiry.max_traces.saturating_add(cursor.traces_held());
-        let mut look = Look::new(&self.source, &inquiry, self.redactor.as_ref());
-        look.haul = std::mem::take(&mut cursor.carried);
-        look.scan = Some(Scan { searched_until: cursor.position, unfetched: BTreeMap::new() });
-        look.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));
+    pub(crate) async fn gather_from(&self, cursor: &mut Cursor, mut request: FetchRequest) -> AnalyzedTraces {
+        request.anchor = cursor.position;
+        request.max_traces = request.max_traces.saturating_add(cursor.traces_held());
+        let mut fetch = FetchState::new(&self.source, &request, self.redactor.as_ref());
+        fetch.fetched = std::mem::take(&mut cursor.carried);
+        fetch.scan = Some(Scan { searched_until: cursor.position, unfetched: BTreeMap::new() });
+        fetch.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));
 
-        stages::run(&mut look, self.changes.as_deref()).await;
-        let gathered = conclude::conclude(&mut look).await;
-        if let Some(scan) = look.scan {
+        stages::run(&mut fetch, self.changes.as_deref()).await;
+        let analyzed = conclude::conclude(&mut fetch).await;
+        if let Some(scan) = fetch.scan {
             cursor.position = scan.fetched_until().max(cursor.position);
         }
-        cursor.carried = look.haul;
-        gathered
+        cursor.carried = fetch.fetched;
+        analyzed
     }
 }

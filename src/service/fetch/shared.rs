@@ -10,7 +10,7 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use moka::policy::EvictionPolicy;
 
-use super::haul::Spans;
+use super::traces::Spans;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Failure;
 use crate::vendors::sources::{Found, Lookup, Search, Source, Window};
@@ -35,12 +35,12 @@ pub(super) const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(1);
 const STORM_LOOKS: usize = 8;
 const STORM_SPAN: TimeDelta = TimeDelta::seconds(10);
 
-/// How recent an answer that may still change must be, for one look.
+/// How recent an answer that may still change must be, for one fetch.
 #[derive(Clone, Copy)]
 pub(super) struct Freshness {
     began: Instant,
     is_storm: bool,
-    /// No such answer that the look gets is from before this.
+    /// No such answer that the fetch gets is from before this.
     pub oldest: DateTime<Utc>,
 }
 
@@ -131,7 +131,7 @@ impl SharedSource {
         cached_or_fetched(&self.searches, search.clone(), will_do, fetch).await
     }
 
-    /// What was fetched since a look began is as good as a fetch of its own, settled or not.
+    /// What was fetched since a fetch began is as good as a fetch of its own, settled or not.
     fn is_current<T>(&self, cached: &Dated<T>, freshness: Freshness, settled: bool) -> bool {
         cached.asked >= freshness.began
             || (freshness.is_storm && cached.as_of >= freshness.oldest)

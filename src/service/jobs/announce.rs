@@ -57,7 +57,7 @@ impl Pipeline {
         transaction: &mut JobTransaction<'_>,
     ) -> store::Result<()> {
         for sink in &self.sinks {
-            post(sink, sink.compose(notice), false, transaction).await?;
+            enqueue_messages(sink, sink.compose(notice), false, transaction).await?;
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Pipeline {
     ) -> store::Result<()> {
         for sink in &self.sinks {
             reword_unsent(sink, &ReportNotice { is_update: false, ..*notice }, transaction).await?;
-            post(sink, sink.compose(notice), true, transaction).await?;
+            enqueue_messages(sink, sink.compose(notice), true, transaction).await?;
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ async fn reword_unsent(
     Ok(())
 }
 
-pub(super) async fn post(
+pub(super) async fn enqueue_messages(
     sink: &Sink,
     messages: Vec<Message>,
     is_late: bool,
@@ -96,7 +96,9 @@ pub(super) async fn post(
 ) -> store::Result<()> {
     for Message { key: id, topic, payload, rank, content_hash } in messages {
         let (topic, payload) = (topic.to_string(), Json::of(&payload)?);
-        transaction.post(NewDelivery { id, sink: &sink.name, topic, payload, rank, content_hash, is_late }).await?;
+        transaction
+            .upsert_delivery(NewDelivery { id, sink: &sink.name, topic, payload, rank, content_hash, is_late })
+            .await?;
     }
     Ok(())
 }

@@ -10,15 +10,15 @@ use super::Pipeline;
 use super::record::{InvestigationResult, ModelRuns, record_attempts};
 use super::workers::Job;
 use crate::analysis::anomaly::StatedWrite;
-use crate::analysis::report::{Reading, Report, Unsettled};
-use crate::service::model::{Background, Outcome, Unread};
+use crate::analysis::report::{ModelJudgements, PendingQuestions, Report};
+use crate::service::model::{Background, Outcome, WhyUnread};
 use crate::service::store::{self, Lease, Store};
 
 /// It waits in the queue as JSON, so a new field needs a default.
 #[derive(Deserialize, Serialize)]
 pub(super) struct ModelWork {
     pub background: Background,
-    pub unsettled: Unsettled,
+    pub pending: PendingQuestions,
     pub stated_writes: Vec<StatedWrite>,
 }
 
@@ -38,22 +38,22 @@ impl Job for AskModels {
         let Self { pipeline, store, .. } = self;
         let (investigation, work) = store.model_work(lease).await?;
         tracing::Span::current().record("investigation", &investigation);
-        let (mut result, work, unopened): (InvestigationResult, ModelWork, Option<String>) = work.parse()?;
-        let runs = ModelRuns { is_second_telling: unopened.is_none(), ..self.ask(&mut result, work).await? };
+        let (mut result, work, sweep_sender): (InvestigationResult, ModelWork, Option<String>) = work.parse()?;
+        let runs = ModelRuns { is_already_reported: sweep_sender.is_none(), ..self.ask(&mut result, work).await? };
         if result.is_sweep() {
             self.drop_known(&mut result.report).await?;
         }
 
         let mut transaction = store.begin(lease).await?;
         transaction.investigation = investigation;
-        let opens_as = unopened.as_deref().filter(|_| result.has_findings());
+        let opens_as = sweep_sender.as_deref().filter(|_| result.has_findings());
         if let Some(sender) = opens_as {
             result.open(sender, &mut transaction).await?;
         }
         for attempts in runs.attempts().collect::<Vec<_>>() {
             record_attempts(attempts, &mut transaction).await?;
         }
-        if unopened.is_none() || opens_as.is_some() {
+        if sweep_sender.is_none() || opens_as.is_some() {
             pipeline.record(&result, Some(&runs), &mut transaction).await?;
             transaction.schedule_messages(pipeline.clock.now()).await?;
         }
@@ -73,35 +73,35 @@ impl Job for AskModels {
 
 impl AskModels {
     async fn ask(&self, result: &mut InvestigationResult, work: ModelWork) -> store::Result<ModelRuns> {
-        let Pipeline { models, scopes, intent, .. } = &*self.pipeline;
-        let ModelWork { background, unsettled, stated_writes } = work;
+        let Pipeline { models, contexts, intent, .. } = &*self.pipeline;
+        let ModelWork { background, pending, stated_writes } = work;
         let (is_sweep, used_today) = (result.is_sweep(), self.store.tokens_today().await?);
         let InvestigationResult { trigger, report, calls, .. } = result;
-        let manifest = &*scopes.of(&trigger.clues.services).manifest;
+        let manifest = &*contexts.of(&trigger.clues.services).manifest;
         let title = trigger.title.as_deref().filter(|_| !is_sweep);
         let (known, risk_level) = ((&background, manifest), report.coverage.risk_level);
 
         let model = models.named_or_default(None);
-        let spent = model.filter(|_| is_sweep).map_or(used_today, |model| model.leaving_half(used_today));
+        let spent = model.filter(|_| is_sweep).map_or(used_today, |model| model.spent_with_half_reserved(used_today));
         // The configuration may have changed since the work was queued.
-        let reader = model.filter(|model| model.detects() && !unsettled.questions.is_empty());
+        let reader = model.filter(|model| model.detects() && !pending.questions.is_empty());
         let judge = models.named_or_default(Some(&intent.model)).filter(|_| !stated_writes.is_empty());
         let (explanation, detection, compared) = tokio::join!(
             OptionFuture::from(model.map(|model| model.explain_incident(report, known, title, spent))),
-            OptionFuture::from(reader.map(|model| model.detect(&unsettled.questions, risk_level, known, spent))),
+            OptionFuture::from(reader.map(|model| model.detect(&pending.questions, risk_level, known, spent))),
             OptionFuture::from(judge.map(|model| model.compare_intent(&stated_writes, used_today))),
         );
 
         let (mismatches, intent) = compared.unzip();
         report.intent_mismatches = mismatches.unwrap_or_default();
         if let Some(detection) = &detection {
-            *calls = std::mem::take(calls).with(report.add_reading(unsettled, &detection.reading, manifest));
-        } else if !unsettled.questions.is_empty() {
-            let (model, judgements) = (String::new(), vec![None; unsettled.questions.len()]);
+            *calls = std::mem::take(calls).with(report.add_reading(pending, &detection.reading, manifest));
+        } else if !pending.questions.is_empty() {
+            let (model, judgements) = (String::new(), vec![None; pending.questions.len()]);
             let why_unread = Some("The model was turned off before it had read them.".to_owned());
-            report.add_reading(unsettled, &Reading { model, judgements, why_unread }, manifest);
+            report.add_reading(pending, &ModelJudgements { model, judgements, why_unread }, manifest);
         }
-        let runs = ModelRuns { explanation, intent, detection, is_second_telling: false };
+        let runs = ModelRuns { explanation, intent, detection, is_already_reported: false };
         self.count(&runs);
         Ok(runs)
     }
@@ -110,10 +110,10 @@ impl AskModels {
         runs.attempts().for_each(|attempts| self.pipeline.count_attempts(attempts));
         let unread = runs.detection.as_ref().and_then(|detection| detection.unread);
         let ended_in = |outcome| runs.explanation.iter().chain(&runs.intent).any(|run| run.outcome == outcome);
-        if ended_in(Outcome::Failed) || unread.is_some_and(Unread::is_failure) {
+        if ended_in(Outcome::Failed) || unread.is_some_and(WhyUnread::is_failure) {
             tracing::warn!("the model gave no usable answer; `racemark audit` says why");
         }
-        if ended_in(Outcome::OverBudget) || matches!(unread, Some(Unread::DailyBudget | Unread::TooLong)) {
+        if ended_in(Outcome::OverBudget) || matches!(unread, Some(WhyUnread::DailyBudget | WhyUnread::TooLong)) {
             self.pipeline.metrics.model_over_budget();
             tracing::warn!("the model was not asked: see `max_daily_tokens` and `max_input_tokens`");
         }

@@ -10,11 +10,11 @@ use super::announce::Audience;
 use super::ask_models::ModelWork;
 use super::locate::LocatedIncident;
 use super::record::InvestigationResult;
-use super::scope::Scope;
+use super::service_context::ServiceContext;
 use crate::analysis::anomaly::{self, StatedWrite};
 use crate::analysis::report::{KeptCalls, Report};
 use crate::analysis::trace::History;
-use crate::service::fetch::Gathered;
+use crate::service::fetch::AnalyzedTraces;
 use crate::service::store::{self, JobTransaction, Json, Lane, Lease, Store};
 use crate::vendors::webhooks::Window;
 
@@ -26,7 +26,7 @@ const HEAD_START_OF_MODELS: Duration = Duration::from_secs(2);
 /// An investigation whose traces have been fetched.
 pub(super) struct FetchedIncident<'a> {
     located: LocatedIncident,
-    scope: &'a Scope,
+    context: &'a ServiceContext,
     window: Window,
     report: Report,
     history: History,
@@ -64,16 +64,16 @@ impl Pipeline {
     pub(super) async fn record_rules_result(
         &self,
         RulesResult { result, model_work }: &RulesResult,
-        unopened: Option<&str>,
+        sweep_sender: Option<&str>,
         transaction: &mut JobTransaction<'_>,
     ) -> store::Result<()> {
         transaction.count_writes(&result.report.writes).await?;
-        if unopened.is_none() {
+        if sweep_sender.is_none() {
             self.record(result, None, transaction).await?;
         }
         let Some(work) = model_work else { return Ok(()) };
         let lane = if result.is_sweep() { Lane::models_for_sweeps() } else { Lane::models() };
-        transaction.queue_model_work(&Json::of(&(result, work, unopened))?, lane).await?;
+        transaction.queue_model_work(&Json::of(&(result, work, sweep_sender))?, lane).await?;
         transaction.schedule_messages(self.clock.now() + HEAD_START_OF_MODELS).await
     }
 
@@ -85,31 +85,36 @@ impl Pipeline {
     fn model_work(&self, fetched: &mut FetchedIncident<'_>) -> Option<ModelWork> {
         let has_judge = self.intent.enabled && self.models.named_or_default(Some(&self.intent.model)).is_some();
         let stated_writes = if has_judge { fetched.stated_writes(self.intent.max_writes) } else { Vec::new() };
-        let mut unsettled = std::mem::take(&mut fetched.report.unsettled);
-        unsettled.questions.retain(|question| question.time.is_none_or(|time| fetched.fresh.contains(&time)));
+        let mut pending = std::mem::take(&mut fetched.report.pending);
+        pending.questions.retain(|question| question.time.is_none_or(|time| fetched.fresh.contains(&time)));
 
-        let FetchedIncident { report, history, scope, .. } = fetched;
-        let has_work = report.active_findings().next().is_some() || !unsettled.questions.is_empty();
+        let FetchedIncident { report, history, context, .. } = fetched;
+        let has_work = report.active_findings().next().is_some() || !pending.questions.is_empty();
         let model = self.models.named_or_default(None).filter(|_| has_work);
-        let background = model.map(|model| model.background(report, history, &scope.manifest));
+        let background = model.map(|model| model.background(report, history, &context.manifest));
         (background.is_some() || !stated_writes.is_empty()).then(|| ModelWork {
             background: background.unwrap_or_default(),
-            unsettled,
+            pending,
             stated_writes,
         })
     }
 }
 
 impl<'a> FetchedIncident<'a> {
-    pub fn new(located: LocatedIncident, scope: &'a Scope, window: Window, gathered: Gathered) -> Self {
-        let Gathered { report, history, .. } = gathered;
-        Self { located, scope, window, report, history, fresh: (Bound::Unbounded, Bound::Unbounded) }
+    pub fn new(
+        located: LocatedIncident,
+        context: &'a ServiceContext,
+        window: Window,
+        analyzed: AnalyzedTraces,
+    ) -> Self {
+        let AnalyzedTraces { report, history, .. } = analyzed;
+        Self { located, context, window, report, history, fresh: (Bound::Unbounded, Bound::Unbounded) }
     }
 
     fn stated_writes(&self, most: usize) -> Vec<StatedWrite> {
         let clues = &self.located.trigger.clues;
         let named = Vec::from_iter(clues.trace_ids.iter().chain(&clues.session_ids));
-        let stated_writes = anomaly::stated_writes(&self.history, &self.scope.manifest, &named).into_iter();
+        let stated_writes = anomaly::stated_writes(&self.history, &self.context.manifest, &named).into_iter();
         stated_writes
             .filter(|stated_write| stated_write.time.is_none_or(|time| self.fresh.contains(&time)))
             .take(most)
@@ -139,14 +144,14 @@ impl<'a> FetchedIncident<'a> {
     }
 
     fn into_result(self) -> InvestigationResult {
-        let Self { located: LocatedIncident { trigger, ids_by_sink, .. }, scope, window, report, history, .. } = self;
-        let services = trigger.clues.services.iter().chain(scope.agent_names(&trigger.clues)).cloned().collect();
+        let Self { located: LocatedIncident { trigger, ids_by_sink, .. }, context, window, report, history, .. } = self;
+        let services = trigger.clues.services.iter().chain(context.agent_names(&trigger.clues)).cloned().collect();
         let callers = history.agent_calls().filter_map(|call| call.origin.service.as_deref().map(str::to_owned));
         InvestigationResult {
             audience: Audience { incident: trigger.incident.clone(), ids_by_sink, noticed_at: window.anchor, services },
             callers: callers.collect(),
             calls: KeptCalls::of(&report, &history),
-            manifest_sha256: scope.manifest_sha256.clone(),
+            manifest_sha256: context.manifest_sha256.clone(),
             trigger,
             window,
             report,

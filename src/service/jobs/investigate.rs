@@ -10,11 +10,11 @@ use super::backoff::Backoff;
 use super::conclude::FetchedIncident;
 use super::job_cache::JobCache;
 use super::locate::{Alerts, LocatedIncident, locate};
-use super::scope::{FetchUnavailable, INVESTIGATIONS_PER_SOURCE, Scope};
+use super::service_context::{FetchUnavailable, INVESTIGATIONS_PER_SOURCE, ServiceContext};
 use super::visibility::{NotPublic, require_public};
 use super::workers::Job;
 use crate::analysis::report::{Gap, GapKind};
-use crate::service::fetch::Gathered;
+use crate::service::fetch::AnalyzedTraces;
 use crate::service::store::{self, Lease, Store};
 use crate::telemetry::SkipReason;
 use crate::vendors::http::Failure;
@@ -58,7 +58,7 @@ enum StopReason {
 
 impl Job for Investigate {
     fn concurrency(&self) -> usize {
-        INVESTIGATIONS_PER_SOURCE * self.pipeline.scopes.source_count()
+        INVESTIGATIONS_PER_SOURCE * self.pipeline.contexts.source_count()
     }
 
     #[tracing::instrument(name = "investigate", skip_all, fields(investigation = lease.id))]
@@ -114,11 +114,11 @@ impl Investigate {
             ));
         }
 
-        let scope = self.pipeline.scopes.of(&clues.services);
-        let window = located.trigger.window(scope.settings.lookback, received_at);
+        let context = self.pipeline.contexts.of(&clues.services);
+        let window = located.trigger.window(context.settings.lookback, received_at);
         let fetched_at = self.pipeline.clock.now();
-        let mut gathered = match scope.fetch(clues, window, self.pipeline.intent.enabled).await {
-            Ok(gathered) => gathered,
+        let mut analyzed = match context.fetch(clues, window, self.pipeline.intent.enabled).await {
+            Ok(analyzed) => analyzed,
             Err(FetchUnavailable::NoSource) => {
                 return Err(StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
             }
@@ -128,22 +128,22 @@ impl Investigate {
             }
         };
 
-        if let Some(failure) = &gathered.failure {
+        if let Some(failure) = &analyzed.failure {
             self.pipeline.metrics.source_failed(failure.reason.as_str());
         }
-        if !gathered.report.has_linked_proof() {
-            let left_to_settle = (received_at + scope.settings.settle - fetched_at).to_std().unwrap_or_default();
+        if !analyzed.report.has_linked_proof() {
+            let left_to_settle = (received_at + context.settings.settle - fetched_at).to_std().unwrap_or_default();
             if self.may_wait {
-                check_is_final(&gathered, left_to_settle, lease)?;
+                check_is_final(&analyzed, left_to_settle, lease)?;
             }
-            check_concerns_agents(&gathered, scope, located)?;
+            check_concerns_agents(&analyzed, context, located)?;
         }
         if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
             let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
             let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.fix());
-            gathered.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
+            analyzed.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
         }
-        Ok(FetchedIncident::new(located.clone(), scope, window, gathered))
+        Ok(FetchedIncident::new(located.clone(), context, window, analyzed))
     }
 
     /// An incident that could not be asked about ends as failed, so that it can be retried.
@@ -226,20 +226,24 @@ fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
 }
 
 /// Stops if a later fetch may see more, and there is still time for one.
-fn check_is_final(gathered: &Gathered, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
-    let stop = match &gathered.failure {
+fn check_is_final(analyzed: &AnalyzedTraces, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
+    let stop = match &analyzed.failure {
         Some(failure) => wait_for_source(failure, lease).map(|wait| StopReason::Retry(wait, failure.message.clone())),
         None => REFETCHES
             .after(lease.claims.saturating_sub(1))
-            .filter(|_| gathered.still_arriving && !left_to_settle.is_zero())
+            .filter(|_| analyzed.still_arriving && !left_to_settle.is_zero())
             .map(|wait| StopReason::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
     };
     stop.map_or(Ok(()), Err)
 }
 
-fn check_concerns_agents(gathered: &Gathered, scope: &Scope, located: &LocatedIncident) -> Result<(), StopReason> {
+fn check_concerns_agents(
+    analyzed: &AnalyzedTraces,
+    context: &ServiceContext,
+    located: &LocatedIncident,
+) -> Result<(), StopReason> {
     let clues = &located.trigger.clues;
-    if !gathered.no_agent_spans || scope.is_listed || clues.names_traces() {
+    if !analyzed.no_agent_spans || context.is_listed || clues.names_traces() {
         return Ok(());
     }
     let services = &clues.services;

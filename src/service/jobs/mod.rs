@@ -17,7 +17,7 @@ mod once;
 mod period;
 mod periodic;
 mod record;
-mod scope;
+mod service_context;
 mod slices;
 mod summarize;
 mod sweep;
@@ -35,7 +35,7 @@ pub use self::changes::record_changes;
 use self::deliver::Deliver;
 use self::investigate::Investigate;
 pub(crate) use self::models::Models;
-use self::scope::Scopes;
+use self::service_context::ServiceContexts;
 use self::summarize::Summarize;
 pub(crate) use self::summarize::{SummaryInput, WrittenSummary};
 pub use self::summarize::{SummaryRequest, request_summary};
@@ -70,7 +70,7 @@ pub enum SetupError {
 pub struct Pipeline {
     clock: Clock,
     replicas: Replicas,
-    scopes: Scopes,
+    contexts: ServiceContexts,
     models: Models,
     intent: IntentSettings,
     sweeps: BTreeMap<String, SweepSettings>,
@@ -89,7 +89,7 @@ impl Pipeline {
         let models = config.models.values().map(|model| &model.name);
         Ok(Self {
             metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), config.sweeps.keys(), models).into(),
-            scopes: Scopes::new(config, &client, &clock)?,
+            contexts: ServiceContexts::new(config, &client, &clock)?,
             models: Models::new(config, &client)?,
             intent: config.intent.clone(),
             sweeps: config.sweeps.clone(),
@@ -139,7 +139,7 @@ impl Pipeline {
     /// The key may be in the database, so it is not known until that is open.
     pub(crate) fn redacting(mut self, redactor: Option<&Redactor>) -> Self {
         if let Some(redactor) = redactor {
-            self.scopes.sources().for_each(|source| source.redact_with(redactor));
+            self.contexts.sources().for_each(|source| source.redact_with(redactor));
             self.models.redact_with(redactor);
         }
         self
@@ -147,7 +147,7 @@ impl Pipeline {
 
     fn working_on(mut self, store: &Store) -> Arc<Self> {
         let posted = Arc::new(PostedChanges(store.clone()));
-        self.scopes.sources().for_each(|source| source.consult(posted.clone()));
+        self.contexts.sources().for_each(|source| source.consult(posted.clone()));
         self.redacting(store.redactor()).into()
     }
 }

@@ -17,8 +17,8 @@ use crate::analysis::anomaly::{self, Dimension, Flag, Flagged};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Gap, GapKind, Options};
 use crate::analysis::trace::{History, Recording, ToolCall};
-use crate::service::fetch::Inquiry;
-use crate::service::fetch::{Gathered, off_thread};
+use crate::service::fetch::FetchRequest;
+use crate::service::fetch::{AnalyzedTraces, off_thread};
 use crate::service::store::{self, Store};
 use crate::telemetry::UnreadReason;
 use crate::vendors::http::Failure;
@@ -62,18 +62,20 @@ impl PeriodReader {
     pub fn new(pipeline: &Pipeline, request: &SummaryRequest) -> Option<Self> {
         let (from, to) = request.from.zip(request.to)?;
         let clues = Clues { services: vec![request.service.clone()], ..Clues::default() };
-        let scope = pipeline.scopes.of(&clues.services);
-        if scope.sources.is_empty() {
+        let context = pipeline.contexts.of(&clues.services);
+        if context.sources.is_empty() {
             return None;
         }
         // A race may have begun in the period before, whose summary could not yet see it.
-        let inquiry = scope.inquiry(&clues, Window { from: from - scope.settings.lookback, anchor: to, to }, true);
-        let inquiry = Inquiry { question_limits: None, ..inquiry };
-        let overlap = scope.settings.lookback + AFTERMATH;
-        let readers = scope.sources.values().map(|source| SliceReader::new(&source.gatherer, inquiry.clone(), overlap));
+        let fetch_request =
+            context.fetch_request(&clues, Window { from: from - context.settings.lookback, anchor: to, to }, true);
+        let fetch_request = FetchRequest { question_limits: None, ..fetch_request };
+        let overlap = context.settings.lookback + AFTERMATH;
+        let readers =
+            context.sources.values().map(|source| SliceReader::new(&source.fetcher, fetch_request.clone(), overlap));
         Some(Self {
             period: from..to,
-            manifest: scope.manifest.clone(),
+            manifest: context.manifest.clone(),
             dimension: pipeline.summaries.brief().dimension,
             flags: request.flagged.as_slice().into(),
             began: Instant::now(),
@@ -103,7 +105,7 @@ impl PeriodReader {
             made_progress |= reader.progress() != before;
             let mut slice = slice.map_err(|failure| Interruption::LimitedSource { failure, made_progress })?;
             if let Some(store) = store {
-                drop_rejected(&mut slice.gathered, store).await.map_err(Interruption::Database)?;
+                drop_rejected(&mut slice.analyzed, store).await.map_err(Interruption::Database)?;
             }
             let is_last = slice.is_last;
             self.add(slice).await;
@@ -176,7 +178,7 @@ impl PeriodReader {
     }
 
     async fn add(&mut self, slice: Slice) {
-        let Gathered { mut history, mut report, .. } = slice.gathered;
+        let AnalyzedTraces { mut history, mut report, .. } = slice.analyzed;
         let is_whole_period = slice.is_last && slice.period.start <= self.period.start;
         for gap in report.coverage.gaps.drain(..) {
             self.add_gap(gap, is_whole_period);
@@ -209,14 +211,14 @@ impl PeriodReader {
     }
 }
 
-async fn drop_rejected(gathered: &mut Gathered, store: &Store) -> store::Result<()> {
+async fn drop_rejected(analyzed: &mut AnalyzedTraces, store: &Store) -> store::Result<()> {
     let mut rejected = HashSet::new();
-    for finding in &gathered.report.findings {
+    for finding in &analyzed.report.findings {
         if store.is_rejected(finding).await? {
             rejected.insert(finding.finding_id.clone());
         }
     }
-    gathered.report.retain_findings(|finding| !rejected.contains(&finding.finding_id));
+    analyzed.report.retain_findings(|finding| !rejected.contains(&finding.finding_id));
     Ok(())
 }
 

@@ -31,7 +31,7 @@ impl Pipeline {
         workers.every(TIME_BETWEEN_MEMORY_RELEASES, "memory", move |_| {
             let pipeline = pipeline.clone();
             async move {
-                pipeline.scopes.drop_expired_traces().await;
+                pipeline.contexts.drop_expired_traces().await;
                 release_free_memory();
                 Ok(())
             }

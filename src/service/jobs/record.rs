@@ -35,7 +35,7 @@ pub(super) struct ModelRuns {
     pub intent: Option<Explanation>,
     pub detection: Option<Detection>,
     /// Whether the rules' result has been told already.
-    pub is_second_telling: bool,
+    pub is_already_reported: bool,
 }
 
 impl Pipeline {
@@ -61,7 +61,7 @@ impl Pipeline {
         let concern = runs.and_then(|runs| runs.concern(&report));
         let notice =
             ReportNotice { concern: concern.as_deref(), ..audience.notice(&report, &decisions, link.as_deref()) };
-        if runs.is_some_and(|runs| runs.is_second_telling) {
+        if runs.is_some_and(|runs| runs.is_already_reported) {
             return self.announce_again(&notice, transaction).await;
         }
         self.announce(&notice, transaction).await

@@ -10,7 +10,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Pipeline;
 use crate::analysis::report::Finding;
-use crate::service::fetch::{Cursor, Gathered, Gatherer, Inquiry};
+use crate::service::fetch::{AnalyzedTraces, Cursor, FetchRequest, TraceFetcher};
 use crate::telemetry::UnreadReason;
 use crate::vendors::http::{Failure, Reason};
 use crate::vendors::sources::Window;
@@ -18,9 +18,9 @@ use crate::vendors::sources::Window;
 const SHORTEST_SEARCH: TimeDelta = TimeDelta::minutes(5);
 
 pub(super) struct SliceReader {
-    source: Gatherer,
+    source: TraceFetcher,
     /// Its window is the whole period, and its `max_traces` is that of one slice.
-    inquiry: Inquiry,
+    fetch_request: FetchRequest,
     overlap: Duration,
     /// Where the last slice ended. After a failure the cursor may be ahead of it.
     sliced_until: DateTime<Utc>,
@@ -33,14 +33,14 @@ pub(super) struct Slice {
     pub period: Range<DateTime<Utc>>,
     pub is_last: bool,
     /// The slice and its overlap.
-    pub gathered: Gathered,
+    pub analyzed: AnalyzedTraces,
 }
 
 impl SliceReader {
-    pub fn new(source: &Gatherer, inquiry: Inquiry, overlap: Duration) -> Self {
-        let Window { from, to } = inquiry.window;
+    pub fn new(source: &TraceFetcher, fetch_request: FetchRequest, overlap: Duration) -> Self {
+        let Window { from, to } = fetch_request.window;
         let (source, cursor) = (source.clone(), Cursor::at(from));
-        Self { source, inquiry, overlap, sliced_until: from, cursor, search_length: to - from }
+        Self { source, fetch_request, overlap, sliced_until: from, cursor, search_length: to - from }
     }
 
     /// It grows whenever anything is fetched, even by a call that then fails.
@@ -54,26 +54,26 @@ impl SliceReader {
 
     /// The next slice. After a failure, another call goes on from where this one stopped.
     pub async fn next(&mut self) -> Result<Slice, Failure> {
-        let (from, end) = (self.sliced_until, self.inquiry.window.to);
+        let (from, end) = (self.sliced_until, self.fetch_request.window.to);
         loop {
             let before = self.progress();
-            let inquiry = self.next_inquiry();
-            let mut gathered = self.source.gather_from(&mut self.cursor, inquiry).await;
+            let fetch_request = self.next_inquiry();
+            let mut analyzed = self.source.gather_from(&mut self.cursor, fetch_request).await;
             let to = self.cursor.position;
             // One trace that can never be read is a gap in its slice, and must not stop the rest.
             let got_past_it = to > from && self.holds_traces();
-            if let Some(failure) = gathered.failure.take_if(|failure| failure.retryable || !got_past_it) {
+            if let Some(failure) = analyzed.failure.take_if(|failure| failure.retryable || !got_past_it) {
                 if !self.holds_traces() {
                     self.cursor = Cursor::at(from);
                 }
                 return Err(failure);
             }
             if to > from {
-                gathered.report.coverage.to = Some(to);
+                analyzed.report.coverage.to = Some(to);
                 self.cursor.forget_before(to - self.overlap);
                 self.search_length = ((to - from) * 2).max(SHORTEST_SEARCH);
                 self.sliced_until = to;
-                return Ok(Slice { period: from..to, is_last: to == end, gathered });
+                return Ok(Slice { period: from..to, is_last: to == end, analyzed });
             }
             if self.progress() == before {
                 return Err(Failure::new(Reason::Timeout, "The trace store handed over nothing more in time"));
@@ -81,10 +81,10 @@ impl SliceReader {
         }
     }
 
-    fn next_inquiry(&self) -> Inquiry {
-        let from = self.inquiry.window.from.max(self.sliced_until - self.overlap);
-        let to = self.inquiry.window.to.min(self.cursor.position + self.search_length);
-        Inquiry { window: Window { from, to }, ..self.inquiry.clone() }
+    fn next_inquiry(&self) -> FetchRequest {
+        let from = self.fetch_request.window.from.max(self.sliced_until - self.overlap);
+        let to = self.fetch_request.window.to.min(self.cursor.position + self.search_length);
+        FetchRequest { window: Window { from, to }, ..self.fetch_request.clone() }
     }
 }
 

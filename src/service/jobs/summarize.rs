@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Pipeline;
-use super::announce::post;
+use super::announce::enqueue_messages;
 use super::investigate::SOURCE_RETRIES;
 use super::job_cache::JobCache;
 use super::models::Models;
@@ -265,7 +265,8 @@ impl Job for Summarize {
         let link = pipeline.link("summaries", &lease.id);
         let summary_notice = SummaryNotice { id: &lease.id, summary: &summary, link: link.as_deref() };
         for sink in &pipeline.sinks {
-            post(sink, sink.compose_summary(&summary_notice).into_iter().collect(), true, &mut transaction).await?;
+            enqueue_messages(sink, sink.compose_summary(&summary_notice).into_iter().collect(), true, &mut transaction)
+                .await?;
         }
         transaction.finish().await?;
         unread.into_iter().for_each(|(period, reason)| pipeline.left_unread(SUMMARIES, period, reason));

@@ -14,7 +14,7 @@ use super::Pipeline;
 use super::conclude::FetchedIncident;
 use super::job_cache::JobCache;
 use super::locate::{Alerts, LocatedIncident};
-use super::scope::{LimitedSource, SWEEPS_PER_SOURCE, Scope};
+use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
 use super::slices::{Slice, SliceReader, time_of_fault};
 use super::workers::Job;
 use crate::analysis::report::Report;
@@ -36,7 +36,7 @@ struct SweepTarget<'a> {
     job: String,
     name: &'a str,
     settings: &'a SweepSettings,
-    scope: &'a Scope,
+    context: &'a ServiceContext,
     source: &'a LimitedSource,
     clues: Clues,
 }
@@ -44,7 +44,7 @@ struct SweepTarget<'a> {
 impl SweepTarget<'_> {
     /// The latest time whose spans should all have arrived.
     fn settled(&self, now: DateTime<Utc>) -> DateTime<Utc> {
-        now - self.scope.settings.settle
+        now - self.context.settings.settle
     }
 
     /// Where the run that starts from `watermark` ends.
@@ -87,13 +87,13 @@ impl Pipeline {
         let mut targets = Vec::new();
         for (name, settings) in &self.sweeps {
             let clues = Clues { services: vec![settings.service.as_ref().unwrap_or(name).clone()], ..Clues::default() };
-            let scope = self.scopes.of(&clues.services);
-            for (source_name, source) in &scope.sources {
-                let job = match scope.sources.len() {
+            let context = self.contexts.of(&clues.services);
+            for (source_name, source) in &context.sources {
+                let job = match context.sources.len() {
                     1 => format!("{JOB_PREFIX}{name}"),
                     _ => format!("{JOB_PREFIX}{name}/{source_name}"),
                 };
-                targets.push(SweepTarget { job, name, settings, scope, source, clues: clues.clone() });
+                targets.push(SweepTarget { job, name, settings, context, source, clues: clues.clone() });
             }
         }
         targets
@@ -116,7 +116,7 @@ struct SweepRun {
 
 impl Job for SweepJob {
     fn concurrency(&self) -> usize {
-        SWEEPS_PER_SOURCE * self.pipeline.scopes.source_count()
+        SWEEPS_PER_SOURCE * self.pipeline.contexts.source_count()
     }
 
     #[tracing::instrument(name = "sweep", skip_all, fields(sweep = lease.id))]
@@ -143,7 +143,7 @@ impl Job for SweepJob {
             if to <= run.watermark {
                 continue;
             }
-            let coverage = &slice.gathered.report.coverage;
+            let coverage = &slice.analyzed.report.coverage;
             if coverage.stages.iter().any(|stage| !stage.complete) {
                 let gap = coverage.gaps.first().map(|gap| format!("{} {}", gap.cause, gap.cure));
                 tracing::warn!(reason = gap, %to, "a slice was not read whole");
@@ -198,16 +198,16 @@ impl SweepJob {
         watermark: DateTime<Utc>,
         lease: &Lease,
     ) -> store::Result<SweepRun> {
-        let (now, lookback) = (self.pipeline.clock.now(), target.scope.settings.lookback);
+        let (now, lookback) = (self.pipeline.clock.now(), target.context.settings.lookback);
         let since = watermark.max(target.settled(now) - LONGEST_CATCH_UP);
         if since > watermark {
             self.skip_unread(target, watermark..since, UnreadReason::TooOld, lease).await?;
         }
         let to = target.end_of_run(since, now);
         let window = Window { from: since - lookback, anchor: to, to };
-        let mut inquiry = target.scope.inquiry(&target.clues, window, self.pipeline.intent.enabled);
-        inquiry.max_traces = target.settings.max_traces.map_or(inquiry.max_traces, Into::into);
-        let reader = SliceReader::new(&target.source.gatherer, inquiry, lookback);
+        let mut fetch_request = target.context.fetch_request(&target.clues, window, self.pipeline.intent.enabled);
+        fetch_request.max_traces = target.settings.max_traces.map_or(fetch_request.max_traces, Into::into);
+        let reader = SliceReader::new(&target.source.fetcher, fetch_request, lookback);
         Ok(SweepRun { reader, watermark: since, outcome: SweepOutcome::Whole })
     }
 
@@ -220,16 +220,16 @@ impl SweepJob {
         lease: &Lease,
     ) -> store::Result<()> {
         let Self { pipeline, store, .. } = self;
-        let Slice { period, mut gathered, .. } = slice;
+        let Slice { period, mut analyzed, .. } = slice;
         let to = period.end;
         // A writer's whole session can reach past the slice, where its rivals have not been read yet.
-        gathered.report.retain_findings(|finding| time_of_fault(finding).is_none_or(|time| time <= to));
-        self.drop_known(&mut gathered.report).await?;
+        analyzed.report.retain_findings(|finding| time_of_fault(finding).is_none_or(|time| time <= to));
+        self.drop_known(&mut analyzed.report).await?;
 
-        let window = Window { from: gathered.report.coverage.from.unwrap_or(period.start), anchor: to, to };
+        let window = Window { from: analyzed.report.coverage.from.unwrap_or(period.start), anchor: to, to };
         let trigger = Trigger::of_sweep(&target.job[JOB_PREFIX.len()..], target.clues.clone(), window);
         let located = LocatedIncident { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
-        let mut case = FetchedIncident::new(located, target.scope, window, gathered);
+        let mut case = FetchedIncident::new(located, target.context, window, analyzed);
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
         let rules = pipeline.prepare(case, store).await?;
 

@@ -7,7 +7,7 @@ use super::evidence::{TokenBudget, short};
 use super::prompt::Purpose;
 use super::run::{ModelRun, Task};
 use super::schema::{self, Faults, none_of};
-use super::{Attempt, Explainer};
+use super::{Attempt, ModelClient};
 use crate::analysis::meaning::{Suggestion, result_of};
 use crate::analysis::trace::{History, ToolCall};
 
@@ -23,7 +23,7 @@ struct Answer {
     tools: Vec<Suggestion>,
 }
 
-impl Explainer {
+impl ModelClient {
     /// For as many of `tools` as fit in one prompt; `None` if there was no usable answer. `history` must be redacted.
     pub(crate) async fn describe_tools(
         &self,

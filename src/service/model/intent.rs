@@ -8,7 +8,7 @@ use super::grounding::KnownFacts;
 use super::prompt::Purpose;
 use super::run::{ModelRun, Task};
 use super::schema::{self, Faults, none_of};
-use super::{Explainer, Explanation, Outcome};
+use super::{Explanation, ModelClient, Outcome};
 use crate::analysis::anomaly::StatedWrite;
 use crate::analysis::report::IntentMismatch;
 use crate::analysis::trace::text::one_line;
@@ -29,7 +29,7 @@ struct ClaimedMismatch {
     explanation: String,
 }
 
-impl Explainer {
+impl ModelClient {
     /// The mismatches among as many of the stated writes as fit in one prompt.
     /// Half of the day's tokens are left for findings.
     #[tracing::instrument(skip_all, fields(model = self.settings.name))]
@@ -38,7 +38,7 @@ impl Explainer {
         stated_writes: &[StatedWrite],
         tokens_today: u64,
     ) -> (Vec<IntentMismatch>, Explanation) {
-        let mut run = ModelRun::new(self, self.leaving_half(tokens_today));
+        let mut run = ModelRun::new(self, self.spent_with_half_reserved(tokens_today));
         let answer = run.answer(&Comparison(stated_writes)).await;
         let outcome = answer.as_ref().err().copied().unwrap_or(Outcome::Explained);
         let mut claims = answer.unwrap_or_default();

@@ -25,7 +25,7 @@ use std::path::Path;
 
 pub(crate) use self::background::Background;
 use self::detect::KeptAnswers;
-pub(crate) use self::detect::{Detection, Unread};
+pub(crate) use self::detect::{Detection, WhyUnread};
 use self::evidence::PromptInput;
 pub use self::prompt::PromptError;
 use self::prompt::{Purpose, Templates};
@@ -44,7 +44,7 @@ use crate::vendors::models::Model;
 pub use crate::vendors::models::Usage;
 
 /// A configured model and its prompts. Keep one, since investigations share its answers.
-pub struct Explainer {
+pub struct ModelClient {
     settings: Settings,
     model: Model,
     templates: Vec<Templates>,
@@ -53,7 +53,7 @@ pub struct Explainer {
     redactor: Option<Redactor>,
 }
 
-impl Explainer {
+impl ModelClient {
     /// Loads the prompts. `folder` is the configuration file's, which a relative `prompts` starts from.
     pub fn new(settings: &Settings, folder: &Path, client: &Client) -> Result<Self, PromptError> {
         let overrides = settings.prompts.as_ref().map(|prompts| folder.join(prompts));
@@ -78,7 +78,7 @@ impl Explainer {
     }
 
     /// Adds to the day's count so that a run stops once half of the day's tokens are gone.
-    pub(crate) fn leaving_half(&self, tokens_today: u64) -> u64 {
+    pub(crate) fn spent_with_half_reserved(&self, tokens_today: u64) -> u64 {
         tokens_today + u64::from(self.settings.max_daily_tokens.get().div_ceil(2))
     }
 

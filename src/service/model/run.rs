@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::prompt::{Prompt, Purpose, tokens_in};
 use super::schema::Faults;
-use super::{Attempt, Explainer, Outcome};
+use super::{Attempt, ModelClient, Outcome};
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Arrival, Failure, Reason};
 use crate::vendors::models::{Completion, Question, Stop, Usage};
@@ -39,7 +39,7 @@ pub(super) trait Task {
 }
 
 pub(super) struct ModelRun<'a> {
-    explainer: &'a Explainer,
+    model_client: &'a ModelClient,
     began: Instant,
     deadline: Duration,
     allowance: Allowance,
@@ -102,15 +102,15 @@ impl AttemptFailure {
 }
 
 impl<'a> ModelRun<'a> {
-    pub fn new(explainer: &'a Explainer, tokens_today: u64) -> Self {
-        let left_today = u64::from(explainer.settings.max_daily_tokens.get()).saturating_sub(tokens_today);
-        Self::within(explainer, Allowance::new(left_today))
+    pub fn new(model_client: &'a ModelClient, tokens_today: u64) -> Self {
+        let left_today = u64::from(model_client.settings.max_daily_tokens.get()).saturating_sub(tokens_today);
+        Self::within(model_client, Allowance::new(left_today))
     }
 
-    pub fn within(explainer: &'a Explainer, allowance: Allowance) -> Self {
-        let settings = &explainer.settings;
+    pub fn within(model_client: &'a ModelClient, allowance: Allowance) -> Self {
+        let settings = &model_client.settings;
         Self {
-            explainer,
+            model_client,
             began: Instant::now(),
             deadline: settings.deadline,
             allowance,
@@ -123,7 +123,7 @@ impl<'a> ModelRun<'a> {
     }
 
     pub async fn answer<T: Task>(&mut self, task: &T) -> Result<T::Answer, Outcome> {
-        self.deadline = self.explainer.settings.deadline.saturating_mul(T::DEADLINES);
+        self.deadline = self.model_client.settings.deadline.saturating_mul(T::DEADLINES);
         while let Some((shown, prompt)) = self.prepare(task)? {
             if T::DEADLINE_PER_ATTEMPT {
                 self.began = Instant::now();
@@ -152,7 +152,7 @@ impl<'a> ModelRun<'a> {
     /// The next prompt, unless the budgets leave no room for one.
     fn prepare<T: Task>(&self, task: &T) -> Result<Option<(T::Shown, Prompt)>, Outcome> {
         let render = |evidence: &str, errors_to_mend: &[String]| {
-            let prompt = self.explainer.templates(T::PURPOSE).render(evidence, errors_to_mend);
+            let prompt = self.model_client.templates(T::PURPOSE).render(evidence, errors_to_mend);
             prompt.inspect_err(|error| tracing::error!(%error, "a prompt failed to render")).or(Err(Outcome::Failed))
         };
         let room = self.max_input_tokens.saturating_sub(render("", &self.errors_to_mend)?.tokens());
@@ -190,8 +190,8 @@ impl<'a> ModelRun<'a> {
         self.allowance.settle(self.most_tokens(prompt), tokens.total());
         let (raw_answer, request_id) = reply.map(|reply| (Some(reply.text), reply.request_id)).unwrap_or_default();
         self.attempts.push(Attempt {
-            model: self.explainer.settings.name.clone(),
-            prompt_version: self.explainer.templates(T::PURPOSE).version.clone(),
+            model: self.model_client.settings.name.clone(),
+            prompt_version: self.model_client.templates(T::PURPOSE).version.clone(),
             raw_answer: raw_answer.filter(|text| !text.is_empty()),
             errors: verdict.as_ref().err().map(|failed| failed.errors.clone()).unwrap_or_default(),
             tokens,
@@ -204,12 +204,12 @@ impl<'a> ModelRun<'a> {
         let Prompt { system, user } = prompt;
         let question =
             Question { system, user, schema: &purpose.schema().wire, max_output_tokens: self.max_output_tokens };
-        let reply = tokio::time::timeout(self.time_left(), self.explainer.model.ask(&question)).await;
+        let reply = tokio::time::timeout(self.time_left(), self.model_client.model.ask(&question)).await;
         let mut reply = reply.unwrap_or_else(|_| {
             let deadline = humantime::format_duration(self.deadline);
             Err(Failure::new(Reason::Timeout, format!("The model did not answer within {deadline}")))
         });
-        if let Some(redactor) = &self.explainer.redactor {
+        if let Some(redactor) = &self.model_client.redactor {
             let words = match &mut reply {
                 Ok(Completion { stop: Stop::Refused(why), text, .. }) => vec![why, text],
                 Ok(completion) => vec![&mut completion.text],

@@ -85,7 +85,7 @@ impl Store {
 
 impl JobTransaction<'_> {
     /// Puts a message of this job's investigation in the outbox. A late one yields to a later investigation's equal.
-    pub async fn post(&mut self, new: NewDelivery<'_>) -> Result<()> {
+    pub async fn upsert_delivery(&mut self, new: NewDelivery<'_>) -> Result<()> {
         let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
         let written = sqlx::query(
             "INSERT INTO deliveries (id, investigation_id, sink, topic, payload, merit, gist, state, updated_at, awaited_since)

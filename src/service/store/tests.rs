@@ -55,7 +55,15 @@ impl Fixture {
         let mut transaction = self.store.begin(&lease).await.unwrap();
         let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&text).unwrap());
         transaction
-            .post(NewDelivery { id, sink: "notes", topic, payload, rank, content_hash: text.into(), is_late: false })
+            .upsert_delivery(NewDelivery {
+                id,
+                sink: "notes",
+                topic,
+                payload,
+                rank,
+                content_hash: text.into(),
+                is_late: false,
+            })
             .await
             .unwrap();
         transaction.finish().await.unwrap();
@@ -317,7 +325,7 @@ async fn a_note_update_does_not_replace_a_later_investigations_message_of_the_sa
     let (id, topic, payload) = ("note".into(), "findings".into(), Json::of(&"possible").unwrap());
     let update =
         NewDelivery { id, sink: "notes", topic, payload, rank: 1, content_hash: "possible".into(), is_late: true };
-    transaction.post(update).await.unwrap();
+    transaction.upsert_delivery(update).await.unwrap();
     transaction.finish().await.unwrap();
     assert_eq!(fixture.next_message().await.unwrap().1.payload.parse::<String>().unwrap(), "proven");
 }

@@ -4,7 +4,7 @@ mod client;
 pub(crate) mod contract;
 pub(crate) mod doubles;
 mod explain;
-mod gather;
+mod fetch;
 mod models;
 mod network;
 pub(crate) mod scene;

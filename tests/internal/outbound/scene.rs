@@ -10,7 +10,7 @@ use super::doubles::recorded::{MANIFEST, SERVICE, Story};
 use super::doubles::{Double, Vendor};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Evidence, GapKind, Kind, Report, RiskLevel};
-use crate::service::fetch::{Gathered, Gatherer, Inquiry};
+use crate::service::fetch::{AnalyzedTraces, FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 use crate::vendors::sources::Window;
@@ -26,13 +26,13 @@ pub(super) fn settings<T: serde::de::DeserializeOwned>(toml: &str) -> T {
     toml::from_str(toml).expect("the settings are valid")
 }
 
-pub(super) fn gatherer(double: &Double<impl Vendor>, clock: &Clock) -> Gatherer {
-    Gatherer::new(&settings(&double.settings()), &client(clock), clock.clone())
+pub(super) fn fetcher(double: &Double<impl Vendor>, clock: &Clock) -> TraceFetcher {
+    TraceFetcher::new(&settings(&double.settings()), &client(clock), clock.clone())
 }
 
 /// A look from long enough after the incident for every span to be searchable.
-pub(super) async fn look(double: &Double<impl Vendor>, inquiry: &Inquiry) -> Gathered {
-    gatherer(double, &Clock::frozen_at(inquiry.anchor + TimeDelta::minutes(10))).gather(inquiry).await
+pub(super) async fn look(double: &Double<impl Vendor>, fetch_request: &FetchRequest) -> AnalyzedTraces {
+    fetcher(double, &Clock::frozen_at(fetch_request.anchor + TimeDelta::minutes(10))).fetch(fetch_request).await
 }
 
 pub(super) fn half_hour_to(time: DateTime<Utc>) -> Window {
@@ -40,8 +40,8 @@ pub(super) fn half_hour_to(time: DateTime<Utc>) -> Window {
 }
 
 /// An incident at `time` that names only the agents' service.
-pub(super) fn incident_at(time: DateTime<Utc>) -> Inquiry {
-    Inquiry {
+pub(super) fn incident_at(time: DateTime<Utc>) -> FetchRequest {
+    FetchRequest {
         trace_ids: Vec::new(),
         session_ids: Vec::new(),
         resources: Vec::new(),
@@ -59,8 +59,8 @@ pub(super) fn incident_at(time: DateTime<Utc>) -> Inquiry {
 }
 
 /// An incident that blames the trace that wrote 97, and knows nothing of the seller.
-pub(super) fn incident_of(story: Story) -> Inquiry {
-    Inquiry { trace_ids: vec![story.overwriter.into()], ..incident_at(story.ended()) }
+pub(super) fn incident_of(story: Story) -> FetchRequest {
+    FetchRequest { trace_ids: vec![story.overwriter.into()], ..incident_at(story.ended()) }
 }
 
 pub(super) fn findings(report: &Report) -> Vec<(Kind, Evidence)> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::question::Record;
-use super::{Question, ShownCall, Standing, Unsettled};
+use super::{PendingQuestions, Question, ShownCall, Standing};
 use crate::analysis::detect::{count, digest};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{
@@ -50,7 +50,7 @@ pub(crate) struct Quote {
 }
 
 /// A model's reading of a report's questions.
-pub(crate) struct Reading {
+pub(crate) struct ModelJudgements {
     pub(crate) model: String,
     /// One for each question; `None` where it was not read.
     pub(crate) judgements: Vec<Option<Judgement>>,
@@ -62,16 +62,16 @@ impl Report {
     /// Returns the calls that the new findings cite, in the plain format.
     pub(crate) fn add_reading(
         &mut self,
-        mut unsettled: Unsettled,
-        reading: &Reading,
+        mut pending: PendingQuestions,
+        reading: &ModelJudgements,
         manifest: &Manifest,
     ) -> Vec<Value> {
         let (mut cited, mut is_unsure) = (Vec::new(), false);
-        for (question, judgement) in unsettled.questions.iter().zip(&reading.judgements) {
+        for (question, judgement) in pending.questions.iter().zip(&reading.judgements) {
             let Some(judgement) = judgement else { continue };
             is_unsure |= matches!(judgement, Judgement::Unsure);
             for &place in &question.covers {
-                self.count_as_read(&mut unsettled.listed[place].standing, judgement);
+                self.count_as_read(&mut pending.listed[place].standing, judgement);
             }
             let Judgement::Race(claims) = judgement else { continue };
             for claim in claims {
@@ -84,7 +84,7 @@ impl Report {
         if reading.judgements.iter().any(Option::is_some) {
             self.coverage.read_by = Some(reading.model.clone());
         }
-        self.explain_what_is_left(&unsettled, reading, is_unsure);
+        self.explain_what_is_left(&pending, reading, is_unsure);
         self.refresh();
         cited
     }
@@ -126,7 +126,7 @@ impl Report {
         true
     }
 
-    fn explain_what_is_left(&mut self, unsettled: &Unsettled, reading: &Reading, is_unsure: bool) {
+    fn explain_what_is_left(&mut self, pending: &PendingQuestions, reading: &ModelJudgements, is_unsure: bool) {
         let model = one_line(&reading.model, 60);
         let unsure = is_unsure.then(|| format!("The model {model} was unsure."));
         let why = Vec::from_iter(unsure.iter().chain(&reading.why_unread).map(String::as_str)).join(" ");
@@ -138,13 +138,13 @@ impl Report {
 
         let coverage = &mut self.coverage;
         coverage.gaps.retain(|gap| gap.kind != GapKind::OpenCrossing);
-        coverage.gaps.extend(unsettled.gap(coverage.crossings.open, Some(&why)));
+        coverage.gaps.extend(pending.gap(coverage.crossings.open, Some(&why)));
         if coverage.crossings.open == 0 && (is_unsure || reading.why_unread.is_some()) {
             let is_left =
                 |(_, judgement): &(_, &Option<Judgement>)| matches!(judgement, None | Some(Judgement::Unsure));
-            let left = Vec::from_iter(unsettled.questions.iter().zip(&reading.judgements).filter(is_left));
+            let left = Vec::from_iter(pending.questions.iter().zip(&reading.judgements).filter(is_left));
             let mut covered = left.iter().flat_map(|(question, _)| &question.covers);
-            let inconclusive = is_unsure || covered.any(|&place| unsettled.listed[place].standing == Standing::Guessed);
+            let inconclusive = is_unsure || covered.any(|&place| pending.listed[place].standing == Standing::Guessed);
             let cause = format!("Only the rules judged {} of calls. {why}", count(left.len(), "group"));
             let fix = "`racemark doctor` tries the model, and `max_detect_tokens` sets how much it reads.";
             coverage.gaps.push(Gap {

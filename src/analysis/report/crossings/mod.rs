@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::answers::{Claim, Judgement, Quote, Reading};
+pub(crate) use self::answers::{Claim, Judgement, ModelJudgements, Quote};
 pub(crate) use self::question::{Question, ShownCall};
 pub(crate) use self::questions::QuestionLimits;
 use super::{CrossingCounts, Gap, GapKind, Kind, Options, Severity};
@@ -44,7 +44,7 @@ struct Assessed<'a> {
 
 /// What the rules left for a model, redacted. It needs no history, so it can wait in a queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Unsettled {
+pub(crate) struct PendingQuestions {
     /// The most pressing first.
     pub(crate) questions: Vec<Question>,
     /// The crossings that the questions cover, and a few more that are open.
@@ -61,15 +61,15 @@ struct Listed {
 
 /// All that an analysis knows when it comes to account for its crossings.
 #[derive(Clone, Copy)]
-pub(crate) struct Accounts<'a> {
+pub(crate) struct CrossingContext<'a> {
     pub(crate) history: &'a History,
     pub(crate) meanings: &'a [CallMeaning],
     pub(crate) mask: Option<&'a HistoryMask>,
     pub(crate) options: &'a Options,
 }
 
-impl Accounts<'_> {
-    pub(crate) fn of(self, crossings: &[Crossing], detections: &[Detection]) -> (CrossingCounts, Unsettled) {
+impl CrossingContext<'_> {
+    pub(crate) fn of(self, crossings: &[Crossing], detections: &[Detection]) -> (CrossingCounts, PendingQuestions) {
         let reported = reported_calls(detections);
         let assessed: Vec<Assessed> = crossings.iter().map(|crossing| self.assess(crossing, &reported)).collect();
         let mut counts = CrossingCounts::default();
@@ -84,7 +84,7 @@ impl Accounts<'_> {
             *place = places[..covered.len()].partition_point(|other| other < place);
         }
         let listed = places.iter().map(|&place| self.list(&assessed[place])).collect();
-        (counts, Unsettled { questions, listed })
+        (counts, PendingQuestions { questions, listed })
     }
 
     fn assess<'c>(self, crossing: &'c Crossing, reported: &HashMap<usize, bool>) -> Assessed<'c> {
@@ -149,7 +149,7 @@ impl CrossingCounts {
     }
 }
 
-impl Unsettled {
+impl PendingQuestions {
     /// The gap for `open` crossings, if there are any. `why` is what kept a model from closing them.
     pub(super) fn gap(&self, open: usize, why: Option<&str>) -> Option<Gap> {
         let listed = || self.listed.iter().filter(|listed| listed.standing == Standing::Open);

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Accounts, long_values};
+use super::{CrossingContext, long_values};
 use crate::analysis::crossing::{Change, Crossing, Identifier, identifiers};
 use crate::analysis::detect::actor_labels;
 use crate::analysis::meaning::result_of;
@@ -137,7 +137,7 @@ impl Question {
     }
 }
 
-impl Accounts<'_> {
+impl CrossingContext<'_> {
     pub(super) fn record(self, crossing: &Crossing) -> Option<Record> {
         let identifier = crossing.identifier(self.history)?;
         let calls = self.calls(&crossing.calls);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::{Accounts, Assessed, Question, Standing};
+use super::{Assessed, CrossingContext, Question, Standing};
 use crate::analysis::crossing::{Change, Crossing};
 use crate::analysis::detect::digest;
 use crate::analysis::report::Relevance;
@@ -23,7 +23,7 @@ pub(crate) struct QuestionLimits {
     pub(crate) total_bytes: usize,
 }
 
-impl Accounts<'_> {
+impl CrossingContext<'_> {
     /// What is named comes first, whole if it fits. Then come the other crossings, a shape at a time.
     pub(super) fn ask(self, assessed: &[Assessed], limits: QuestionLimits) -> Vec<Question> {
         let is_named = |crossing: &Crossing| self.calls(&crossing.core).into_iter().any(|call| self.is_named(call));

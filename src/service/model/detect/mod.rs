@@ -16,9 +16,9 @@ use self::request::{CONTROL_TOKENS, Reply, Request};
 use super::prompt::{Purpose, tokens_in};
 use super::run::{Allowance, FailureCause, ModelRun};
 use super::slots::{Slot, Slots};
-use super::{Attempt, Background, Explainer, Outcome};
+use super::{Attempt, Background, ModelClient, Outcome};
 use crate::analysis::meaning::Manifest;
-use crate::analysis::report::{Judgement, Question, Reading, RiskLevel};
+use crate::analysis::report::{Judgement, ModelJudgements, Question, RiskLevel};
 use crate::analysis::trace::text::one_line;
 
 /// No note waits for these answers, and they are long, so each may take this many times the model's `deadline`.
@@ -33,7 +33,7 @@ const CONTEXT_SHARE: u32 = 8;
 pub(super) type KeptAnswers = Slots<KeptAnswer>;
 
 pub(super) struct KeptAnswer {
-    answer: Result<Judgement, Unread>,
+    answer: Result<Judgement, WhyUnread>,
     /// Its share of its request. A later run counts that against its own budget, and so stops where the first did.
     tokens: u64,
     expiry: Instant,
@@ -41,7 +41,7 @@ pub(super) struct KeptAnswer {
 
 /// Why a model did not read all that it was to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Unread {
+pub(crate) enum WhyUnread {
     FailedControls,
     Failed(FailureCause),
     DailyBudget,
@@ -51,12 +51,12 @@ pub(crate) enum Unread {
 
 /// One run of the race prompt.
 pub(crate) struct Detection {
-    pub reading: Reading,
-    pub unread: Option<Unread>,
+    pub reading: ModelJudgements,
+    pub unread: Option<WhyUnread>,
     pub attempts: Vec<Attempt>,
 }
 
-impl Explainer {
+impl ModelClient {
     /// Asks about the most pressing of `questions`, until `max_detect_tokens` or the day's tokens are spent.
     #[tracing::instrument(skip_all, fields(model = self.settings.name))]
     pub(crate) async fn detect(
@@ -71,7 +71,7 @@ impl Explainer {
         let instructions = self.templates(Purpose::Detect).render("", &[]).map_or(0, |prompt| prompt.tokens());
         let overhead = instructions + CONTROL_TOKENS + tokens_in(&context.to_string()) + 10;
         let mut run = DetectRun {
-            explainer: self,
+            model_client: self,
             questions,
             context,
             plan: Plan::new(questions, overhead, &self.settings),
@@ -84,15 +84,15 @@ impl Explainer {
         let DetectRun { plan, attempts, unread, .. } = run;
         let is_too_long = || !questions.iter().all(|question| plan.fits(question));
         let unread = unread
-            .or_else(|| (!plan.waiting().is_empty()).then_some(Unread::RunBudget))
-            .or_else(|| is_too_long().then_some(Unread::TooLong));
+            .or_else(|| (!plan.waiting().is_empty()).then_some(WhyUnread::RunBudget))
+            .or_else(|| is_too_long().then_some(WhyUnread::TooLong));
         let model = self.settings.name.clone();
         let why_unread = unread.map(|unread| unread.sentence(&model));
-        Detection { reading: Reading { model, judgements: plan.judgements, why_unread }, unread, attempts }
+        Detection { reading: ModelJudgements { model, judgements: plan.judgements, why_unread }, unread, attempts }
     }
 
     /// Asks about the controls alone. Returns why the model fails them, if it does.
-    pub(crate) async fn try_controls(&self) -> (Option<Unread>, Vec<Attempt>) {
+    pub(crate) async fn try_controls(&self) -> (Option<WhyUnread>, Vec<Attempt>) {
         let context = Background::default().detect_context(&[], RiskLevel::Medium, &Manifest::default(), 0);
         let allowance = Allowance::new(self.settings.max_daily_tokens.get().into());
         let (judgements, attempts) =
@@ -104,30 +104,30 @@ impl Explainer {
         &self,
         request: Request<'_>,
         allowance: Allowance,
-    ) -> (Result<Vec<Judgement>, Unread>, Vec<Attempt>) {
+    ) -> (Result<Vec<Judgement>, WhyUnread>, Vec<Attempt>) {
         let mut run = ModelRun::within(self, allowance);
         let judgements = match run.answer(&request).await {
             Ok(Reply::Judgements(judgements)) => Ok(judgements),
             Ok(Reply::FailedControls) => {
                 let error = "It misjudged a made-up crossing whose answer is known, so its answer was discarded";
                 run.attempts.last_mut().into_iter().for_each(|attempt| attempt.errors.push(error.to_owned()));
-                Err(Unread::FailedControls)
+                Err(WhyUnread::FailedControls)
             }
-            Err(Outcome::OverBudget) => Err(Unread::DailyBudget),
-            Err(_) => Err(Unread::Failed(run.last_failure)),
+            Err(Outcome::OverBudget) => Err(WhyUnread::DailyBudget),
+            Err(_) => Err(WhyUnread::Failed(run.last_failure)),
         };
         (judgements, run.attempts)
     }
 }
 
 struct DetectRun<'a> {
-    explainer: &'a Explainer,
+    model_client: &'a ModelClient,
     questions: &'a [Question],
     context: Value,
     plan: Plan<'a>,
     left_today: u64,
     attempts: Vec<Attempt>,
-    unread: Option<Unread>,
+    unread: Option<WhyUnread>,
 }
 
 impl DetectRun<'_> {
@@ -136,7 +136,7 @@ impl DetectRun<'_> {
         let planned = self.plan.next_requests();
         let key = |place: usize| json!([self.context["risk_level"], self.questions[place].shown()]).to_string();
         let keys: BTreeMap<usize, String> = planned.iter().flatten().map(|&place| (place, key(place))).collect();
-        let mut slots = self.explainer.kept_answers.lock_all(keys.values()).await;
+        let mut slots = self.model_client.kept_answers.lock_all(keys.values()).await;
 
         let is_new = |place: &&usize| slots[&keys[place]].as_ref().is_none_or(|kept| kept.expiry <= Instant::now());
         let requests = planned.iter().map(|places| Vec::from_iter(places.iter().filter(is_new).copied()));
@@ -144,7 +144,7 @@ impl DetectRun<'_> {
         let allowance = Allowance::new(self.left_today.min(self.plan.tokens_left));
         let replies = join_all(requests.iter().map(|places| {
             let questions = places.iter().map(|&place| &self.questions[place]).collect();
-            self.explainer.ask_about(Request { context: &self.context, questions }, allowance.clone())
+            self.model_client.ask_about(Request { context: &self.context, questions }, allowance.clone())
         }));
         for (places, (judgements, attempts)) in requests.iter().zip(replies.await) {
             let tokens: u64 = attempts.iter().map(|attempt| attempt.tokens.total()).sum();
@@ -172,14 +172,14 @@ impl DetectRun<'_> {
 /// A question that its retry's shorter prompt left out gets nothing, and so is asked again.
 fn keep(
     keys: Vec<&String>,
-    judgements: Result<Vec<Judgement>, Unread>,
+    judgements: Result<Vec<Judgement>, WhyUnread>,
     tokens: u64,
     slots: &mut BTreeMap<String, Slot<KeptAnswer>>,
 ) {
     let (answers, life): (Vec<_>, _) = match judgements {
         Ok(judgements) => (judgements.into_iter().map(Ok).collect(), ANSWER_LIFE),
         // Sweeps run out before incidents do.
-        Err(Unread::DailyBudget) => (vec![Err(Unread::DailyBudget); keys.len()], Duration::ZERO),
+        Err(WhyUnread::DailyBudget) => (vec![Err(WhyUnread::DailyBudget); keys.len()], Duration::ZERO),
         Err(why) => (vec![Err(why); keys.len()], FAILURE_LIFE),
     };
     let (tokens, expiry) = (tokens.div_ceil(answers.len().max(1) as u64), Instant::now() + life);
@@ -191,7 +191,7 @@ fn keep(
     }
 }
 
-impl Unread {
+impl WhyUnread {
     /// It quotes no answer, so it is fit for any sink.
     pub(crate) fn sentence(self, model: &str) -> String {
         let why = match self {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::merge::Merge;
 use self::part::{KnownClusters, Part};
 use super::run::{ModelRun, Task};
-use super::{Attempt, Explainer, Outcome};
+use super::{Attempt, ModelClient, Outcome};
 use crate::analysis::anomaly::{
     Account, Cluster, Dimension, Flagged, LOW_CONFIDENCE, ModelSummary, Overview, Summary, by_kind,
 };
@@ -24,9 +24,9 @@ pub(crate) struct SummaryBrief<'a> {
 
 /// One summary's dealings with its models.
 pub(crate) struct Summarizer<'a> {
-    pub model: &'a Explainer,
+    pub model: &'a ModelClient,
     /// A cheaper one, which hands on what it fails at or is not sure of.
-    pub first_pass: Option<&'a Explainer>,
+    pub first_pass: Option<&'a ModelClient>,
     pub brief: SummaryBrief<'a>,
     pub tokens_today: u64,
     pub attempts: Vec<Attempt>,
@@ -118,7 +118,7 @@ impl Summarizer<'_> {
         Ok((model.settings.name.clone(), self.ask(model, &part(doubtful, &model.settings)).await?))
     }
 
-    async fn ask<T: Task>(&mut self, model: &Explainer, task: &T) -> Result<T::Answer, Outcome> {
+    async fn ask<T: Task>(&mut self, model: &ModelClient, task: &T) -> Result<T::Answer, Outcome> {
         let mut run = ModelRun::new(model, self.tokens_today);
         let answer = run.answer(task).await;
         self.tokens_today += run.attempts.iter().map(|attempt| attempt.tokens.total()).sum::<u64>();

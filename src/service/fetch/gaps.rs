@@ -1,7 +1,7 @@
-//! What a look could not fetch, in words for the report's `coverage`.
+//! What a fetch could not fetch, in words for the report's `coverage`.
 
 use super::cursor::MAX_CARRIED_BYTES;
-use super::haul::MAX_BYTES;
+use super::traces::MAX_BYTES;
 use crate::analysis::detect::count;
 use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::text::one_line;
@@ -17,7 +17,7 @@ pub(super) enum Shortfall {
     OutOfTime,
     MaxTraces(usize),
     MaxBytes,
-    /// Not all of the earlier traces could be carried into this look.
+    /// Not all of the earlier traces could be carried into this fetch.
     MaxCarriedBytes,
     /// There were more of these than a stage follows up.
     TooMany(&'static str),

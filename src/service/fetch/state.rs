@@ -1,4 +1,4 @@
-//! One look at a trace store: the fetches that the stages are made of, and what they have brought so far.
+//! One fetch from a trace store: the requests that the stages are made of, and what they have brought so far.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,12 +8,12 @@ use std::time::Instant;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::{StreamExt, stream};
 
-use super::Inquiry;
-use super::account::{Shortfall, without_complaint};
+use super::FetchRequest;
 use super::cursor::Scan;
-use super::haul::{Extent, Haul, Spans};
+use super::gaps::{Shortfall, without_complaint};
 use super::shared::{CLOCK_SKEW, Dated, Freshness, SharedSource};
-use super::sweep::{Sweep, on_grid};
+use super::traces::{Extent, FetchedTraces, Spans};
+use super::window_search::{WindowSearch, on_grid};
 use crate::analysis::analyze;
 use crate::analysis::redact::Redactor;
 use crate::analysis::report::{Options, Report, RiskLevel, Scope};
@@ -34,18 +34,18 @@ const SESSION_REACH: TimeDelta = TimeDelta::hours(24);
 /// How long vendors keep traces, and so how far back one is looked for by id.
 const RETENTION: TimeDelta = TimeDelta::days(15);
 
-/// A stage's result. An error stops the stage; what only dents it goes in [`Look::shortfalls`].
+/// A stage's result. An error stops the stage; what only dents it goes in [`FetchState::shortfalls`].
 pub(super) type Progress = Result<(), Shortfall>;
 
-pub(super) struct Look<'a> {
+pub(super) struct FetchState<'a> {
     pub source: &'a SharedSource,
-    pub inquiry: &'a Inquiry,
+    pub request: &'a FetchRequest,
     pub redactor: Option<&'a Redactor>,
     pub began: Instant,
     pub freshness: Freshness,
     pub now: DateTime<Utc>,
-    pub haul: Haul,
-    /// The running stage's cap on the haul.
+    pub fetched: FetchedTraces,
+    /// The running stage's cap on what is fetched.
     pub max_traces: usize,
     pub services: Vec<String>,
     /// What the report is told: the named things, and each finished stage's account.
@@ -58,32 +58,32 @@ pub(super) struct Look<'a> {
     pub answers: usize,
     pub failure: Option<Failure>,
     pub saw_tool_calls: bool,
-    /// Set if the look started from a cursor.
+    /// Set if the fetch started from a cursor.
     pub scan: Option<Scan>,
 }
 
-impl<'a> Look<'a> {
-    pub fn new(source: &'a SharedSource, inquiry: &'a Inquiry, redactor: Option<&'a Redactor>) -> Self {
+impl<'a> FetchState<'a> {
+    pub fn new(source: &'a SharedSource, request: &'a FetchRequest, redactor: Option<&'a Redactor>) -> Self {
         let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
         let scope = Scope {
-            named_traces: distinct(inquiry.trace_ids.iter().map(spelled)),
-            named_sessions: distinct(inquiry.session_ids.iter().cloned()),
-            named_resources: inquiry.resources.clone(),
+            named_traces: distinct(request.trace_ids.iter().map(spelled)),
+            named_sessions: distinct(request.session_ids.iter().cloned()),
+            named_resources: request.resources.clone(),
             sampled: source.store.sampled,
             sources: vec![source.store.vendor.to_owned()],
-            window: Some((inquiry.window.from, inquiry.window.to)),
+            window: Some((request.window.from, request.window.to)),
             ..Scope::default()
         };
         Self {
             source,
-            inquiry,
+            request,
             redactor,
             began: Instant::now(),
             freshness: source.begin_look(),
             now: source.clock.now(),
-            haul: Haul::default(),
-            max_traces: inquiry.max_traces,
-            services: distinct(inquiry.services.iter().cloned()),
+            fetched: FetchedTraces::default(),
+            max_traces: request.max_traces,
+            services: distinct(request.services.iter().cloned()),
             scope,
             sessions: BTreeMap::new(),
             shortfalls: Vec::new(),
@@ -95,21 +95,21 @@ impl<'a> Look<'a> {
     }
 
     /// Fetches these traces whole, in this order, as far as the caps allow.
-    pub async fn fetch(&mut self, trace_ids: Vec<String>) -> Progress {
-        let mut wanted = distinct(trace_ids.into_iter().filter(|id| !self.haul.has_fetched(id)));
-        let (asked_for, mut room) = (wanted.len(), self.max_traces.saturating_sub(self.haul.len()));
+    pub async fn add_traces(&mut self, trace_ids: Vec<String>) -> Progress {
+        let mut wanted = distinct(trace_ids.into_iter().filter(|id| !self.fetched.has_fetched(id)));
+        let (asked_for, mut room) = (wanted.len(), self.max_traces.saturating_sub(self.fetched.len()));
         wanted.retain(|id| {
-            let needs = usize::from(self.haul.get(id).is_none());
+            let needs = usize::from(self.fetched.get(id).is_none());
             let fits = needs <= room;
             room = room.saturating_sub(needs);
             fits
         });
         let capped = wanted.len() < asked_for;
         if !wanted.is_empty() {
-            self.haul.drop_history();
+            self.fetched.drop_history();
         }
 
-        let window = Window { from: self.inquiry.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
+        let window = Window { from: self.request.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
         let (source, freshness, services) = (self.source, self.freshness, &self.services.clone());
         let fetch = |id: String| async move {
             let result = source.trace(Lookup { trace_id: &id, services, window }, freshness).await;
@@ -136,39 +136,39 @@ impl<'a> Look<'a> {
     pub async fn fetch_session(&mut self, session: &str, around: Window) -> Progress {
         let reach = on_grid(Window { from: around.from - SESSION_REACH, to: around.to + SESSION_REACH });
         let target = Target::Session(session.to_owned());
-        let found = self.search(target, reach, MAX_TRACES_PER_SESSION, self.inquiry.window.to.max(around.to)).await?;
+        let found = self.search(target, reach, MAX_TRACES_PER_SESSION, self.request.window.to.max(around.to)).await?;
 
         let mut hits: Vec<_> = found.answer.hits.iter().collect();
         hits.sort_by_key(|hit| hit.when.distance(around));
-        let known = self.haul.of_session(session);
+        let known = self.fetched.of_session(session);
         let ids: Vec<_> = known.map(|(id, _)| id).chain(hits.iter().map(|hit| &hit.trace_id)).cloned().collect();
-        self.fetch(ids.clone()).await?;
+        self.add_traces(ids.clone()).await?;
 
         if found.answer.more {
             self.shortfalls.push(Shortfall::TooMany("traces in a session"));
-        } else if ids.iter().all(|id| self.haul.get(id).is_some_and(|spans| spans.extent == Extent::Whole)) {
+        } else if ids.iter().all(|id| self.fetched.get(id).is_some_and(|spans| spans.extent == Extent::Whole)) {
             self.sessions.insert(session.to_owned(), (!hits.is_empty()).then(|| self.source.horizon(found.as_of)));
         }
         Ok(())
     }
 
     /// Takes the traces that match `target`, nearest first.
-    pub async fn sweep(&mut self, target: Target, mut sweep: Sweep) -> Progress {
+    pub async fn search_window(&mut self, target: Target, mut search: WindowSearch) -> Progress {
         for _ in 0..MAX_SEARCHES_PER_SWEEP {
-            let Some(slice) = sweep.next_slice() else { break };
-            let found = self.search(target.clone(), slice, TRACES_PER_SEARCH, slice.to.min(sweep.window.to)).await?;
-            let mut hits = sweep.advance(slice, &found.answer);
-            hits.retain(|hit| !self.haul.has_fetched(&hit.trace_id));
+            let Some(slice) = search.next_slice() else { break };
+            let found = self.search(target.clone(), slice, TRACES_PER_SEARCH, slice.to.min(search.window.to)).await?;
+            let mut hits = search.advance(slice, &found.answer);
+            hits.retain(|hit| !self.fetched.has_fetched(&hit.trace_id));
             if let Some(scan) = &mut self.scan {
-                scan.searched_until = sweep.searched_until();
+                scan.searched_until = search.searched_until();
                 scan.unfetched = hits.iter().map(|hit| (hit.trace_id.clone(), hit.when.from)).collect();
             }
-            if std::mem::take(&mut sweep.overflowed) {
+            if std::mem::take(&mut search.overflowed) {
                 self.shortfalls.push(Shortfall::TooMany("matching traces"));
             }
             self.take(hits).await?;
         }
-        if sweep.next_slice().is_some() { Err(Shortfall::TooMany("matching traces")) } else { Ok(()) }
+        if search.next_slice().is_some() { Err(Shortfall::TooMany("matching traces")) } else { Ok(()) }
     }
 
     fn mark_fetched(&mut self, trace_id: &str) {
@@ -184,7 +184,7 @@ impl<'a> Look<'a> {
         limit: usize,
         needed: DateTime<Utc>,
     ) -> Result<Arc<Dated<Found>>, Shortfall> {
-        self.haul.drop_history();
+        self.fetched.drop_history();
         let search = Search { target, services: self.services.clone(), window, limit };
         let found = self.source.search(&search, needed, self.freshness).await.map_err(|failure| {
             let is_private = match &search.target {
@@ -201,10 +201,10 @@ impl<'a> Look<'a> {
     async fn take(&mut self, hits: Vec<Hit>) -> Progress {
         let mut to_fetch = Vec::new();
         for Hit { trace_id, excerpt, .. } in hits {
-            let held = self.haul.len() + to_fetch.len();
+            let held = self.fetched.len() + to_fetch.len();
             match excerpt {
                 Some(excerpt)
-                    if held >= FEW_TRACES && (held < self.max_traces || self.haul.get(&trace_id).is_some()) =>
+                    if held >= FEW_TRACES && (held < self.max_traces || self.fetched.get(&trace_id).is_some()) =>
                 {
                     match Spans::of_excerpt(excerpt).await {
                         Ok(spans) => self.keep(trace_id, spans)?,
@@ -217,11 +217,11 @@ impl<'a> Look<'a> {
                 _ => to_fetch.push(trace_id),
             }
         }
-        self.fetch(to_fetch).await
+        self.add_traces(to_fetch).await
     }
 
     fn keep(&mut self, trace_id: String, spans: Spans) -> Progress {
-        if self.haul.is_full() {
+        if self.fetched.is_full() {
             return Err(Shortfall::MaxBytes);
         }
         if spans.extent == Extent::Cut {
@@ -229,7 +229,7 @@ impl<'a> Look<'a> {
         }
         self.saw_tool_calls |= spans.outline.tool_calls > 0;
         self.mark_fetched(&trace_id);
-        self.haul.add(trace_id, spans);
+        self.fetched.add(trace_id, spans);
         Ok(())
     }
 
@@ -241,26 +241,26 @@ impl<'a> Look<'a> {
         self.redactor.map_or(text.into(), |redactor| redactor.text(text))
     }
 
-    /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the look.
+    /// Runs the detector on what is held. Without a `redactor`, the result must not outlive the fetch.
     pub async fn analyze(&self, risk_level: RiskLevel, scope: Scope, redactor: Option<&Redactor>) -> Report {
         // An analysis that is not redacted only steers the fetch, and nothing of it may reach a model.
-        let question_limits = self.inquiry.question_limits.filter(|_| redactor.is_some() == self.redactor.is_some());
+        let question_limits = self.request.question_limits.filter(|_| redactor.is_some() == self.redactor.is_some());
         let redactor = redactor.cloned();
         let options = Options { now: self.now, risk_level, scope, redactor, tally: true, question_limits };
-        let manifest = self.inquiry.manifest.clone();
-        self.haul.with_history(move |history| analyze(history, &manifest, &options)).await
+        let manifest = self.request.manifest.clone();
+        self.fetched.with_history(move |history| analyze(history, &manifest, &options)).await
     }
 
-    /// The calls that leave the look with its report. With a redactor, only the sessions that are wanted.
+    /// The calls that leave the fetch with its report. With a redactor, only the sessions that are wanted.
     pub async fn take_history(&mut self, report: Report) -> (History, Report) {
-        let Some(redactor) = self.redactor.cloned() else { return (self.haul.take_history().await, report) };
-        let every_session = self.inquiry.every_session;
+        let Some(redactor) = self.redactor.cloned() else { return (self.fetched.take_history().await, report) };
+        let every_session = self.request.every_session;
         let redact = move |history: &History| match every_session {
             true => (redactor.whole(history), report),
             false => (redactor.excerpt(history, report.cited_calls()), report),
         };
-        let redacted = self.haul.with_history(redact).await;
-        self.haul.drop_history();
+        let redacted = self.fetched.with_history(redact).await;
+        self.fetched.drop_history();
         redacted
     }
 }

@@ -14,11 +14,11 @@ use super::doubles::recorded::{
 use super::doubles::tempo::Tempo;
 use super::doubles::{Answer, Double, Vendor, parameter};
 use super::scene::{
-    Run, at, client, findings, gaps, gatherer, incident_at, incident_of, look, settings, traces_by_stage,
+    Run, at, client, fetcher, findings, gaps, incident_at, incident_of, look, settings, traces_by_stage,
 };
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Evidence, GapKind, Kind, Verdict};
-use crate::service::fetch::{Gatherer, Inquiry};
+use crate::service::fetch::{FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Reason;
 
@@ -60,7 +60,8 @@ async fn finds_the_race(vendor: impl Vendor, story: Story) {
     assert_eq!(unnamed.findings[0].finding_id, named.report.findings[0].finding_id);
 
     let session = named.report.findings[0].tool_calls_involved[0].session.clone();
-    let by_session = look(&double, &Inquiry { session_ids: vec![session], ..incident_at(story.ended()) }).await.report;
+    let by_session =
+        look(&double, &FetchRequest { session_ids: vec![session], ..incident_at(story.ended()) }).await.report;
     assert_eq!((findings(&by_session), traces_by_stage(&by_session)), (PROVEN.into(), vec![1, 1, 0, 0]));
 }
 
@@ -108,21 +109,22 @@ async fn sub_agents_that_a_bulk_excerpt_hides_are_told_apart() {
 async fn a_rival_in_another_service_is_found_by_the_resource_though_the_cap_is_hit() {
     let [read, sale, write] = race_across_traces();
     let tempo = tempo_with([read, sale.with("service.name", "till"), write].into_iter().chain(bystanders(30, 1))).await;
-    let inquiry = Inquiry {
+    let fetch_request = FetchRequest {
         trace_ids: vec!["3".into()],
         services: vec!["Checkout API".into()],
         max_traces: 10,
         ..incident_at(at(0))
     };
-    let report = look(&tempo, &inquiry).await.report;
+    let report = look(&tempo, &fetch_request).await.report;
     assert_eq!((findings(&report), traces_by_stage(&report)), (PROVEN.into(), vec![2, 1, 7, 0]));
 }
 
 #[tokio::test]
 async fn a_named_resource_is_enough_to_start_from() {
     let tempo = tempo_with(race_across_traces()).await;
-    let inquiry = Inquiry { resources: vec!["inventory/SKU-42".into()], services: Vec::new(), ..incident_at(at(0)) };
-    assert_eq!(findings(&look(&tempo, &inquiry).await.report), PROVEN);
+    let fetch_request =
+        FetchRequest { resources: vec!["inventory/SKU-42".into()], services: Vec::new(), ..incident_at(at(0)) };
+    assert_eq!(findings(&look(&tempo, &fetch_request).await.report), PROVEN);
 }
 
 #[tokio::test]
@@ -135,7 +137,8 @@ async fn a_read_outside_the_window_acquits_a_writer() {
 
     tempo.vendor().push(&Run::new(1, "alice", -1802).reads("SKU-42", 100).otlp());
     let patient = Manifest::parse(MANIFEST.replace("1s", "5m"));
-    let report = look(&tempo, &Inquiry { manifest: Arc::new(patient.unwrap()), ..incident_at(at(0)) }).await.report;
+    let report =
+        look(&tempo, &FetchRequest { manifest: Arc::new(patient.unwrap()), ..incident_at(at(0)) }).await.report;
     assert_eq!((report.verdict, traces_by_stage(&report)), (Verdict::Clean, vec![0, 0, 2, 1]));
 }
 
@@ -156,10 +159,10 @@ async fn nothing_is_proven_on_a_session_that_could_not_be_seen_whole() {
     let tempo = tempo_with(race_across_traces()).await;
 
     let clock = Clock::frozen_at(at(600));
-    let sampled = Gatherer::new(&settings(&(tempo.settings() + "sampled = true")), &client(&clock), clock);
-    assert_eq!(findings(&sampled.gather(&incident_at(at(0))).await.report), possible);
+    let sampled = TraceFetcher::new(&settings(&(tempo.settings() + "sampled = true")), &client(&clock), clock);
+    assert_eq!(findings(&sampled.fetch(&incident_at(at(0))).await.report), possible);
 
-    let too_soon = gatherer(&tempo, &Clock::frozen_at(at(0))).gather(&incident_at(at(0))).await;
+    let too_soon = fetcher(&tempo, &Clock::frozen_at(at(0))).fetch(&incident_at(at(0))).await;
     assert_eq!((findings(&too_soon.report), too_soon.still_arriving), (possible.into(), true));
 
     tempo.fail_when(query_has("conversation.id"), Answer::text(400, "range exceeds 12h0m0s"));
@@ -172,25 +175,25 @@ async fn nothing_is_proven_on_a_session_that_could_not_be_seen_whole() {
 async fn late_spans_are_waited_for_and_never_cached_as_final() {
     let (story, clock) = (SKU42_GENAI, Clock::frozen_at(SKU42_GENAI.ended()));
     let tempo = Double::start(Tempo::holding(story)).await;
-    let (gatherer, inquiry) = (gatherer(&tempo, &clock), incident_of(story));
+    let (fetcher, fetch_request) = (fetcher(&tempo, &clock), incident_of(story));
 
     tempo.vendor().withhold(|_| true);
-    let nothing = gatherer.gather(&inquiry).await;
+    let nothing = fetcher.fetch(&fetch_request).await;
     assert_eq!((nothing.report.verdict, nothing.still_arriving), (Verdict::Inconclusive, true));
     assert!(!gaps(&nothing.report, GapKind::TraceNotFound).is_empty());
 
     tempo.vendor().release();
     tempo.vendor().withhold(|span| span.is_root());
     tempo.vendor().searchable_until = Some(clock.now() - TimeDelta::seconds(30));
-    let by_id_only = gatherer.gather(&inquiry).await;
+    let by_id_only = fetcher.fetch(&fetch_request).await;
     assert_eq!((by_id_only.report.coverage.traces, by_id_only.still_arriving), (1, true));
 
     clock.advance(Duration::from_secs(120));
     tempo.vendor().searchable_until = None;
-    assert!(gatherer.gather(&inquiry).await.still_arriving, "the named trace has no root yet");
+    assert!(fetcher.fetch(&fetch_request).await.still_arriving, "the named trace has no root yet");
 
     tempo.vendor().release();
-    let all = gatherer.gather(&inquiry).await;
+    let all = fetcher.fetch(&fetch_request).await;
     assert_eq!((findings(&all.report), all.still_arriving), (PROVEN.into(), false));
 }
 
@@ -198,33 +201,33 @@ async fn late_spans_are_waited_for_and_never_cached_as_final() {
 async fn investigations_of_one_service_and_time_share_their_fetches() {
     let (story, clock) = (SKU42_GENAI, Clock::frozen_at(SKU42_GENAI.ended() + TimeDelta::minutes(10)));
     let tempo = Double::start(Tempo::holding(story)).await;
-    gatherer(&tempo, &clock).gather(&incident_of(story)).await;
+    fetcher(&tempo, &clock).fetch(&incident_of(story)).await;
     let for_one = tempo.requests().len();
 
-    let shared = Arc::new(gatherer(&tempo, &clock));
+    let shared = Arc::new(fetcher(&tempo, &clock));
     let storm = (0..10).map(|second| {
-        let inquiry = Inquiry {
+        let fetch_request = FetchRequest {
             trace_ids: vec![story.overwriter.into()],
             ..incident_at(story.ended() + TimeDelta::seconds(second))
         };
         let shared = shared.clone();
-        tokio::spawn(async move { shared.gather(&inquiry).await })
+        tokio::spawn(async move { shared.fetch(&fetch_request).await })
     });
-    for gathered in futures_util::future::join_all(storm).await {
-        assert_eq!(findings(&gathered.unwrap().report), PROVEN);
+    for analyzed in futures_util::future::join_all(storm).await {
+        assert_eq!(findings(&analyzed.unwrap().report), PROVEN);
     }
-    shared.gather(&incident_of(story)).await;
+    shared.fetch(&incident_of(story)).await;
     assert_eq!(tempo.requests().len(), 2 * for_one);
 
     clock.advance(Duration::from_secs(300));
-    shared.gather(&incident_of(story)).await;
+    shared.fetch(&incident_of(story)).await;
     assert_eq!(tempo.requests().len(), 3 * for_one, "nothing is kept for ever");
 }
 
 #[tokio::test]
 async fn the_cap_keeps_the_nearest_traces_and_forbids_a_clean_verdict() {
     let tempo = tempo_with(bystanders(60, 25)).await;
-    let report = look(&tempo, &Inquiry { max_traces: 3, anchor: at(-751), ..incident_at(at(0)) }).await.report;
+    let report = look(&tempo, &FetchRequest { max_traces: 3, anchor: at(-751), ..incident_at(at(0)) }).await.report;
     assert_eq!(report.trace_ids, [1031, 1030, 1029].map(Run::trace_id));
     assert_eq!(report.verdict, Verdict::Inconclusive);
     assert!(gaps(&report, GapKind::CutShort).contains("Raise `max_traces`"));
@@ -241,10 +244,10 @@ async fn a_full_search_is_split_until_every_trace_is_seen() {
 async fn a_throttled_source_says_when_to_come_back_and_is_left_alone() {
     let (story, clock) = (SKU42_DATADOG, Clock::frozen_at(SKU42_DATADOG.ended() + TimeDelta::minutes(10)));
     let datadog = Double::start(Datadog::holding(story)).await;
-    let gatherer = gatherer(&datadog, &clock);
+    let fetcher = fetcher(&datadog, &clock);
     datadog.fail_next(Answer::text(429, "").header("x-ratelimit-reset", "45"));
 
-    let throttled = gatherer.gather(&incident_of(story)).await;
+    let throttled = fetcher.fetch(&incident_of(story)).await;
     let failure = throttled.failure.unwrap();
     assert_eq!((failure.retryable, failure.retry_after), (true, Some(Duration::from_secs(45))));
     assert_eq!((throttled.report.verdict, throttled.no_agent_spans), (Verdict::Inconclusive, false));
@@ -252,25 +255,26 @@ async fn a_throttled_source_says_when_to_come_back_and_is_left_alone() {
     assert_eq!(datadog.requests().len(), 1);
 
     clock.advance(Duration::from_secs(45));
-    assert_eq!(findings(&gatherer.gather(&incident_of(story)).await.report), PROVEN);
+    assert_eq!(findings(&fetcher.fetch(&incident_of(story)).await.report), PROVEN);
 }
 
 #[tokio::test]
 async fn a_silent_source_is_given_up_on_at_the_deadline() {
     let tempo = Double::start(Tempo::holding(SKU42_GENAI)).await;
     tempo.fail_when(|_| true, Answer::hang());
-    let gathered = look(&tempo, &Inquiry { deadline: Duration::from_millis(200), ..incident_of(SKU42_GENAI) }).await;
-    assert_eq!(gathered.failure.map(|failure| (failure.reason, failure.retryable)), Some((Reason::Timeout, true)));
-    assert_eq!(gathered.report.verdict, Verdict::Inconclusive);
+    let analyzed =
+        look(&tempo, &FetchRequest { deadline: Duration::from_millis(200), ..incident_of(SKU42_GENAI) }).await;
+    assert_eq!(analyzed.failure.map(|failure| (failure.reason, failure.retryable)), Some((Reason::Timeout, true)));
+    assert_eq!(analyzed.report.verdict, Verdict::Inconclusive);
 }
 
 #[tokio::test]
 async fn a_refused_search_by_value_costs_only_the_short_cut() {
     let tempo = Double::start(Tempo::holding(SKU42_GENAI)).await;
     tempo.fail_when(query_has("=~"), Answer::text(400, "regular expressions are disabled"));
-    let gathered = look(&tempo, &incident_of(SKU42_GENAI)).await;
-    assert_eq!((findings(&gathered.report), traces_by_stage(&gathered.report)), (PROVEN.into(), vec![1, 0, 1, 0]));
-    assert_eq!(gathered.failure, None);
+    let analyzed = look(&tempo, &incident_of(SKU42_GENAI)).await;
+    assert_eq!((findings(&analyzed.report), traces_by_stage(&analyzed.report)), (PROVEN.into(), vec![1, 0, 1, 0]));
+    assert_eq!(analyzed.failure, None);
 }
 
 #[tokio::test]
@@ -289,23 +293,23 @@ async fn one_bad_trace_is_a_gap_and_the_rest_are_read() {
 async fn an_incident_about_no_agent_can_be_skipped() {
     let tempo = tempo_with(race_across_traces()).await;
     for services in [vec!["postgres".into()], Vec::new()] {
-        let gathered = look(&tempo, &Inquiry { services, ..incident_at(at(0)) }).await;
-        assert_eq!((gathered.no_agent_spans, gathered.still_arriving), (true, false));
+        let analyzed = look(&tempo, &FetchRequest { services, ..incident_at(at(0)) }).await;
+        assert_eq!((analyzed.no_agent_spans, analyzed.still_arriving), (true, false));
     }
 }
 
 #[tokio::test]
 async fn a_session_that_is_not_found_forbids_a_clean_verdict() {
     let tempo = tempo_with(bystanders(2, 1)).await;
-    let gathered = look(&tempo, &Inquiry { session_ids: vec!["nobody".into()], ..incident_at(at(0)) }).await;
-    assert_eq!((gathered.report.verdict, gathered.still_arriving), (Verdict::Inconclusive, true));
+    let analyzed = look(&tempo, &FetchRequest { session_ids: vec!["nobody".into()], ..incident_at(at(0)) }).await;
+    assert_eq!((analyzed.report.verdict, analyzed.still_arriving), (Verdict::Inconclusive, true));
 }
 
 #[tokio::test]
 async fn another_environments_race_stays_off_the_incident() {
     let staged = race_across_traces().map(|run| run.with("deployment.environment.name", "staging"));
     let tempo = tempo_with(staged).await;
-    let in_prod = Inquiry { environment: Some("prod".into()), ..incident_at(at(0)) };
+    let in_prod = FetchRequest { environment: Some("prod".into()), ..incident_at(at(0)) };
     let nothing_left = look(&tempo, &in_prod).await;
     assert_eq!((nothing_left.report.verdict, nothing_left.no_agent_spans), (Verdict::Inconclusive, false));
 

@@ -14,7 +14,7 @@ use super::bulkhead::Bulkhead;
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{QuestionLimits, RiskLevel};
 use crate::service::config::{self, Config, InvestigationSettings, ServiceSettings};
-use crate::service::fetch::{Gathered, Gatherer, Inquiry};
+use crate::service::fetch::{AnalyzedTraces, FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Client, Reason};
 use crate::vendors::sources;
@@ -29,7 +29,7 @@ pub(super) const SWEEPS_PER_SOURCE: usize = 2;
 /// A trace store, and its share of the workers.
 #[derive(Clone)]
 pub(super) struct LimitedSource {
-    pub gatherer: Gatherer,
+    pub fetcher: TraceFetcher,
     pub sweeps: Arc<Bulkhead>,
     investigations: Arc<Bulkhead>,
     /// Whether the last investigation that had a place got no answer in time.
@@ -44,9 +44,9 @@ pub(super) enum FetchUnavailable {
 }
 
 impl LimitedSource {
-    fn new(gatherer: Gatherer) -> Self {
+    fn new(fetcher: TraceFetcher) -> Self {
         Self {
-            gatherer,
+            fetcher,
             sweeps: Bulkhead::new(SWEEPS_PER_SOURCE).into(),
             investigations: Bulkhead::new(INVESTIGATIONS_PER_SOURCE).into(),
             timed_out: Arc::default(),
@@ -54,27 +54,27 @@ impl LimitedSource {
     }
 
     /// `None` if it is too busy.
-    async fn fetch(&self, inquiry: &Inquiry) -> Option<Gathered> {
+    async fn fetch(&self, fetch_request: &FetchRequest) -> Option<AnalyzedTraces> {
         let Some(_place) = self.investigations.enter().await else {
             // Waiting for a turn at a source that is known to hang would only delay the same failure.
             let hangs = self.timed_out.load(Ordering::Relaxed);
-            return if hangs { Some(self.gatherer.unanswered(inquiry).await) } else { None };
+            return if hangs { Some(self.fetcher.unanswered(fetch_request).await) } else { None };
         };
-        let gathered = self.gatherer.gather(inquiry).await;
-        let timed_out = gathered.failure.as_ref().is_some_and(|failure| failure.reason == Reason::Timeout);
+        let analyzed = self.fetcher.fetch(fetch_request).await;
+        let timed_out = analyzed.failure.as_ref().is_some_and(|failure| failure.reason == Reason::Timeout);
         self.timed_out.store(timed_out, Ordering::Relaxed);
-        Some(gathered)
+        Some(analyzed)
     }
 }
 
-/// The scope of each service in `[services]`, and of all others.
-pub(super) struct Scopes {
-    listed: BTreeMap<String, Scope>,
-    unlisted: Scope,
+/// The context of each service in `[services]`, and of all others.
+pub(super) struct ServiceContexts {
+    listed: BTreeMap<String, ServiceContext>,
+    unlisted: ServiceContext,
 }
 
 #[derive(Clone)]
-pub(super) struct Scope {
+pub(super) struct ServiceContext {
     /// Whether `[services]` says that the service has agents.
     pub is_listed: bool,
     pub settings: InvestigationSettings,
@@ -87,10 +87,10 @@ pub(super) struct Scope {
     environment: Option<String>,
 }
 
-impl Scopes {
+impl ServiceContexts {
     pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
-        let connect = |settings| LimitedSource::new(Gatherer::new(settings, client, clock.clone()));
-        let unlisted = Scope {
+        let connect = |settings| LimitedSource::new(TraceFetcher::new(settings, client, clock.clone()));
+        let unlisted = ServiceContext {
             is_listed: false,
             settings: config.investigation,
             manifest: Arc::default(),
@@ -107,14 +107,14 @@ impl Scopes {
         Ok(Self { listed: listed.collect::<Result<_, config::Error>>()?, unlisted })
     }
 
-    pub fn sources(&mut self) -> impl Iterator<Item = &mut Gatherer> {
-        let scopes = self.listed.values_mut().chain([&mut self.unlisted]);
-        scopes.flat_map(|scope| scope.sources.values_mut()).map(|source| &mut source.gatherer)
+    pub fn sources(&mut self) -> impl Iterator<Item = &mut TraceFetcher> {
+        let contexts = self.listed.values_mut().chain([&mut self.unlisted]);
+        contexts.flat_map(|context| context.sources.values_mut()).map(|source| &mut source.fetcher)
     }
 
     pub async fn drop_expired_traces(&self) {
         for source in self.unlisted.sources.values() {
-            source.gatherer.drop_expired().await;
+            source.fetcher.drop_expired().await;
         }
     }
 
@@ -124,21 +124,21 @@ impl Scopes {
     }
 
     /// The scope of the first of an incident's services that is listed.
-    pub fn of(&self, services: &[String]) -> &Scope {
+    pub fn of(&self, services: &[String]) -> &ServiceContext {
         services.iter().find_map(|name| self.listed.get(name)).unwrap_or(&self.unlisted)
     }
 }
 
-impl Scope {
+impl ServiceContext {
     fn narrowed(&self, name: &str, service: &ServiceSettings) -> Result<Self, config::Error> {
-        let mut scope = self.clone().with_manifest(service.manifest.as_deref())?;
-        scope.is_listed = true;
-        scope.settings.lookback = service.lookback.unwrap_or(self.settings.lookback);
-        scope.settings.settle = service.settle.unwrap_or(self.settings.settle);
-        scope.sources.retain(|name, _| service.source.as_ref().is_none_or(|source| source == name));
-        scope.names = if service.names.is_empty() { vec![name.to_owned()] } else { service.names.clone() };
-        scope.environment.clone_from(&service.environment);
-        Ok(scope)
+        let mut context = self.clone().with_manifest(service.manifest.as_deref())?;
+        context.is_listed = true;
+        context.settings.lookback = service.lookback.unwrap_or(self.settings.lookback);
+        context.settings.settle = service.settle.unwrap_or(self.settings.settle);
+        context.sources.retain(|name, _| service.source.as_ref().is_none_or(|source| source == name));
+        context.names = if service.names.is_empty() { vec![name.to_owned()] } else { service.names.clone() };
+        context.environment.clone_from(&service.environment);
+        Ok(context)
     }
 
     fn with_manifest(self, path: Option<&Path>) -> Result<Self, config::Error> {
@@ -151,8 +151,8 @@ impl Scope {
         if self.is_listed { &self.names } else { &clues.services }
     }
 
-    pub fn inquiry(&self, clues: &Clues, window: Window, every_session: bool) -> Inquiry {
-        Inquiry {
+    pub fn fetch_request(&self, clues: &Clues, window: Window, every_session: bool) -> FetchRequest {
+        FetchRequest {
             trace_ids: clues.trace_ids.clone(),
             session_ids: clues.session_ids.clone(),
             resources: clues.resources.clone(),
@@ -175,12 +175,12 @@ impl Scope {
         clues: &Clues,
         window: Window,
         every_session: bool,
-    ) -> Result<Gathered, FetchUnavailable> {
-        let inquiry = self.inquiry(clues, window, every_session);
+    ) -> Result<AnalyzedTraces, FetchUnavailable> {
+        let fetch_request = self.fetch_request(clues, window, every_session);
         let mut running = FuturesUnordered::new();
         for (name, source) in &self.sources {
-            let inquiry = &inquiry;
-            running.push(async move { (name, source.fetch(inquiry).await) });
+            let fetch_request = &fetch_request;
+            running.push(async move { (name, source.fetch(fetch_request).await) });
         }
         let mut fetches = BTreeMap::new();
         while let Some((name, fetch)) = running.next().await {

@@ -1,4 +1,4 @@
-//! The traces that one look has fetched.
+//! The traces that one fetch has fetched.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -76,7 +76,7 @@ impl Spans {
 }
 
 #[derive(Default)]
-pub(super) struct Haul {
+pub(super) struct FetchedTraces {
     traces: BTreeMap<String, Spans>,
     /// Made outside any agent.
     changes: Arc<Recording>,
@@ -90,7 +90,7 @@ struct JoinedHistory {
     _room: SemaphorePermit<'static>,
 }
 
-impl Haul {
+impl FetchedTraces {
     pub fn len(&self) -> usize {
         self.traces.len()
     }
@@ -219,14 +219,14 @@ mod tests {
     #[test]
     fn keeps_the_latest_traces_that_fit_and_says_if_any_did_not() {
         let kept = |max_bytes| {
-            let mut haul = Haul::default();
+            let mut fetched = FetchedTraces::default();
             for minute in 1..=4 {
                 let call = format!(r#"{{"session": "s", "tool": "get", "start": "2026-03-02T10:0{minute}:00Z"}}"#);
                 let spans = Spans::read(&[call.into()], Extent::Whole).unwrap();
-                haul.add(minute.to_string(), Spans { bytes: 10, ..spans });
+                fetched.add(minute.to_string(), Spans { bytes: 10, ..spans });
             }
-            let overflowed = haul.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
-            (haul.traces.into_keys().collect::<String>(), overflowed)
+            let overflowed = fetched.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
+            (fetched.traces.into_keys().collect::<String>(), overflowed)
         };
         assert_eq!([kept(30), kept(29)], [("234".into(), false), ("34".into(), true)]);
     }

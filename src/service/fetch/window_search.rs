@@ -12,7 +12,7 @@ use crate::vendors::sources::{Found, Hit, Window};
 const THINNEST_SLICE: TimeDelta = TimeDelta::seconds(1);
 const FINEST_GRID_SECONDS: u64 = 64;
 
-pub(super) struct Sweep {
+pub(super) struct WindowSearch {
     pub window: Window,
     anchor: Window,
     /// Both are kept farthest first.
@@ -22,7 +22,7 @@ pub(super) struct Sweep {
     pub overflowed: bool,
 }
 
-impl Sweep {
+impl WindowSearch {
     /// Starts with a few slices, for a search that may match much of the store.
     pub fn in_slices(window: Window, anchor: DateTime<Utc>) -> Self {
         let (whole, step) = (on_grid(window), grid_step(window));
@@ -37,9 +37,9 @@ impl Sweep {
     }
 
     fn new(window: Window, anchor: DateTime<Utc>, slices: Vec<Window>) -> Self {
-        let mut sweep = Self { window, anchor: Window::at(anchor), slices, hits: Vec::new(), overflowed: false };
-        sweep.sort();
-        sweep
+        let mut search = Self { window, anchor: Window::at(anchor), slices, hits: Vec::new(), overflowed: false };
+        search.sort();
+        search
     }
 
     /// The nearest slice that has not been searched.
@@ -108,13 +108,13 @@ mod tests {
             seconds in prop::collection::btree_set(-500..2500_i64, 0..80),
             anchor in 0..2000_i64,
         ) {
-            let mut sweep = Sweep::in_slices(Window { from: at(0), to: at(2000) }, at(anchor));
+            let mut search = WindowSearch::in_slices(Window { from: at(0), to: at(2000) }, at(anchor));
             let mut seen = Vec::<i64>::new();
-            while let Some(slice) = sweep.next_slice() {
+            while let Some(slice) = search.next_slice() {
                 let matches = seconds.iter().filter(|&&second| (slice.from..slice.to).contains(&at(second)));
                 let hit = |&second: &i64| Hit { trace_id: second.to_string(), when: Window::at(at(second)), excerpt: None };
                 let hits: Vec<_> = matches.take(4).map(hit).collect();
-                let ready = sweep.advance(slice, &Found { more: hits.len() == 4, hits });
+                let ready = search.advance(slice, &Found { more: hits.len() == 4, hits });
                 seen.extend(ready.iter().map(|hit| hit.trace_id.parse::<i64>().unwrap()));
             }
             prop_assert!(seen.is_sorted_by_key(|second| (second - anchor).abs()));
