@@ -351,6 +351,6 @@ fn what_could_not_be_seen_is_not_called_clean() {
     assert_eq!(verdict(r#"{"tool":"set","start":1772409601}"#), (Verdict::Inconclusive, Some(GapKind::NoResource)));
     let unknown = r#"{"tool":"frobnicate","args":{"id":7},"start":1772409601}"#;
     assert_eq!(verdict(unknown), (Verdict::Clean, Some(GapKind::UnknownTool)));
-    let beside_another = format!("{unknown}\n{}", r#"{"tool":"get","args":{"k":1,"id":"7"},"start":1772409602}"#);
-    assert_eq!(verdict(&beside_another), (Verdict::Inconclusive, Some(GapKind::UnknownTool)));
+    let twice = format!("{unknown}\n{}", unknown.replace("601", "602"));
+    assert_eq!(verdict(&twice), (Verdict::Inconclusive, Some(GapKind::OpenCrossing)));
 }

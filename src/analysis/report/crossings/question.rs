@@ -129,7 +129,10 @@ impl Question {
 
     /// The names in it that are shown to people in any case.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.calls.iter().map(|call| call.tool.as_str()).chain(self.record.iter().map(|record| record.value.as_str()))
+        self.calls
+            .iter()
+            .flat_map(|call| [call.tool.as_str(), &call.actor])
+            .chain(self.record.iter().map(|record| record.value.as_str()))
     }
 
     pub(crate) fn bytes(&self) -> usize {

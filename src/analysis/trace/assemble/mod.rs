@@ -64,15 +64,12 @@ pub(super) fn history(recording: Recording) -> History {
     requests::attach_plans(&mut tree.spans);
     parameters::name_arguments(&mut tree.spans, &definitions);
     parameters::name_bare_arguments(&mut tree.spans);
+    let trace_ids = tree.trace_ids();
     let mut drafts = drafts(&mut tree, &turns);
-    let assign_and_name = || {
-        clock::place(&mut drafts);
-        let actors = actors::assign(&tree, &mut drafts);
-        let actors = clock::order_turns(&mut drafts, actors);
-        name_calls(&tree, &mut drafts);
-        actors
-    };
-    let (actors, trace_ids) = rayon::join(assign_and_name, || tree.trace_ids());
+    clock::place(&mut drafts);
+    let actors = actors::assign(&tree, &mut drafts);
+    let actors = clock::order_turns(&mut drafts, actors);
+    name_calls(&tree, &mut drafts);
     partial_traces.append(&mut tree.partial_traces);
 
     History {

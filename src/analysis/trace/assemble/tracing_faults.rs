@@ -31,7 +31,7 @@ pub(super) fn split_shared_sessions(tree: &mut Tree) -> Vec<InputProblem> {
         let Some(shared) = span.session.as_ref().filter(|session| users.contains_key(*session)) else { continue };
         let Some(user) = user_of_trace.get(&span.trace_id) else { continue };
         // A user's id may be an email address, and a session's name goes into every note.
-        let name = || format!("{}@{shared}", hex::encode(&Sha256::digest(user.as_bytes())[..4])).into();
+        let name = || format!("{}-{shared}", hex::encode(&Sha256::digest(user.as_bytes())[..4])).into();
         span.session = Some(names.entry((shared.clone(), user)).or_insert_with(name).clone());
     }
     let problem = |(session, users): (Name, HashSet<&Name>)| {

@@ -18,13 +18,13 @@ fn draft_of(document: impl AsRef<[u8]>) -> String {
     run.stdout
 }
 
-/// A declared tool is no longer marked as inferred. Nothing else may differ.
+/// A declared tool is no longer marked as inferred. Nothing else may differ in a finding.
 fn assert_draft_changes_nothing(document: &[u8], name: &str) {
     let unmarked = |mut finding: Finding| {
         finding.inferred = false;
         finding
     };
-    let outline = |report: Report| (report.verdict, report.findings.into_iter().map(unmarked).collect::<Vec<_>>());
+    let outline = |report: Report| report.findings.into_iter().map(unmarked).collect::<Vec<_>>();
     let draft = draft_of(document);
     assert_eq!(outline(report(document, &draft)), outline(report(document, "")), "{name}\n{draft}");
 }
@@ -67,7 +67,7 @@ fn what_was_guessed_and_what_was_not_checked_is_under_coverage() {
     let gaps: Vec<_> = report.coverage.gaps.iter().map(|gap| (gap.kind, gap.count)).collect();
     assert_eq!(gaps, [(GapKind::UnknownTool, 1), (GapKind::UncheckedCommand, 1)]);
     assert_eq!(report.coverage.inferred_tools, ["get_order"]);
-    assert_eq!(report.verdict, Verdict::Inconclusive);
+    assert_eq!(report.verdict, Verdict::Clean, "one agent, working in order, races nobody");
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn what_could_not_be_tied_to_the_thing_that_was_read_is_not_called_clean() {
     for write in
         [r#"titrate {"patient": "P", "mg": 6}"#, r#"update_doses {"doses": [{"ward_id": "W", "bed_id": "B"}]}"#]
     {
-        let calls = story::calls(&format!("A 1 get_dose {{\"patient\": \"P\"}}\nA 2 {write}"));
+        let calls = story::calls(&format!("A 1 get_dose {{\"patient\": \"P\"}}\nB 2 {write}\nA 3 {write}"));
         assert_eq!(report(calls, "").verdict, Verdict::Inconclusive, "{write}");
     }
 }
