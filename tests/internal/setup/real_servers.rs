@@ -83,7 +83,10 @@ async fn an_alert_becomes_a_finding_in_the_siem() {
     assert_eq!([&finding["unmapped"]["evidence"], &finding["unmapped"]["relevance"]], ["proven", "linked"]);
     assert!(items(&finding["evidences"]).any(|call| call["data"]["trace_id"] == SKU42_OPENINFERENCE.seller));
 
-    let audit = app.audit().await.unwrap();
+    let audit = until("the model has been asked", async || {
+        Some(app.audit().await.unwrap()).filter(|audit| audit.iter().any(|row| row["event"] == "model_asked"))
+    })
+    .await;
     let answered = |row: &Value| {
         row["event"] == "model_asked" && row["document"]["raw_answer"].as_str().is_some_and(|it| it.starts_with('{'))
     };
@@ -96,7 +99,7 @@ async fn an_alert_becomes_a_finding_in_the_siem() {
 #[ignore = "needs real servers: run by .ci/servers"]
 fn a_small_models_reading_ends_in_an_honest_note() {
     let traces: String = race("B-7", 1, 0, "97").iter().map(|trace| format!("{trace}\n")).collect();
-    let model = MODEL.replace("max_output_tokens = 32", "max_output_tokens = 200").replace("detect = false", "");
+    let model = MODEL.replace("detect = false", "");
     let config = format!("redaction.key = 'a key for this test'\n{model}");
     let folder = Folder::new().with("racemark.toml", &config).with("traces.jsonl", &traces);
     let variables = ["LLAMA_URL", "RACEMARK_TEST_TOKEN"].map(|name| (name, variable(name)));
