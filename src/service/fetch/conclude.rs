@@ -1,4 +1,4 @@
-//! The end of a fetch: which sessions can be vouched for, the report, and whether to look again.
+//! The end of a fetch: which sessions can be vouched for, the report, and whether to fetch again.
 
 use std::collections::BTreeSet;
 

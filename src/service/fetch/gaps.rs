@@ -27,7 +27,7 @@ pub(super) enum Shortfall {
 
 impl Shortfall {
     /// Whether the next request would fail too, so that later stages need not try.
-    pub fn ends_the_look(&self) -> bool {
+    pub fn ends_the_fetch(&self) -> bool {
         let Self::Failed(failure) = self else { return false };
         failure.retryable || matches!(failure.reason, Reason::Unauthorized | Reason::Redirected | Reason::Billing)
     }

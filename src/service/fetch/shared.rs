@@ -82,7 +82,7 @@ impl SharedSource {
         self.searches.run_pending_tasks().await;
     }
 
-    pub fn begin_look(&self) -> Freshness {
+    pub fn begin_fetch(&self) -> Freshness {
         let (now, mut looks) = (self.clock.now(), self.looks.lock().unwrap_or_else(PoisonError::into_inner));
         looks.push_back(now);
         let is_storm = looks.len() == STORM_LOOKS && looks.pop_front().is_some_and(|first| now - first <= STORM_SPAN);

@@ -91,7 +91,7 @@ pub(super) async fn run(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>)
         tracing::debug!(stage = name, traces, complete, "fetched");
         fetch.scope.stages.push(Stage { name: name.into(), traces, complete, detail });
 
-        given_up |= shortfalls.iter().any(Shortfall::ends_the_look);
+        given_up |= shortfalls.iter().any(Shortfall::ends_the_fetch);
         for shortfall in shortfalls {
             record(fetch, step, shortfall);
         }
@@ -115,7 +115,7 @@ async fn take_in_time(step: StageKind, fetch: &mut FetchState<'_>, tenths: u32) 
 fn record(fetch: &mut FetchState<'_>, step: StageKind, shortfall: Shortfall) {
     let mut gap = shortfall.gap();
     // The search by value is a short cut to what the next stage covers anyway.
-    if step == StageKind::Resources && !shortfall.ends_the_look() {
+    if step == StageKind::Resources && !shortfall.ends_the_fetch() {
         (gap.kind, gap.inconclusive) = (GapKind::CutShort, false);
     } else if let Shortfall::Failed(failure) = shortfall {
         fetch.failure = Some(failure);

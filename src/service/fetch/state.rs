@@ -79,7 +79,7 @@ impl<'a> FetchState<'a> {
             request,
             redactor,
             began: Instant::now(),
-            freshness: source.begin_look(),
+            freshness: source.begin_fetch(),
             now: source.clock.now(),
             fetched: FetchedTraces::default(),
             max_traces: request.max_traces,
