@@ -7,9 +7,9 @@
 //! use racemark::{Manifest, Options, Recording};
 //!
 //! let calls = r#"
-//!     {"session":"a","tool":"get_stock","args":{"sku":"S"},"result":{"count":100},"start":1}
-//!     {"session":"b","tool":"set_stock","args":{"sku":"S","count":95},"start":2}
-//!     {"session":"a","tool":"set_stock","args":{"sku":"S","count":97},"start":3}
+//!     {"session":"a","tool":"get_stock","args":{"sku":"S"},"result":{"count":100},"start_s":1}
+//!     {"session":"b","tool":"set_stock","args":{"sku":"S","count":95},"start_s":2}
+//!     {"session":"a","tool":"set_stock","args":{"sku":"S","count":97},"start_s":3}
 //! "#;
 //! let manifest = Manifest::parse(
 //!     r#"

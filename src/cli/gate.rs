@@ -89,11 +89,6 @@ async fn serve_stdio(gate: Gate, command: &[OsString], stop: impl Future) -> any
     command.args(arguments).env_remove(SECRET_VARIABLE).env_remove(user_key::VARIABLE);
     let child = stdio::start(&mut command).with_context(|| format!("cannot start {}", program.display()))?;
 
-    // No field of an MCP request says which agent made it.
-    tracing::info!(
-        "all calls on stdio are one session, so sub-agents that share this client share their reads, and one may \
-         overwrite another's write; give each its own gate, or use --listen with ?session=NAME"
-    );
     let gate = Rc::new(gate);
     let status = stdio::run(gate.clone(), Uuid::new_v4().simple().to_string().into(), child, stop).await?;
     gate.flush().await;

@@ -16,6 +16,10 @@ pub(super) struct Args {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     id: Option<String>,
 
+    /// First hand the unsent messages of a sink to the name that it has now
+    #[arg(long, value_name = "OLD=NEW", value_parser = old_and_new)]
+    renamed: Option<(String, String)>,
+
     /// The service's configuration file. Only its `database` is read
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -23,6 +27,9 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let requeued = stored::with_store(&args.config, async |store| {
+        if let Some((old, new)) = &args.renamed {
+            store.rename_sink(old, new).await?;
+        }
         Ok(store.requeue(args.id.as_deref(), "racemark retry").await?)
     })?;
     for Requeued { id, investigation_id, sink } in &requeued {
@@ -37,4 +44,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (false, _) => anstream::eprintln!("A running service takes this up within 10 seconds."),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn old_and_new(text: &str) -> Result<(String, String), &'static str> {
+    let names = text.split_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());
+    names.map(|(old, new)| (old.to_owned(), new.to_owned())).ok_or("expected two sinks' names, as in notes=timeline")
 }

@@ -6,11 +6,12 @@ use tokio::runtime::Runtime;
 use super::stored;
 use crate::analysis::analyze;
 use crate::analysis::meaning::{Manifest, Replayed, replay};
+use crate::analysis::redact::Redactor;
 use crate::analysis::report::{Detail, KeptCalls, Options, Report};
 use crate::analysis::trace::History;
 use crate::analysis::trace::text::one_line;
 use crate::service::config::Config;
-use crate::service::model::{Attempt, ModelClient, Outcome};
+use crate::service::model::{Attempt, ModelClient, Outcome, Settings};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 
@@ -30,9 +31,7 @@ pub(super) fn report(
     let calls = KeptCalls::of(&report, history);
     let Some(model) = config.model() else { return Ok((report, calls)) };
 
-    let mut model_client =
-        ModelClient::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
-    redactor.iter().for_each(|redactor| model_client.redact_with(redactor));
+    let model_client = connect(config, model, redactor.as_ref())?;
     let (pending, risk_level) = (std::mem::take(&mut report.pending), report.coverage.risk_level);
     let known = (&model_client.background(&report, history, manifest), manifest);
     // The day's count is the service's alone.
@@ -64,8 +63,9 @@ pub(super) fn suggestions(config: &Config, tools: &[&str], history: &History) ->
         return Ok(Replayed::default());
     }
     let runtime = Runtime::new()?;
-    let redacted = runtime.block_on(stored::redactor(config))?.map(|redactor| redactor.whole(history));
-    let model_client = ModelClient::new(model, &config.folder, &Client::with_settings(Clock::system(), &config.http)?)?;
+    let redactor = runtime.block_on(stored::redactor(config))?;
+    let redacted = redactor.as_ref().map(|redactor| redactor.whole(history));
+    let model_client = connect(config, model, redactor.as_ref())?;
     let (suggestions, attempts) =
         runtime.block_on(model_client.describe_tools(tools, redacted.as_ref().unwrap_or(history)));
     if suggestions.is_none() {
@@ -76,6 +76,15 @@ pub(super) fn suggestions(config: &Config, tools: &[&str], history: &History) ->
         warn(&format!("The model's entry for {tool} is left out: {reason}."), &[]);
     }
     Ok(replayed)
+}
+
+fn connect(config: &Config, model: &Settings, redactor: Option<&Redactor>) -> anyhow::Result<ModelClient> {
+    let client = Client::with_settings(Clock::system(), &config.http)?;
+    let mut model_client = ModelClient::new(model, &config.folder, &client)?;
+    if let Some(redactor) = redactor {
+        model_client.redact_with(redactor);
+    }
+    Ok(model_client)
 }
 
 fn warn(concern: &str, attempts: &[Attempt]) {

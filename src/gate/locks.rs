@@ -161,9 +161,9 @@ mod tests {
             for (number, granted) in calls {
                 assert!(granted.is_cancelled());
                 rechecks += queue.indexed[&number].waiters.len();
+                assert!(rechecks < CALLS, "{rechecks}");
                 queue.leave(number);
             }
-            assert!(rechecks < CALLS, "{rechecks}");
         }
     }
 

@@ -54,6 +54,12 @@ pub(super) struct KnownState {
     pub snapshot: Option<Snapshot>,
     /// The session knows of every write that passed the gate up to this time.
     pub synced_at: Option<i64>,
+    /// When the agent made its last two whole reads, the latest first.
+    read_at: [Option<i64>; 2],
+    /// When it last wrote, or was refused. That accounts for its latest read.
+    wrote_at: Option<i64>,
+    /// When it made a read that no write accounts for. Sub-agents may share a session, so one may still hold that.
+    pub spare_read_at: Option<i64>,
 }
 
 impl KnownState {
@@ -132,6 +138,9 @@ impl Memory {
             known.records.extend(wider.records.iter().cloned());
             known.snapshot = known.snapshot.or_else(|| wider.snapshot.clone());
             known.synced_at = known.synced_at.max(wider.synced_at);
+            let mut reads = [known.read_at, wider.read_at].concat();
+            reads.sort_unstable_by(|a, b| b.cmp(a));
+            known.read_at = [reads[0], reads[1]];
         }
         known
     }
@@ -148,6 +157,23 @@ impl Memory {
         for access in accesses.iter().filter(|access| access.took_effect() && !appends(access)) {
             let write = LastWrite { at: access.call.during.end, is_unanswered: access.outcome == Outcome::Unknown };
             self.writes.insert(self.hasher.hash_one(key("", &access.resource).as_str()), write);
+        }
+    }
+
+    /// Pairs an agent's reads with its writes, refused or not. It takes a call's accesses after [`Self::remember`].
+    pub fn pair_reads(&mut self, accesses: &[Access]) {
+        for access in accesses {
+            let (key, at) = (key(&access.call.session, &access.resource), access.call.during.end);
+            if access.effect == (Effect::Read { partial: false }) && access.saw_state() {
+                self.resources.get_mut(&key).into_iter().for_each(|known| known.read_at = [Some(at), known.read_at[0]]);
+            } else if access.is_mutation() && !appends(access) {
+                let [_, earlier_read] = self.recall(access).read_at;
+                let Some(known) = self.resources.get_mut(&key) else { continue };
+                if earlier_read > known.wrote_at {
+                    known.spare_read_at = earlier_read;
+                }
+                known.wrote_at = Some(at);
+            }
         }
     }
 

@@ -17,6 +17,7 @@ use crate::analysis::meaning::{Access, CanonicalValue, Effect, Outcome, PairedRe
 use crate::analysis::trace::text::one_line;
 
 const MAX_QUOTE_CHARS: usize = 300;
+const SPARE_READ: &str = "This client read it more than once and then wrote to it, perhaps for another of its agents.";
 
 /// One resource that a call will change, and what its agent knew of it.
 pub(super) struct Write<'a> {
@@ -158,9 +159,13 @@ impl Write<'_> {
             (None, Some(_)) => Clearance::unchecked(Unchecked::GuessedRead),
             (None, None) => Clearance::unchecked(Unchecked::NeverRead),
         };
+        if self.may_be_from_a_spare_read() {
+            clearance.warning = Some(self.refusal(Reason::Changed, SPARE_READ.into()));
+        }
         if needs_version(self.access) && self.access.version.is_some() {
             // The server checks the version, which covers whatever the gate could not.
-            return Ok(Clearance { read_back: clearance.read_back, ..Clearance::default() });
+            let warning = clearance.warning.filter(|warning| warning.reason == Reason::Changed);
+            return Ok(Clearance { read_back: clearance.read_back, unchecked: None, warning });
         }
         let Some(last_write) = lock(&self.gate.memory).last_write(self.access) else { return Ok(clearance) };
 
@@ -176,6 +181,14 @@ impl Write<'_> {
             clearance.unchecked.get_or_insert(Unchecked::UnansweredWrite);
         }
         Ok(clearance)
+    }
+
+    /// No field of an MCP request says which agent made it, so only a read that follows a refusal is surely this one's.
+    fn may_be_from_a_spare_read(&self) -> bool {
+        let Some(read_at) = self.known.spare_read_at else { return false };
+        let last_write = lock(&self.gate.memory).last_write(self.access);
+        last_write.is_some_and(|write| write.at > read_at)
+            && call::is_within(read_at, self.gate.settings.manifest.staleness_window)
     }
 
     async fn compare(&self, transport: &impl Transport, snapshot: &Snapshot) -> Result<Clearance, Refusal> {

@@ -162,7 +162,7 @@ mod tests {
     /// A call of one session. `more` may add or replace any field.
     fn call(second: u32, tool: &str, sku: &str, more: Value) -> String {
         let mut call = json!({
-            "id": format!("c{second}"), "trace_id": "t", "session": "s", "tool": tool, "start": second + 1,
+            "id": format!("c{second}"), "trace_id": "t", "session": "s", "tool": tool, "start_s": second + 1,
             "args": { "sku": sku, "n": second, "other": "Z" }, "result": { "n": 7 },
         });
         call.as_object_mut()

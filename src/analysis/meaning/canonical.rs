@@ -69,8 +69,21 @@ fn decimal(number: &Number) -> Option<Decimal> {
 
 /// Only plain decimals: `007` and `12e3` are more likely names than numbers.
 fn parse_decimal(text: &str) -> Option<Decimal> {
+    if !text.is_ascii() {
+        return parse_decimal(&text.chars().map(narrowed).collect::<Option<String>>()?);
+    }
     let is_plain = text.len() <= 20 && text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
     decimal(&is_plain.then(|| text.parse().ok())??)
+}
+
+/// A number's character in ASCII, as East Asian keyboards and word processors do not type it.
+fn narrowed(character: char) -> Option<char> {
+    match character {
+        '０'..='９' => char::from_digit(u32::from(character) - u32::from('０'), 10),
+        '－' | '−' | '-' => Some('-'),
+        '．' | '.' => Some('.'),
+        _ => character.is_ascii_digit().then_some(character),
+    }
 }
 
 #[cfg(test)]
@@ -86,6 +99,11 @@ mod tests {
     #[test]
     fn spellings_of_one_value_are_equal() {
         assert_eq!(canonical(json!("95")), canonical(json!(95.0)));
+        assert_eq!(
+            ["－９５．５", "−95.5", "-９５.５"].map(|text| canonical(json!(text))),
+            [-95.5; 3].map(|it| canonical(json!(it)))
+        );
+        assert_eq!(canonical(json!("９５個")).to_string(), "９５個");
         assert_eq!(canonical(json!("True")), canonical(json!(true)));
         assert_eq!(canonical(json!({"a": 1, "b": 2})), canonical(json!({"b": 2, "a": 1})));
         assert_ne!(canonical(json!("007")), canonical(json!(7)));

@@ -37,6 +37,10 @@ const UNNAMED: &str = r#"(?x)
 const COMPLAINTS: &str = "too must is was has does cannot can should may not no required invalid incorrect wrong missing \
                           expired permission access authentication connection please at the this it";
 
+/// What else a sentence says that a secret is.
+const STATES: &str = "valid correct empty blank weak strong short long set unset reset sent ok fine good bad stale unknown \
+                      active inactive ready optional mandatory present absent available unavailable hidden secure";
+
 /// What stands before a name and a value that have only a space between them.
 const SETTERS: [&str; 4] = ["configure set", "config set", "setenv", "setx"];
 
@@ -127,7 +131,8 @@ fn value_of(before: &str, name: &str, rest: &str) -> Option<Span> {
         None if is_option || follows_a_setter(before) => {
             quoted().or_else(|| bare().filter(|_| !after.starts_with('-')))
         }
-        None if lowercase == "password" => quoted(),
+        None if lowercase == "password" => quoted().or_else(|| in_a_sentence(after)),
+        None if category == Category::Secret => in_a_sentence(after),
         None if category == Category::Ssn => bare(),
         None => None,
     }?;
@@ -178,6 +183,22 @@ fn phrase(before: &str, text: &str) -> Option<Range<usize>> {
         at.end += 1 + next.end;
     }
     Some(at)
+}
+
+/// As in "my password is tulip" or "set the PIN to 4821". A word that could be prose counts only if it ends the sentence.
+fn in_a_sentence(text: &str) -> Option<Range<usize>> {
+    let verb = ["is now ", "is: ", "is ", "was ", "to "].into_iter().find(|verb| text.starts_with(verb))?;
+    let rest = &text[verb.len()..];
+    if let Some(at) = PATTERNS.quoted.captures(rest).and_then(|found| first_group(&found)) {
+        return Some(verb.len() + at.start..verb.len() + at.end);
+    }
+    let whole = &rest[word(rest)?];
+    let value = whole.trim_end_matches(['.', '?']);
+    let ends_the_sentence = value.len() < whole.len() || !rest[whole.len()..].starts_with(' ');
+    let is_state = value.ends_with("ed")
+        || COMPLAINTS.split(' ').chain(STATES.split(' ')).any(|word| value.eq_ignore_ascii_case(word));
+    let is_a_last_word = verb != "to " && ends_the_sentence && !is_state;
+    (value.contains(|c: char| c.is_ascii_digit()) || is_a_last_word).then_some(verb.len()..verb.len() + value.len())
 }
 
 fn starts_a_line(before: &str) -> bool {

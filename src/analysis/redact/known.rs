@@ -18,9 +18,6 @@ const SHORTEST_WORD: usize = 3;
 /// A value this long does not occur by chance, even inside a word.
 const SHORTEST_FRAGMENT: usize = 12;
 
-/// A shorter value under a name such as `CUSTOMER_KEY` is a record's.
-const SHORTEST_KEY: usize = 16;
-
 /// In an object such as `{"field": "password", "value": "x"}`, the keys of the name and of its value.
 const NAME_KEYS: &str =
     "name key field field_name path header param parameter variable setting attribute property column";
@@ -133,12 +130,13 @@ fn each_document(value: &Value, depth: usize, visit: &mut dyn FnMut(&Value)) {
 fn private_fields(part: &Value) -> impl Iterator<Item = (&Value, Category)> {
     let fields = part.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
     fields.chain(named_values(part)).chain(pair(part)).filter_map(|(name, value)| {
-        let is_key = || names::is_key_variable(name) && value.as_str().is_some_and(|text| text.len() >= SHORTEST_KEY);
+        let is_key =
+            || names::is_key_variable(name) && value.as_str().is_some_and(|text| text.len() >= names::SHORTEST_KEY);
         let category = names::category_of(name).or_else(|| is_key().then_some(Category::Secret))?;
         let fits = match value {
             Value::String(text) => names::fits(name, category, text),
             Value::Number(number) => names::fits(name, category, &number.to_string()),
-            Value::Object(_) => category == Category::Secret,
+            Value::Object(_) => matches!(category, Category::Secret | Category::Contact),
             _ => true,
         };
         fits.then_some((value, category))

@@ -71,6 +71,8 @@ enum Category {
     Iban,
     Ssn,
     Personal,
+    /// A person's name or postal address.
+    Contact,
 }
 
 impl Category {
@@ -84,7 +86,7 @@ impl Category {
             Self::Phone => ("phone", 6),
             Self::Iban => ("iban", 6),
             Self::Ssn => ("ssn", 6),
-            Self::Personal => ("pii", 6),
+            Self::Personal | Self::Contact => ("pii", 6),
         }
     }
 }
@@ -114,7 +116,7 @@ impl Redactor {
         Self { hasher: hasher(key), patterns: Arc::default(), paths: Arc::default(), keeps_contacts: false }
     }
 
-    /// Leaves email addresses and phone numbers, by which the reader knows which record to repair.
+    /// Leaves names, addresses and phone numbers, by which the reader knows which record to repair.
     #[must_use]
     pub(crate) fn keeping_contacts(self) -> Self {
         Self { keeps_contacts: true, ..self }
@@ -140,7 +142,7 @@ impl Redactor {
             spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
             spans.extend(find_more(part));
             spans.retain(|(_, category)| {
-                !(self.keeps_contacts && matches!(category, Category::Email | Category::Phone))
+                !(self.keeps_contacts && matches!(category, Category::Email | Category::Phone | Category::Contact))
             });
             for (range, category) in merged(spans) {
                 redacted.push_str(&text[copied..start + range.start]);

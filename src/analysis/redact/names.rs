@@ -9,10 +9,11 @@ use crate::analysis::meaning::words;
 
 /// Every private name has one of these in it. Most names have none, and need not be split into words.
 pub(super) const STEMS: &str = "pass|pw|jwt|bearer|secret|token|key|auth|cookie|credential|pin|otp|cv[vc]|code|card|phone|mobile\
-                                |msisdn|iban|bank|ssn|social|national|tax|licen[cs]e|birth";
+                                |msisdn|iban|bank|ssn|social|national|tax|licen[cs]e|birth\
+                                |street|address|(?:first|last|full|given|family|middle|maiden|sur|customer|patient|holder)[_-]?name";
 
 /// Patterns for the end of a name in snake case, each of which starts at a word unless it starts with `.*`.
-const ENDINGS: [(Category, &str); 6] = [
+const ENDINGS: [(Category, &str); 7] = [
     (
         Category::Secret,
         ".*(pass_?word|passwd|pass_?phrase|passcode|secret|authorization|cookie|credential|token)s?
@@ -29,6 +30,11 @@ const ENDINGS: [(Category, &str); 6] = [
         Category::Personal,
         "(passport|bank_?account|drivers?_?licen[cs]e|national_?insurance)(_?(number|no))?
          | (national|tax)_?id(_?number)? | date_?of_?birth | birth_?date",
+    ),
+    (
+        Category::Contact,
+        "(first|last|full|given|family|middle|maiden|sur|customer|patient|(card|account)_?holder)_?name
+         | (street|postal|home|billing|shipping|mailing|delivery)_?address | address_?line | street",
     ),
 ];
 
@@ -47,6 +53,13 @@ const PUBLIC_NAMES: &str = "(^|_)(page|next|prev|previous|start|continuation|pag
 const LOOKUP_KEYS: &str = "(^|_)(PRIMARY|FOREIGN|SORT|PARTITION|HASH|RANGE|ROW|CACHE|REDIS|OBJECT|S3|FILE|IDEMPOTENCY\
                            |PUBLIC|PROJECT|ISSUE|LOCK|DEDUP)_KEY$";
 
+/// Records whose keys are ids. Some have a secret one too, as a shop's order does, and that is longer.
+const RECORD_KEYS: &str =
+    "(^|_)(ORDER|CUSTOMER|USER|ITEM|PRODUCT|RECORD|INVOICE|TICKET|DOCUMENT|ENTITY|GROUP|SHARD|JOB)_KEY$";
+
+/// No key that a machine made is shorter.
+pub(super) const SHORTEST_KEY: usize = 16;
+
 /// The last words of the fields that say whose a credential is, or of what sort.
 const DESCRIPTIVE: &str = "id ids user username login name email account tenant org role roles scope scopes type kind \
                            method scheme provider region domain host path expires expiry at in count total";
@@ -60,7 +73,7 @@ pub(super) fn may_be_in(text: &str) -> bool {
 
 pub(super) fn category_of(name: &str) -> Option<Category> {
     static IS_PUBLIC: LazyLock<Regex> = LazyLock::new(|| pattern(PUBLIC_NAMES));
-    static PRIVATE: LazyLock<[(Category, Regex); 6]> =
+    static PRIVATE: LazyLock<[(Category, Regex); 7]> =
         LazyLock::new(|| ENDINGS.map(|(category, ending)| (category, pattern(&format!("(^|_)({ending}){SUFFIXES}$")))));
 
     if !may_be_in(name) {
@@ -88,10 +101,20 @@ pub(super) fn is_descriptive(name: &str) -> bool {
 pub(super) fn fits(name: &str, category: Category, text: &str) -> bool {
     if category == Category::Secret {
         let is_working_directory = name.eq_ignore_ascii_case("pwd") && text.starts_with('/');
-        return !is_working_directory && !is_count(name, text);
+        return !is_working_directory && !is_count(name, text) && !is_a_records_key(name, text);
+    }
+    if category == Category::Contact {
+        // A repository's `full_name` is `owner/name`.
+        return text.contains(char::is_alphabetic) && (text.contains(' ') || !text.contains('/'));
     }
     // A `phone` may be a product, and a `mobile` a setting.
     text.bytes().filter(u8::is_ascii_digit).count() >= 4
+}
+
+/// As in `ORDER_KEY=1042`.
+fn is_a_records_key(name: &str, text: &str) -> bool {
+    static IS_RECORD: LazyLock<Regex> = LazyLock::new(|| pattern(RECORD_KEYS));
+    text.len() < SHORTEST_KEY && IS_RECORD.is_match(name)
 }
 
 /// As in `remaining_tokens: 150000` and `pass=12`.

@@ -66,6 +66,7 @@ fn a_value_after_a_private_name_is_replaced_in_any_syntax() {
         "/callback?state=1&access_token=tulip&x=2",
         "SMTP_PASS=tulip",
         "export STRIPE_KEY=tulip",
+        "ORDER_KEY=wc_order_tulip58d2d0",
         "DD_APP_KEY=tulip SECRET_KEY_BASE=tulip rails s",
         "Uid=app;Pwd={oak;tulip};",
         "curl -su app:tulip http://127.0.0.1/",
@@ -79,6 +80,9 @@ fn a_value_after_a_private_name_is_replaced_in_any_syntax() {
         "SET PASSWORD FOR 'app'@'%' = 'tulip'",
         "password: correct horse tulip",
         "the new password: correct horse tulip",
+        "Hi, my password is tulip. Can you log in?",
+        "her passphrase was 'oak tulip' until today",
+        "I set the token to tulip7 just now",
         "password = ab,tulip",
         "DB_PASSWORD=a&b;c'tulip",
         "Command '['deploy', '--password', 'tulip']' failed",
@@ -165,9 +169,22 @@ fn what_only_stands_near_a_secrets_name_stays() {
 }
 
 #[test]
+fn a_persons_name_and_address_are_private_by_their_fields_unless_contacts_are_kept() {
+    let person = json!({
+        "firstName": "Augusta", "surname": "Lovelace", "shipping_address": {"line1": "12 St James's Square"},
+        "note": "Ask for Augusta Lovelace at 12 St James's Square"
+    });
+    let redacted = redactor().json(&person).to_string();
+    assert!(["Augusta", "Lovelace", "James"].iter().all(|part| !redacted.contains(part)), "{redacted}");
+    assert_eq!(redactor().keeping_contacts().json(&person), person);
+    let things = json!({"name": "Blue lamp", "full_name": "acme/shop", "ip_address": "10.0.0.7", "file_name": "a.txt"});
+    assert_eq!(redactor().json(&things), things);
+}
+
+#[test]
 fn a_change_to_a_private_field_hides_its_value() {
-    let changes = r#"{"resource": "users/7/password", "time": 1, "value": "tulip"}
-                     {"resource": "users/7", "time": 2, "value": {"password": "tulip"}}"#;
+    let changes = r#"{"resource": "users/7/password", "time_s": 1, "value": "tulip"}
+                     {"resource": "users/7", "time_s": 2, "value": {"password": "tulip"}}"#;
     let history = Recording::read_changes(changes.as_bytes()).unwrap().into_history();
     let values = history.calls.iter().map(|call| redactor().call(call).change.unwrap().value);
     let values = json!(values.collect::<Vec<_>>()).to_string();
@@ -186,6 +203,8 @@ fn ordinary_values_survive() {
         "UPDATE users SET password = $1, token = ? WHERE id = 7; API_KEY=${API_KEY} PWD=/srv/app page_token=p2",
         "ASIA-PACIFIC-WAREHOUSE-01 sk-shirt-blue-large-2024 ASIA_SOUTHEAST_REGION_2 remaining_tokens=150000",
         "pass=12 fail=0 SORT_KEY=name; curl -b jar.txt http://127.0.0.1/; mysql -p shop",
+        "ORDER_KEY=x CUSTOMER_KEY=C-100234 ./ship",
+        "The password is incorrect. The token was revoked. Your PIN is too short, so use the password to login.",
         "+1250000000.50 01 02 2026 10 sorted by key: name, identified by email",
         "Invalid password: too short. Basic internationalisation is on. sk-learn-compatible-estimator",
     ] {

@@ -269,7 +269,7 @@ pub enum GapKind {
     UnmatchedChange,
     /// A call names more resources than are checked, or more tools were called than are inferred.
     OverLimit,
-    /// Calls that overwrite a resource name no session, so their agents cannot be told apart.
+    /// A write cannot be tied to a read, since calls name no session, or the read was another agent's.
     NoSession,
     /// Several users share a session id, or tool spans have no parent.
     FaultyTracing,

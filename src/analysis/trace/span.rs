@@ -212,6 +212,8 @@ pub(super) struct Logged {
     pub(super) change: Option<Box<Change>>,
     pub(super) phase: Option<Phase>,
     pub(super) other_ids: Box<[OtherId]>,
+    /// Its environment is from a field named `env`, which may as well hold a runtime, a sandbox or a host.
+    pub(super) has_short_env: bool,
 }
 
 /// Which moment of its call a line says that it is about.

@@ -116,8 +116,15 @@ impl<T: Transport> CallHandler<'_, T> {
             text.push_str(CONNECTION_HINT);
         }
         self.call.finish(call::now(), Reply::Error(format!("racemark gate: {}", refusal.reason.name())));
+        self.spend_reads();
         (self.actions.refusal, self.actions.unchecked) = (Some(refusal), None);
         Delivery::Answer(message::tool_error(&self.request.id, &self.call.meta, &text))
+    }
+
+    /// The read that a refusal asks for is then no spare one.
+    fn spend_reads(&self) {
+        let writes = self.mutations();
+        lock(&self.gate.memory).pair_reads(&writes);
     }
 
     fn mutations(&self) -> Vec<Access<'_>> {

@@ -126,6 +126,7 @@ impl<T: Transport> CallHandler<'_, T> {
         let mut memory = lock(&gate.memory);
         if is_seen {
             memory.remember(&self.call, &accesses, is_repeatable);
+            memory.pair_reads(&accesses);
         }
         memory.log_writes(&accesses);
         accesses.iter().all(Access::is_ok)

@@ -1,8 +1,11 @@
 //! JSON Schemas of the files that people write, for their editors.
 
+use std::time::Duration;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Config;
@@ -25,6 +28,12 @@ pub fn of<T: JsonSchema>(title: &str) -> Value {
 fn tidy(schema: &mut Schema) {
     let Some(keywords) = schema.as_object_mut() else { return };
     keywords.retain(|keyword, value| !(keyword == "default" && value.is_null()));
+    // A duration's default comes as its two fields, and is written as text.
+    if let Some(default) = keywords.get_mut("default")
+        && let Ok(duration) = Duration::deserialize(&*default)
+    {
+        *default = humantime::format_duration(duration).to_string().into();
+    }
     if let Some(Value::Array(types)) = keywords.get_mut("type") {
         types.retain(|name| name != "null");
         if let [only] = &types[..] {

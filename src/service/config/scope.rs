@@ -17,11 +17,11 @@ const MAX_QUEUED: NonZeroUsize = NonZeroUsize::new(250_000).expect("it is not ze
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct InvestigationSettings {
-    /// How long before the first alert the window opens, up to `24h`. The default is `30m`.
+    /// How long before the first alert the window opens, up to `24h`.
     #[serde(deserialize_with = "span")]
     #[schemars(with = "String")]
     pub lookback: Duration,
-    /// The longest wait for spans that have not arrived, up to `24h`. The default is `90s`.
+    /// The longest wait for spans that have not arrived, up to `24h`.
     #[serde(deserialize_with = "span")]
     #[schemars(with = "String")]
     pub settle: Duration,

@@ -29,7 +29,7 @@ const RUBRIC: &str = "CRITICAL: proven harm to data or money in several sessions
 pub struct SweepSettings {
     /// By its name in `[services]` or in the traces. The default is the sweep's own name.
     pub service: Option<String>,
-    /// The time between runs, from `10s` to `12h`. The default is `5m`.
+    /// The time between runs, from `10s` to `12h`.
     #[serde(default = "five_minutes", deserialize_with = "interval")]
     #[schemars(with = "String")]
     pub every: Duration,

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
 use super::record::{InvestigationResult, ModelRuns, record_attempts};
-use super::workers::Job;
+use super::workers::{Job, MAX_TAKEOVERS};
 use crate::analysis::anomaly::StatedWrite;
+use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{ModelJudgements, PendingQuestions, Report};
 use crate::service::model::{Background, Outcome, WhyUnread};
 use crate::service::store::{self, Lease, Store};
@@ -39,7 +40,7 @@ impl Job for AskModels {
         let (investigation, work) = store.model_work(lease).await?;
         tracing::Span::current().record("investigation", &investigation);
         let (mut result, work, sweep_sender): (InvestigationResult, ModelWork, Option<String>) = work.parse()?;
-        let runs = ModelRuns { is_already_reported: sweep_sender.is_none(), ..self.ask(&mut result, work).await? };
+        let runs = self.ask(&mut result, work, sweep_sender.is_none()).await?;
         if result.is_sweep() {
             self.drop_known(&mut result.report).await?;
         }
@@ -65,14 +66,42 @@ impl Job for AskModels {
         Ok(())
     }
 
-    /// The rules' result stands, and its messages go out by themselves.
+    /// The rules' result stands, and its note no longer says that more will follow.
     async fn abandon(&self, lease: &Lease, _reason: &str) -> store::Result<()> {
-        self.store.begin(lease).await?.finish_model_work().await
+        let (investigation, work) = self.store.model_work(lease).await?;
+        let mut transaction = self.store.begin(lease).await?;
+        // If abandoning has failed too, the result itself may be the cause.
+        let work = work.parse::<(InvestigationResult, ModelWork, Option<String>)>().ok();
+        if let Some((mut result, work, None)) = work.filter(|_| lease.takeovers <= MAX_TAKEOVERS)
+            && !work.pending.questions.is_empty()
+        {
+            let manifest = &self.pipeline.contexts.of(&result.trigger.clues.services).manifest;
+            leave_unread(
+                &mut result.report,
+                work.pending,
+                "racemark gave up asking the model; its log says why.",
+                manifest,
+            );
+            let runs = ModelRuns { explanation: None, intent: None, detection: None, is_already_reported: true };
+            transaction.investigation = investigation;
+            self.pipeline.record(&result, Some(&runs), &mut transaction).await?;
+        }
+        transaction.finish_model_work().await
     }
 }
 
+fn leave_unread(report: &mut Report, pending: PendingQuestions, why: &str, manifest: &Manifest) {
+    let (model, judgements) = (String::new(), vec![None; pending.questions.len()]);
+    report.add_reading(pending, &ModelJudgements { model, judgements, why_unread: Some(why.to_owned()) }, manifest);
+}
+
 impl AskModels {
-    async fn ask(&self, result: &mut InvestigationResult, work: ModelWork) -> store::Result<ModelRuns> {
+    async fn ask(
+        &self,
+        result: &mut InvestigationResult,
+        work: ModelWork,
+        is_already_reported: bool,
+    ) -> store::Result<ModelRuns> {
         let Pipeline { models, contexts, intent, .. } = &*self.pipeline;
         let ModelWork { background, pending, stated_writes } = work;
         let (is_sweep, used_today) = (result.is_sweep(), self.store.tokens_today().await?);
@@ -97,11 +126,9 @@ impl AskModels {
         if let Some(detection) = &detection {
             *calls = std::mem::take(calls).with(report.add_reading(pending, &detection.reading, manifest));
         } else if !pending.questions.is_empty() {
-            let (model, judgements) = (String::new(), vec![None; pending.questions.len()]);
-            let why_unread = Some("The model was turned off before it had read them.".to_owned());
-            report.add_reading(pending, &ModelJudgements { model, judgements, why_unread }, manifest);
+            leave_unread(report, pending, "The model was turned off before it had read them.", manifest);
         }
-        let runs = ModelRuns { explanation, intent, detection, is_already_reported: false };
+        let runs = ModelRuns { explanation, intent, detection, is_already_reported };
         self.count(&runs);
         Ok(runs)
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use futures_util::future::BoxFuture;
 
+use super::Pipeline;
 use super::backoff::Backoff;
 use super::workers::Job;
-use crate::service::store::{self, LEASE_TERM, Lease, Store};
+use crate::service::store::{self, LEASE_TERM, Lane, Lease, Store};
 use crate::telemetry::clock::Clock;
 use crate::telemetry::{DeliveryOutcome, Metrics};
 use crate::vendors::http::{Arrival, Failure, LeaseFence, Reason};
@@ -19,6 +20,9 @@ const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Durat
 /// And then three days more, so that an outage over a weekend loses nothing.
 const LATE_RETRIES: Backoff = Backoff { first: HOUR, longest: HOUR, attempts: RETRIES.attempts + 72 };
 const HOUR: Duration = Duration::from_hours(1);
+
+/// While a new configuration is rolled out, another replica may have a sink that this one lacks.
+const LONGEST_UNSERVED: Duration = Duration::from_mins(5);
 
 const MAY_HAVE_ARRIVED: &str = "It may have arrived, and this sink cannot be asked, so it is not sent again.";
 
@@ -97,6 +101,27 @@ impl Job for Deliver {
     }
 }
 
+impl Pipeline {
+    /// Fails the messages of sinks that have left the configuration, which would otherwise wait unseen for ever.
+    pub(super) async fn fail_unserved_messages(&self, store: &Store) -> store::Result<()> {
+        for sink in store.sinks_overdue_since(self.clock.now() - LONGEST_UNSERVED).await? {
+            if self.sinks.iter().any(|known| known.name == sink) {
+                continue;
+            }
+            let reason = format!(
+                "There is no sink named {sink}. If it was renamed, run `racemark retry --renamed {sink}=NEW_NAME`."
+            );
+            while let Some(lease) = store.claim(&Lane::of_sink(&sink)).await? {
+                let delivery = store.delivery(&lease.id).await?;
+                tracing::error!(reason, "not delivered, and will not be tried again");
+                self.metrics.delivery_attempted(&sink, DeliveryOutcome::Failed);
+                store.begin_delivery(&lease).await?.undeliverable(&delivery, &reason).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
 fn with_advice(failure: &Failure, advice: &str) -> String {
     format!("{}. {advice}", failure.message.trim_end_matches('.'))
 }
@@ -114,7 +139,11 @@ fn fence(sink: &Sink, store: &Store, lease: &Lease) -> LeaseFence {
         })
     };
     // If the sink cannot be searched, a message whose worker stopped is given up, even one that was only waiting.
-    LeaseFence { check: Box::new(check), may_wait: sink.wait_after_unknown_outcome().is_some() }
+    LeaseFence {
+        check: Box::new(check),
+        valid_for: LEASE_TERM / 2,
+        may_wait: sink.wait_after_unknown_outcome().is_some(),
+    }
 }
 
 /// After a crash, a sink that cannot be searched, or not yet, must be treated as if it had not answered.
@@ -130,8 +159,13 @@ fn crash_in_doubt(sink: &Sink, lease: &Lease) -> Option<Failure> {
 fn next_attempt(sink: &Sink, failure: &Failure, earlier_failures: u32) -> Result<Duration, &'static str> {
     let wait = [RETRIES, LATE_RETRIES].iter().find_map(|retries| retries.after_failure(earlier_failures, failure));
     let wait = wait.ok_or_else(|| sink.fix(failure))?;
-    match failure.arrival {
-        Arrival::NotApplied => Ok(wait),
-        Arrival::Unknown => Ok(wait.max(sink.wait_after_unknown_outcome().ok_or(MAY_HAVE_ARRIVED)?)),
+    if failure.arrival == Arrival::NotApplied {
+        return Ok(wait);
+    }
+    match sink.wait_after_unknown_outcome() {
+        Some(until_searchable) => Ok(wait.max(until_searchable)),
+        // The vendor itself says that it failed. A gateway's 502 or 504 only says that the reply was lost.
+        None if matches!(failure.status, Some(500 | 503)) => Ok(wait),
+        None => Err(MAY_HAVE_ARRIVED),
     }
 }

@@ -11,6 +11,7 @@ use crate::service::store::{self, HEARTBEAT_INTERVAL, Store};
 
 const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const TIME_BETWEEN_MEMORY_RELEASES: Duration = Duration::from_secs(10);
+const TIME_BETWEEN_OUTBOX_CHECKS: Duration = Duration::from_mins(1);
 /// How late a sweep or a scheduled summary may start.
 const TICK: Duration = Duration::from_secs(5);
 
@@ -35,6 +36,12 @@ impl Pipeline {
                 release_free_memory();
                 Ok(())
             }
+        });
+
+        let pipeline = self.clone();
+        workers.every(TIME_BETWEEN_OUTBOX_CHECKS, "outbox", move |store| {
+            let pipeline = pipeline.clone();
+            async move { pipeline.fail_unserved_messages(&store).await }
         });
 
         let pipeline = self.clone();

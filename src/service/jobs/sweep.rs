@@ -18,7 +18,7 @@ use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
 use super::slices::{Slice, SliceReader, time_of_fault};
 use super::workers::Job;
 use crate::analysis::report::Report;
-use crate::service::config::SweepSettings;
+use crate::service::config::{LONGEST_PERIOD, SweepSettings};
 use crate::service::store::{self, Lease, Store};
 use crate::telemetry::{SweepOutcome, UnreadReason};
 use crate::vendors::http::Failure;
@@ -27,7 +27,6 @@ use crate::vendors::webhooks::{Clues, Trigger, Window};
 const JOB_PREFIX: &str = "sweeps.";
 /// After an outage, runs follow each other at once, and each covers this much or its usual interval.
 const CATCH_UP_STRIDE: Duration = Duration::from_hours(1);
-const LONGEST_CATCH_UP: Duration = Duration::from_hours(24);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const MAX_CACHED_RUNS: usize = 4;
 
@@ -199,7 +198,7 @@ impl SweepJob {
         lease: &Lease,
     ) -> store::Result<SweepRun> {
         let (now, lookback) = (self.pipeline.clock.now(), target.context.settings.lookback);
-        let since = watermark.max(target.settled(now) - LONGEST_CATCH_UP);
+        let since = watermark.max(target.settled(now) - LONGEST_PERIOD);
         if since > watermark {
             self.skip_unread(target, watermark..since, UnreadReason::TooOld, lease).await?;
         }
@@ -257,7 +256,7 @@ impl SweepJob {
         tracing::warn!(reason = failure.message, "the traces could not be fetched");
         self.pipeline.metrics.source_failed(failure.reason.as_str());
         self.pipeline.metrics.swept(target.name, SweepOutcome::Failed);
-        let is_too_old = run.watermark + LONGEST_CATCH_UP < target.settled(self.pipeline.clock.now());
+        let is_too_old = run.watermark + LONGEST_PERIOD < target.settled(self.pipeline.clock.now());
         if run.reader.holds_traces() && !is_too_old {
             self.interrupted.keep(&lease.id, run);
         }

@@ -24,7 +24,7 @@ const PAUSE_AFTER_DATABASE_ERROR: Duration = Duration::from_secs(1);
 const LONGEST_DRAIN: Duration = Duration::from_secs(25);
 
 /// A job that has outlived this many workers may be what kills them.
-const MAX_TAKEOVERS: u32 = 10;
+pub(super) const MAX_TAKEOVERS: u32 = 10;
 
 /// About a quarter of an hour in all. They are counted only while the database works well enough to count them.
 const DATABASE_RETRIES: Backoff =

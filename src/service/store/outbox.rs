@@ -72,6 +72,25 @@ impl Store {
         self.fence(transaction, lease).await
     }
 
+    /// The sinks that have a message which has been due since before `time`.
+    pub async fn sinks_overdue_since(&self, time: DateTime<Utc>) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT sink FROM jobs JOIN deliveries ON deliveries.id = jobs.id WHERE due_at < $1",
+        );
+        Ok(query.bind(Timestamp::from(time)).fetch_all(&self.pools.readers).await?)
+    }
+
+    /// Hands a sink's unsent messages to another.
+    pub async fn rename_sink(&self, old: &str, new: &str) -> Result<()> {
+        let mut transaction = self.pools.begin().await?;
+        let deliveries =
+            sqlx::query("UPDATE deliveries SET sink = $1 WHERE sink = $2 AND state IN ('queued', 'failed')");
+        deliveries.bind(new).bind(old).execute(&mut *transaction).await?;
+        let jobs = sqlx::query("UPDATE jobs SET lane = $1 WHERE lane = $2");
+        jobs.bind(Lane::of_sink(new)).bind(Lane::of_sink(old)).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
     pub async fn deliveries_of(&self, investigation: &str) -> Result<Vec<DeliveryStatus>> {
         let query = sqlx::query_as(
             "SELECT d.id, sink, topic, state, reason, attempts, due_at AS next_attempt_at, remote_id, updated_at

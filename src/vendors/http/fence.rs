@@ -3,9 +3,11 @@
 //! A request can wait for its turn, or follow a search, and the process can be paused meanwhile. So the check is made
 //! by the client, after every wait, where no adapter can forget it.
 
+use std::time::{Duration, Instant};
+
 use futures_util::future::BoxFuture;
 
-use super::Failure;
+use super::{Arrival, Failure, Reason};
 
 tokio::task_local! {
     static FENCE: LeaseFence;
@@ -15,6 +17,8 @@ tokio::task_local! {
 pub(crate) struct LeaseFence {
     /// A request that may change something is sent only if this has just passed.
     pub check: Box<dyn Fn() -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>,
+    /// How long a check counts for, from its start. The process may be paused while it waits for the answer.
+    pub valid_for: Duration,
     /// Otherwise a request whose turn in the rate budget has not come is refused.
     pub may_wait: bool,
 }
@@ -27,10 +31,14 @@ impl LeaseFence {
 }
 
 pub(super) async fn check() -> Result<(), Failure> {
-    match FENCE.try_with(|fence| (fence.check)()) {
-        Ok(checked) => checked.await,
-        Err(_no_fence) => Ok(()),
+    let began = Instant::now();
+    let Ok((checked, valid_for)) = FENCE.try_with(|fence| ((fence.check)(), fence.valid_for)) else { return Ok(()) };
+    checked.await?;
+    if began.elapsed() >= valid_for {
+        let message = "Nothing was sent, because another worker may have taken over while this one was held up";
+        return Err(Failure { arrival: Arrival::NotApplied, ..Failure::new(Reason::Unavailable, message) });
     }
+    Ok(())
 }
 
 pub(super) fn may_wait() -> bool {
@@ -40,13 +48,12 @@ pub(super) fn may_wait() -> bool {
 #[cfg(test)]
 mod tests {
     use std::num::NonZeroU32;
-    use std::time::{Duration, Instant};
 
     use wiremock::{Mock, MockServer, ResponseTemplate, matchers};
 
     use super::*;
     use crate::telemetry::clock::Clock;
-    use crate::vendors::http::{Api, Budget, Client, Reason};
+    use crate::vendors::http::{Api, Budget, Client};
 
     /// An API whose next turn is a second or more away, and its server.
     async fn without_a_turn() -> (Api, MockServer) {
@@ -67,15 +74,32 @@ mod tests {
             let lost = Failure::new(Reason::Unavailable, "lost");
             Box::pin(std::future::ready(if Instant::now() < lost_at { Ok(()) } else { Err(lost) }))
         };
-        let sent = LeaseFence { check: Box::new(check), may_wait: true }.around(api.post(&[]).send()).await;
+        let sent = LeaseFence { check: Box::new(check), valid_for: Duration::MAX, may_wait: true }
+            .around(api.post(&[]).send())
+            .await;
         assert_eq!(sent.err().unwrap().message, "lost");
+        assert!(server.received_requests().await.unwrap().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_check_whose_answer_comes_after_the_lease_could_have_run_out_stops_the_post() {
+        let (api, server) = without_a_turn().await;
+        let (api, valid_for) = (api.without_budget(), Duration::from_millis(1));
+        let paused = move || -> BoxFuture<'static, _> {
+            std::thread::sleep(valid_for);
+            Box::pin(async { Ok(()) })
+        };
+        let fence = LeaseFence { check: Box::new(paused), valid_for, may_wait: true };
+        let failure = fence.around(api.post(&[]).send()).await.err().unwrap();
+        assert_eq!((failure.arrival, failure.retryable), (Arrival::NotApplied, true));
         assert!(server.received_requests().await.unwrap().is_empty());
     }
 
     #[tokio::test]
     async fn a_request_that_may_not_wait_is_told_when_to_come_back() {
         let (api, _server) = without_a_turn().await;
-        let fence = LeaseFence { check: Box::new(|| Box::pin(async { Ok(()) })), may_wait: false };
+        let fence =
+            LeaseFence { check: Box::new(|| Box::pin(async { Ok(()) })), valid_for: Duration::MAX, may_wait: false };
         let failure = fence.around(api.post(&[]).send()).await.err().unwrap();
         assert_eq!((failure.reason, failure.retry_after.is_some()), (Reason::Throttled, true));
     }

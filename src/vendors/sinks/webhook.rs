@@ -1,5 +1,7 @@
 //! JSON for any receiver, signed by the Standard Webhooks scheme.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,13 +34,19 @@ impl Destination for Settings {
     }
 
     fn connect(&self, context: &SinkContext<'_>) -> Box<dyn Adapter> {
-        Box::new(Webhook { api: context.api("The receiver", &self.url), secrets: self.secrets.clone() })
+        Box::new(Webhook {
+            api: context.api("The receiver", &self.url),
+            secrets: self.secrets.clone(),
+            is_gone: false.into(),
+        })
     }
 }
 
 struct Webhook {
     api: Api,
     secrets: Keys<StandardKey>,
+    /// Its last answer was 410, by which the scheme has a receiver ask for no more.
+    is_gone: AtomicBool,
 }
 
 impl Adapter for Webhook {
@@ -74,8 +82,16 @@ impl Adapter for Webhook {
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {
         Box::pin(async move {
+            // A message that is tried again, as by `racemark retry`, finds out whether the receiver is back.
+            if self.is_gone.load(Ordering::Relaxed) && !attempt.may_have_arrived {
+                let failure =
+                    self.api.fail(Reason::NotFound, "answered 410 to an earlier message, so was not sent this one");
+                return Err(Failure { status: Some(GONE), ..failure });
+            }
             let request = self.secrets.seal(self.api.post(&[]), attempt.key, attempt.now, attempt.payload);
-            request.send().await.map_err(classify_by_standard)?;
+            let sent = request.send().await;
+            self.is_gone.store(sent.as_ref().is_err_and(|failure| failure.status == Some(GONE)), Ordering::Relaxed);
+            sent.map_err(classify_by_standard)?;
             Ok(None)
         })
     }
@@ -87,7 +103,7 @@ impl Adapter for Webhook {
     fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
             _ if failure.status == Some(GONE) => {
-                "The receiver wants no more webhooks. Remove this sink, or change `url`."
+                "The receiver wants no more webhooks. Remove this sink or, if it is back, run `racemark retry`."
             }
             Reason::Unauthorized => "Check that the receiver has one of `secrets`, and that its clock is right.",
             reason => reason.fix(),

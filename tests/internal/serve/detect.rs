@@ -234,6 +234,26 @@ async fn after_a_kill_the_model_is_asked_again_and_its_finding_edits_the_note() 
 }
 
 #[tokio::test]
+async fn a_reading_that_is_abandoned_takes_back_its_promise() {
+    let (model, world) = (Double::start(OpenAi::default()).await, world(1, "97").await);
+    model.fail_when(|_| true, Answer::hang());
+    let config = reading(&model, "deadline = '1h'");
+    let mut app = world.start(&config).await;
+    fire(&app).await;
+    assert_has(&first_note(&app).await, "will follow");
+    let mut asked = 0;
+    for _ in 0..10 {
+        eventually(async || (model.requests().len() > asked).then_some(())).await;
+        let world = app.crash().await;
+        asked = model.requests().len();
+        world.clock().advance(Duration::from_mins(1));
+        app = world.start(&config).await;
+    }
+    app.run_to_the_end().await;
+    assert!(app.note().contains("gave up asking the model") && !app.note().contains("will follow"), "{}", app.note());
+}
+
+#[tokio::test]
 async fn a_storm_of_300_incidents_asks_about_each_crossing_once() {
     let model = Double::start(OpenAi::default()).await;
     let app = world(3, "97").await.start(&reading(&model, "")).await;

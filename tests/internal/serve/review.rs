@@ -1,8 +1,12 @@
 //! Decisions on findings, and all that follows from one.
 
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, text};
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
 use super::doubles::Inbox;
 use super::doubles::receiver::Receiver;
 use super::doubles::slack::Slack;
@@ -10,7 +14,7 @@ use super::process::racemark;
 use super::senders::Webhook;
 use crate::outbound::doubles::models::{Conduct, OpenAi};
 use crate::outbound::doubles::tempo::Tempo;
-use crate::outbound::doubles::{Answer, Double};
+use crate::outbound::doubles::{Answer, Double, wire};
 use crate::outbound::scene::{Run, at};
 
 async fn queue(app: &TestApp) -> Value {
@@ -225,12 +229,40 @@ async fn what_is_sent_after_a_rejection_never_says_otherwise() {
 }
 
 #[tokio::test]
+async fn a_rejection_made_while_a_job_is_at_work_is_in_the_note_that_the_job_writes() {
+    let (model, (may_answer, answer)) = (Double::start(OpenAi::default()).await, watch::channel(false));
+    let (server, (is_asked, mut asked)) = (model.url(), watch::channel(false));
+    let relay = wire::serve(move |mut client| {
+        let (server, mut answer) = (server.clone(), answer.clone());
+        is_asked.send_replace(true);
+        async move {
+            answer.wait_for(|may| *may).await.ok();
+            let mut server = TcpStream::connect(server.trim_start_matches("http://")).await?;
+            tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+        }
+    });
+    let settings = model.settings().replace(&model.url(), &relay.await);
+    let app = TestApp::start(&format!("[models.default]\n{settings}deadline = '1h'")).await;
+    let id = app.fire(&Webhook::triggered(INCIDENT)).await;
+    asked.wait_for(|is| *is).await.unwrap();
+    let finding = app.investigation(&id).await["report"]["findings"][0]["finding_id"].take();
+    assert_eq!(app.post("/v1/reviews", json!({ "finding_id": finding, "decision": "reject" })).await.0, 201);
+    app.advance_without_waiting(Duration::from_secs(3));
+    eventually(async || app.notes_on(INCIDENT).pop().filter(|note| note.contains("Rejected in review"))).await;
+
+    may_answer.send_replace(true);
+    app.run_to_the_end().await;
+    assert_eq!(app.audited("model_asked").await.len(), 1);
+    assert_has(&app.note(), "Rejected in review");
+}
+
+#[tokio::test]
 async fn retry_does_not_send_an_overturned_decision() {
     let receiver = Double::start(Receiver::default()).await;
     let app = TestApp::start(&format!("[sinks.hook]\n{}", receiver.settings())).await;
     let investigation = app.investigate_incident().await;
     let finding = &investigation["report"]["findings"][0]["finding_id"];
-    receiver.fail_when(|_| true, Answer::text(410, "gone"));
+    receiver.fail_when(|_| true, Answer::text(503, "down"));
     decide(&app, json!({ "finding_id": finding, "decision": "accept" })).await;
     assert_eq!(app.audited("delivery_failed").await.len(), 1);
     receiver.recover();

@@ -130,6 +130,16 @@ async fn no_route_changes_another_services_data_or_fetches_it() {
 }
 
 #[tokio::test]
+async fn a_service_that_only_the_incidents_alerts_name_counts_too() {
+    let app = start().await;
+    for (incident, service, status) in [("Q1", "ops-agent", 200), ("Q2", "Billing", 404)] {
+        app.open_incident(incident, json!({ "trace_id": STORY.overwriter, "service": service }));
+        let id = app.investigate(&Webhook::triggered(incident)).await["id"].take();
+        assert_eq!(get(&app, CHECKOUT, &format!("/v1/investigations/{}", text(&id))).await.0, status, "{service}");
+    }
+}
+
+#[tokio::test]
 async fn an_investigation_that_holds_two_services_is_shown_to_neither() {
     let app = start().await;
     let with_others_traces = text(&race_in(&app, "Billing").await["id"]).to_owned();

@@ -15,6 +15,7 @@ use super::doubles::Inbox;
 use super::doubles::grafana::DASHBOARD;
 use super::doubles::receiver::Receiver;
 use super::doubles::splunk::Splunk;
+use super::process::racemark;
 use super::senders::Webhook;
 use super::sweeps::metric;
 use crate::outbound::doubles::tempo::Tempo;
@@ -147,6 +148,51 @@ async fn a_webhook_whose_receiver_is_gone_is_not_sent_again() {
     assert_eq!(messages, 0);
     assert_eq!(metric(&app, r#"racemark_deliveries_total{sink="subject",outcome="retried"}"#).await, Some(0.0));
     assert_has(text(&app.audited("delivery_failed").await[0]["detail"]["reason"]), "Remove this sink");
+}
+
+#[tokio::test]
+async fn a_receiver_that_is_gone_gets_nothing_more_until_a_retry_finds_it_back() {
+    let receiver = Double::start(Receiver::default()).await;
+    let app = TestApp::start(&format!("[sinks.subject]\n{}", receiver.settings())).await;
+    let race = |id: &str| json!({ "id": id, "trace_ids": [STORY.overwriter] });
+    receiver.fail_next(Answer::text(410, "gone"));
+    for id in ["first", "second"] {
+        assert_eq!(delivery(&app.investigate_anomaly(race(id)).await, "subject")["state"], "failed");
+    }
+    assert_eq!(receiver.requests().len(), 1);
+
+    retry(&app, &[]).await;
+    app.investigate_anomaly(race("third")).await;
+    assert_eq!(receiver.vendor().messages().len(), 3);
+}
+
+async fn retry(app: &TestApp, flags: &[&str]) {
+    let output = racemark(&["retry", "--config"]).arg(app.path("racemark.toml")).args(flags).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    app.advance(Duration::ZERO).await;
+    app.run_to_the_end().await;
+}
+
+#[tokio::test]
+async fn what_waits_for_a_renamed_sink_fails_with_the_command_that_sends_it() {
+    let app = TestApp::start("").await;
+    app.pagerduty.fail_when(is_about_notes, Answer::text(429, "slow down"));
+    let id = app.fire(&Webhook::triggered(INCIDENT)).await;
+    app.idle().await;
+    let world = app.stop().await;
+    world.pagerduty.recover();
+
+    let renamed = world.usual_config().replace("[sinks.notes]", "[sinks.timeline]");
+    let app = world.start_with_only(&renamed).await;
+    app.advance_without_waiting(Duration::from_mins(10));
+    let failed = eventually(async || {
+        Some(delivery(&app.investigation(&id).await, "notes").clone()).filter(|it| it["state"] == "failed")
+    });
+    assert_has(text(&failed.await["reason"]), "racemark retry --renamed notes=NEW_NAME");
+
+    retry(&app, &["--renamed", "notes=timeline"]).await;
+    assert_has(&app.note(), HEADLINE);
+    assert_eq!(delivery(&app.investigation(&id).await, "timeline")["state"], "delivered");
 }
 
 #[tokio::test]

@@ -191,12 +191,14 @@ async fn a_source_that_allows_few_requests_at_a_time_is_read_to_the_end() {
 }
 
 #[tokio::test]
-async fn what_is_too_old_to_catch_up_on_is_counted() {
-    let app = world().await.start(SWEEP).await;
-    after_runs(&app, 1).await;
-    app.advance_without_waiting(Duration::from_hours(26));
-    after_runs(&app, 25).await;
-    assert_eq!(unread(&app, "too_old").await, 7200.0);
+async fn after_days_of_outage_it_catches_up_and_counts_what_no_store_still_keeps() {
+    for (days, runs, races, too_old) in [(3, 6, 1, 0.0), (15, 28, 0, 86_400.0)] {
+        let app = world().await.start(&SWEEP.replace("5m", "12h")).await;
+        after_runs(&app, 1).await;
+        app.advance_without_waiting(Duration::from_hours(days * 24));
+        after_runs(&app, 1 + runs).await;
+        assert_eq!((app.siem().len(), unread(&app, "too_old").await), (races, too_old));
+    }
 }
 
 #[tokio::test]

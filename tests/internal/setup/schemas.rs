@@ -139,6 +139,13 @@ fn the_documented_configurations_are_valid() {
 }
 
 #[test]
+fn a_default_in_the_schema_is_written_as_in_the_file() {
+    let defaults = schema::configuration()["properties"]["investigation"]["properties"].take();
+    assert_eq!([&defaults["lookback"]["default"], &defaults["settle"]["default"]], ["30m", "1m 30s"]);
+    assert!(!schema::configuration().to_string().contains("nanos"));
+}
+
+#[test]
 fn the_schema_refuses_what_the_loader_refuses() {
     let schema = schema::configuration();
     for text in [

@@ -108,12 +108,3 @@ async fn an_address_has_another_pseudonym_for_each_user_so_a_guess_cannot_be_con
     let pseudonyms: std::collections::BTreeSet<_> = records.split("[email:").skip(1).map(|rest| &rest[..12]).collect();
     assert_eq!(pseudonyms.len(), 2, "{records}");
 }
-
-#[tokio::test]
-async fn on_stdio_it_says_once_that_sub_agents_share_a_session() {
-    let mut rig = Rig::start(&[]).await;
-    rig.reads("A", 1).await;
-    rig.reads("B", 1).await;
-    rig.end().await;
-    assert_eq!(rig.file("log").matches("sub-agents that share this client").count(), 1);
-}

@@ -98,6 +98,42 @@ async fn an_agents_own_changes_are_not_held_against_it() {
 }
 
 #[tokio::test]
+async fn a_sub_agent_that_shares_the_session_cannot_write_from_a_read_that_its_siblings_write_outdated() {
+    for sibling_reads_back in [false, true] {
+        let mut rig = Rig::start(&[]).await;
+        rig.reads("A", 100).await;
+        rig.reads("A", 100).await;
+        rig.sets("A", 95).await;
+        rig.serves_replace("set", count(100), 95).await;
+        if sibling_reads_back {
+            rig.reads("A", 95).await;
+        }
+        for _ in 0..2 {
+            rig.sets("A", 97).await;
+            rig.server.serve("get", count(95)).await;
+            rig.is_refused(&["stock/A has changed since you read it.", r#"Call get with {"sku":"A"}"#]).await;
+        }
+        rig.reads("A", 95).await;
+        rig.sets("A", 92).await;
+        rig.serves_replace("set", count(95), 92).await;
+    }
+}
+
+#[tokio::test]
+async fn the_read_that_a_refusal_asked_for_is_not_taken_for_a_sub_agents() {
+    let mut rig = Rig::start(&[]).await;
+    rig.reads("A", 100).await;
+    rig.sets("A", 97).await;
+    rig.server.serve("get", fails("the database is down")).await;
+    rig.is_refused(&[]).await;
+    rig.reads("A", 100).await;
+    for (before, after) in [(100, 97), (97, 96)] {
+        rig.sets("A", after).await;
+        rig.serves_replace("set", count(before), after).await;
+    }
+}
+
+#[tokio::test]
 async fn of_two_replaces_from_one_read_the_second_is_refused() {
     let mut rig = Rig::start(&[]).await;
     rig.reads("A", 100).await;

@@ -5,10 +5,10 @@ use foldhash::{HashMap, HashSet};
 use super::gap;
 use crate::analysis::meaning::{Access, Outcome, plain_outcome};
 use crate::analysis::report::{Gap, GapKind};
-use crate::analysis::trace::{History, ToolCall};
+use crate::analysis::trace::{ActorId, History, Name, ToolCall};
 
-pub(super) fn gaps(accesses: &[Access]) -> impl Iterator<Item = Gap> {
-    let gaps = [no_session(accesses), doubtful_failures(accesses)];
+pub(super) fn gaps(history: &History, accesses: &[Access]) -> impl Iterator<Item = Gap> {
+    let gaps = [no_session(accesses), another_agents_read(history, accesses), doubtful_failures(accesses)];
     gaps.into_iter().flatten().map(|gap| Gap { inconclusive: true, ..gap })
 }
 
@@ -55,6 +55,63 @@ impl Sequence {
         self.has_spare_read |= self.reads_since_write > 1;
         (self.is_written, self.reads_since_write) = (true, 0);
         may_be_stale && access.is_replace()
+    }
+}
+
+/// Only an agent's own read is the basis of its write, but any read in its session excuses it from having none. So a
+/// write from another agent's read is judged by no rule, and an `agent` that is new on every call would hide every race.
+fn another_agents_read(history: &History, accesses: &[Access]) -> Option<Gap> {
+    let mut agents = HashSet::default();
+    let is_always_new = history.agent_calls().all(|call| call.agent.as_ref().is_some_and(|agent| agents.insert(agent)));
+    if history.calls.iter().all(|call| call.agent.is_none()) {
+        return None;
+    }
+    let mut resources = HashMap::<&str, Readers>::default();
+    let mut doubtful = HashSet::default();
+    for access in accesses.iter().filter(|access| !access.call.container) {
+        let readers = resources.entry(&access.resource.name).or_default();
+        if readers.may_rest_on_anothers_read(access, history, is_always_new) {
+            doubtful.insert(&*access.resource.name);
+        }
+        readers.add(access);
+    }
+    gap(
+        GapKind::NoSession,
+        doubtful.into_iter(),
+        "resource",
+        |resources| format!("An agent overwrote {resources} that only another agent of its session had read."),
+        "Give calls that share what they read one `agent`, or none. Otherwise have the writer read first.",
+    )
+}
+
+/// Who has seen one resource so far.
+#[derive(Default)]
+struct Readers<'a> {
+    writes: usize,
+    actors: HashSet<ActorId>,
+    /// By session and agent, how many writes there had been when it last read.
+    writes_seen: HashMap<&'a Name, HashMap<&'a Option<Name>, usize>>,
+}
+
+impl<'a> Readers<'a> {
+    fn may_rest_on_anothers_read(&self, write: &Access, history: &History, is_always_new: bool) -> bool {
+        let needs_a_read =
+            write.is_replace() && write.took_effect() && !write.rule.is_blind() && write.version.is_none();
+        if !needs_a_read || history.lineage(write.call.actor).any(|(actor, _)| self.actors.contains(&actor)) {
+            return false;
+        }
+        let mut readers = self.writes_seen.get(&write.call.session).into_iter().flatten();
+        readers.any(|(&agent, &seen)| *agent != write.call.agent && (is_always_new || seen < self.writes))
+    }
+
+    fn add(&mut self, access: &'a Access) {
+        self.writes += usize::from(access.took_effect());
+        if access.saw_state() {
+            self.writes_seen.entry(&access.call.session).or_default().insert(&access.call.agent, self.writes);
+        }
+        if access.saw_state() || access.took_effect() {
+            self.actors.insert(access.call.actor);
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
     let mut gaps = scope.gaps.clone();
     gaps.extend(trace_gaps(history, scope).into_iter().chain(call_gaps(&calls, &interpretation.accesses)).flatten());
     gaps.extend(input_gaps(history, &interpretation.accesses).into_iter().flatten());
-    gaps.extend(logs::gaps(&interpretation.accesses));
+    gaps.extend(logs::gaps(history, &interpretation.accesses));
     // A service asks only for the changes that match.
     if scope.sources.is_empty() {
         gaps.extend(changes::unmatched(&interpretation.accesses));

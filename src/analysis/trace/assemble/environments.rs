@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::analysis::trace::Name;
 use crate::analysis::trace::span::Span;
+use crate::analysis::trace::text::excerpt;
+use crate::analysis::trace::{InputProblem, Name, ProblemKind};
 
 const ABBREVIATIONS: [(&str, &str); 6] = [
     ("prod", "production"),
@@ -16,6 +17,27 @@ const ABBREVIATIONS: [(&str, &str); 6] = [
     ("dev", "development"),
     ("test", "testing"),
 ];
+
+/// What an environment's name usually has in it.
+const STAGES: [&str; 9] =
+    ["production", "staging", "development", "testing", "qa", "uat", "preprod", "preview", "local"];
+
+/// Calls in different environments never meet, so an `env` that means something else would hide their race.
+pub(super) fn doubt(spans: &[Span]) -> Option<InputProblem> {
+    let has_short_env =
+        |span: &&Span| span.execution().and_then(|call| call.logged.as_ref()).is_some_and(|it| it.has_short_env);
+    let names: HashSet<&Name> =
+        spans.iter().filter(has_short_env).filter_map(|span| span.origin.environment.as_ref()).collect();
+    let unusual = names.iter().filter(|name| !spelled_out(name).split('-').any(|word| STAGES.contains(&word))).min()?;
+    if spans.iter().filter_map(|span| span.origin.environment.as_ref()).all(|name| name == *unusual) {
+        return None;
+    }
+    let message = format!(
+        "\"env\" is \"{}\", and keeps calls apart; if it means \"environment\", rename it so, and otherwise leave it out",
+        excerpt(unusual, 40)
+    );
+    Some(InputProblem::new(ProblemKind::UnknownField, message))
+}
 
 /// Of the spellings that a history has, the first in the alphabet stays.
 pub(super) fn unify(spans: &mut [Span]) {

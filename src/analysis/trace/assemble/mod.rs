@@ -53,6 +53,7 @@ pub(super) fn history(recording: Recording) -> History {
     copies::drop_overlap(&mut spans, &document_starts);
     halves::join(&mut spans);
     environments::unify(&mut spans);
+    problems.extend(environments::doubt(&spans));
     let mut tree = Tree::new(spans);
     problems.extend(tracing_faults::split_shared_sessions(&mut tree));
     problems.extend(tracing_faults::parentless_calls(&tree.spans));

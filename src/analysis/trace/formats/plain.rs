@@ -106,6 +106,7 @@ fn read_flat_call(fields: &Fields, collector: &mut Collector) -> Result<(), Stri
             span_id: name(Field::SpanId),
             phase,
             other_ids,
+            has_short_env: fields.entry(Field::Environment).is_some_and(|env| env.name.eq_ignore_ascii_case("env")),
             ..Logged::default()
         }),
     };

@@ -8,7 +8,7 @@ use wiremock::Request;
 use super::rig::{self, Rig};
 use super::{InDoubt, Reader, Subject};
 use crate::outbound::doubles::{Answer, Vendor, wire};
-use crate::serve::app::{HEADLINE, World, assert_has, count, delivery, text};
+use crate::serve::app::{HEADLINE, World, assert_has, delivery, text};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{self, Client};
 use crate::vendors::sinks::{self, Check};
@@ -34,15 +34,15 @@ pub async fn waits_for_as_long_as_it_is_throttled(subject: Subject) {
 }
 
 pub async fn outlasts_a_server_error(subject: Subject) {
-    post_is_lost(Rig::start(subject.inbox, "").await, subject.in_doubt).await;
+    post_is_lost(Rig::start(subject.inbox, "").await).await;
 }
 
 pub async fn reads_past_an_empty_page_before_it_posts_again(mut subject: Subject) {
     subject.inbox.add_chatter();
-    post_is_lost(Rig::start(subject.inbox, "").await, subject.in_doubt).await;
+    post_is_lost(Rig::start(subject.inbox, "").await).await;
 }
 
-async fn post_is_lost(rig: Rig, in_doubt: InDoubt) {
+async fn post_is_lost(rig: Rig) {
     rig.sink.fail_when(is_post, Answer::text(503, "maintenance"));
     let id = rig.app.fire(&rig.race()).await;
     rig.app.idle().await;
@@ -50,13 +50,8 @@ async fn post_is_lost(rig: Rig, in_doubt: InDoubt) {
     rig.app.run_to_the_end().await;
 
     let delivery = delivery(&rig.app.investigation(&id).await, "subject").clone();
-    if in_doubt == InDoubt::GivesUp {
-        assert_gave_up(&delivery);
-        assert_eq!(count(&rig.sink, "POST", ""), 1);
-    } else {
-        assert_eq!(delivery["state"], "delivered", "{delivery}");
-        assert_has(&rig.message(), HEADLINE);
-    }
+    assert_eq!(delivery["state"], "delivered", "{delivery}");
+    assert_has(&rig.message(), HEADLINE);
 }
 
 pub async fn takes_no_error_under_a_200_for_success(subject: Subject) {

@@ -86,6 +86,18 @@ fn changes_in_a_table() {
 }
 
 #[test]
+fn a_change_in_full_width_digits_is_a_number() {
+    let findings = |value: &str| {
+        let mut recording = Recording::read(STALE.as_bytes()).unwrap();
+        let table = format!("resource,time,value\ninventory/SKU-42,2026-03-02T10:05:00Z,{value}");
+        recording.merge(Recording::read_changes(table.as_bytes()).unwrap());
+        let report = racemark::analyze(&recording.into_history(), &Manifest::default(), &options());
+        Vec::from_iter(report.findings.into_iter().map(|finding| finding.summary))
+    };
+    assert_eq!([findings("９５"), findings("１００")], [findings("95"), findings("100")]);
+}
+
+#[test]
 fn a_number_as_a_spreadsheet_shows_it_is_not_taken_for_another_value() {
     let read =
         |value| Recording::read_changes(format!("resource;time;value\nk/x;2026-03-02T10:05:00Z;{value}").as_bytes());
@@ -271,6 +283,39 @@ fn an_environment_is_one_however_it_is_spelled() {
     };
     ["Production", "PRD"].map(log).iter().for_each(|log| assert_is_the_race(log));
     assert!(!titles(&report(log("prod-canary"), "")).contains(&THE_RACE.to_owned()));
+}
+
+#[test]
+fn an_env_that_may_mean_something_else_splits_no_resource_in_silence() {
+    let doubts_with = |name: &str, [first, second]: [&str; 2]| {
+        let place = |session: Value| json!({name: if session == "a1" { first } else { second }, "session": session});
+        doubts(&report(with_session(place), ""))
+    };
+    assert_eq!(doubts_with("env", ["py311", "py312"]), [GapKind::UnknownField]);
+    assert_eq!(doubts_with("ENV", ["prod", "sandbox-7"]), [GapKind::UnknownField]);
+    assert_eq!(doubts_with("env", ["py311", "PY311"]), []);
+    assert_eq!(doubts_with("env", ["prod-eu", "staging"]), []);
+    assert_eq!(doubts_with("environment", ["blue", "green"]), []);
+}
+
+#[test]
+fn a_write_from_another_agents_read_is_not_called_clean() {
+    let with_agents = |log: &str, agents: &[&str]| {
+        let named = log.lines().zip(agents).map(|(line, agent)| format!("{{\"agent_id\":\"{agent}\",{}\n", &line[1..]));
+        report(named.collect::<String>(), "")
+    };
+    let (fresh, handed_over) = (["1", "2", "3", "4"], ["planner", "clerk", "clerk", "writer"]);
+    for report in [
+        with_agents(LOG, &fresh),
+        with_agents(LOG, &handed_over),
+        with_agents(&with_session(|_| json!({})), &fresh),
+        with_agents(STALE, &fresh),
+    ] {
+        assert_eq!(doubts(&report), [GapKind::NoSession], "{report:?}");
+    }
+    let in_turn = LOG.replace("a1", "b7").lines().skip(1).take(2).collect::<Vec<_>>().join("\n");
+    let twice = format!("{in_turn}\n{}", in_turn.replace("T10", "T11"));
+    assert_eq!(with_agents(&twice, &["planner", "first", "planner", "second"]).verdict, Verdict::Clean);
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn a_broken_line_costs_only_itself() {
         (r#"{"tool":"get_stock","args":["#, "cut short"),
         ("Traceback (most recent call last):", "in place of JSON"),
         (r#"{"tool":"get_stock","start":"03/02/2026"}"#, "which is not a time"),
-        (r#"{"tool":"get_stock","start":2,"end":1}"#, "before"),
+        (r#"{"tool":"get_stock","start_s":2,"end_s":1}"#, "before"),
         (r#"{"name":"get_stock"}"#, "with the keys [name]"),
     ] {
         for line in 1..=3 {

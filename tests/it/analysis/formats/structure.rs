@@ -46,7 +46,7 @@ fn a_reused_call_id_belongs_to_its_latest_request() {
 fn ids_that_differ_beyond_a_floats_digits_are_two_resources() {
     let call = |last: u8| {
         let args = format!(r#"{{"sku": 10092742960927626764675644894327982760{last}, "count": {last}}}"#);
-        format!(r#"{{"tool": "set_stock", "args": {args}, "start": 1, "end": 2}}"#)
+        format!(r#"{{"tool": "set_stock", "args": {args}, "start_s": 1, "end_s": 2}}"#)
     };
     assert_eq!(report(call(1) + &call(2), MANIFEST).coverage.resources, 2);
 }

@@ -73,7 +73,7 @@ fn what_was_guessed_and_what_was_not_checked_is_under_coverage() {
 #[test]
 fn a_write_with_no_arguments_recorded_is_not_called_clean() {
     let report =
-        report(r#"[{"tool": "update_order", "start": 1, "end": 3}, {"tool": "update_order", "start": 2}]"#, "");
+        report(r#"[{"tool": "update_order", "start_s": 1, "end_s": 3}, {"tool": "update_order", "start_s": 2}]"#, "");
     assert_eq!(report.verdict, Verdict::Inconclusive);
 }
 

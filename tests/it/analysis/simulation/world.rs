@@ -147,7 +147,7 @@ impl World {
     }
 
     fn log(&mut self, mut call: Value) {
-        call["end"] = self.now().into();
+        call["end_s"] = self.now().into();
         self.run.log += &format!("{call}\n");
     }
 
@@ -162,7 +162,7 @@ impl World {
             {
                 let start = self.now();
                 self.log(
-                    json!({"session": "auditor", "tool": tool, "args": {"key": key}, "result": result, "start": start}),
+                    json!({"session": "auditor", "tool": tool, "args": {"key": key}, "result": result, "start_s": start}),
                 );
             }
         }
@@ -174,7 +174,8 @@ impl World {
             Step::Start => {
                 let (tool, mut args) = request(id, task, agent.known.as_ref());
                 args["key"] = key.into();
-                agent.call = json!({"session": format!("agent {id}"), "tool": tool, "args": args, "start": self.now()});
+                agent.call =
+                    json!({"session": format!("agent {id}"), "tool": tool, "args": args, "start_s": self.now()});
                 Step::Load
             }
             Step::Load => {
