@@ -44,7 +44,9 @@ impl Peer {
     }
 
     pub async fn say(&mut self, line: impl ToString) {
-        self.output.write_all((line.to_string() + "\n").as_bytes()).await.unwrap();
+        let line = line.to_string() + "\n";
+        let written = tokio::time::timeout(Duration::from_secs(60), self.output.write_all(line.as_bytes()));
+        written.await.expect("the other end reads").unwrap();
     }
 
     pub fn hang_up(&mut self) {

@@ -8,7 +8,12 @@ use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::{ActorId, History, Name, ToolCall};
 
 pub(super) fn gaps(history: &History, accesses: &[Access]) -> impl Iterator<Item = Gap> {
-    let gaps = [no_session(accesses), another_agents_read(history, accesses), doubtful_failures(accesses)];
+    let gaps = [
+        no_session(accesses),
+        another_agents_read(history, accesses),
+        bare_keys(accesses),
+        doubtful_failures(accesses),
+    ];
     gaps.into_iter().flatten().map(|gap| Gap { inconclusive: true, ..gap })
 }
 
@@ -113,6 +118,35 @@ impl<'a> Readers<'a> {
             self.actors.insert(access.call.actor);
         }
     }
+}
+
+/// A key with no name may be guessed to mean another resource than the same key does with its name.
+fn bare_keys(accesses: &[Access]) -> Option<Gap> {
+    let is_bare = |access: &&Access| access.rule.inferred && !access.call.args.json().starts_with(['{', '[']);
+    let mut bare = HashMap::<_, Vec<&Access>>::default();
+    for access in accesses.iter().filter(is_bare).filter(|access| !access.resource.is_wildcard) {
+        kinds_and_keys(access).for_each(|key| bare.entry(key).or_default().push(access));
+    }
+    if bare.is_empty() {
+        return None;
+    }
+    let named = || accesses.iter().filter(|access| !is_bare(access) && !access.is_outside_change());
+    let met: HashSet<&str> = named().map(|access| &*access.resource.name).collect();
+    let written: HashSet<_> = accesses.iter().filter(|access| access.is_replace()).flat_map(kinds_and_keys).collect();
+    let doubtful =
+        named().flat_map(kinds_and_keys).filter(|key| written.contains(key)).filter_map(|key| bare.remove(&key));
+    gap(
+        GapKind::NoResource,
+        doubtful.flatten().filter(|access| !met.contains(&*access.resource.name)).map(|access| &*access.call.tool),
+        "call",
+        |calls| format!("{calls} gave a key with no name, and could not be tied to the other calls with that key."),
+        "Record the argument with its name, or give the tool a `resource` in a manifest.",
+    )
+}
+
+fn kinds_and_keys<'a>(Access { resource, .. }: &'a Access) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let kind = resource.name.split('/').next().unwrap_or_default();
+    resource.keys.iter().map(move |key| (kind, key.as_str()))
 }
 
 /// A failed write races with nothing, so an error field that holds something else than an error would hide a race.

@@ -319,6 +319,17 @@ fn a_write_from_another_agents_read_is_not_called_clean() {
 }
 
 #[test]
+fn a_key_with_no_name_gives_the_race_or_a_gap() {
+    for log in
+        [LOG.replace(r#"{"sku": "SKU-42"}"#, r#""SKU-42""#), TABLE.replace(r#""{""sku"": ""SKU-42""}""#, "SKU-42")]
+    {
+        assert!(log != LOG && log != TABLE);
+        let report = report(log, "");
+        assert!(titles(&report) == [THE_RACE] || doubts(&report) == [GapKind::NoResource], "{report:?}");
+    }
+}
+
+#[test]
 fn a_session_is_found_inside_whatever_holds_it() {
     for holder in ["metadata", "context", "extra", "attributes"] {
         assert_is_the_race(&with_session(|session| json!({holder: {"session_id": session}})));
