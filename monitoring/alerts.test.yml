@@ -70,6 +70,16 @@ tests:
       - expr: count by (sink) (ALERTS{alertname="RacemarkDeliveriesFailing", alertstate="firing"})
         eval_time: 10h
         exp_samples: [{labels: '{sink="down"}', value: 1}]
+  - name: a sink that has left the configuration has no series until its message fails
+    interval: 1m
+    input_series:
+      - {series: 'racemark_deliveries_total{sink="renamed", outcome="failed"}', values: _x25 1x5}
+      - {series: 'racemark_deliveries_total{sink="long_ago", outcome="failed"}', values: 1x30}
+      - {series: 'racemark_deliveries_total{sink="new", outcome="failed"}', values: _x25 0x5}
+    promql_expr_test:
+      - expr: count by (sink) (ALERTS{alertname="RacemarkDeliveriesFailing", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{sink="renamed"}', value: 1}]
   - name: sweeps fall behind, and time is passed over
     interval: 1m
     input_series:

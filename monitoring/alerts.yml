@@ -26,6 +26,9 @@ groups:
       - alert: RacemarkDeliveriesFailing
         expr: |
           sum by (sink) (increase(racemark_deliveries_total{outcome="failed"}[15m])) > 0
+          or sum by (sink) (
+            racemark_deliveries_total{outcome="failed"} > 0 unless racemark_deliveries_total{outcome="failed"} offset 15m
+          )
           or (
             sum by (sink) (increase(racemark_deliveries_total{outcome="retried"}[15m])) > 5
             unless sum by (sink) (increase(racemark_deliveries_total{outcome="delivered"}[15m])) > 0

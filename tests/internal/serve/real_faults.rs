@@ -140,9 +140,22 @@ async fn ordeal(world: World, replicas: usize, restart_database: Option<String>)
 
 async fn is_idle(client: &reqwest::Client, server: &Server) -> bool {
     let metrics = client.get(format!("{}/metrics", server.url)).send().await.unwrap().text().await.unwrap();
+    show_empty_queues(&metrics)
+}
+
+fn show_empty_queues(metrics: &str) -> bool {
     let depths = Vec::from_iter(metrics.lines().filter(|line| line.starts_with("racemark_queue_depth")));
     // A reply with no depths says nothing of the queue.
     !depths.is_empty() && depths.iter().all(|line| line.ends_with(" 0")) && metrics.contains("racemark_database_up 1")
+}
+
+#[test]
+fn metrics_with_no_depths_are_not_taken_for_an_empty_queue() {
+    let depths = ["", "racemark_queue_depth{queue=\"a\"} 10\n", "racemark_queue_depth{queue=\"a\"} 0\n"];
+    assert_eq!(
+        depths.map(|depths| show_empty_queues(&format!("{depths}racemark_database_up 1"))),
+        [false, false, true]
+    );
 }
 
 #[tokio::test]
