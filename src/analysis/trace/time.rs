@@ -20,7 +20,7 @@ pub(super) enum Clock {
     NoZone,
     /// A small number whose unit is known, such as milliseconds into a run.
     Relative,
-    /// A small number whose unit is not known.
+    /// A small number whose unit is not known, which is read as seconds.
     NoUnit,
 }
 
@@ -29,6 +29,7 @@ pub(super) enum Clock {
 pub(super) struct Clocks {
     no_zone: usize,
     relative: usize,
+    no_unit: usize,
 }
 
 impl Clocks {
@@ -36,23 +37,30 @@ impl Clocks {
         match clock {
             Clock::Absolute => {}
             Clock::NoZone => self.no_zone += 1,
-            Clock::Relative | Clock::NoUnit => self.relative += 1,
+            Clock::Relative => self.relative += 1,
+            Clock::NoUnit => self.no_unit += 1,
         }
     }
 
     pub(super) fn add(&mut self, other: Self) {
         self.no_zone += other.no_zone;
         self.relative += other.relative;
+        self.no_unit += other.no_unit;
     }
 
     pub(super) fn are_all_absolute(self) -> bool {
-        self.no_zone + self.relative == 0
+        self.no_zone + self.relative + self.no_unit == 0
     }
 
     /// The doubts about a history in which `timed` records have a time.
     pub(super) fn problems(self, timed: usize) -> impl Iterator<Item = InputProblem> {
         let is_some_but_not_all = |count| (1..timed).contains(&count);
         let doubts = [
+            (
+                self.no_unit > 0,
+                "some times are numbers too small to count from 1970, and were read as seconds; if they are \
+                 milliseconds or a spreadsheet's days, write dates, or name the unit as in start_ms",
+            ),
             (
                 is_some_but_not_all(self.no_zone),
                 "some times name their zone and others do not; those were read as UTC, so add Z or their offset",

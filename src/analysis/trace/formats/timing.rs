@@ -1,4 +1,4 @@
-//! When a flat record began and ended. A time whose unit is in doubt is refused, and one with no zone is counted.
+//! When a flat record began and ended. A time whose unit or zone is in doubt is reported.
 
 use std::borrow::Cow;
 
@@ -59,16 +59,7 @@ fn time(entry: Entry, fields: &Fields) -> Result<(Time, Clock), String> {
             format!("\"{name}\" and \"{time_name}\" are {both}, which is not a time; write them like 2026-03-02 and 10:10:00Z")
         });
     }
-    let (time, clock) = Time::parse_with_clock(&text, entry.unit).ok_or_else(|| not_a_time(entry.name, entry.value))?;
-    // Whatever unit were guessed, a read's age and the time between two repeats could be wrong many times over.
-    if clock == Clock::NoUnit {
-        let (name, number) = (excerpt(entry.name, 40), excerpt(&text, 40));
-        return Err(format!(
-            "\"{name}\" is {number}, which is too small to count from 1970, and may be seconds, milliseconds or a \
-             spreadsheet's days; write a date, or name the unit as in {name}_s or {name}_ms"
-        ));
-    }
-    Ok((time, clock))
+    Time::parse_with_clock(&text, entry.unit).ok_or_else(|| not_a_time(entry.name, entry.value))
 }
 
 /// The name and text of the date for a time of day: its own, as `end_date` is for `end_time`, or else the record's.

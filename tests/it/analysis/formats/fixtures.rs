@@ -69,17 +69,14 @@ fn bytes_that_are_not_utf8_are_a_gap_beside_the_race() {
 fn a_time_of_unclear_unit_or_zone_is_named() {
     for (file, doubt) in [
         ("mixed-naive.jsonl", "some times name their zone and others do not"),
+        ("rel-ms.jsonl", "milliseconds"),
+        ("excel-serial.jsonl", "a spreadsheet's days"),
         ("serial-duration-ns.jsonl", "has no known unit"),
     ] {
         let (examples, inconclusive) = gap(&analyze(file), "unclear_time");
         assert!(examples.contains(doubt) && inconclusive, "{file}: {examples}");
     }
     assert_eq!(findings(&analyze("serial-duration-ns.jsonl")), [""; 0]);
-    for file in ["rel-ms.jsonl", "excel-serial.jsonl"] {
-        let Run { code, stdout, stderr } = run(&format!("analyze {file}"));
-        assert_eq!((code, stdout.as_str()), (2, ""), "{file}");
-        assert!(stderr.contains("line 1: ") && stderr.contains("milliseconds or a spreadsheet's days"), "{stderr}");
-    }
 }
 
 #[test]
