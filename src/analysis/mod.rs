@@ -20,13 +20,18 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     let meaning = manifest.interpret(history);
 
     // What happened to each resource? Which calls could have raced, whatever they do? What could not be checked?
-    let context = Context { history, manifest, is_whole: &|session| options.scope.is_whole(session) };
+    let context = Context {
+        history,
+        manifest,
+        accesses: &meaning.accesses,
+        is_whole: &|session| options.scope.is_whole(session),
+    };
     let roles: Vec<_> = meaning.call_meanings.iter().map(|meaning| meaning.role).collect();
     let (crossings, coverage) = rayon::join(
         || crossing::find(history, &roles, manifest.duplicate_window),
         || report::coverage(history, &meaning, options),
     );
-    let timelines = detect::timelines(&meaning.accesses, context);
+    let timelines = detect::timelines(context);
 
     // Where does a rule hold, and which of those hits have one cause?
     let hits = detect::run_rules(&timelines);

@@ -111,7 +111,8 @@ fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
 
 pub(super) fn manifest(path: &Path) -> anyhow::Result<Manifest> {
     let bytes = read(path).with_context(|| format!("cannot read the manifest {}", name(path)))?;
-    Manifest::parse(bytes).with_context(|| format!("manifest {}", name(path)))
+    let included = |file: &str| read(&path.with_file_name(file)).map_err(|error| error.to_string());
+    Manifest::parse_with(&bytes, included).with_context(|| format!("manifest {}", name(path)))
 }
 
 fn is_stdin(path: &Path) -> bool {

@@ -50,8 +50,9 @@ pub(super) fn run(Command::Infer { files, config }: Command) -> anyhow::Result<E
     if signatures.is_empty() {
         bail!("no tool is called or defined there; give traces with tool calls, or a saved MCP tools/list result");
     }
-    let suggested = config.map(|config| with_model::suggestions(&config, &signatures.unknown_tools(), &history));
-    io::stdout().write_all(draft(&signatures, &suggested.transpose()?.unwrap_or_default()).as_bytes())?;
+    let suggested =
+        config.map(|config| with_model::suggestions(&config, &signatures.unknown_tools(&history), &history));
+    io::stdout().write_all(draft(&signatures, &history, &suggested.transpose()?.unwrap_or_default()).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

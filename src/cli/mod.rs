@@ -18,6 +18,7 @@ mod retry;
 mod serve;
 mod stored;
 mod summarize;
+mod tools;
 mod user_key;
 mod with_model;
 
@@ -45,6 +46,8 @@ enum Command {
     Analyze(analyze::Args),
     /// Print the tool calls in trace files, as they were understood
     Calls(calls::Args),
+    /// Say what each tool in trace files is taken to do, how sure that is and why
+    Tools(tools::Args),
     /// Say which sessions went wrong and in what ways, for a product lead
     Summarize(summarize::Args),
     /// Work with manifests, which say what tools do
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Tools(args) => tools::run(args),
         Command::Summarize(args) => summarize::run(args),
         Command::Manifest(command) => manifest::run(command),
         Command::Gate(args) => gate::run(args),

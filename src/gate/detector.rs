@@ -22,8 +22,8 @@ pub(super) fn check_pending_write(manifest: &Manifest, known: &[Arc<AccessRecord
 pub(super) fn facts(manifest: &Manifest, known: &[Arc<AccessRecord>], accesses: &[Access]) -> Option<Facts> {
     accesses.iter().find(|access| access.is_mutation() && (access.is_ok() || access.was_refused()))?;
     let own: Vec<_> = accesses.iter().map(AccessRecord::of).collect();
-    with_history(manifest, known, &own, |accesses, context| {
-        let timelines = detect::timelines(accesses, context);
+    with_history(manifest, known, &own, |context| {
+        let timelines = detect::timelines(context);
         Some(detect::count_writes(&timelines, &detect::run_rules(&timelines), context).pop()?.facts)
     })
 }
@@ -33,7 +33,7 @@ fn with_history<T>(
     manifest: &Manifest,
     known: &[Arc<AccessRecord>],
     last: &[AccessRecord],
-    run: impl for<'a> FnOnce(&'a [Access<'a>], Context<'a>) -> T,
+    run: impl FnOnce(Context) -> T,
 ) -> T {
     let mut earlier: Vec<&AccessRecord> = known.iter().map(|record| &**record).collect();
     earlier.sort_by_key(|record| (record.call.during, std::ptr::from_ref(*record)));
@@ -43,6 +43,5 @@ fn with_history<T>(
 
     let indexed = earlier.iter().copied().enumerate().chain(last.iter().map(|record| (earlier.len(), record)));
     let accesses: Vec<_> = indexed.map(|(index, it)| it.access.clone().by(&history.calls[index], index)).collect();
-    let context = Context { history: &history, manifest, is_whole: &|_| true };
-    run(&accesses, context)
+    run(Context { history: &history, manifest, accesses: &accesses, is_whole: &|_| true })
 }

@@ -214,7 +214,7 @@ impl Memory {
 }
 
 fn key(session: &str, resource: &Resource) -> String {
-    let exact = || format!("={session}\0{}", resource.name);
+    let exact = || format!("={session}\0{}\0{}", resource.name, resource.scope.as_deref().unwrap_or_default());
     resource.prefix().map_or_else(exact, |prefix| wildcard_key(session, prefix))
 }
 

@@ -49,10 +49,10 @@ impl State {
     fn shown_by(read: &Access) -> Self {
         Self(match &read.value {
             Some(CanonicalValue::Null) => None,
-            Some(CanonicalValue::Json(json)) if !read.rule.inferred => {
+            Some(CanonicalValue::Json(json)) if !read.rule.is_inferred() => {
                 Some(serde_json::from_str(json).map_or_else(|_| (**json).into(), |value| text(&value)))
             }
-            Some(value) if !read.rule.inferred => Some(value.to_string().into()),
+            Some(value) if !read.rule.is_inferred() => Some(value.to_string().into()),
             _ => Some(text(&read.result())),
         })
     }

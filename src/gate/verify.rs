@@ -62,13 +62,15 @@ pub(super) fn missing_version<'a>(write: &'a Access, known: &'a KnownState) -> O
 /// A guess is not enough to change a call by.
 fn needs_version(write: &Access) -> bool {
     write.is_mutation()
-        && !write.rule.inferred
+        && !write.rule.is_inferred()
         && write.rule.version.as_ref().is_some_and(|it| it.argument_keys().is_some())
 }
 
 /// A create, a send or a delta needs no read by its nature.
 fn is_guessed_blind(write: &Access) -> bool {
-    write.rule.inferred && write.rule.is_blind() && (write.is_replace() || matches!(write.effect, Effect::Patch(_)))
+    write.rule.is_inferred()
+        && write.rule.is_blind()
+        && (write.is_replace() || matches!(write.effect, Effect::Patch(_)))
 }
 
 impl Write<'_> {

@@ -16,7 +16,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use self::index::Holder;
-pub(crate) use self::values::{Identifier, identifiers};
+pub(crate) use self::values::{Identifier, each_candidate, identifiers};
 use crate::analysis::trace::History;
 
 const MIN_BATCH: usize = 4096;

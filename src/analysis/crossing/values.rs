@@ -14,13 +14,13 @@ const MAX_PHRASE_BYTES: usize = 64;
 const SHORTEST_NUMERIC_ID: usize = 4;
 
 /// A value, as it is met in the arguments.
-pub(super) struct Candidate<'a> {
-    pub(super) text: &'a str,
+pub(crate) struct Candidate<'a> {
+    pub(crate) text: &'a str,
     /// The argument that it is in.
     key: &'a str,
     /// That argument's key, or the word before it.
-    pub(super) label: &'a str,
-    pub(super) looks_like_id: bool,
+    pub(crate) label: &'a str,
+    pub(crate) looks_like_id: bool,
 }
 
 /// A value, for a report.
@@ -41,7 +41,7 @@ pub(crate) fn identifiers(call: &ToolCall) -> Vec<Identifier> {
 }
 
 /// Visits each short argument whole, and the names inside a path, a URL or a statement. It numbers them from 0.
-pub(super) fn each_candidate(call: &ToolCall, mut visit: impl FnMut(u8, Candidate)) {
+pub(crate) fn each_candidate(call: &ToolCall, mut visit: impl FnMut(u8, Candidate)) {
     let mut count = 0;
     let mut visit = |candidate: Candidate| {
         if count < MAX_VALUES {

@@ -1,8 +1,11 @@
 //! What an actor knew of a resource when it decided on a write.
 
 use super::Context;
-use crate::analysis::meaning::{Access, Effect, Informs};
+use crate::analysis::meaning::{Access, Effect, Informs, lines_shown};
 use crate::analysis::trace::{ActorId, Moment, ToolCall};
+
+/// How many of an actor's accesses to other fields may lie between a write and its basis.
+const MAX_RECALLED: usize = 32;
 
 /// The access that a write was decided from.
 #[derive(Clone, Copy)]
@@ -91,9 +94,13 @@ impl<'a> ActorKnowledge<'a> {
         cutoffs(write.call, context).find_map(|(actor, cutoff)| {
             let own = &self.0[self.0.partition_point(|(key, _)| key.0 < actor)..];
             let own = &own[..own.partition_point(|(key, _)| key.0 == actor)];
+            // What showed the fields that are written, and else what showed others.
             let recall = |read_kind| {
                 let known = own.partition_point(|(key, _)| *key < (actor, read_kind, cutoff));
-                own[..known].last().filter(|(key, _)| key.1 == read_kind).map(|(_, access)| *access)
+                let recent = own[..known].iter().rev().take(MAX_RECALLED).take_while(|(key, _)| key.1 == read_kind);
+                let mut recent = recent.map(|(_, access)| *access);
+                let of_its_fields = recent.clone().find(|it| it.fields.overlap(&write.fields));
+                of_its_fields.or_else(|| recent.clone().find(|it| it.is_observation())).or_else(|| recent.next())
             };
             let latest = |accesses: [Option<&'a Access<'a>>; 3]| {
                 accesses.into_iter().flatten().max_by_key(|a| a.call.answered())
@@ -102,12 +109,27 @@ impl<'a> ActorKnowledge<'a> {
             let (whole, partial, list, touch) =
                 (recall(ReadKind::Whole), recall(ReadKind::Partial), recall(ReadKind::List), recall(ReadKind::Touch));
             let access = latest([whole, partial, git]).or_else(|| latest([list, touch, None]))?;
+            let has_every_page = || {
+                let pages =
+                    own[..own.partition_point(|(key, _)| *key < (actor, ReadKind::Partial, cutoff))].iter().rev();
+                cover_all_lines(pages.map(|(_, page)| *page))
+            };
             let made_it = touch.is_some_and(|touch| matches!(touch.effect, Effect::Create { .. }));
             Some(Basis {
                 access,
-                only_partial: partial.is_some() && whole.is_none() && git.is_none() && !made_it,
+                only_partial: partial.is_some() && whole.is_none() && git.is_none() && !made_it && !has_every_page(),
                 later_list: list.filter(|list| list.call.answered() > access.call.answered()),
             })
         })
     }
+}
+
+/// Whether these reads, which say which lines they show, show all between them.
+fn cover_all_lines<'a>(reads: impl Iterator<Item = &'a Access<'a>>) -> bool {
+    const MAX_PAGES: usize = 64;
+    let mut pages = Vec::from_iter(reads.take(MAX_PAGES).filter_map(|read| lines_shown(read.result().as_str()?)));
+    pages.sort_unstable();
+    let reach =
+        |seen: u64, &[first, last, _]: &[u64; 3]| if first.saturating_sub(1) <= seen { seen.max(last) } else { seen };
+    pages.last().is_some_and(|&[_, _, all]| pages.iter().fold(0, reach) >= all)
 }

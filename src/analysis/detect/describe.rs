@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::formatter::{Formatter, clock_time, count};
+use super::formatter::{Formatter, clock_time, count, signed};
 use super::hit::{Hit, WitnessStep};
+use super::intent::{Intent, intent};
 use super::rule::GatePrevents;
 use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, serial};
 use crate::analysis::meaning::{Access, Effect};
@@ -15,6 +16,7 @@ use crate::analysis::trace::text::one_line;
 use crate::analysis::trace::{Time, ToolCall};
 
 const MAX_ARGUMENT_CHARS: usize = 200;
+const MAX_ASSUMPTION_CHARS: usize = 300;
 const GATE_ADVICE: &str = "For MCP tools, racemark gate prevents this with no code change.";
 
 pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dyn Mask>) -> Finding {
@@ -23,16 +25,30 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     // An outside change gives only a whole name, values and all.
     let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
     let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
-    let formatter = Formatter::new(resource, &best.steps, best.timeline.context.history, mask);
+    let formatter = Formatter::new(best, mask);
     let pattern = &*formatter.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
-    let wording = (best.wording)(&formatter);
+    let mut wording = (best.wording)(&formatter);
     let mut summary = wording.observed.clone();
-    if best.intended.is_some() {
+    let intent =
+        best.outdated_write.and_then(|write| Some((write, intent(best.timeline, write, best.field.as_deref())?)));
+    if let Some((write, Intent { change, expected, has_more_writes })) = intent {
+        let field = formatter.field(write);
+        wording.impact = if has_more_writes {
+            format!(
+                "If each write meant a change from what it had read, {field} should be {expected} after the last one seen."
+            )
+        } else {
+            format!("If it meant a change of {}, {field} should be {expected}.", signed(change))
+        };
         summary = format!("{summary} {}", wording.impact);
     }
     if further_mutations > 0 {
         summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
     }
+    // Other tools in the window help to guess a resource's name. They must not change what a finding is known by.
+    let by_tool = best.culprits().filter(|access| !access.is_outside_change()).min_by_key(|access| &access.call.tool);
+    let own_pattern = by_tool.and_then(|access| access.rule.own_pattern.as_deref()).map(|own| formatter.mask.name(own));
+    let known_by = own_pattern.as_deref().unwrap_or(pattern);
     let names = best
         .culprits()
         .map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| formatter.mask.name(name)));
@@ -42,8 +58,8 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
     let mut finding = Finding {
         // The calls settle which resource it is. With its name in the hash, a guess at that name could be confirmed.
-        finding_id: digest([best.kind.name(), pattern].into_iter().chain(calls), 8),
-        fingerprint: digest([best.kind.name(), pattern].into_iter().chain(tools), 4),
+        finding_id: digest([best.kind.name(), known_by].into_iter().chain(calls), 8),
+        fingerprint: digest([best.kind.name(), known_by].into_iter().chain(tools), 4),
         kind: best.kind,
         related_kinds: detection.related_kinds(),
         race_type: best.race_type,
@@ -52,7 +68,8 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         relevance,
         affected_resource: formatter.mask.text(&resource.name).into_owned(),
         resource_pattern: pattern.to_owned(),
-        inferred: detection.rests_on_a_guess(),
+        inferred: best.steps.iter().any(|step| step.access.rule.is_inferred()),
+        assumptions: assumptions(best, &formatter),
         summary,
         tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &formatter)).collect(),
         further_mutations,
@@ -67,7 +84,7 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         impact_assessment: wording.impact,
         recommendation: if gate_prevents(best) { format!("{} {GATE_ADVICE}", wording.fix) } else { wording.fix },
         safeguards: safeguards(best),
-        serial_check: serial::check(best, &formatter),
+        serial_check: serial::check(best, intent.map(|(_, intent)| intent.expected), &formatter),
         suppressed: None,
         found_by: Finding::RULES.to_owned(),
         explained_by: Finding::DETECTOR.to_owned(),
@@ -78,6 +95,18 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         finding.reword_without_values();
     }
     finding
+}
+
+fn assumptions(hit: &Hit, formatter: &Formatter) -> Vec<String> {
+    let mut all = Vec::new();
+    for access in hit.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change()) {
+        let sentence = format!("{} {} ({})", access.operation(), access.meaning(), access.rule.source());
+        let sentence = one_line(&formatter.mask.name(&sentence), MAX_ASSUMPTION_CHARS);
+        if !all.contains(&sentence) {
+            all.push(sentence);
+        }
+    }
+    all
 }
 
 fn gate_prevents(hit: &Hit) -> bool {

@@ -33,8 +33,11 @@ pub struct Finding {
     pub affected_resource: String,
     /// The same with `*` for each value in it, such as `inventory/*`.
     pub resource_pattern: String,
-    /// What one of the tools does was guessed, not declared.
+    /// What one of the tools does was guessed or learned from values, and not declared.
     pub inferred: bool,
+    /// What each tool in the witness is taken to do, and how that is known.
+    #[serde(default)]
+    pub assumptions: Vec<String>,
     /// What happened, in the words of whoever found it.
     pub summary: String,
     /// The witness, in time order.
@@ -278,11 +281,11 @@ pub enum Safeguard {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SerialCheck {
-    /// The values that running them one at a time could have left.
+    /// The values that the writes, as they were sent, can leave.
     pub possible_results: Vec<String>,
     /// The value that a later read found.
     pub observed: Option<String>,
-    /// The value if each write meant a change from what its author had read. It is a guess at intent, not a fact.
+    /// The value after the last write seen, if each meant a change from what its author had read. It is a guess at intent, not a fact.
     pub intended: Option<String>,
 }
 

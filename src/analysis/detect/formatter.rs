@@ -1,15 +1,14 @@
 //! How findings name actors, values and times. All text from a trace enters a sentence through here.
 
-use std::borrow::Cow;
-
 use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
+use serde_json::Value;
 
-use super::hit::WitnessStep;
+use super::hit::Hit;
 use crate::analysis::meaning::{Access, CanonicalValue, Effect, Failure, Outcome, Resource};
 use crate::analysis::redact::Mask;
 use crate::analysis::trace::text::one_line;
-use crate::analysis::trace::{ActorId, History, ToolCall};
+use crate::analysis::trace::{ActorId, History, Name, ToolCall};
 
 const MAX_VALUE_CHARS: usize = 60;
 const MAX_NAME_CHARS: usize = 120;
@@ -20,6 +19,8 @@ pub(super) struct Formatter {
     /// The finding's resource.
     pub(super) resource: String,
     actors: Vec<ActorName>,
+    /// The resource as it is, and the field of it that the finding is about.
+    part: (Resource, Option<Name>),
 }
 
 struct ActorName {
@@ -31,9 +32,10 @@ struct ActorName {
 }
 
 impl Formatter {
-    pub(super) fn new(resource: &Resource, steps: &[WitnessStep], history: &History, mask: Box<dyn Mask>) -> Self {
-        let actors = ActorName::of_each(steps.iter().map(|step| step.access.call), history, &*mask);
-        Self { resource: one_line(&mask.text(&resource.name), MAX_NAME_CHARS), actors, mask }
+    pub(super) fn new(Hit { timeline, steps, field, .. }: &Hit, mask: Box<dyn Mask>) -> Self {
+        let actors = ActorName::of_each(steps.iter().map(|step| step.access.call), timeline.context.history, &*mask);
+        let resource = one_line(&mask.text(&timeline.resource.name), MAX_NAME_CHARS);
+        Self { resource, actors, mask, part: (timeline.resource.clone(), field.clone()) }
     }
 
     fn name(&self, access: &Access) -> Option<&ActorName> {
@@ -68,8 +70,24 @@ impl Formatter {
         access.call.start.map_or_else(String::new, |start| format!(" at {}", start.to_utc().format("%H:%M:%S")))
     }
 
+    /// What a call read or wrote, in the finding's field if it has one.
+    pub(super) fn value_of(&self, access: &Access) -> Option<String> {
+        Some(self.value(&self.unmasked_value_of(access)?))
+    }
+
+    fn unmasked_value_of(&self, access: &Access) -> Option<CanonicalValue> {
+        let (resource, field) = &self.part;
+        let Some(field) = field else { return access.value.clone() };
+        access.value_in(resource, Some(field)).as_ref().map(CanonicalValue::from)
+    }
+
     pub(super) fn value(&self, value: &CanonicalValue) -> String {
-        match value {
+        // A field's name may be all that says that its value is private.
+        let field = self.part.1.as_deref().map(|name| (name, Value::from_iter([(name, value.to_json())])));
+        let masked = field.and_then(|(name, record)| {
+            Some(self.mask.json(&record)).filter(|it| *it != record)?.get(name).map(CanonicalValue::from)
+        });
+        match masked.as_ref().unwrap_or(value) {
             CanonicalValue::Text(text) => self.quote(text),
             CanonicalValue::Json(json) => {
                 let masked = serde_json::from_str(json).map(|json| self.mask.json(&json).to_string());
@@ -77,6 +95,12 @@ impl Formatter {
             }
             other => one_line(&self.mask.text(&other.to_string()), MAX_VALUE_CHARS),
         }
+    }
+
+    /// Such as `amount 40`.
+    pub(super) fn argument(&self, name: &str, value: &Value) -> String {
+        let masked = self.mask.json(&Value::from_iter([(name, value.clone())]));
+        one_line(&format!("{} {}", self.mask.text(name), CanonicalValue::from(&masked[name])), MAX_VALUE_CHARS)
     }
 
     pub(super) fn quote(&self, text: &str) -> String {
@@ -87,19 +111,29 @@ impl Formatter {
     pub(super) fn hides_number_of(&self, access: &Access) -> bool {
         let delta = if let Effect::Delta(delta) = access.effect { delta } else { None };
         // A tool that subtracts is given the amount without its sign.
-        let mut numbers = access.number().into_iter().chain(delta).chain(delta.map(|delta| -delta));
-        numbers.any(|number| matches!(self.mask.text(&number.to_string()), Cow::Owned(_)))
+        let mut numbers = self
+            .unmasked_value_of(access)
+            .and_then(|value| value.number())
+            .into_iter()
+            .chain(delta)
+            .chain(delta.map(|delta| -delta));
+        numbers.any(|number| self.value(&CanonicalValue::Number(number)) != number.normalize().to_string())
     }
 
     /// `the count`, or `the value` where the field's name would not read as a noun.
     pub(super) fn field(&self, access: &Access) -> String {
-        let field = access.field().filter(|field| field.len() > 2 && !["args", "result"].contains(field));
-        format!("the {}", one_line(field.unwrap_or("value"), MAX_VALUE_CHARS))
+        let field = self
+            .part
+            .1
+            .as_deref()
+            .or(access.field())
+            .filter(|field| field.len() > 1 && !["args", "result"].contains(field));
+        format!("the {}", one_line(&self.mask.text(field.unwrap_or("value")), MAX_VALUE_CHARS))
     }
 
     /// What a call did, as in `wrote 95`, without its outcome.
     pub(super) fn did(&self, access: &Access) -> String {
-        let value = access.value.as_ref().map(|value| self.value(value));
+        let value = self.value_of(access);
         let with =
             |verb: &str, bare: &str| value.as_ref().map_or_else(|| bare.to_owned(), |value| format!("{verb} {value}"));
         match &access.effect {

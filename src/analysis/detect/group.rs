@@ -60,7 +60,7 @@ impl<'a> Detection<'a> {
 
     /// Whether it assumes that a tool does what it was guessed to do.
     pub(crate) fn rests_on_a_guess(&self) -> bool {
-        self.hit.steps.iter().any(|step| step.access.rule.inferred)
+        self.hit.steps.iter().any(|step| step.access.rule.is_guess())
     }
 
     pub(super) fn related_kinds(&self) -> Vec<Kind> {

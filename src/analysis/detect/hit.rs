@@ -1,10 +1,10 @@
 //! One place where one rule holds.
 
 use super::formatter::Formatter;
-use super::timeline::Timeline;
+use super::timeline::{Timeline, TimelineEvent};
 use super::{Evidence, Kind, RaceType, Severity};
 use crate::analysis::meaning::Access;
-use rust_decimal::Decimal;
+use crate::analysis::trace::Name;
 
 pub(crate) struct Hit<'a> {
     pub(super) kind: Kind,
@@ -15,8 +15,10 @@ pub(crate) struct Hit<'a> {
     pub(super) steps: Vec<WitnessStep<'a>>,
     /// More calls that are at fault, besides the culprits among the steps.
     pub(super) also: Vec<usize>,
-    /// The value that the writes may have meant to leave.
-    pub(super) intended: Option<Decimal>,
+    /// The part of the resource that it is about.
+    pub(super) field: Option<Name>,
+    /// The write that was made from an outdated value, which says what the record should hold.
+    pub(super) outdated_write: Option<&'a TimelineEvent<'a>>,
     /// Called only for the hit that stands for its finding.
     pub(super) wording: Box<dyn Fn(&Formatter) -> Wording + Send + Sync + 'a>,
 }
@@ -32,7 +34,17 @@ impl<'a> Hit<'a> {
         let mut steps: Vec<WitnessStep> = steps.into_iter().collect();
         steps.sort_by_key(|step| (step.access.index, !step.is_culprit));
         steps.dedup_by_key(|step| step.access.index);
-        Self { kind, race_type, grade, timeline, steps, also: Vec::new(), intended: None, wording: Box::new(wording) }
+        Self {
+            kind,
+            race_type,
+            grade,
+            timeline,
+            steps,
+            also: Vec::new(),
+            field: None,
+            outdated_write: None,
+            wording: Box::new(wording),
+        }
     }
 
     pub(super) fn culprits(&self) -> impl Iterator<Item = &'a Access<'a>> {

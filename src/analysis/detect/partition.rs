@@ -19,9 +19,11 @@ pub(super) struct Partition<'a> {
     host: Option<&'a Name>,
     /// Set for a session without times.
     session: Option<&'a Name>,
+    scope: Option<&'a Name>,
 }
 
-pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) -> Vec<Timeline<'a>> {
+pub(crate) fn timelines<'a>(context: Context<'a>) -> Vec<Timeline<'a>> {
+    let accesses = context.accesses;
     // Where only one environment or host is ever named, a call that names none is taken to be there too.
     let environment = only(accesses.iter().filter_map(|access| access.call.origin.environment.as_ref()));
     let host = only(
@@ -34,13 +36,14 @@ pub(crate) fn timelines<'a>(accesses: &'a [Access<'a>], context: Context<'a>) ->
         environment: call.origin.environment.as_ref().or(environment),
         host: call.origin.host.as_ref().or(host).filter(|_| resource.system == System::Host),
         session: call.untimed.then_some(&call.session),
+        scope: resource.scope.as_ref(),
     };
 
     let mut groups = Vec::<(Partition, Vec<&Access>)>::new();
     let mut partitions = HashMap::default();
     let mut places = HashMap::with_capacity(accesses.len() / 4);
     let mut changes = HashMap::<&str, Vec<&Access>>::default();
-    for access in accesses.iter().filter(|access| !access.call.container) {
+    for access in accesses {
         let (partition, resource) = (partition_of(access), &access.resource);
         if access.is_outside_change() {
             changes.entry(&resource.name).or_default().push(access);

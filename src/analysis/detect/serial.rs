@@ -1,4 +1,4 @@
-//! Replays a finding's mutations one at a time, in every order that their times allow.
+//! Replays a finding's mutations as they were sent, in every order that their times allow.
 
 use std::collections::BTreeSet;
 
@@ -13,19 +13,23 @@ const MAX_CALLS: usize = 8;
 /// Beyond this many distinct partial sums almost any value would match one, which would show nothing.
 const MAX_SUMS: usize = 1024;
 
-pub(super) fn check(hit: &Hit, formatter: &Formatter) -> Option<SerialCheck> {
-    let timeline = hit.timeline;
+pub(super) fn check(hit: &Hit, intended: Option<Decimal>, formatter: &Formatter) -> Option<SerialCheck> {
+    let (timeline, field) = (hit.timeline, hit.field.as_deref());
+    let value_of = |event: &TimelineEvent| timeline.value(event, field).as_ref().map(CanonicalValue::from);
     let at_fault: BTreeSet<usize> = hit.calls_at_fault().collect();
     let calls: Vec<&TimelineEvent> =
         at_fault.iter().take(MAX_CALLS + 1).map(|&call| timeline.mutation_of(call)).collect::<Option<_>>()?;
     let mut fields = calls.iter().filter(|call| call.is_replace()).filter_map(|call| call.field());
-    let one_field = fields.next().is_none_or(|first| fields.all(|field| field == first));
+    let one_field = field.is_some() || fields.next().is_none_or(|first| fields.all(|field| field == first));
     if !(2..=MAX_CALLS).contains(&calls.len()) || !one_field {
         return None;
     }
 
     // Each state is the set of calls that have run, and the value that they left.
-    let mut states = BTreeSet::from([(0_u32, timeline.value_before(calls[0]).map(|(_, value)| value.clone()))]);
+    let mut states = BTreeSet::from([(
+        0_u32,
+        timeline.value_before(calls[0], field).map(|(_, value)| CanonicalValue::from(&value)),
+    )]);
     for _ in &calls {
         let mut next = BTreeSet::new();
         for (done, value) in states {
@@ -35,7 +39,7 @@ pub(super) fn check(hit: &Hit, formatter: &Formatter) -> Option<SerialCheck> {
                     .all(|(_, other)| other.index == call.index || !timeline.context.is_before(other.call, call.call))
             };
             for (place, call) in pending().filter(|(_, call)| may_run(call)) {
-                next.insert((done | 1 << place, apply(call, value.as_ref())));
+                next.insert((done | 1 << place, apply(call, value_of(call), value.as_ref())));
                 if !call.is_ok() {
                     next.insert((done | 1 << place, value.clone()));
                 }
@@ -47,16 +51,19 @@ pub(super) fn check(hit: &Hit, formatter: &Formatter) -> Option<SerialCheck> {
     let results = states.iter().map(|(_, value)| Some(formatter.value(value.as_ref()?))).collect::<Option<Vec<_>>>()?;
     Some(SerialCheck {
         possible_results: results,
-        observed: timeline.later_read(&calls).and_then(|read| Some(formatter.value(read.value.as_ref()?))),
-        intended: hit.intended.map(|intended| intended.to_string()),
+        observed: timeline.later_read(&calls).and_then(|read| formatter.value_of(read)),
+        intended: intended.map(|intended| intended.to_string()),
     })
 }
 
 /// The value after `call`; `None` if it is not known.
-fn apply(call: &TimelineEvent, value: Option<&CanonicalValue>) -> Option<CanonicalValue> {
+fn apply(
+    call: &TimelineEvent,
+    written: Option<CanonicalValue>,
+    value: Option<&CanonicalValue>,
+) -> Option<CanonicalValue> {
     match &call.effect {
-        Effect::Replace { .. } | Effect::Create { appends: false } => call.value.clone(),
-        Effect::Delete => Some(CanonicalValue::Null),
+        Effect::Replace { .. } | Effect::Create { appends: false } | Effect::Delete => written,
         Effect::Delta(delta) => Some(CanonicalValue::Number(value?.number()? + (*delta)?)),
         _ => None,
     }

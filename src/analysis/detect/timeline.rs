@@ -2,13 +2,14 @@
 
 use std::ops::Deref;
 
-use foldhash::HashMap;
+use serde_json::Value;
 
 use super::Context;
 use super::basis::{ActorKnowledge, Basis};
 use super::order::Order;
 use super::partition::Partition;
-use crate::analysis::meaning::{Access, CanonicalValue, Effect, Outcome, Resource};
+use super::versions::accepted_late;
+use crate::analysis::meaning::{Access, Effect, Outcome, Resource};
 
 /// How many mutations on each side of a call are compared with it. In a pile-up, these link all the rest.
 pub(super) const NEIGHBOURS: usize = 8;
@@ -18,7 +19,7 @@ pub(super) struct TimelineEvent<'a> {
     pub(super) access: &'a Access<'a>,
     /// Set only for a mutation.
     pub(super) basis: Option<Basis<'a>>,
-    /// It presented a version, and no other successful write presented the same one.
+    /// It presented a version, and nothing shows that its store accepts old ones.
     pub(super) guarded: bool,
     pub(super) reliance: Reliance,
     /// It names this very resource, and not a wildcard above it.
@@ -62,8 +63,8 @@ pub(crate) struct Timeline<'a> {
     reads: Box<[usize]>,
     /// The whole lists.
     lists: Box<[usize]>,
-    /// Some mutation may or may not have taken effect.
-    pub(super) has_unknown: bool,
+    /// The mutations that may or may not have taken effect.
+    unknowns: Box<[usize]>,
 }
 
 struct Mutation {
@@ -94,9 +95,24 @@ impl<'a> Timeline<'a> {
                 _ => {}
             }
         }
-        let has_unknown = mutations.iter().any(|mutation| !events[mutation.event].is_ok());
+        let unknowns =
+            mutations.iter().map(|mutation| mutation.event).filter(|&event| !events[event].is_ok()).collect();
         let (mutations, reads, lists) = (mutations.into(), reads.into(), lists.into());
-        Self { resource, partition, context, events, mutations, reads, lists, has_unknown }
+        Self { resource, partition, context, events, mutations, reads, lists, unknowns }
+    }
+
+    /// What an access says that a field holds, or the whole resource.
+    pub(super) fn value(&self, access: &Access, field: Option<&str>) -> Option<Value> {
+        access.value_in(self.resource, field)
+    }
+
+    /// Whether a mutation of unknown outcome could have landed from `first` to `last`. One can land as late as it is retried.
+    pub(super) fn has_unknown_within(&self, first: &Access, last: &Access) -> bool {
+        let delay = i64::try_from(self.context.manifest.duplicate_window.as_nanos()).unwrap_or(i64::MAX);
+        let begun =
+            self.unknowns.partition_point(|&event| self.events[event].call.during.start <= last.call.during.end);
+        let mut unknowns = self.unknowns[..begun].iter().rev().take(NEIGHBOURS).map(|&event| self.events[event].call);
+        unknowns.any(|call| call.never_ended || call.during.end.saturating_add(delay) >= first.call.during.start)
     }
 
     /// The mutations that took effect, or may have, in order of their start.
@@ -110,15 +126,35 @@ impl<'a> Timeline<'a> {
         Some(&self.events[mutation.event]).filter(|event| event.index == call)
     }
 
-    /// The mutations that start after `first` and before `last`, or the earliest of them if there are many.
-    pub(super) fn mutations_between(&self, first: &Access, last: &Access) -> impl Iterator<Item = &TimelineEvent<'a>> {
+    /// The mutations that start after `first` and before `last`.
+    pub(super) fn mutations_between(
+        &self,
+        first: &Access,
+        last: &Access,
+    ) -> impl DoubleEndedIterator<Item = &TimelineEvent<'a>> + ExactSizeIterator + Clone + use<'_, 'a> {
         let between = self.mutations_before(first.index + 1)..self.mutations_before(last.index);
-        self.mutations
-            .get(between)
-            .into_iter()
-            .flatten()
-            .take(2 * NEIGHBOURS)
-            .map(|mutation| &self.events[mutation.event])
+        self.mutations.get(between).unwrap_or_default().iter().map(|mutation| &self.events[mutation.event])
+    }
+
+    /// The last mutation to start before `access`.
+    pub(super) fn mutation_before(&self, access: &Access) -> Option<&TimelineEvent<'a>> {
+        Some(&self.events[self.mutations[..self.mutations_before(access.index)].last()?.event])
+    }
+
+    /// The last whole read to start before `access`.
+    pub(super) fn read_before(&self, access: &Access) -> Option<&TimelineEvent<'a>> {
+        let earlier = self.reads.partition_point(|&read| self.events[read].index < access.index);
+        Some(&self.events[*self.reads[..earlier].last()?])
+    }
+
+    /// Whether no mutation could have landed from the start of `first` to the end of `last`, but for `last` itself.
+    pub(super) fn is_quiet(&self, first: &Access, last: &Access) -> bool {
+        let is_outside = |other: &TimelineEvent| {
+            other.index == last.index
+                || self.context.is_before(other.call, first.call)
+                || self.context.is_before(last.call, other.call)
+        };
+        self.mutations_near(first).all(is_outside) && !self.has_unknown_within(first, last)
     }
 
     /// Mutations of other calls that started near `access`, or long before and may still be running. Nearest first.
@@ -170,8 +206,12 @@ impl<'a> Timeline<'a> {
             .then_some(observation)
     }
 
-    /// The read or replace that says what the resource held when `first` started.
-    pub(super) fn value_before(&self, first: &TimelineEvent) -> Option<(&TimelineEvent<'a>, &CanonicalValue)> {
+    /// What a field held when `first` started, with the read or replace that says so.
+    pub(super) fn value_before(
+        &self,
+        first: &TimelineEvent,
+        field: Option<&str>,
+    ) -> Option<(&TimelineEvent<'a>, Value)> {
         let is_before = |a: &TimelineEvent, b: &TimelineEvent| self.context.is_before(a.call, b.call);
         let earlier = &self.mutations[..self.mutations_before(first.index)];
         let settled_by = |mutations: &[Mutation], event| {
@@ -185,7 +225,7 @@ impl<'a> Timeline<'a> {
             let last = &self.events[last.event];
             (last.is_replace() && last.is_ok() && is_before(last, first) && settled_by(rest, last)).then_some(last)
         })?;
-        Some((source, source.value.as_ref()?))
+        Some((source, self.value(source, field)?))
     }
 
     /// The events after `access`, in order of their start.
@@ -200,22 +240,11 @@ impl<'a> Timeline<'a> {
 
 fn events<'a>(resource: &Resource, accesses: &[&'a Access<'a>], context: Context) -> Vec<TimelineEvent<'a>> {
     let knowledge = ActorKnowledge::new(accesses);
-    let mut accepted = HashMap::<&CanonicalValue, usize>::default();
-    for version in accesses
-        .iter()
-        .filter(|access| access.is_mutation() && access.is_ok())
-        .filter_map(|write| write.version.as_deref())
-    {
-        *accepted.entry(version).or_default() += 1;
-    }
+    let accepted_late = accepted_late(accesses, context);
     let event = |&access: &&'a Access<'a>| TimelineEvent {
         access,
         basis: access.is_mutation().then(|| knowledge.basis(access, context)).flatten(),
-        guarded: access.is_mutation()
-            && access
-                .version
-                .as_deref()
-                .is_some_and(|version| accepted.get(version).copied().unwrap_or(0) <= usize::from(access.is_ok())),
+        guarded: access.is_mutation() && access.version.is_some() && !accepted_late.contains(&access.index),
         reliance: Reliance::None,
         is_own: access.resource.name == resource.name,
     };

@@ -121,7 +121,7 @@ impl<'a> Earlier<'a> {
     fn is_undone_by(&self, undo: &TimelineEvent) -> bool {
         let Some(tool) = undo.rule.undoes.as_deref() else { return false };
         let mut candidates = self.0.get(&(&*undo.call.session, tool)).into_iter().flatten().rev().take(8 * NEIGHBOURS);
-        !undo.rule.inferred || candidates.any(|write| is_about(undo, write))
+        !undo.rule.is_inferred() || candidates.any(|write| is_about(undo, write))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::view::{CallView, mcp_content};
-use super::{CanonicalValue, Failure, Outcome, Patch, Resource, System, ToolRule};
+use super::{CanonicalValue, Failure, Fields, Outcome, Patch, Resource, System, ToolRule};
 use crate::analysis::trace::{Name, ToolCall};
 use rust_decimal::Decimal;
 
@@ -22,11 +22,14 @@ pub(crate) struct Access<'h> {
     pub(crate) outcome: Outcome,
     /// The value read, written or selected.
     pub(crate) value: Option<CanonicalValue>,
-    /// The field that `value` belongs to, or the fields.
-    pub(super) field: Option<Name>,
+    pub(crate) fields: Fields,
     /// The version returned by a read, or presented by a write. Few have one, hence the box.
     pub(crate) version: Option<Box<CanonicalValue>>,
     pub(crate) idempotency_key: Option<Box<CanonicalValue>>,
+    /// Of a statement or a request: its keys, conditions and values, as a JSON object.
+    pub(super) request: Option<Name>,
+    /// It is part of a transaction that a later call ends, so others do not see it yet.
+    pub(crate) is_uncommitted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,10 +77,60 @@ pub(crate) enum Informs {
 }
 
 impl<'h> Access<'h> {
+    /// With no value, and the whole resource for its fields.
+    pub(super) fn new(
+        (call, index): (&'h ToolCall, usize),
+        rule: Arc<ToolRule>,
+        resource: Resource,
+        effect: Effect,
+        outcome: Outcome,
+    ) -> Self {
+        let (value, version, idempotency_key, request, fields) = (None, None, None, None, Fields::default());
+        Self {
+            call,
+            index,
+            rule,
+            resource,
+            effect,
+            outcome,
+            value,
+            fields,
+            version,
+            idempotency_key,
+            request,
+            is_uncommitted: false,
+        }
+    }
+
     /// The same access, by another copy of its call.
     pub(crate) fn by(self, call: &ToolCall, index: usize) -> Access<'_> {
-        let Self { rule, resource, effect, outcome, value, field, version, idempotency_key, .. } = self;
-        Access { call, index, rule, resource, effect, outcome, value, field, version, idempotency_key }
+        let Self {
+            rule,
+            resource,
+            effect,
+            outcome,
+            value,
+            fields,
+            version,
+            idempotency_key,
+            request,
+            is_uncommitted,
+            ..
+        } = self;
+        Access {
+            call,
+            index,
+            rule,
+            resource,
+            effect,
+            outcome,
+            value,
+            fields,
+            version,
+            idempotency_key,
+            request,
+            is_uncommitted,
+        }
     }
 
     /// The same access by a blank call, so that it can outlive its own.
@@ -137,9 +190,53 @@ impl<'h> Access<'h> {
         self.resource.system != System::Host || self.call.origin.host.is_some()
     }
 
+    /// Whether every session is known to reach the same one. A URL or a guessed name may stand for each user's own.
+    pub(crate) fn is_known_shared(&self) -> bool {
+        let is_request = self.is_statement() && !self.rule.atomic;
+        self.rule.shared || !self.rule.is_inferred() && !is_request && self.is_placed()
+    }
+
     /// The field that `value` belongs to.
     pub(crate) fn field(&self) -> Option<&str> {
-        self.field.as_deref()
+        match &self.fields {
+            Fields::Whole(name) => name.as_deref(),
+            Fields::One(name) => Some(name),
+            Fields::Several(_) => None,
+        }
+    }
+
+    /// Its tool, or the sort of statement or request that it is.
+    pub(crate) fn operation(&self) -> &Name {
+        self.rule.operation.as_ref().unwrap_or(&self.call.tool)
+    }
+
+    /// It was read from a statement or a request.
+    pub(crate) fn is_statement(&self) -> bool {
+        self.rule.operation.is_some()
+    }
+
+    /// The call's arguments, or what stands for them in its statement.
+    pub(crate) fn arguments(&self) -> Cow<'h, Value> {
+        match &self.request {
+            Some(json) => Cow::Owned(serde_json::from_str(json).unwrap_or_default()),
+            None => self.call.args.peek(),
+        }
+    }
+
+    /// The values for which it may take effect only once; `None` if there is no such limit.
+    pub(crate) fn once_per(&self) -> Option<Vec<CanonicalValue>> {
+        let view = (!self.rule.once_per.is_empty()).then(|| CallView::new(self.call).with_args(self.arguments()))?;
+        self.rule.once_per.iter().map(|path| view.canonical(path)).collect()
+    }
+
+    /// It reported success, as against raising nothing.
+    pub(crate) fn is_acknowledged(&self) -> bool {
+        self.is_ok() && (!self.call.result.is_absent() || self.call.result.cut || self.is_outside_change())
+    }
+
+    /// It adds to a collection, or has an effect outside.
+    pub(crate) fn is_addition(&self) -> bool {
+        matches!(self.effect, Effect::Create { .. } | Effect::Send)
     }
 
     pub(crate) fn number(&self) -> Option<Decimal> {

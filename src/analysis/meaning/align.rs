@@ -34,7 +34,7 @@ impl Renaming {
         let proposed = proposed.get("resource")?;
         let proposed = Outline::of(proposed.get(0).unwrap_or(proposed).as_str()?);
         let template = declared.resource.first().map_or("", |template| &template.text);
-        (!proposed.places.is_empty()).then(|| Self {
+        (!proposed.places.is_empty() && !declared.has_language()).then(|| Self {
             proposed,
             declared: Outline::of(template),
             is_local: declared.local,

@@ -5,7 +5,7 @@ use std::fmt;
 use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::{Number, Value};
 
-use crate::analysis::trace::Name;
+use crate::analysis::trace::{Name, parse_text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum CanonicalValue {
@@ -20,7 +20,21 @@ impl CanonicalValue {
     pub(crate) fn number(&self) -> Option<Decimal> {
         match self {
             Self::Number(number) => Some(*number),
+            Self::Text(text) => parse_decimal(text),
             _ => None,
+        }
+    }
+
+    /// As JSON. A text that holds a list or an object gives that.
+    pub(crate) fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Number(number) => number.normalize().to_string().parse().map_or(Value::Null, Value::Number),
+            Self::Json(json) => serde_json::from_str(json).unwrap_or_default(),
+            Self::Text(text) if text.contains('\n') => text.as_str().into(),
+            Self::Text(text) => {
+                parse_text(text).filter(|(_, cut)| !cut).map_or_else(|| text.as_str().into(), |it| it.0)
+            }
         }
     }
 }
@@ -35,6 +49,8 @@ impl From<&Value> for CanonicalValue {
             Value::String(text) => match text.as_str() {
                 "true" | "True" => Self::from(&Value::Bool(true)),
                 "false" | "False" => Self::from(&Value::Bool(false)),
+                // The release 1.10 is not 1.1, though the price is. `number` still reads it as one.
+                _ if text.ends_with('0') && text.len() <= 20 && text.contains('.') => Self::Text(text.as_str().into()),
                 _ => parse_decimal(text).map_or_else(|| Self::Text(text.as_str().into()), Self::Number),
             },
             structure => {
@@ -106,6 +122,8 @@ mod tests {
         assert_eq!(canonical(json!("９５個")).to_string(), "９５個");
         assert_eq!(canonical(json!("True")), canonical(json!(true)));
         assert_eq!(canonical(json!({"a": 1, "b": 2})), canonical(json!({"b": 2, "a": 1})));
+        assert_ne!(canonical(json!("1.10")), canonical(json!("1.1")));
+        assert_eq!(canonical(json!("1.10")).number(), canonical(json!(1.1)).number());
         assert_ne!(canonical(json!("007")), canonical(json!(7)));
         assert_ne!(canonical(json!(9_007_199_254_740_993_u64)), canonical(json!(9_007_199_254_740_992_u64)));
     }

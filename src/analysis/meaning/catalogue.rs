@@ -12,7 +12,7 @@ use super::manifest::template::{MAX_RESOURCES, Template};
 use super::rule_set::RuleSet;
 use super::signature::Signature;
 use super::words::stems;
-use super::{Access, CanonicalValue, Effect, Informs, Manifest, MeaningSource, Op, Signatures, ToolRule, leaves};
+use super::{Access, CanonicalValue, Effect, Informs, Manifest, Op, Signatures, ToolRule, leaves};
 use crate::analysis::trace::{Payload, ToolCall};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -54,7 +54,7 @@ pub(crate) enum Limit {
 impl Catalogue {
     pub(crate) fn new(manifest: Arc<Manifest>) -> Self {
         let signatures = Signatures::default();
-        Self { rule_set: RuleSet::new(&manifest, &signatures), manifest, signatures, listed: HashMap::default() }
+        Self { rule_set: RuleSet::unlearned(&manifest, &signatures), manifest, signatures, listed: HashMap::default() }
     }
 
     pub(crate) fn knows(&self, tool: &str) -> bool {
@@ -74,14 +74,14 @@ impl Catalogue {
                 added.push((name, tool));
             }
         }
-        self.rule_set = RuleSet::new(&self.manifest, &self.signatures);
+        self.rule_set = RuleSet::unlearned(&self.manifest, &self.signatures);
         added
     }
 
     /// Learns a tool that was not listed from its first call.
     pub(crate) fn meet(&mut self, call: &ToolCall) {
         if self.signatures.0.len() < MAX_TOOLS && call.tool.len() <= MAX_NAME_BYTES && self.signatures.meet(call) {
-            self.rule_set = RuleSet::new(&self.manifest, &self.signatures);
+            self.rule_set = RuleSet::unlearned(&self.manifest, &self.signatures);
         }
     }
 
@@ -98,7 +98,7 @@ impl Catalogue {
         let meaning = self.rule_set.interpret(call, 0, &mut accesses);
         let was_inferred = self.signatures.0.contains_key(&*call.tool) && self.signatures.0.len() <= MAX_TOOLS;
         let is_full = self.signatures.0.len() >= MAX_TOOLS || call.tool.len() > MAX_NAME_BYTES;
-        let is_unknown = meaning.source == MeaningSource::Unknown && !self.has_read_only_hint(&call.tool);
+        let is_unknown = meaning.certainty.is_none() && !self.has_read_only_hint(&call.tool);
         let is_unplaced = meaning.op.mutates() && meaning.untied;
         let too_many_tools = (is_unknown && is_full && !was_inferred).then_some(Limit::Tools);
         let exceeded = too_many_tools.or((meaning.op.mutates() && meaning.over_limit).then_some(Limit::Resources));
@@ -113,7 +113,7 @@ impl Catalogue {
     }
 
     fn is_harmless(&self, tool: &str, read: &ToolRule) -> bool {
-        !read.inferred || self.has_read_only_hint(tool)
+        !read.is_inferred() || self.has_read_only_hint(tool)
     }
 
     fn has_read_only_hint(&self, tool: &str) -> bool {

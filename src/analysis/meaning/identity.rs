@@ -6,7 +6,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::CanonicalValue;
-use super::words::{squashed, words};
+use super::guess::is_version;
+use super::refusal::MAX_REPORT_FIELDS;
+use super::words::{Words, squashed, words};
 
 /// An argument by which a server recognises a repeated request.
 pub(super) fn is_idempotency_key(name: &str) -> bool {
@@ -46,13 +48,35 @@ pub(crate) fn result_ids<'v>(result: &'v Value, args: &Value) -> Vec<(&'v str, C
         .collect();
     let top = result.as_object().into_iter().flatten();
     let nested = top.clone().filter_map(|(_, value)| value.as_object()).flatten();
-    let ids = top.chain(nested).filter(|(name, value)| is_scalar(value) && is_id(name));
-    ids.map(|(name, value)| (name.as_str(), CanonicalValue::from(value)))
-        .filter(|(_, id)| !given.contains(id))
+    let fields = top.clone().chain(nested).filter(|(_, value)| is_scalar(value));
+    let new =
+        fields.map(|(name, value)| (name.as_str(), CanonicalValue::from(value))).filter(|(_, id)| !given.contains(id));
+    let (named, rest): (Vec<_>, Vec<_>) = new.partition(|(name, _)| is_id(name));
+    if !named.is_empty() || top.count() > MAX_REPORT_FIELDS {
+        return named;
+    }
+    // A receipt in another language.
+    let is_of_the_call =
+        |name: &str| is_version(name) || words(name).iter().any(|word| NOT_OF_THE_EFFECT.contains(&word.as_str()));
+    rest.into_iter()
+        .filter(|(name, id)| !is_of_the_call(name) && matches!(id, CanonicalValue::Text(text) if is_generated(text)))
         .collect()
+}
+
+/// It has letters and digits, and is no time, address or sentence.
+pub(crate) fn is_generated(text: &str) -> bool {
+    text.contains(char::is_alphabetic)
+        && text.contains(|c: char| c.is_ascii_digit())
+        && text.chars().all(|c| c.is_alphanumeric() || "-_/#".contains(c))
 }
 
 fn is_scalar(value: &Value) -> bool {
     value.is_number()
         || value.as_str().is_some_and(|text| !text.is_empty() && !crate::analysis::trace::is_placeholder(text))
+}
+
+/// A field that says when or by whom a record was last changed, and that every write may overwrite.
+pub(crate) fn is_bookkeeping(name: &str) -> bool {
+    let words = words(name);
+    words.len() > 1 && Words("updated modified changed edited touched").has_any(&words)
 }

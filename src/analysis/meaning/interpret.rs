@@ -1,25 +1,23 @@
-//! Applies the rules of tools to a history's calls.
+//! Finds what each call of a history did, and how sure that is.
 
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
 use rayon::prelude::*;
-use regex::Regex;
 use serde_json::Value;
 
-use super::identity::is_idempotency_key;
-use super::languages::shell::{CommandEffect, Script};
-use super::manifest::template::Filled;
+use super::apply::apply;
+use super::languages::{self, Transaction};
 use super::outcome::outcome;
-use super::path::Path;
+use super::proposal::Proposals;
 use super::rule_set::RuleSet;
-use super::view::{CallView, members};
+use super::view::CallView;
 use super::{
-    Access, CanonicalValue, Effect, Failure, Manifest, Op, Outcome, Patch, Resource, Signatures, System, ToolRule,
-    leaves,
+    Access, CanonicalValue, Certainty, Effect, Manifest, Op, Outcome, Resource, Signatures, System, ToolRule,
+    containers, drawn, learn, leaves,
 };
 use crate::analysis::crossing::{CallRole, Change};
-use crate::analysis::trace::{self, History, Name, ToolCall};
+use crate::analysis::trace::{self, History, ToolCall};
 
 /// How many calls are handed to a thread at once.
 const BATCH_CALLS: usize = 512;
@@ -32,44 +30,68 @@ pub(crate) struct Interpretation<'h> {
     pub(crate) accesses: Vec<Access<'h>>,
     /// One for each call.
     pub(crate) call_meanings: Vec<CallMeaning>,
+    pub(super) signatures: Signatures,
+    pub(super) proposals: Proposals,
 }
 
 /// How one call was understood.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CallMeaning {
     pub(crate) op: Op,
-    pub(crate) source: MeaningSource,
+    /// `None` if nothing is known of its tool.
+    pub(crate) certainty: Option<Certainty>,
     /// It may have touched a resource that its recording does not name.
     pub(crate) untied: bool,
-    /// It ran a shell command whose effect is not known.
+    /// It ran a command, a statement or a request whose effect is not known.
     pub(crate) unchecked: bool,
     /// It names more resources than are checked, or its tool is past the number that are inferred.
     pub(crate) over_limit: bool,
     /// Its tool was guessed to change nothing, but it was given a statement, which may do anything.
-    has_statement: bool,
+    pub(super) has_statement: bool,
+    /// It was guessed to edit something, in a way that is not known.
+    pub(crate) is_vague_edit: bool,
+    pub(super) transaction: Option<Transaction>,
     pub(crate) role: CallRole,
 }
 
 impl CallMeaning {
-    fn new(op: Op, source: MeaningSource) -> Self {
+    pub(super) fn new(op: Op, certainty: Option<Certainty>) -> Self {
         let change = if op.mutates() { Change::Yes } else { Change::Unconcerned };
         let role = CallRole { change, is_in_doubt: false, is_routine: false, is_local: false };
-        Self { op, source, untied: false, unchecked: false, over_limit: false, has_statement: false, role }
+        Self {
+            op,
+            certainty,
+            untied: false,
+            unchecked: false,
+            over_limit: false,
+            has_statement: false,
+            is_vague_edit: false,
+            transaction: None,
+            role,
+        }
     }
 
     /// Whether the rules know all that it did, if only by a guess.
     pub(crate) fn is_understood(&self) -> bool {
-        self.source != MeaningSource::Unknown
-            && !(self.untied || self.unchecked || self.over_limit || self.has_statement)
+        self.certainty.is_some() && !(self.untied || self.unchecked || self.over_limit || self.has_statement)
+    }
+
+    pub(crate) fn is_guess(&self) -> bool {
+        self.certainty == Some(Certainty::Guessed)
     }
 
     fn with_role(mut self, view: &CallView, rule: Option<&ToolRule>, accesses: &[Access]) -> Self {
-        self.has_statement = self.source == MeaningSource::Inferred && !self.op.mutates() && has_statement(&view.args);
+        self.has_statement = self.is_guess() && !self.op.mutates() && has_statement(&view.args);
+        let is_vague = |access: &Access| {
+            !access.rule.commutative
+                && matches!(&access.effect, Effect::Patch(patch) if patch.new.is_empty() && patch.old.is_empty())
+        };
+        self.is_vague_edit = self.is_guess() && accesses.iter().any(is_vague);
         let changes = |access: &Access| access.is_mutation() || access.effect == Effect::Select;
         let change = match () {
             () if view.call.container => Change::Unconcerned,
             () if self.op.mutates() || accesses.iter().any(changes) => Change::Yes,
-            () if self.source == MeaningSource::Unknown || self.unchecked || self.has_statement => Change::Maybe,
+            () if self.certainty.is_none() || self.unchecked || self.has_statement => Change::Maybe,
             () if self.op == Op::None && accesses.is_empty() => Change::Unconcerned,
             () => Change::No,
         };
@@ -77,31 +99,29 @@ impl CallMeaning {
         let is_shell = rule.is_some_and(|rule| rule.shell.is_some());
         // A command that ran to its end and failed, as tests do, leaves no doubt.
         let is_in_doubt = outcome == Outcome::Unknown || outcome != Outcome::Ok && !is_shell;
-        let is_local = is_shell || accesses.iter().any(|access| access.resource.system == System::Host);
+        let is_local =
+            is_shell && accesses.is_empty() || accesses.iter().any(|access| access.resource.system == System::Host);
         Self { role: CallRole { change, is_in_doubt, is_routine: is_shell && change != Change::Yes, is_local }, ..self }
     }
 }
 
-/// Where the knowledge of a tool's effect comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MeaningSource {
-    /// In the manifest, or in a preset.
-    Declared,
-    Inferred,
-    Unknown,
-}
-
 impl<'h> Interpretation<'h> {
     pub(crate) fn accesses_of(&self, call: usize) -> &[Access<'h>] {
-        let first = self.accesses.partition_point(|access| access.index < call);
-        let count = self.accesses[first..].iter().take_while(|access| access.index == call).count();
-        &self.accesses[first..first + count]
+        accesses_of(&self.accesses, call)
     }
+}
+
+/// Those of one call, among accesses that are in the order of their calls.
+pub(crate) fn accesses_of<'a, 'h>(accesses: &'a [Access<'h>], call: usize) -> &'a [Access<'h>] {
+    let rest = &accesses[accesses.partition_point(|access| access.index < call)..];
+    &rest[..rest.iter().take_while(|access| access.index == call).count()]
 }
 
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
-        let rule_set = RuleSet::new(self, &Signatures::of(history, self));
+        let signatures = Signatures::of(history, self);
+        let proposals = learn::proposals(self, &signatures, history);
+        let rule_set = RuleSet::new(self, &signatures, &proposals);
         let batch = |&first: &usize| {
             let calls = history.calls[first..].iter().take(BATCH_CALLS).zip(first..);
             let mut accesses = Vec::with_capacity(BATCH_CALLS);
@@ -110,13 +130,19 @@ impl Manifest {
         };
         // Room that is never written to takes no memory, whereas a list that grows is there twice.
         let accesses = Vec::with_capacity(2 * history.calls.len());
-        let mut all = Interpretation { accesses, call_meanings: Vec::with_capacity(history.calls.len()) };
+        let mut all =
+            Interpretation { accesses, call_meanings: Vec::with_capacity(history.calls.len()), signatures, proposals };
         for wave in Vec::from_iter((0..history.calls.len()).step_by(BATCH_CALLS)).chunks(BATCHES_AT_ONCE) {
             for (accesses, meanings) in wave.par_iter().map(batch).collect::<Vec<_>>() {
                 all.accesses.extend(accesses);
                 all.call_meanings.extend(meanings);
             }
         }
+        // What a call did can depend on the calls around it.
+        languages::end_transactions(&mut all, history);
+        containers::stand_aside(&mut all, history);
+        drawn::place_write_backs(&mut all, history);
+        drawn::add_reads(&mut all, history);
         all
     }
 }
@@ -134,13 +160,19 @@ impl RuleSet {
         }
         let view = CallView::new(call);
         let (rule, first) = (self.rule(&call.tool, &view.args), accesses.len());
-        let meaning = match rule.map(|rule| (rule, &rule.shell)) {
-            Some((rule, Some(command))) => run_shell(rule, command, &view, index, accesses),
-            Some((rule, None)) => apply(rule, &view, index, accesses),
-            None => {
-                CallMeaning { over_limit: self.is_over_limit, ..CallMeaning::new(Op::None, MeaningSource::Unknown) }
+        let meaning = match rule {
+            Some(rule) if rule.has_language() => self.languages.read(rule, &view, index, accesses),
+            Some(rule) => {
+                let meaning = apply(rule, &view, index, accesses);
+                self.languages.correct_guess(&view, index, &mut accesses[first..]);
+                meaning
             }
+            None => self
+                .languages
+                .read_child_spans(&view, index, accesses)
+                .unwrap_or(CallMeaning { over_limit: self.is_over_limit, ..CallMeaning::new(Op::None, None) }),
         };
+        drop_repeats(accesses, first);
         meaning.with_role(&view, rule.map(AsRef::as_ref), &accesses[first..])
     }
 }
@@ -151,238 +183,17 @@ fn has_statement(args: &Value) -> bool {
     leaves(args).filter_map(Value::as_str).any(is_code)
 }
 
-fn apply<'h>(rule: &Arc<ToolRule>, view: &CallView<'h>, index: usize, accesses: &mut Vec<Access<'h>>) -> CallMeaning {
-    let mut meaning =
-        CallMeaning::new(rule.op(), if rule.inferred { MeaningSource::Inferred } else { MeaningSource::Declared });
-    let call = view.call;
-    if rule.op().mutates() && is_dry_run(&view.args) {
-        return CallMeaning { op: Op::None, ..meaning };
-    }
-    let effects = rule.resource.iter().enumerate();
-    let effects = effects.filter_map(|(place, template)| Some((template, effect(rule, place, view)?)));
-    let uses = rule.uses.iter().map(|template| (template, Effect::Use { pops: false }));
-    let selects = rule.selects.iter().map(|template| (template, Effect::Select));
-    let mut effects = effects.chain(uses).chain(selects).peekable();
-    if effects.peek().is_none() {
-        return meaning;
-    }
-
-    let outcome = outcome(view, rule);
-    let token = |path: &Option<Path>| {
-        view.canonical(path.as_ref()?)
-            .filter(|token| *token != CanonicalValue::Null && *token != CanonicalValue::Text("".into()))
-    };
-    let (field, value) = fields(&rule.value, view);
-    let value = match outcome {
-        _ if rule.op().mutates() => value,
-        Outcome::Ok => value.or_else(|| says_it_is_absent(view.result()).then_some(CanonicalValue::Null)),
-        Outcome::Failed(Failure::NotFound) => Some(CanonicalValue::Null),
-        _ => None,
-    };
-    let idempotency_key =
-        token(&rule.idempotency_key).or_else(|| rule.op().mutates().then(|| named_key(&view.args))?).map(Box::new);
-    let system = if rule.local { System::Host } else { System::Shared };
-    let first = accesses.len();
-    for (template, effect) in effects {
-        let Filled { mut resources, is_cut } = template.fill(view, system);
-        meaning.over_limit |= is_cut;
-        if resources.is_empty() && matches!(effect, Effect::Create { .. } | Effect::Send) {
-            resources.extend(template.collection(system));
-        }
-        // A call that failed touched nothing, whatever it lacked.
-        meaning.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
-        // A batch has a value for each of its resources, and together they are the value of none.
-        let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
-        let value = value.as_ref().filter(|_| !is_batch);
-        let version = token(&rule.version).map(Box::new);
-        accesses.extend(resources.into_iter().map(|resource| Access {
-            call,
-            index,
-            rule: Arc::clone(rule),
-            resource,
-            effect: effect.clone(),
-            outcome,
-            value: value.cloned(),
-            field: field.clone(),
-            version: version.clone(),
-            idempotency_key: idempotency_key.clone(),
-        }));
-    }
-    drop_repeats(accesses, first);
-    // With whole arguments, a list's other resource is merely optional.
-    meaning.untied &= accesses.len() == first || call.args.cut;
-    meaning
-}
-
-fn run_shell<'h>(
-    rule: &ToolRule,
-    command: &Path,
-    view: &CallView<'h>,
-    index: usize,
-    accesses: &mut Vec<Access<'h>>,
-) -> CallMeaning {
-    let call = view.call;
-    let script = Script::of(view, command);
-    let (first, outcome) = (accesses.len(), outcome(view, rule));
-    accesses.extend(script.steps.into_iter().map(|CommandEffect { rule, resource, effect, value }| Access {
-        call,
-        index,
-        rule,
-        resource,
-        effect,
-        outcome,
-        value,
-        field: None,
-        version: None,
-        idempotency_key: None,
-    }));
-    drop_repeats(accesses, first);
-    let op = match &accesses[first..] {
-        [] => Op::None,
-        own if own.iter().all(Access::is_observation) => Op::Read,
-        _ => Op::Update,
-    };
-    CallMeaning { unchecked: script.has_unchecked, ..CallMeaning::new(op, MeaningSource::Declared) }
-}
-
 /// Leaves one access of each sort to each resource, from `first` on.
 fn drop_repeats(accesses: &mut Vec<Access>, first: usize) {
     if accesses.len() > first + 1 {
         let mut seen = HashSet::default();
         let mut own = accesses.split_off(first);
-        own.retain(|access| seen.insert((access.resource.name.clone(), std::mem::discriminant(&access.effect))));
+        let sort = |access: &Access| {
+            (access.resource.name.clone(), std::mem::discriminant(&access.effect), access.field().map(str::to_owned))
+        };
+        own.retain(|access| seen.insert(sort(access)));
         accesses.append(&mut own);
     }
-}
-
-/// The names of the fields that a call reads or sets, and their value. Several make one object.
-fn fields(paths: &[Path], view: &CallView) -> (Option<Name>, Option<CanonicalValue>) {
-    if let [path] = paths {
-        return (Some(path.last_name().clone()), view.canonical(path));
-    }
-    let given: Vec<&Path> = paths.iter().filter(|path| view.all(path).iter().any(|value| !value.is_null())).collect();
-    match given[..] {
-        [] => (None, None),
-        [path] => (Some(path.last_name().clone()), view.canonical(path)),
-        _ => {
-            let mut names: Vec<&str> = given.iter().map(|path| &**path.last_name()).collect();
-            names.sort_unstable();
-            let entry = |path: &&Path| Some((path.last_name().to_string(), view.canonical(path)?.to_string()));
-            let object = given.iter().map(entry).collect::<Option<Value>>();
-            (Some(names.join(", ").into()), object.as_ref().map(CanonicalValue::from))
-        }
-    }
-}
-
-/// What a call does to the rule's resource at `place`.
-fn effect(rule: &ToolRule, place: usize, view: &CallView) -> Option<Effect> {
-    let partial = || rule.partial.iter().any(|path| view.is_set(path)) || says_there_is_more(view.result());
-    Some(match rule.op() {
-        Op::None => return None,
-        Op::Read => Effect::Read { partial: partial() },
-        Op::List => Effect::List { partial: partial() },
-        Op::Create => Effect::Create { appends: rule.resource.get(place)?.is_collection() },
-        Op::Send => Effect::Send,
-        Op::Delete => Effect::Delete,
-        Op::Update => match (rule.delta.get(place).or(rule.delta.first()), patch(rule, view)) {
-            (Some(delta), _) => {
-                let amount = view.canonical(&delta.amount).and_then(|amount| amount.number());
-                Effect::Delta(amount.map(|amount| if delta.subtracts { -amount } else { amount }))
-            }
-            (None, Some(patch)) => Effect::Patch(Box::new(patch)),
-            (None, None) => Effect::Replace { overwrote: rule.upsert && says_it_overwrote(view.result()) },
-        },
-    })
-}
-
-fn patch(rule: &ToolRule, view: &CallView) -> Option<Patch> {
-    let mut patch = match rule.patch {
-        Some(false) => return None,
-        Some(true) => Patch::implied_by(&view.args).unwrap_or_default(),
-        None => Patch::implied_by(&view.args)?,
-    };
-    if !rule.value.is_empty() {
-        let values: Vec<_> = rule.value.iter().flat_map(|path| view.all(path)).collect();
-        let values = values
-            .iter()
-            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value.as_ref()), Vec::as_slice));
-        // A structure could be laid out in any way when it is read back, so its text counts as unknown.
-        patch.new = values
-            .filter(|value| value.is_string() || value.is_number())
-            .map(|value| CanonicalValue::from(value).to_string())
-            .collect();
-    }
-    Some(patch)
-}
-
-fn named_key(args: &Value) -> Option<CanonicalValue> {
-    let is_given = |value: &Value| {
-        value.is_number()
-            || value.as_str().is_some_and(|key| !key.is_empty() && !crate::analysis::trace::is_placeholder(key))
-    };
-    args.as_object()?
-        .iter()
-        .find(|(name, value)| is_given(value) && is_idempotency_key(name))
-        .map(|(_, key)| CanonicalValue::from(key))
-}
-
-fn is_dry_run(args: &Value) -> bool {
-    members(args, &["dry_run", "dryRun", "DryRun"]).any(|flag| flag == true)
-}
-
-/// Some tools report what is missing as an ordinary result.
-fn says_it_is_absent(result: &Value) -> bool {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)^[ -~]{0,80}(?:not found|does not exist|no such )[ -~]{0,80}$")
-            .expect("the pattern is valid")
-    });
-    result.as_str().is_some_and(|text| text.len() < 200 && WORDS.is_match(text))
-        || members(result, &["content", "value", "data", "result", "item"]).any(Value::is_null)
-}
-
-fn says_there_is_more(result: &Value) -> bool {
-    result.as_str().is_some_and(says_lines_were_left_out)
-        || members(result, &["truncated", "is_truncated", "isTruncated", "has_more", "hasMore"])
-            .any(|flag| flag == true)
-        || members(result, &["next_cursor", "nextCursor", "next_page_token", "nextPageToken"])
-            .any(|cursor| cursor.as_str().is_some_and(|cursor| !cursor.is_empty()))
-}
-
-/// A tracer's own mark of a cut does not speak of lines.
-fn says_lines_were_left_out(text: &str) -> bool {
-    static NOTICE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)truncated.{0,40}\n?.{0,40}(?:[0-9] lines|lines [0-9])|[0-9] (?:more )?lines.{0,20}truncated")
-            .expect("the pattern is valid")
-    });
-    notices(text).into_iter().any(|notice| NOTICE.is_match(notice))
-        || lines_shown(text).is_some_and(|[first, last, all]| first > 1 || last < all)
-}
-
-/// The first line, the last and the total, from such words as "lines 1-100 of 131".
-pub(crate) fn lines_shown(text: &str) -> Option<[u64; 3]> {
-    static RANGE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)lines ([0-9]+) ?[-–] ?([0-9]+) of ([0-9]+)").expect("the pattern is valid"));
-    let (_, [first, last, all]) = notices(text).into_iter().find_map(|notice| RANGE.captures(notice))?.extract();
-    Some([first.parse().ok()?, last.parse().ok()?, all.parse().ok()?])
-}
-
-/// A tool speaks of its output in the first or last words.
-fn notices(text: &str) -> [&str; 2] {
-    const NOTICE_BYTES: usize = 160;
-    let end = text.floor_char_boundary(text.len().saturating_sub(NOTICE_BYTES));
-    [&text[..text.floor_char_boundary(NOTICE_BYTES)], &text[end..]]
-}
-
-fn says_it_overwrote(result: &Value) -> bool {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(?:^|\s)(?:overwr(?:ote|itten)|updated?|replaced)(?:$|[\s:.,])").expect("the pattern is valid")
-    });
-    let says_so =
-        |text: &Value| text.as_str().is_some_and(|text| WORDS.is_match(text) && !text.to_lowercase().contains("creat"));
-    says_so(result)
-        || result["created"] == false
-        || members(result, &["overwritten", "overwrote", "replaced", "existed"]).any(|flag| flag == true)
-        || members(result, &["type", "status", "action", "result", "message"]).any(says_so)
 }
 
 fn outside_change<'h>(
@@ -393,17 +204,8 @@ fn outside_change<'h>(
 ) -> CallMeaning {
     static RULE: LazyLock<Arc<ToolRule>> =
         LazyLock::new(|| Arc::new(ToolRule { op: Some(Op::Update), blind: Some(true), ..ToolRule::default() }));
-    accesses.push(Access {
-        call,
-        index,
-        rule: Arc::clone(&RULE),
-        resource: Resource::named(&change.resource),
-        effect: Effect::Replace { overwrote: false },
-        outcome: Outcome::Ok,
-        value: change.value.as_ref().map(CanonicalValue::from),
-        field: None,
-        version: None,
-        idempotency_key: None,
-    });
-    CallMeaning::new(Op::Update, MeaningSource::Declared)
+    let (resource, effect) = (Resource::named(&change.resource), Effect::Replace { overwrote: false });
+    let access = Access::new((call, index), Arc::clone(&RULE), resource, effect, Outcome::Ok);
+    accesses.push(Access { value: change.value.as_ref().map(CanonicalValue::from), ..access });
+    CallMeaning::new(Op::Update, Some(Certainty::Declared))
 }

@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::ToolRule;
+use super::languages::shell::exit_code;
 use super::manifest::rule::Pattern;
 use super::refusal::{MAX_REPORT_FIELDS, was_turned_down};
 use super::view::{CallView, member, members};
 use super::words::stems;
+use super::{Op, ToolRule};
 use crate::analysis::trace::{ToolCall, denies_an_error};
 
 /// An error says what went wrong at its start, or, in a traceback, at its end.
@@ -49,7 +50,7 @@ static STARTS_AS_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         // Some tracers record a text as JSON, in quotes.
         r#"^[\s<\["]*(?:error|failed|failure|exception|fatal|traceback|tool_use_error|an error occurred|tool failed)(?:$|[\s:>\]!.,(])"#,
-        r#"^[\s"]*[\w.]+(?:Error|Exception)[:(]"#,
+        r#"^[\s"]*[\w.]+(?:Error|Exception|Timeout)[:(]"#,
     ])
 });
 
@@ -67,7 +68,7 @@ static REFUSED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"(?:version|revision|etag|generation|sha)[ _-]?(?:conflict|mismatch)|(?:version|revision|etag|sha) (?:does not|doesn't|did not) match",
         r"stale[ _-]?(?:version|revision|object|data|etag)|out[ -]of[ -]date|optimistic[ _]?(?:lock|concurrency)|concurrent[ _]?(?:modification|update)",
-        r"precondition[ _]?failed|ConditionalCheckFailed|not a fast-forward|non-fast-forward|\(fetch first\)",
+        r"could not serialize|serialization failure|precondition[ _]?failed|ConditionalCheckFailed|not a fast-forward|non-fast-forward|\(fetch first\)",
         r"(?:modified|changed) since|has been modified|409 conflict|conflict \(409\)",
         &status("409|412"),
     ])
@@ -116,9 +117,17 @@ pub(super) fn outcome(view: &CallView, rule: &ToolRule) -> Outcome {
     let (failed, refused, unknown) =
         (custom(&rule.failed_when), custom(&rule.refused_when), custom(&rule.unknown_when));
 
+    // A file may start with "Error". A failed read says so in one paragraph, and often with a colon.
+    let is_content = |result: &Value| {
+        let text = result.as_str().filter(|_| rule.op() == Op::Read).and_then(|text| text.trim().split_once('\n'));
+        text.is_some_and(|(first, _)| !first.contains(':'))
+    };
     let says_so = || {
-        [view.result(), &*view.recorded_result].iter().any(|result| reports_failure(result, &view.args))
+        [view.result(), &*view.recorded_result]
+            .iter()
+            .any(|result| reports_failure(result, &view.args) && !is_content(result))
             || rule.op().mutates() && was_turned_down(view)
+            || rule.shell.is_some() && exit_code(view.result()).is_some_and(|code| code != 0)
     };
     if !(call.error.is_some() || refused == Some(true) || unknown == Some(true) || failed.unwrap_or_else(says_so)) {
         return Outcome::Ok;
@@ -152,7 +161,7 @@ fn text_of(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 
-fn reports_failure(result: &Value, args: &Value) -> bool {
+pub(super) fn reports_failure(result: &Value, args: &Value) -> bool {
     let Some(fields) = result.as_object() else {
         return result.as_str().is_some_and(|text| STARTS_AS_ERROR.is_match(text));
     };

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
+use crate::analysis::trace::Name;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Resource {
     pub(crate) system: System,
+    /// Whose it is, or which store holds it. Resources of two scopes never meet, whatever their names.
+    pub(crate) scope: Option<Name>,
     /// Its kind and its part, which every resource of one template shares.
     pub(crate) pattern: Arc<ResourcePattern>,
     /// The values that identify it, such as `7`.
@@ -46,7 +50,7 @@ impl ResourcePattern {
 impl Resource {
     /// With its name and keys still to be pushed.
     pub(super) fn new(system: System, pattern: Arc<ResourcePattern>) -> Self {
-        Self { system, pattern, keys: SmallVec::new(), name: CompactString::default(), is_wildcard: false }
+        Self { system, scope: None, pattern, keys: SmallVec::new(), name: CompactString::default(), is_wildcard: false }
     }
 
     /// One that is known only by its whole name, as that of an outside change is.
@@ -73,6 +77,11 @@ impl Resource {
         };
         self.name.truncate(length);
         self.name.push('*');
+    }
+
+    /// Whether it is `other`, or a wildcard above it.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.name == other.name || self.prefix().is_some_and(|prefix| other.name.starts_with(prefix))
     }
 
     /// What the names under a wildcard start with.

@@ -1,59 +1,52 @@
-//! One rule for each tool: the manifest's, else a preset's, else a guess.
+//! One rule for each tool: the manifest's, else its proposal's.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::align::{Renaming, align};
 use super::collect::action;
-use super::proposal::Proposal;
-use super::{Manifest, Signatures, ToolRule, guess, packs};
-
-/// A proposal for each tool whose effect can be told.
-pub(super) fn proposals(signatures: &Signatures) -> BTreeMap<&str, Proposal> {
-    let (mut proposals, mut rest) = (BTreeMap::new(), Vec::new());
-    for (name, signature) in &signatures.0 {
-        match packs::proposal(name, signature) {
-            Some(proposal) => drop(proposals.insert(name.as_str(), proposal)),
-            None => rest.push((name.as_str(), signature)),
-        }
-    }
-    proposals.extend(guess::proposals(&rest));
-    proposals
-}
+use super::languages::Languages;
+use super::proposal::Proposals;
+use super::{Manifest, Signatures, ToolRule, guess};
 
 /// The rules for a set of tools, made once and then applied call by call.
 pub(crate) struct RuleSet {
     pub(super) rules: HashMap<String, Arc<ToolRule>>,
     /// By tool, then by action.
     action_rules: HashMap<String, HashMap<String, Arc<ToolRule>>>,
+    pub(super) languages: Languages,
     /// More tools were called than inference takes, so one that has no rule may have been passed over.
     pub(super) is_over_limit: bool,
 }
 
 impl RuleSet {
-    pub(crate) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
-        let is_over_limit = signatures.0.values().filter(|signature| signature.was_called).count() > guess::MAX_TOOLS;
-        let mut rule_set = Self { rules: HashMap::default(), action_rules: HashMap::default(), is_over_limit };
-        let declared = |name: &str| manifest.declared(signatures.0[name].tool(name));
-        if signatures.0.keys().any(|name| declared(name).is_none()) {
-            let (overruled, mut applied): (Vec<_>, Vec<_>) =
-                proposals(signatures).into_iter().partition(|(name, _)| declared(name).is_some());
-            let renamings: Vec<Renaming> = overruled
-                .iter()
-                .filter_map(|(name, proposal)| Renaming::new(&proposal.table, declared(name)?))
-                .collect();
-            for (name, proposal) in &mut applied {
-                align(&mut proposal.table, &renamings);
-                proposal.rule().into_iter().for_each(|rule| rule_set.add(name, &Arc::new(rule)));
-            }
+    /// For tools whose calls are not at hand to learn from.
+    pub(super) fn unlearned(manifest: &Manifest, signatures: &Signatures) -> Self {
+        Self::new(manifest, signatures, &Proposals::new(manifest, signatures))
+    }
+
+    pub(super) fn new(manifest: &Manifest, signatures: &Signatures, proposals: &Proposals) -> Self {
+        let mut rule_set = Self {
+            rules: HashMap::default(),
+            action_rules: HashMap::default(),
+            languages: Languages::new(&proposals.operations),
+            is_over_limit: signatures.0.values().filter(|signature| signature.was_called).count() > guess::MAX_TOOLS,
+        };
+        for (name, proposal) in &proposals.tools {
+            let Some(rule) = proposal.rule() else { continue };
+            let signature = signatures.0.get(name).filter(|_| rule.is_inferred() && rule.op().mutates());
+            let own_pattern = signature.map(|signature| guess::own_pattern(name, signature));
+            rule_set.add(name, &Arc::new(ToolRule { own_pattern, ..rule }));
         }
         for (name, signature) in &signatures.0 {
-            rule_set.rules.extend(declared(name).map(|rule| (signature.tool(name).to_owned(), Arc::clone(rule))));
+            let tool = signature.tool(name);
+            rule_set.rules.extend(manifest.declared(tool).map(|rule| (tool.to_owned(), Arc::clone(rule))));
         }
-        manifest.tools.iter().for_each(|(name, rule)| rule_set.add(name, rule));
+        // An unreviewed entry for a tool that was seen went the way of every other guess.
+        let unseen =
+            |(name, rule): &(&String, &Arc<ToolRule>)| !rule.is_inferred() || !signatures.0.contains_key(*name);
+        manifest.tools.iter().filter(unseen).for_each(|(name, rule)| rule_set.add(name, rule));
         rule_set
     }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::languages::LanguageCounts;
 use super::view::CallView;
 use super::words::squashed;
 
@@ -53,6 +54,7 @@ pub(super) struct Shape {
     pub(super) negative: bool,
     pub(super) flag: bool,
     pub(super) list: bool,
+    pub(super) languages: LanguageCounts,
     /// Those of an object, or of a list's first item.
     pub(super) fields: BTreeMap<String, Shape>,
 }
@@ -93,9 +95,15 @@ impl Shape {
             Value::Number(number) => self.learn_number(number.as_f64().is_some_and(|number| number < 0.0)),
             // Some instrumentations turn every number into text.
             Value::String(text) if is_numeral(text) => self.learn_number(text.starts_with('-')),
-            Value::String(_) => self.text = true,
+            Value::String(text) => {
+                self.text = true;
+                self.languages.count(text);
+            }
             Value::Array(items) => (self.list, inner) = (true, items.first().unwrap_or(value)),
             Value::Null | Value::Object(_) => {}
+        }
+        if let Some(first) = inner.as_str().filter(|_| value.is_array()) {
+            self.languages.count(first);
         }
         let fields = inner.as_object().filter(|_| depth > 0).into_iter().flatten();
         for (position, (key, value)) in fields.enumerate().take(MAX_FIELDS) {
@@ -112,6 +120,7 @@ impl Shape {
         self.negative |= other.negative;
         self.flag |= other.flag;
         self.list |= other.list;
+        self.languages.merge(other.languages);
         for (key, shape) in other.fields {
             if let Some(field) = self.field(&key, shape.position) {
                 field.merge(shape);

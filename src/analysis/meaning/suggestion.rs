@@ -6,9 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::proposal::{Proposal, Source};
-use super::rule_set::proposals;
-use super::{Access, Effect, Interpretation, Manifest, Outcome, Signatures};
+use super::proposal::Proposal;
+use super::{Access, Certainty, Effect, Interpretation, Manifest, Outcome, Signatures, ToolRule, learn};
 use crate::analysis::trace::History;
 
 /// A manifest's entry, in the few keys that a model is asked for.
@@ -30,14 +29,10 @@ pub(crate) struct Replayed {
 }
 
 impl Signatures {
-    /// The tools for which there is no preset and no guess.
-    pub(crate) fn unknown_tools(&self) -> Vec<&str> {
-        let proposals = proposals(self);
-        self.0
-            .keys()
-            .map(String::as_str)
-            .filter(|name| proposals.get(name).and_then(Proposal::rule).is_none())
-            .collect()
+    /// The tools of which neither a pack, their names nor their values say anything.
+    pub(crate) fn unknown_tools(&self, history: &History) -> Vec<&str> {
+        let proposals = learn::proposals(&Manifest::default(), self, history).tools;
+        self.0.keys().map(String::as_str).filter(|name| !proposals.contains_key(*name)).collect()
     }
 }
 
@@ -51,15 +46,22 @@ impl Suggestion {
         let keys =
             [("op", Some(op)), ("resource", resource.as_ref()), ("value", value.as_ref()), ("delta", delta.as_ref())];
         let table = keys.into_iter().filter_map(|(key, text)| Some((key.to_owned(), text?.as_str().into()))).collect();
-        Proposal { source: Source::Guess(format!("its calls, by the model {model}")), table }
+        Proposal {
+            certainty: Certainty::Guessed,
+            because: format!("guessed from its calls, by the model {model}"),
+            table,
+        }
     }
 }
 
 pub(crate) fn replay(suggestions: &[Suggestion], model: &str, history: &History) -> Replayed {
     let proposals: BTreeMap<_, _> = suggestions.iter().map(|it| (it.tool.clone(), it.proposal(model))).collect();
-    let rules = proposals.iter().filter_map(|(tool, proposal)| Some((tool.clone(), Arc::new(proposal.rule()?))));
+    // They are tried as they stand, with nothing learned on top.
+    let declared =
+        |proposal: &Proposal| Some(Arc::new(ToolRule { certainty: Certainty::Declared, ..proposal.rule()? }));
+    let rules = proposals.iter().filter_map(|(tool, proposal)| Some((tool.clone(), declared(proposal)?)));
     let manifest = Manifest { tools: rules.collect(), ..Manifest::default() };
-    let Interpretation { accesses, call_meanings } = manifest.interpret(history);
+    let Interpretation { accesses, call_meanings, .. } = manifest.interpret(history);
 
     let mut named = HashMap::<&str, i64>::default();
     for (call, meaning) in history.calls.iter().zip(&call_meanings) {

@@ -24,6 +24,11 @@ impl<'h> CallView<'h> {
         Self { call, args: call.args.peek(), recorded_result, content }
     }
 
+    /// The same call, as if it had been given `args`.
+    pub(super) fn with_args(self, args: Cow<'h, Value>) -> Self {
+        Self { args, ..self }
+    }
+
     /// What the tool returned.
     pub(super) fn result(&self) -> &Value {
         self.content.as_ref().unwrap_or(&self.recorded_result)

@@ -4,6 +4,13 @@
 #[derive(Clone, Copy)]
 pub(super) struct Words(pub(super) &'static str);
 
+impl<'de> serde::Deserialize<'de> for Words {
+    /// Only the built-in vocabulary is read, and it is kept for good.
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|words| Self(words.leak()))
+    }
+}
+
 impl Words {
     pub(super) fn has(self, word: &str) -> bool {
         self.0.split_ascii_whitespace().any(|known| known == word)

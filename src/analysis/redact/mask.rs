@@ -97,6 +97,7 @@ impl HistoryMask {
             result: self.payload(&call.result),
             error: call.error.as_deref().map(|error| self.text(error).into()),
             attributes: None,
+            client_requests: None,
             change,
             ..call.clone()
         }

@@ -169,6 +169,6 @@ fn coverage(report: &Report, first: Option<&Finding>, already_told: Option<&Gap>
         .chain(phrases::held_back(&report.summary, &report.coverage))
         .chain((suppressed > 0).then(|| format!("The manifest suppresses {}.", count(suppressed, "known finding"))))
         .chain(gaps)
-        .chain(first.and_then(phrases::inferred).map(str::to_owned));
+        .chain(first.and_then(phrases::inferred));
     sentence(&sentences.collect::<Vec<_>>().join(" "))
 }

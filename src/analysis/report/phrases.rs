@@ -31,7 +31,7 @@ pub(super) fn serial_check(finding: &Finding) -> Option<String> {
         || check.observed.as_ref().is_some_and(|seen| !check.possible_results.contains(seen));
     says_more.then(|| {
         format!(
-            "Run one at a time, these calls leave {}{}.",
+            "As they were sent, these writes leave {}{}.",
             check.possible_results.join(" or "),
             observed.unwrap_or_default()
         )
@@ -76,9 +76,12 @@ pub(super) fn held_back(summary: &Summary, coverage: &Coverage) -> Option<String
     (summary.held_back > 0).then(|| format!("Risk level {level} holds back {findings}."))
 }
 
-/// That a finding rests on a guess at what its tools do.
-pub(super) fn inferred(finding: &Finding) -> Option<&'static str> {
-    finding.inferred.then_some(
-        "What these tools do was inferred from their names and arguments; a manifest can confirm or correct it.",
-    )
+/// What a finding takes its tools to do, if a manifest does not say.
+pub(super) fn inferred(finding: &Finding) -> Option<String> {
+    let assumed = if finding.assumptions.is_empty() {
+        "what these tools do".to_owned()
+    } else {
+        format!("that {}", finding.assumptions.join(", and "))
+    };
+    finding.inferred.then(|| format!("It was inferred {assumed}; a manifest can confirm or correct that."))
 }

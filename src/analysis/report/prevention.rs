@@ -48,5 +48,5 @@ fn setting(finding: &Finding) -> Option<String> {
 fn guesses(finding: &Finding, calls: &KeptCalls) -> Option<String> {
     let calls: Vec<&Value> = calls.places_of(finding).into_iter().map(|place| &calls.all()[place]).collect();
     let history = Recording::read(&serde_json::to_vec(&calls).ok()?).ok()?.into_history();
-    Some(draft(&Signatures::of(&history, &Manifest::default()), &Replayed::default()))
+    Some(draft(&Signatures::of(&history, &Manifest::default()), &history, &Replayed::default()))
 }

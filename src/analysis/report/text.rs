@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{Finding, Gap, Report, Severity, Verdict, lanes, phrases};
 use crate::analysis::detect::count;
+use crate::analysis::meaning::{Certainty, ToolMeaning};
 use crate::analysis::trace::text::one_line;
 
 /// The JSON report lists them all.
@@ -95,6 +96,9 @@ fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
         paragraph(out, "Impact: ", &finding.impact_assessment)?;
     }
     paragraph(out, "Fix: ", &finding.recommendation)?;
+    if !finding.assumptions.is_empty() {
+        paragraph(out, "Assumes: ", &format!("{}.", finding.assumptions.join("; ")))?;
+    }
     if let Some(model) = &finding.model_explanation {
         let account = format!("{} {}", model.observed_behavior, model.impact_assessment);
         paragraph(out, &format!("{}: ", model.label()), &account)?;
@@ -103,6 +107,34 @@ fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     let related: String = finding.related_kinds.iter().map(|kind| format!(", also {}", kind.name())).collect();
     let inferred = if finding.inferred { "; tools inferred" } else { "" };
     writeln!(out, "  {DIM}{}{related}; fingerprint {}{inferred}{DIM:#}\n", finding.kind.name(), finding.fingerprint)
+}
+
+/// What each tool is taken to do, with the entry to correct for each that nobody has declared.
+pub(crate) fn write_tools(out: &mut impl Write, tools: &[ToolMeaning]) -> io::Result<()> {
+    for tool in tools {
+        let (style, certainty) = match tool.certainty {
+            None => (BAD, "unknown".to_owned()),
+            Some(certainty) => (if certainty == Certainty::Guessed { DOUBTFUL } else { GOOD }, certainty.to_string()),
+        };
+        writeln!(
+            out,
+            "{BOLD}{}{BOLD:#}  {style}{certainty}{style:#}, {}",
+            one_line(&tool.name, WIDTH),
+            count(tool.calls, "call")
+        )?;
+        paragraph(out, "", &format!("It {} ({}).", tool.does, tool.because))?;
+        for line in tool.entry.lines().filter(|_| tool.certainty <= Some(Certainty::Observed)) {
+            writeln!(out, "    {DIM}{line}{DIM:#}")?;
+        }
+        writeln!(out)?;
+    }
+    if tools.iter().any(|tool| tool.certainty <= Some(Certainty::Observed)) {
+        writeln!(
+            out,
+            "If an entry is wrong, correct it and paste it into a manifest. A right one proves more once it is there."
+        )?;
+    }
+    Ok(())
 }
 
 fn write_gap(out: &mut impl Write, gap: &Gap) -> io::Result<()> {

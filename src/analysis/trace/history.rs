@@ -1,7 +1,7 @@
 //! The tool calls of some agents, in time order, with who made each and when it was decided.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,6 +23,8 @@ pub struct History {
     pub(crate) problems: Vec<InputProblem>,
     /// For each call that `export` wrote, by its trace and id, the findings that it is evidence for.
     pub(crate) exported: BTreeMap<(Name, Name), Vec<ExportedFinding>>,
+    /// For each call, its actor's last one before it and next one after it.
+    pub(crate) neighbours: OnceLock<Vec<[Option<u32>; 2]>>,
 }
 
 impl History {
@@ -54,6 +56,28 @@ impl History {
             .map(|id| (id, self.actor(id)))
     }
 
+    /// The calls that the actor of `call` made before it, the latest first.
+    pub(crate) fn earlier_calls(&self, call: usize) -> impl Iterator<Item = usize> {
+        self.walk(call, 0)
+    }
+
+    pub(crate) fn later_calls(&self, call: usize) -> impl Iterator<Item = usize> {
+        self.walk(call, 1)
+    }
+
+    fn walk(&self, from: usize, direction: usize) -> impl Iterator<Item = usize> {
+        let neighbours = self.neighbours.get_or_init(|| {
+            let (mut neighbours, mut latest) = (vec![[None; 2]; self.calls.len()], vec![None; self.actors.len()]);
+            for (index, call) in (0..).zip(&self.calls) {
+                if let Some(previous) = latest[call.actor.0 as usize].replace(index) {
+                    (neighbours[index as usize][0], neighbours[previous as usize][1]) = (Some(previous), Some(index));
+                }
+            }
+            neighbours
+        });
+        std::iter::successors(Some(from), move |&call| Some(neighbours[call][direction]? as usize)).skip(1)
+    }
+
     /// The calls that agents made, without the changes reported from outside.
     pub(crate) fn agent_calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.calls.iter().filter(|call| call.change.is_none())
@@ -79,6 +103,9 @@ pub(crate) struct ToolCall {
     pub(crate) error: Option<Name>,
     /// The span's other short attributes, as an object.
     pub(crate) attributes: Option<Box<Payload>>,
+    /// The SQL of each database span under it, and the method and URL of each HTTP client span.
+    #[expect(clippy::box_collection, reason = "few calls have any, and a pointer is a third of a list's size")]
+    pub(crate) client_requests: Option<Box<Vec<Name>>>,
     pub(crate) start: Option<Time>,
     pub(crate) end: Option<Time>,
     pub(crate) never_ended: bool,

@@ -185,6 +185,8 @@ pub(super) enum Role {
     Tool(Box<Execution>),
     Model(Box<ModelOutput>),
     Agent,
+    /// A database's client ran this SQL, or an HTTP client sent this method and URL.
+    Client(Name),
     Other,
 }
 

@@ -231,10 +231,16 @@ impl Config {
     }
 }
 
-/// Reads a manifest that the configuration names.
+/// Reads a manifest that the configuration names. With it comes its text, and that of all that it includes.
 pub fn load_manifest(path: &Path) -> Result<(Manifest, String), Error> {
     let text = read_text(path)?;
-    Ok((Manifest::parse(&text).map_err(|error| Error::in_file(path, error))?, text))
+    let mut all = text.clone();
+    let included = |file: &str| {
+        let text = read_text(&path.with_file_name(file)).map_err(|error| error.to_string())?;
+        all.push_str(&text);
+        Ok(text.into_bytes())
+    };
+    Ok((Manifest::parse_with(text.as_bytes(), included).map_err(|error| Error::in_file(path, error))?, all))
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {

@@ -138,6 +138,7 @@ pub(super) fn finding(finding: &Finding) -> Value {
         "evidence": finding.evidence,
         "affected_resource": finding.affected_resource,
         "tool_effects_were_guessed": finding.inferred,
+        "assumptions": finding.assumptions,
         "summary": finding.summary,
         "tool_calls_involved": finding.tool_calls_involved.iter().map(step).collect::<Value>(),
         "further_mutations": finding.further_mutations,

@@ -1,5 +1,6 @@
 //! The rules, one a file. `docs/rules.md` describes each for users.
 
+mod argument_kinds;
 mod concurrent_access;
 mod context_hijack;
 mod duplicate_effect;
@@ -69,7 +70,7 @@ pub(super) fn pending_write_hits<'a>(timeline: &'a Timeline<'a>) -> impl Iterato
     write_without_read::find(timeline).into_iter().chain(stale_write::find(timeline))
 }
 
-/// Two replaces that set different fields usually leave each other alone.
+/// Two changes to different fields usually leave each other alone.
 fn set_different_fields(a: &Access, b: &Access) -> bool {
-    a.is_replace() && b.is_replace() && a.field().zip(b.field()).is_some_and(|(a, b)| a != b)
+    !a.fields.overlap(&b.fields)
 }

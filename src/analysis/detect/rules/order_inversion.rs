@@ -8,6 +8,7 @@ use crate::analysis::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::analysis::detect::rule::{GatePrevents, GeneralWording, Rule, in_each};
 use crate::analysis::detect::timeline::{NEIGHBOURS, Timeline, TimelineEvent};
 use crate::analysis::detect::{Kind, RaceType};
+use crate::analysis::meaning::compare::shows;
 use crate::analysis::meaning::{CanonicalValue, Effect, Failure, Outcome, leaves};
 
 pub(super) const RULE: Rule = Rule {
@@ -146,6 +147,7 @@ impl<'a> Inversion<'a> {
         let did_harm = !is_mended && !matches!(self.sign, InversionSign::FirstFailed);
         // With no times they may have run in order, and with two resources something else may have been missing.
         let is_sure = self.first.call.start.is_some() && self.first.resource.name == self.second.resource.name;
+        let is_sure = is_sure && !self.first.rule.is_guess() && !self.second.rule.is_guess();
         let grade =
             Grade::proven_if(did_harm && is_sure && (self.timeline.context.is_whole)(&self.second.call.session));
         let observation = if let InversionSign::LaterObservation(observation) = self.sign {
@@ -202,17 +204,15 @@ fn exists(observation: &TimelineEvent, timeline: &Timeline, first: &TimelineEven
         return Some(observation.call.result.mentions(name));
     }
     let result = observation.result();
+    let values = |field| timeline.value(observation, field).zip(timeline.value(first, field));
+    let shows_what_it_wrote =
+        || first.fields.each().next().and_then(values).is_some_and(|(read, written)| shows(&read, &written));
     match &observation.value {
         Some(CanonicalValue::Null) => Some(false),
         _ if result["exists"] == false || result["found"] == false => Some(false),
         // A delete may only mark a record, which then reads as something other than what was written.
-        Some(value) if first.is_replace() && first.value.as_ref().is_some_and(|written| !shows(value, written)) => None,
+        Some(_) if first.is_replace() && first.value.is_some() && !shows_what_it_wrote() => None,
         _ if observation.call.result.is_absent() || result["deleted"] == true => None,
         _ => Some(true),
     }
-}
-
-fn shows(read: &CanonicalValue, written: &CanonicalValue) -> bool {
-    read == written
-        || matches!((read, written), (CanonicalValue::Text(read), CanonicalValue::Text(written)) if written.lines().all(|line| read.contains(line)))
 }

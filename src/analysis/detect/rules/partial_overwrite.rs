@@ -2,9 +2,9 @@
 
 use crate::analysis::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::analysis::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::analysis::detect::timeline::{Timeline, TimelineEvent};
+use crate::analysis::detect::timeline::Timeline;
 use crate::analysis::detect::{Kind, RaceType};
-use crate::analysis::meaning::{Effect, lines_shown};
+use crate::analysis::meaning::Effect;
 
 pub(super) const RULE: Rule = Rule {
     label: "overwrite after a partial read",
@@ -27,7 +27,7 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
         .mutations()
         .filter(|write| write.is_own && matches!(write.effect, Effect::Replace { .. }) && !write.rule.is_blind());
     writes.filter_map(move |write| {
-        let read = write.basis.filter(|basis| basis.only_partial && !has_read_every_page(timeline, write))?.access;
+        let read = write.basis.filter(|basis| basis.only_partial)?.access;
         let steps = [WitnessStep::evidence(read), WitnessStep::culprit(write.access).remark("replaces all")];
         Some(Hit::new(
             (Kind::PartialOverwrite, RaceType::WriteAfterRead),
@@ -53,15 +53,4 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
             },
         ))
     })
-}
-
-fn has_read_every_page(timeline: &Timeline, write: &TimelineEvent) -> bool {
-    const MAX_PAGES: usize = 64;
-    let earlier = &timeline.events[..timeline.events.partition_point(|event| event.index < write.index)];
-    let own = earlier.iter().rev().take(MAX_PAGES).filter(|event| event.call.actor == write.call.actor);
-    let mut pages = Vec::from_iter(own.filter_map(|read| lines_shown(read.result().as_str()?)));
-    pages.sort_unstable();
-    let reach =
-        |seen: u64, &[first, last, _]: &[u64; 3]| if first.saturating_sub(1) <= seen { seen.max(last) } else { seen };
-    pages.last().is_some_and(|&[_, _, all]| pages.iter().fold(0, reach) >= all)
 }

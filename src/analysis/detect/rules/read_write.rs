@@ -29,6 +29,8 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
         let write = timeline.overlapping(read).find(|write| read.is_read() || was_issued_after(write))?;
         let race_type = if write.index < read.index { RaceType::ReadAfterWrite } else { RaceType::WriteAfterRead };
         let grade = match read.reliance {
+            // A database shows no write half done, and a read that missed one is for `lost_update` to judge.
+            _ if write.is_statement() && write.rule.atomic => Grade::Low,
             Reliance::Unchecked => Grade::High,
             // This is how compare-and-set is meant to work.
             Reliance::Checked if write.guarded => Grade::Low,

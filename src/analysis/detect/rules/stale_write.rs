@@ -3,7 +3,7 @@
 use crate::analysis::detect::formatter::{Formatter, count, duration};
 use crate::analysis::detect::hit::{Grade, Hit, WitnessStep, Wording};
 use crate::analysis::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
-use crate::analysis::detect::timeline::{Timeline, TimelineEvent};
+use crate::analysis::detect::timeline::{NEIGHBOURS, Timeline, TimelineEvent};
 use crate::analysis::detect::{Kind, RaceType};
 use crate::analysis::meaning::Access;
 
@@ -28,6 +28,7 @@ pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'
         let age = Age::past_the_limit(timeline, basis, write)?;
         let is_contested = timeline
             .mutations_between(basis, write)
+            .take(2 * NEIGHBOURS)
             .chain(timeline.overlapping(write))
             .any(|other| other.call.actor != write.call.actor);
         // A person took a while to approve: a decision does not go stale as a computed number does.

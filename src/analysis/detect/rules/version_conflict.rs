@@ -34,7 +34,9 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> Vec<Hit<'a>> {
             next_read.insert(event.call.actor, event);
         } else if is_refused(event) {
             let fresh = next_read.get(&event.call.actor).copied().filter(|read| read.call.turn() != event.call.turn());
-            let evidence = [event.basis.map(|basis| basis.access), fresh.map(|read| read.access)];
+            // It may look in a way that is not known to show this resource.
+            let fresh = fresh.map(|read| read.access).or_else(|| timeline.context.looks_after(event).next());
+            let evidence = [event.basis.map(|basis| basis.access), fresh];
             let steps =
                 evidence.into_iter().flatten().map(WitnessStep::evidence).chain([WitnessStep::culprit(event.access)]);
             let kind = (Kind::VersionConflict, RaceType::MissingSynchronization);

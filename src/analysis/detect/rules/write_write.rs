@@ -7,7 +7,7 @@ use crate::analysis::detect::order::overlap_nanos;
 use crate::analysis::detect::rule::{GatePrevents, GeneralWording, Rule, Setting, in_each};
 use crate::analysis::detect::timeline::{Timeline, TimelineEvent};
 use crate::analysis::detect::{Kind, RaceType};
-use crate::analysis::meaning::{Effect, Failure, Outcome, result_ids};
+use crate::analysis::meaning::{Effect, Failure, Informs, Outcome, may_be_one_repository, result_ids};
 
 pub(super) const RULE: Rule = Rule {
     label: "overlapping writes",
@@ -57,11 +57,19 @@ fn conflict(a: &TimelineEvent, b: &TimelineEvent) -> bool {
         (Effect::Replace { .. }, Effect::Replace { .. }) if a.value.is_none() && b.value.is_none() => {
             a.call.tool == b.call.tool && a.call.args == b.call.args && !a.call.args.cut && !a.call.args.is_absent()
         }
-        (Effect::Replace { .. }, Effect::Replace { .. }) => a.value == b.value,
+        (Effect::Replace { .. }, Effect::Replace { .. }) => a.value == b.value && a.fields == b.fields,
         _ => false,
     };
     let same_key = a.idempotency_key.is_some() && a.idempotency_key == b.idempotency_key;
-    !(is_safe(a) && is_safe(b) || both_add || same_value || same_key)
+    // The repositories of a host share some timelines.
+    let folders = a
+        .resource
+        .keys
+        .first()
+        .zip(b.resource.keys.first())
+        .filter(|_| a.rule.informs == Informs::Git && a.resource.name == b.resource.name);
+    let are_apart = folders.is_some_and(|(a, b)| !may_be_one_repository(a, b));
+    !(is_safe(a) && is_safe(b) || both_add || same_value || same_key || are_apart)
 }
 
 fn wording(formatter: &Formatter, first: &TimelineEvent, second: &TimelineEvent) -> Wording {

@@ -1,59 +1,11 @@
 //! What each argument of a tool is for, by its name and its shape.
 
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::identity::{is_idempotency_key, is_key_or_token};
 use crate::analysis::meaning::patch::describe_an_edit;
 use crate::analysis::meaning::path::child;
 use crate::analysis::meaning::signature::Shape;
 use crate::analysis::meaning::words::{Words, squashed, stems, words};
-
-const IDS: Words = Words("id uuid guid pk sid gid arn urn identifier");
-/// Keys that name a thing without saying what sort of thing it is.
-pub(super) const NATURAL_KEYS: Words =
-    Words("sku isbn upc ean gtin asin barcode vin iban mrn ticker symbol hostname fqdn");
-const LABELS: Words = Words("name key number no num nr code slug ref reference handle path url uri");
-const CONTACTS: Words = Words("email username login phone domain filename");
-/// Things of one name in two of these are two things.
-const SCOPES: Words = Words("environment env namespace ns cluster tenant realm database db bucket context");
-/// These may be scopes, or may be fields that are being set.
-pub(super) const CONTAINERS: Words = Words(
-    "region zone project workspace org organization owner repo repository branch schema table collection index sheet
-     warehouse store site location stage account team service app application calendar board",
-);
-const ACCOUNTS: Words = Words("account wallet ledger");
-const VERSIONS: Words = Words("version revision rev generation");
-const TOKENS: Words = Words("etag cas ver seqno ifmatch resourceversion rowversion lockversion synctoken");
-const RANGES: Words = Words("offset limit page cursor range head tail skip top perpage pagesize startline endline");
-const OPTIONS: Words = Words(
-    "format verbose timeout force dryrun confirm sort order orderby sortby expand include exclude encoding pretty wait
-     timezone tz actor requestedby updatedby notify explanation justification rationale thought",
-);
-/// Said about a change, unless they are all that it has.
-pub(super) const REMARKS: Words = Words("reason note comment memo message");
-const QUERIES: Words = Words("query q filter search term keyword pattern prompt question where field fields");
-pub(super) const AMOUNTS: Words =
-    Words("amount quantity qty count unit point credit cent value n step sum total token day hour minute seat number");
-pub(super) const DELTAS: Words = Words("delta by change adjustment increment decrement diff difference");
-pub(super) const CONTENTS: Words = Words("content text body markdown html source document data value");
-/// What things have, as opposed to things.
-pub(super) const FIELDS: Words = Words(
-    "status state count quantity qty amount level price cost rate total balance limit value content text body title
-     description name email phone address priority score size color colour type role tier plan version date time
-     enabled active replica weight cent subject summary owner assignee password",
-);
-/// These say how or why a change is made, and not to what.
-pub(super) const MEANS: Words = Words("payment card method transaction approval template author requester");
-pub(super) const PEOPLE: Words = Words(
-    "user customer guest patient passenger client member assignee owner agent employee person student attendee holder
-     author reviewer worker technician driver actor requester buyer",
-);
-/// With one of these, the same thing has a value for each.
-pub(super) const COORDINATES: Words =
-    Words("date day night week month year time slot shift period locale language checkin");
-/// Only one can have one of these at a time.
-pub(super) const FOR_ONE: Words = Words("slot seat room table desk bed spot locker");
-/// These pick a part of a thing.
-pub(super) const SELECTORS: Words =
-    Words("key field property attribute setting cell range row column section path param");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -106,17 +58,13 @@ pub(super) fn arguments(args: &Shape) -> Vec<Argument<'_>> {
 }
 
 fn collect<'s>(object: &'s Shape, path: &str, calls: usize, found: &mut Vec<Argument<'s>>) {
-    const WRAPPERS: Words = Words(
-        "field property attribute update change patch data input request param parameter payload body arg argument
-         record item filter key set metadata option header",
-    );
     let mut fields: Vec<_> = object.given_fields().collect();
     fields.sort_by_key(|(key, shape)| (shape.position, *key));
     for (key, shape) in fields {
         let Some(path) = child(path, key) else { continue };
         // An object that has no field in every call holds only the fields to change.
         let is_sparse = shape.fields.values().all(|field| field.seen < shape.seen);
-        let is_wrapper = WRAPPERS.has_last(&stems(key)) || object.fields.len() == 1 || is_sparse;
+        let is_wrapper = WORDS.wrappers.has_last(&stems(key)) || object.fields.len() == 1 || is_sparse;
         if is_wrapper && !shape.fields.is_empty() && !shape.list {
             collect(shape, &path, calls, found);
         } else {
@@ -134,27 +82,27 @@ impl<'s> Argument<'s> {
             Some("from" | "source" | "src" | "sender" | "payer" | "origin") => Some(Side::From),
             Some("to" | "destination" | "dest" | "dst" | "target" | "recipient" | "payee") => Some(Side::To),
             Some("receiver" | "beneficiary") => Some(Side::To),
-            Some("debit") if ACCOUNTS.has_any(&words) => Some(Side::From),
-            Some("credit") if ACCOUNTS.has_any(&words) => Some(Side::To),
+            Some("debit") if WORDS.accounts.has_any(&words) => Some(Side::From),
+            Some("credit") if WORDS.accounts.has_any(&words) => Some(Side::To),
             _ => None,
         };
         let role = role(key, &words, shape);
         if words.len() > 1 && side.is_some() {
             words.remove(0);
         }
-        let has_suffix =
-            matches!(role, Role::Id | Role::Label | Role::Scope) && (IDS.has_last(&words) || LABELS.has_last(&words));
+        let has_suffix = matches!(role, Role::Id | Role::Label | Role::Scope)
+            && (WORDS.ids.has_last(&words) || WORDS.labels.has_last(&words));
         let thing = match words[..words.len() - usize::from(has_suffix)].join("_").as_str() {
             "env" => "environment".to_owned(),
             "repository" => "repo".to_owned(),
             "db" => "database".to_owned(),
             "doc" => "document".to_owned(),
             // `product_sku` is a `sku`.
-            _ if NATURAL_KEYS.has_last(&words) => words[words.len() - 1].clone(),
+            _ if WORDS.natural_keys.has_last(&words) => words[words.len() - 1].clone(),
             thing => thing.to_owned(),
         };
         let mut argument = Self { path, key, words, thing, role, side, shape, is_required, is_value: false };
-        argument.is_value = FIELDS.has_last(&argument.words) && !argument.is_coordinate()
+        argument.is_value = WORDS.fields.has_last(&argument.words) && !argument.is_coordinate()
             || argument.is_amount()
             || argument.is_delta()
             || describe_an_edit([key])
@@ -187,21 +135,21 @@ impl<'s> Argument<'s> {
     }
 
     pub(super) fn is_person(&self) -> bool {
-        PEOPLE.has(self.noun())
+        WORDS.people.has(self.noun())
     }
 
     pub(super) fn is_coordinate(&self) -> bool {
-        COORDINATES.has_any(&self.words)
-            || COORDINATES.has(&self.words.concat())
+        WORDS.coordinates.has_any(&self.words)
+            || WORDS.coordinates.has(&self.words.concat())
             || Words("start from when at").has(self.key)
     }
 
     pub(super) fn is_amount(&self) -> bool {
-        self.may_be_number() && !self.is_identifier() && !self.is_goal() && AMOUNTS.has_any(&self.words)
+        self.may_be_number() && !self.is_identifier() && !self.is_goal() && WORDS.amounts.has_any(&self.words)
     }
 
     pub(super) fn is_delta(&self) -> bool {
-        self.may_be_number() && DELTAS.has_any(&self.words) && self.role == Role::Plain
+        self.may_be_number() && WORDS.deltas.has_any(&self.words) && self.role == Role::Plain
     }
 
     /// A number that could be an amount, whatever its name: `litres`, but not `new_litres` or `to_floor`.
@@ -229,44 +177,47 @@ impl<'s> Argument<'s> {
     }
 }
 
-fn role(key: &str, stems: &[String], shape: &Shape) -> Role {
+pub(super) fn role(key: &str, stems: &[String], shape: &Shape) -> Role {
     let (joined, first) = (squashed(key), stems.first().map_or("", String::as_str));
     let is_condition = stems.len() > 1
         && (Words("if expected expect").has(first)
-            || Words("base previous prev last known").has(first) && VERSIONS.has_last(stems));
+            || Words("base previous prev last known").has(first) && WORDS.versions.has_last(stems));
     match () {
         () if is_idempotency_key(key) => Role::IdempotencyKey,
         () if is_key_or_token(key) => Role::Option,
         () if is_condition || is_version(key) => Role::Version,
-        () if RANGES.has(&joined) && !shape.text || joined == "cursor" || joined == "pagetoken" => Role::Range,
+        () if WORDS.ranges.has(&joined) && !shape.text || joined == "cursor" || joined == "pagetoken" => Role::Range,
         () if Words("max num").has(first) && Words("result item line row").has_last(stems) => Role::Range,
-        () if IDS.has_last(stems) && SCOPES.has(first) || SCOPES.has(&joined) => Role::Scope,
-        () if SCOPES.has(first) && stems.len() == 2 && LABELS.has_last(stems) => Role::Scope,
-        () if IDS.has_last(stems) || NATURAL_KEYS.has_last(stems) => Role::Id,
+        () if WORDS.ids.has_last(stems) && WORDS.scopes.has(first) || WORDS.scopes.has(&joined) => Role::Scope,
+        () if WORDS.scopes.has(first) && stems.len() == 2 && WORDS.labels.has_last(stems) => Role::Scope,
+        () if WORDS.ids.has_last(stems) || WORDS.natural_keys.has_last(stems) => Role::Id,
         () if joined == "order" && !shape.flag => Role::Plain,
         () if joined == "unit" || joined == "currency" => Role::Unit,
-        () if OPTIONS.has(&joined) || stems.len() > 1 && Words("include exclude sort with").has(first) => Role::Option,
-        () if QUERIES.has(&joined) && joined != "field" => Role::Query,
-        () if REMARKS.has_last(stems) => Role::Remark,
-        () if LABELS.has_last(stems) || CONTACTS.has_last(stems) => Role::Label,
+        () if WORDS.options.has(&joined) || stems.len() > 1 && Words("include exclude sort with").has(first) => {
+            Role::Option
+        }
+        () if WORDS.queries.has(&joined) && joined != "field" => Role::Query,
+        () if WORDS.remarks.has_last(stems) => Role::Remark,
+        () if WORDS.labels.has_last(stems) || WORDS.contacts.has_last(stems) => Role::Label,
         () => Role::Plain,
     }
 }
 
 /// Whether a field of this name holds a token that changes with every write.
-pub(super) fn is_version(key: &str) -> bool {
+pub(in crate::analysis::meaning) fn is_version(key: &str) -> bool {
     let words = words(key);
     let is_of_the_record =
         words.len() == 1 || Words("current record doc document").has(&words.first().cloned().unwrap_or_default());
-    TOKENS.has(&words.concat()) || VERSIONS.has_any(&words) && (is_of_the_record || VERSIONS.has(&words[0]))
+    WORDS.tokens.has(&words.concat())
+        || WORDS.versions.has_any(&words) && (is_of_the_record || WORDS.versions.has(&words[0]))
 }
 
 /// Whether a field of this name is the id of `thing`, or of whatever holds it.
 pub(super) fn is_id_of(key: &str, thing: &str) -> bool {
     let words = stems(key);
     let owner = match words.split_last() {
-        Some((last, owner)) if IDS.has(last) || Words("number key ref reference").has(last) => owner,
-        _ => return words.join("_") == thing && NATURAL_KEYS.has(thing),
+        Some((last, owner)) if WORDS.ids.has(last) || Words("number key ref reference").has(last) => owner,
+        _ => return words.join("_") == thing && WORDS.natural_keys.has(thing),
     };
     owner.is_empty() || owner.join("_") == thing
 }

@@ -10,19 +10,22 @@ mod rule;
 mod tool;
 mod value;
 mod verb;
+mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::argument::{Argument, Role};
+pub(super) use self::argument::is_version;
+use self::argument::{Role, role};
 use self::name::ToolName;
 use self::place::{Place, places};
 use self::rule::Guess;
 use self::tool::Tool;
-use self::value::field_like;
 use self::verb::Verb;
-use super::proposal::{Proposal, Source};
-use super::signature::Signature;
-use super::words::{Words, plural, words};
+use self::vocabulary::WORDS;
+use super::Certainty;
+use super::proposal::Proposal;
+use super::signature::{Shape, Signature};
+use super::words::{Words, plural, stems, words};
 
 /// Each tool is compared with every other. Those past this many stay unknown.
 pub(super) const MAX_TOOLS: usize = 2000;
@@ -34,73 +37,32 @@ pub(super) fn proposals<'s>(signatures: &[(&'s str, &'s Signature)]) -> Vec<(&'s
     let tools = called.into_iter().chain(offered).filter_map(|&(name, signature)| Tool::new(name, signature));
     let mut tools: Vec<Tool> = tools.take(MAX_TOOLS).collect();
     tools.sort_by_key(|tool| tool.full_name);
-    key_by_title(&mut tools);
-    find_owners(&mut tools);
-    find_quantities(&mut tools);
-    part_families(&mut tools);
+    part_systems(&mut tools);
     let places = places(&tools);
     let guesses: Vec<Guess> = tools.iter().zip(&places).map(|(tool, place)| Guess { tool, place }).collect();
-    let proposal =
-        |guess: &Guess| Proposal { source: Source::Guess(guess.tool.reason.clone()), table: guess.table(&guesses) };
+    let proposal = |guess: &Guess| Proposal {
+        certainty: Certainty::Guessed,
+        because: format!("guessed from {}", guess.tool.reason),
+        table: guess.table(&guesses),
+    };
     tools.iter().map(|tool| tool.full_name).zip(guesses.iter().map(proposal)).collect()
 }
 
-/// A title is a field, unless it is all that a read needs to find the thing.
-fn key_by_title(tools: &mut [Tool]) {
-    let reads_by_title =
-        |tool: &&Tool| tool.verb == Verb::Read && matches!(&tool.arguments[..], [only] if only.key == "title");
-    let titled: Vec<String> = tools.iter().filter(reads_by_title).filter_map(Tool::head).map(str::to_owned).collect();
-    for tool in tools.iter_mut().filter(|tool| tool.own_id().is_none()) {
-        let Some(thing) = titled.iter().find(|thing| tool.head() == Some(thing)) else { continue };
-        for title in tool.arguments.iter_mut().filter(|argument| argument.key == "title") {
-            (title.role, title.thing) = (Role::Label, thing.clone());
-        }
+/// The pattern of what a tool changes, as far as the tool alone says it. No other call can alter this.
+pub(super) fn own_pattern(name: &str, signature: &Signature) -> String {
+    let Some(tool) = Tool::new(name, signature).filter(|tool| tool.verb.mutates()) else { return name.to_owned() };
+    let tools = [tool];
+    let mut place = places(&tools).remove(0);
+    // Optional arguments come and go with the calls that are at hand.
+    place.members.clear();
+    if tools[0].verb == Verb::Transfer && WORDS.accounts.has(&place.kind) {
+        place.part = Some("balance".to_owned());
     }
-}
-
-/// In `set_replicas(name, replicas)` the name is that of whatever a read shows the replicas of.
-fn find_owners(tools: &mut [Tool]) {
-    let owner = |write: &Tool| {
-        let field = write.head().filter(|_| write.verb.replaces())?;
-        let id = write.own_id().filter(|id| id.is_identifier() && id.words.len() == 1)?;
-        let reads = || tools.iter().filter(|read| read.verb == Verb::Read && read.family == write.family);
-        let is_set =
-            write.arguments.iter().any(|value| value.path != id.path && value.words.iter().any(|word| word == field));
-        let mut owners = reads().filter(|read| read.returns(field)).filter_map(|read| read.own_id());
-        let owner = owners.next().filter(|owner| is_set && owner.key == id.key && owners.next().is_none())?;
-        reads().all(|read| read.head() != Some(field)).then(|| (id.path.clone(), owner.thing.clone()))
-    };
-    let owners: Vec<_> = tools.iter().map(owner).collect();
-    for (tool, (path, thing)) in tools.iter_mut().zip(owners).filter_map(|(tool, owner)| Some((tool, owner?))) {
-        tool.arguments.iter_mut().filter(|id| id.path == path).for_each(|id| id.thing.clone_from(&thing));
-    }
-}
-
-/// `add_fuel(litres)` changes an amount if a read of fuel returns litres, and no list of what was added.
-fn find_quantities(tools: &mut [Tool]) {
-    for place in 0..tools.len() {
-        let tool = &tools[place];
-        let verb = match tool.verb {
-            Verb::Add => Verb::Increase,
-            Verb::Remove => Verb::Decrease,
-            _ => continue,
-        };
-        let shows_the_total = |read: &Tool| {
-            let is_total = |amount: &Argument| amount.is_plain_number() && field_like(read, amount).is_some();
-            read.verb == Verb::Read
-                && read.name.nouns.last() == tool.name.nouns.last()
-                && tool.own_id().is_none_or(Argument::is_plain_number)
-                && tool.arguments.iter().filter(|argument| !argument.is_identifier()).count() == 1
-                && tool.arguments.iter().any(is_total)
-        };
-        if tools.iter().any(shows_the_total) {
-            tools[place].verb = verb;
-        }
-    }
+    place.template_with(|_| Some("*".to_owned()))
 }
 
 /// Where one noun comes with several qualifiers, they name different things: sales orders and purchase orders.
-fn part_families(tools: &mut [Tool]) {
+fn part_systems(tools: &mut [Tool]) {
     let noun = |tool: &Tool| (tool.name.server.clone(), tool.head().map(str::to_owned));
     let mut qualifiers = BTreeMap::<_, BTreeSet<String>>::new();
     // A list's qualifier is more often a filter, as in `list_open_orders`.
@@ -110,7 +72,7 @@ fn part_families(tools: &mut [Tool]) {
     for tool in tools {
         let qualifier = tool.qualifier();
         if qualifiers.get(&noun(tool)).is_some_and(|known| known.len() > 1 && known.contains(&qualifier)) {
-            tool.family = if tool.family.is_empty() { qualifier } else { format!("{}/{qualifier}", tool.family) };
+            tool.family.system = qualifier;
         }
     }
 }
@@ -124,7 +86,7 @@ fn collection_of(place: &Place) -> String {
 pub(super) fn is_picked_by(name: &str, action: &str) -> bool {
     let Some(verb) = verb_of(action) else { return false };
     match ToolName::parse(name).verb {
-        _ if Words("GET HEAD POST PUT PATCH DELETE").has(action) => true,
+        _ if Words("GET HEAD POST PUT PATCH DELETE").has(action) => false,
         None | Some(Verb::Manage | Verb::Adjust) => true,
         Some(Verb::Set) => verb.shifts() || Words("set replace add remove append").has(action),
         Some(_) => false,
@@ -137,4 +99,46 @@ pub(super) fn is_verb(action: &str) -> bool {
 
 fn verb_of(action: &str) -> Option<Verb> {
     Some(Verb::of(words(action).first()?)?.0)
+}
+
+/// Whether a tool's name says that it only keeps a text, passes it on or thinks about it.
+pub(super) fn only_handles_text(name: &str) -> bool {
+    let name = ToolName::parse(name);
+    matches!(name.verb, Some(Verb::Send | Verb::Inert | Verb::Append)) || Words("save explain").has(&name.verb_word)
+}
+
+fn role_of(name: &str) -> Role {
+    role(name, &stems(name), &Shape::default())
+}
+
+pub(super) fn is_identifier(name: &str) -> bool {
+    role_of(name) == Role::Id
+}
+
+/// It says how to answer, and not what about.
+pub(super) fn is_option(name: &str) -> bool {
+    matches!(role_of(name), Role::Option | Role::Range | Role::Query)
+}
+
+pub(super) fn is_content(name: &str) -> bool {
+    WORDS.contents.has_last(&stems(name))
+}
+
+pub(crate) fn is_remark(name: &str) -> bool {
+    role_of(name) == Role::Remark
+}
+
+pub(crate) fn is_amount(name: &str) -> bool {
+    role_of(name) == Role::Plain && WORDS.amounts.has_any(&stems(name))
+}
+
+/// It names something that only one can have at a time.
+pub(crate) fn is_for_one(name: &str) -> bool {
+    WORDS.for_one.has_any(&stems(name))
+}
+
+/// It says who an act is for, or by.
+pub(crate) fn is_person(name: &str) -> bool {
+    let words = stems(name);
+    WORDS.people.has_any(&words) || WORDS.contacts.has_any(&words) || words.last().is_some_and(|last| last == "by")
 }

@@ -1,26 +1,11 @@
 //! A tool's name as a verb and its nouns, in any style: `getUser`, `user_get`, `k8s.pod.get`, `mcp__crm__get_user`.
 
 use super::verb::Verb;
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::words::{Words, singular, stems, words};
 
 /// Words past this many are not read.
 const MAX_WORDS: usize = 24;
-
-const FILLERS: Words = Words(
-    "a an the my our all one single many multiple several bulk batch force safe atomic async try new current latest
-     existing specific available full raw tool api mcp function action v1 v2 v3 and or up out now conditional",
-);
-/// What follows one of these says how, not what.
-const CONDITIONS: Words = Words("by if with without using via unless when where as");
-/// What follows one of these owns what precedes it.
-const PREPOSITIONS: Words = Words("to from for of in on into at");
-
-/// Verbs that name things more often than deeds.
-const THINGS: Words = Words(
-    "order issue invoice file email message page alert request record report comment build backup snapshot schedule
-     charge refund label tag index cache store lock lease route transfer plan test draft commit release book
-     leave deploy sync return flag stage login",
-);
 
 #[derive(Debug, Default)]
 pub(super) struct ToolName {
@@ -61,9 +46,9 @@ impl ToolName {
             let is_upsert = link == "or" && (verb == Verb::Create || parsed.verb == Some(Verb::Create));
             (parsed.verb, after) = (Some(if is_upsert { Verb::Put } else { verb }), rest);
         }
-        let after = after.split(|word| CONDITIONS.has(word)).next().unwrap_or_default();
-        let owners_first = after.split(|word| PREPOSITIONS.has(word)).rev().flatten();
-        let is_noun = |word: &&String| !FILLERS.has(word);
+        let after = after.split(|word| WORDS.conditions.has(word)).next().unwrap_or_default();
+        let owners_first = after.split(|word| WORDS.prepositions.has(word)).rev().flatten();
+        let is_noun = |word: &&String| !WORDS.fillers.has(word);
         let nouns: Vec<&String> = before.iter().chain(owners_first).filter(is_noun).collect();
         parsed.leading = before.iter().filter(is_noun).count();
         parsed.is_plural = nouns.last().is_some_and(|last| singular(last) != **last);
@@ -73,9 +58,8 @@ impl ToolName {
 
     /// Takes the verb from the start of a description, such as "Returns the open orders", or from an action.
     pub(super) fn borrow_verb(&mut self, text: &str) -> bool {
-        const OPENERS: Words = Words("this tool function use used it will to can be allow let you the a user agent");
         let start = &text[..text.floor_char_boundary(200)];
-        let Some(word) = stems(start).into_iter().find(|word| !OPENERS.has(word)) else { return false };
+        let Some(word) = stems(start).into_iter().find(|word| !WORDS.openers.has(word)) else { return false };
         let verb = if Words("return provide give").has(&word) {
             Some(Verb::Read)
         } else {
@@ -120,7 +104,7 @@ fn find_verb(words: &[String], start: usize) -> Option<(usize, Verb)> {
     let verbs: Vec<(usize, Verb, bool)> = words.iter().enumerate().skip(start).filter_map(meaning).collect();
     let (first, last) = (verbs.first()?, verbs.last()?);
     // In `order_status` the first word is the noun, and in `change_status` it is the verb.
-    let is_noun_first = THINGS.has(&words[first.0]) && last.0 + 1 == words.len();
+    let is_noun_first = WORDS.thing_verbs.has(&words[first.0]) && last.0 + 1 == words.len();
     // In `share_mailing_list` a later word only looks like a verb.
     let is_verb_first = first.0 == start && words.len() > start + 2 && !is_noun_first && first.1.mutates();
     let sure = verbs.iter().filter(|(place, _, is_sure)| *is_sure && (!is_verb_first || *place <= start + 1));

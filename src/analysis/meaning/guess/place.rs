@@ -3,16 +3,17 @@
 //! A read shows what it takes to identify a thing. So reads get their places first, and each write takes the place
 //! of the read that it can be addressed like. Where that is in doubt the places differ, and the calls never meet.
 
-use super::argument::{Argument, CONTAINERS, FOR_ONE, MEANS, NATURAL_KEYS, Role, SELECTORS};
-use super::tool::Tool;
+use super::argument::{Argument, Role};
+use super::tool::{Family, Tool};
 use super::value::number_field;
 use super::verb::{Verb, reverses};
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::words::{Words, are_synonyms, plural};
 
 /// A resource's name before its arguments are filled in: `{kind}/{keys...}/{part}/{members...}`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Place {
-    pub(super) family: String,
+    pub(super) family: Family,
     pub(super) kind: String,
     /// The things that identify it, from the widest to the narrowest.
     pub(super) keys: Vec<String>,
@@ -39,7 +40,7 @@ impl Place {
 
     /// The start of the name of every thing of this kind.
     pub(super) fn root(&self) -> String {
-        if self.family.is_empty() { self.kind.clone() } else { format!("{}/{}", self.family, self.kind) }
+        if self.family.server.is_empty() { self.kind.clone() } else { format!("{}/{}", self.family.server, self.kind) }
     }
 
     /// The manifest's template for it, with `tool`'s arguments.
@@ -96,7 +97,7 @@ fn in_order<'a>(tool: &Tool, keys: impl Iterator<Item = &'a Argument<'a>>) -> Ve
     let mut keys: Vec<&Argument> = keys.collect();
     let is_own = |key: &Argument| tool.own_id().is_some_and(|own| own.thing == key.thing);
     keys.sort_by_key(|key| {
-        (key.role != Role::Scope, is_own(key), !CONTAINERS.has(key.noun()), key.is_coordinate(), &key.thing)
+        (key.role != Role::Scope, is_own(key), !WORDS.containers.has(key.noun()), key.is_coordinate(), &key.thing)
     });
     let mut things: Vec<String> = keys.into_iter().map(|key| key.thing.clone()).collect();
     things.dedup();
@@ -109,7 +110,8 @@ fn owner<'k>(tool: &Tool, keys: &'k [String]) -> Option<&'k String> {
         tool.key(thing).is_some_and(|key| key.role != Role::Scope && (!key.is_coordinate() || tool.is_named_for(key)))
     };
     let names_a_sort = |thing: &&String| {
-        !NATURAL_KEYS.has(thing) && tool.key(thing).is_some_and(|key| key.is_identifier() || tool.is_named_for(key))
+        !WORDS.natural_keys.has(thing)
+            && tool.key(thing).is_some_and(|key| key.is_identifier() || tool.is_named_for(key))
     };
     keys.iter().rfind(is_owner).or(keys.last()).filter(names_a_sort)
 }
@@ -233,8 +235,9 @@ fn unread_place(write: &Tool) -> Place {
 /// `subject` and the scopes. A mere name is unique only within what holds it, so that is a key too.
 fn keys_around(tool: &Tool, subject: Option<&Argument>) -> Vec<String> {
     let is_a_name = subject.is_some_and(|subject| subject.role != Role::Id && tool.is_named_for(subject));
-    let holds_it =
-        |key: &Argument| key.is_required && (CONTAINERS.has(key.noun()) || key.role == Role::Id && !key.is_person());
+    let holds_it = |key: &Argument| {
+        key.is_required && (WORDS.containers.has(key.noun()) || key.role == Role::Id && !key.is_person())
+    };
     let is_key = |key: &&Argument| {
         key.role == Role::Scope || subject.is_some_and(|subject| subject.path == key.path) || is_a_name && holds_it(key)
     };
@@ -249,12 +252,14 @@ fn members(write: &Tool, place: &Place) -> Vec<String> {
     let is_about_a_part = !write.facet(&place.keys).is_empty() || place.part.is_some();
     let picks = |key: &&Argument| match write.verb {
         Verb::Assign => key.is_coordinate() && key.is_required,
-        Verb::Claim => !key.is_person() && (key.is_coordinate() || write.is_named_for(key) || FOR_ONE.has(key.noun())),
+        Verb::Claim => {
+            !key.is_person() && (key.is_coordinate() || write.is_named_for(key) || WORDS.for_one.has(key.noun()))
+        }
         Verb::Delete | Verb::Remove => is_about_a_part || key.is_identifier() && !key.is_person(),
-        _ if SELECTORS.has_last(&key.words) || key.role == Role::Id && write.is_named_for(key) => true,
-        _ if !key.is_required || MEANS.has_any(&key.words) => false,
+        _ if WORDS.selectors.has_last(&key.words) || key.role == Role::Id && write.is_named_for(key) => true,
+        _ if !key.is_required || WORDS.means.has_any(&key.words) => false,
         _ if Words("locale language lang").has(key.key) => !write.is_named_for(key),
-        verb if verb.shifts() => key.side.is_none() && CONTAINERS.has(key.noun()),
+        verb if verb.shifts() => key.side.is_none() && WORDS.containers.has(key.noun()),
         Verb::Set | Verb::Put if is_about_a_part => key.is_identifier() || !write.is_named_for(key),
         _ => key.role == Role::Id && !key.is_person(),
     };
@@ -264,7 +269,7 @@ fn members(write: &Tool, place: &Place) -> Vec<String> {
         let value = picked.pop();
         picked.retain(|key| {
             value.is_some_and(|value| value.role == Role::Plain)
-                && (key.role == Role::Id || SELECTORS.has_last(&key.words))
+                && (key.role == Role::Id || WORDS.selectors.has_last(&key.words))
         });
     }
     in_order(write, further_scopes(write, place).chain(picked))
@@ -301,7 +306,7 @@ fn place_of_new(tool: &Tool, reads: &[(&Tool, Place)]) -> Place {
     let own = if tool.head().is_none() { tool.keys().next() } else { tool.own_id() };
     let own = own.filter(|own| tool.verb != Verb::Send && own.is_required && (own.is_identifier() || !has_an_id));
     let addresses = tool.keys().filter(|key| key.is_required && key.role <= Role::Plain);
-    let subject = own.or_else(|| addresses.min_by_key(|key| (MEANS.has(key.noun()), key.role, key.is_person())));
+    let subject = own.or_else(|| addresses.min_by_key(|key| (WORDS.means.has(key.noun()), key.role, key.is_person())));
     let keys = keys_around(tool, subject);
     let mut facet = tool.facet(&keys);
     if tool.verb == Verb::Send && !Words("send resend post publish submit push dispatch").has(&tool.name.verb_word) {

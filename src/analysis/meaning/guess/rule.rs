@@ -2,11 +2,12 @@
 
 use toml::{Table, Value};
 
-use super::argument::{Argument, CONTENTS, REMARKS, Role, SELECTORS, Side};
+use super::argument::{Argument, Role, Side};
 use super::place::Place;
 use super::tool::Tool;
 use super::value::{field_like, id_field, number_field, returns_a_receipt, shows_content, version_field};
 use super::verb::{Verb, reverses};
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::manifest::rule::MAX_LIST;
 use crate::analysis::meaning::patch::describe_an_edit;
 use crate::analysis::meaning::words::Words;
@@ -28,12 +29,6 @@ impl Keys {
 
     fn turn_on(&mut self, keys: &[&str]) {
         keys.iter().for_each(|key| self.set(key, true));
-    }
-
-    fn prefix_resources(&mut self, prefix: &str) {
-        let Some(resource) = self.0.remove("resource") else { return };
-        let templates = resource.as_array().map_or(std::slice::from_ref(&resource), Vec::as_slice);
-        self.set_all("resource", templates.iter().filter_map(Value::as_str).map(|own| format!("{prefix}{own}")));
     }
 
     /// Sets nothing for no texts, and a plain string for one.
@@ -79,22 +74,17 @@ impl<'a> Guess<'a> {
             keys.set_all("idempotency_key", paths(self.tool.with_role(Role::IdempotencyKey).take(1)));
             keys.set_all("undoes", self.undone(all));
         }
-        // With nothing to identify it, it may well be each user's own.
-        let is_unnamed = self.place.all_keys().is_empty() && all.iter().any(|other| other.changes(self.place));
-        if is_unnamed || self.tool.verb.makes() && !self.tool.says_whose() {
-            keys.turn_on(&["local"]);
-        }
         if self.is_personal(all) {
-            keys.prefix_resources("session/{session}/");
+            keys.set("owner", "session");
         }
+        keys.set_all("system", Some(self.place.family.system.clone()).filter(|system| !system.is_empty()));
         keys.0
     }
 
     /// Each user has a cart, so where no tool says whose, it is the session's.
     fn is_personal(self, all: &[Self]) -> bool {
-        const BELONGINGS: Words = Words("cart basket wishlist");
-        let is_of_one = |guess: &Self| BELONGINGS.has_any(&guess.tool.name.nouns);
-        let names_one = |key: &Argument| key.is_person() || BELONGINGS.has(key.noun()) || key.noun() == "session";
+        let is_of_one = |guess: &Self| WORDS.belongings.has_any(&guess.tool.name.nouns);
+        let names_one = |key: &Argument| key.is_person() || WORDS.belongings.has(key.noun()) || key.noun() == "session";
         is_of_one(&self) && !all.iter().any(|other| is_of_one(other) && other.tool.keys().any(names_one))
     }
 
@@ -133,12 +123,8 @@ impl<'a> Guess<'a> {
             all.iter().any(|other| other.tool.verb.makes() && other.place.root() == super::collection_of(place));
         let collection = (place.keys.is_empty() && is_added_to).then(|| super::collection_of(place));
         let parts = has_parts.then(|| format!("{own}/*"));
-        let found = all.iter().filter_map(|other| self.finds(*other));
         let own = (!is_alone || listed.is_empty() && collection.is_none()).then_some(own);
-        keys.set_all(
-            "resource",
-            own.into_iter().chain(collection).chain(parts).chain(listed.iter().cloned()).chain(found),
-        );
+        keys.set_all("resource", own.into_iter().chain(collection).chain(parts).chain(listed.iter().cloned()));
 
         if is_list {
             let narrows = |argument: &&Argument| {
@@ -147,7 +133,7 @@ impl<'a> Guess<'a> {
             };
             return keys.set_all("partial", paths(tool.arguments.iter().filter(narrows)));
         }
-        let replaces_content = |write: &Self| write.payload().iter().any(|field| CONTENTS.has_last(&field.words));
+        let replaces_content = |write: &Self| write.payload().iter().any(|field| WORDS.contents.has_last(&field.words));
         if writes.iter().any(replaces_content) {
             let is_range = |argument: &&Argument| argument.is_span() && !place.keys.contains(&argument.thing);
             keys.set_all("partial", paths(tool.arguments.iter().filter(is_range)));
@@ -178,17 +164,6 @@ impl<'a> Guess<'a> {
                 |thing: &String| tool.key(thing).filter(|key| key.is_required).map(|key| format!("{{{}}}/", key.path));
             format!("{}/{}*", other.place.root(), other.place.keys.iter().map_while(given).collect::<String>())
         })
-    }
-
-    /// The thing that a look-up by something else found, if `other` changes such things by their id.
-    fn finds(self, other: Self) -> Option<String> {
-        let [thing] = &other.place.keys[..] else { return None };
-        let is_by_id = |tool: &Tool| tool.key(thing).is_some_and(|key| key.role == Role::Id);
-        let is_lookup =
-            self.tool.head() == Some(thing) && self.tool.family == other.tool.family && !is_by_id(self.tool);
-        let id =
-            id_field(self.tool, thing).filter(|_| is_lookup && is_by_id(other.tool) && other.changes(other.place))?;
-        Some(Place { members: Vec::new(), ..other.place.clone() }.template_with(|_| Some(format!("{{{id}}}"))))
     }
 
     /// The field that the writes change, if they all change the same one.
@@ -255,10 +230,8 @@ impl<'a> Guess<'a> {
 
     fn change(self, all: &[Self], keys: &mut Keys) {
         let Self { tool, place } = self;
-        let is_read = |other: &Self| {
-            other.tool.verb.observes()
-                && (other.place.holds(place) || other.lists(self).is_some() || other.finds(self).is_some())
-        };
+        let is_read =
+            |other: &Self| other.tool.verb.observes() && (other.place.holds(place) || other.lists(self).is_some());
         let is_readable = all.iter().any(is_read);
         let resource = match place.template(tool) {
             // It cannot be filled, so the calls count as not checked.
@@ -280,16 +253,18 @@ impl<'a> Guess<'a> {
             Verb::Act => keys.turn_on(&["patch", "blind", "commutative"]),
             Verb::Append => {
                 keys.turn_on(&["patch", "blind"]);
-                keys.set_all("value", paths(self.payload().into_iter().find(|field| CONTENTS.has_last(&field.words))));
+                keys.set_all(
+                    "value",
+                    paths(self.payload().into_iter().find(|field| WORDS.contents.has_last(&field.words))),
+                );
             }
             Verb::Delete | Verb::Remove => {}
             _ if self.edits() || self.payload().into_iter().any(is_incremental) => keys.turn_on(&["patch"]),
             // The same words to two verbs, as to approve and to reject, are not the same value.
             Verb::Transition => {}
-            _ if self.may_add_a_remark(all) => {}
             _ => keys.set_all("value", paths(self.payload())),
         }
-        let is_key_value = tool.verb == Verb::Set && tool.keys().any(|key| SELECTORS.has(key.key));
+        let is_key_value = tool.verb == Verb::Set && tool.keys().any(|key| WORDS.selectors.has(key.key));
         // Nothing says that a member was there before, and whoever made the whole has seen all of it.
         if tool.verb == Verb::Put || is_key_value || !place.members.is_empty() && !tool.verb.shifts() {
             keys.turn_on(&["upsert"]);
@@ -298,17 +273,6 @@ impl<'a> Guess<'a> {
         if !is_readable || tool.verb == Verb::Remove && place.part.is_some() {
             keys.turn_on(&["blind"]);
         }
-    }
-
-    /// `update_case(work_notes)` may add to a journal, unless a read shows such a field.
-    fn may_add_a_remark(self, all: &[Self]) -> bool {
-        let is_shown = |word: &String| all.iter().any(|other| other.tool.verb.observes() && other.tool.returns(word));
-        let is_unseen_remark = |field: &Argument| {
-            REMARKS.has_last(&field.words)
-                && !self.tool.is_named_for(field)
-                && !field.words.last().is_some_and(is_shown)
-        };
-        matches!(self.payload()[..], [only] if is_unseen_remark(only))
     }
 
     fn shift(self, keys: &mut Keys) {

@@ -1,33 +1,20 @@
 //! One tool, as far as it can be understood without the others.
 
-use super::argument::{Argument, FIELDS, FOR_ONE, MEANS, Role, Side, arguments};
+use super::argument::{Argument, Role, Side, arguments};
 use super::name::ToolName;
 use super::value::returns_a_receipt;
 use super::verb::Verb;
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::signature::{Shape, Signature};
 use crate::analysis::meaning::words::{Words, stems};
 
-/// Nouns that stand for the whole of whatever is identified.
-const WHOLES: Words = Words(
-    "detail info information data record entry object resource status state availability metadata summary overview value
-     content text body field property fund money",
-);
-/// What is counted, so that adding to it is a change of amount and not a new member.
-const QUANTITIES: Words = Words(
-    "stock inventory point credit fund money balance quantity count counter unit quota budget token score mile capacity
-     allowance day hour seat coin",
-);
-/// Whatever is done about one of these with an amount moves money.
-const PAYMENTS: Words = Words("payment refund payout charge transfer withdrawal premium fee fare rent donation card");
-/// To open one of these is to read it.
-const DOCUMENTS: Words = Words("document doc page url link file note article sheet spreadsheet attachment email");
-/// One of these is assigned beside the others, and not in their place.
-const ADDITIVE: Words = Words("role label tag permission group license licence reviewer policy course badge skill");
-/// Their effect is whatever their text says.
-const PROGRAMS: Words =
-    Words("sql code script command python javascript js graphql statement cypher shell bash request");
-/// The agent's own bookkeeping, and its colleagues.
-const PRIVATE: Words = Words("todo scratchpad subagent specialist");
+/// Tools of different families touch different things: two servers, or sales orders and purchase orders.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Family {
+    pub(super) server: String,
+    /// It depends on which other tools are known, so it is no part of a name.
+    pub(super) system: String,
+}
 
 pub(super) struct Tool<'s> {
     pub(super) full_name: &'s str,
@@ -39,8 +26,7 @@ pub(super) struct Tool<'s> {
     pub(super) arguments: Vec<Argument<'s>>,
     /// The place among the nouns of the one that the tool is about.
     head: usize,
-    /// Tools of different families touch different things: two servers, or sales orders and purchase orders.
-    pub(super) family: String,
+    pub(super) family: Family,
     /// The words of every field of its results.
     result_words: Vec<String>,
 }
@@ -66,14 +52,25 @@ impl<'s> Tool<'s> {
             name.nouns.remove(0);
             name.leading = 0;
         }
+        // A leave request's `request_id` names it, and is no key against repeats.
+        for id in
+            arguments.iter_mut().filter(|id| id.role == Role::IdempotencyKey && name.nouns.last() == id.words.first())
+        {
+            (id.role, id.thing) = (Role::Id, id.words[0].clone());
+        }
         unpack_batch(&name, &mut arguments);
-        arguments.retain(|argument| action.is_none() || !Words("action operation op method command").has(argument.key));
+        // Such an argument says what to do, and a read and a write of one thing differ in it.
+        let says_what_to_do = |argument: &Argument| {
+            Words("action operation op method command").has(argument.key)
+                && (action.is_some() || argument.key == "method" && argument.shape.position == 0)
+        };
+        arguments.retain(|argument| !says_what_to_do(argument));
         let head = head(&name, &arguments);
         name_bare_ids(name.nouns.get(head).map_or("item", String::as_str), &mut arguments);
 
         let mut tool = Self {
             reason: format!("\"{}\" in its {source}", name.verb_word),
-            family: name.server.clone(),
+            family: Family { server: name.server.clone(), system: String::new() },
             verb: name.verb.unwrap_or(Verb::Manage),
             result_words: field_words(&signature.result),
             full_name,
@@ -99,22 +96,28 @@ impl<'s> Tool<'s> {
         let (nouns, any) = (&self.name.nouns, |holds: fn(&Argument<'s>) -> bool| self.arguments.iter().any(holds));
         let is = |verbs| Words(verbs).has(&self.name.verb_word);
         let is_number = Argument::is_plain_number;
-        let is_quantity = any(Argument::is_amount) && QUANTITIES.has_last(nouns) || nouns.is_empty() && any(is_number);
-        let is_payment = PAYMENTS.has_last(nouns) && any(Argument::is_amount);
+        let is_quantity =
+            any(Argument::is_amount) && WORDS.quantities.has_last(nouns) || nouns.is_empty() && any(is_number);
+        let is_payment = WORDS.payments.has_last(nouns) && any(Argument::is_amount);
         let is_arithmetic = matches!(self.verb, Verb::Add | Verb::Decrease)
             && self.arguments.len() > 1
             && self.arguments.iter().all(is_number);
         let is_handover = matches!(self.verb, Verb::Transfer | Verb::Run | Verb::Manage)
             && (Words("agent human assistant").has_any(nouns) || self.full_name.starts_with("transfer_to_"))
             && !any(Argument::is_amount);
-        let is_program = PROGRAMS.has_any(nouns) || any(|argument| PROGRAMS.has(argument.key));
+        let is_program = WORDS.programs.has_any(nouns) || any(|argument| WORDS.programs.has(argument.key));
         match self.verb {
-            _ if is_handover || is_arithmetic || PRIVATE.has_any(nouns) && !any(Argument::is_identifier) => Verb::Inert,
+            _ if is_handover || is_arithmetic || WORDS.private.has_any(nouns) && !any(Argument::is_identifier) => {
+                Verb::Inert
+            }
             _ if is("convert") && any(Argument::is_amount) || is("exchange") && nouns == &["rate"] => Verb::Inert,
             _ if is_payment && is("process take settle authorize debit credit") => Verb::Send,
             Verb::Manage if self.name.verb.is_some() => Verb::Act,
             Verb::Manage if is_payment && returns_a_receipt(self) => Verb::Send,
             Verb::Manage if self.is_named_for_its_answer() => Verb::Read,
+            Verb::Inert if self.head().is_some_and(|head| self.returns(head)) && returns_a_receipt(self) => {
+                Verb::Create
+            }
             Verb::Run if is_program => Verb::Run,
             // Whatever it is called, it may be sent an UPDATE.
             verb if verb.observes() && any(|argument| Words("sql statement cypher").has(argument.key)) => Verb::Run,
@@ -125,7 +128,7 @@ impl<'s> Tool<'s> {
             Verb::Transfer if any(Argument::is_amount) => Verb::Send,
             Verb::Transfer => Verb::Set,
             Verb::List if self.picks_one() => Verb::Read,
-            Verb::Assign if ADDITIVE.has_last(nouns) => Verb::Add,
+            Verb::Assign if WORDS.additive.has_last(nouns) => Verb::Add,
             Verb::Set | Verb::Put | Verb::Act if any(Argument::is_delta) => Verb::Adjust,
             Verb::Set if self.name.ends_in_by && any(is_number) => Verb::Adjust,
             Verb::Set if !is("set") && any(|argument| argument.key == "amount" && argument.shape.negative) => {
@@ -135,7 +138,7 @@ impl<'s> Tool<'s> {
             Verb::Add | Verb::Act if is_quantity => Verb::Increase,
             Verb::Remove | Verb::Claim if is_quantity => Verb::Decrease,
             Verb::Transition if is("ship deliver fulfill fulfil") && returns_a_receipt(self) => Verb::Send,
-            Verb::Create if is("open") && DOCUMENTS.has_last(nouns) && self.only_asks() => Verb::Read,
+            Verb::Create if is("open") && WORDS.documents.has_last(nouns) && self.only_asks() => Verb::Read,
             Verb::Create if is("review") && self.arguments.iter().all(Argument::is_identifier) => Verb::Inert,
             Verb::Create if is("allocate") && self.own_id().is_some() && self.arguments.len() > 1 => Verb::Claim,
             Verb::Create if is("schedule") && self.key("slot").is_some() && self.own_id().is_none() => Verb::Claim,
@@ -159,7 +162,7 @@ impl<'s> Tool<'s> {
     /// Whether an adjustment says by how much. `adjust_price(price)` says to what, unless that is ever negative.
     fn has_a_step(&self) -> bool {
         self.arguments.iter().any(|argument| {
-            let is_signed = argument.shape.negative || !FIELDS.has_last(&argument.words);
+            let is_signed = argument.shape.negative || !WORDS.fields.has_last(&argument.words);
             argument.is_amount() || argument.is_delta() || argument.is_plain_number() && is_signed
         })
     }
@@ -175,7 +178,7 @@ impl<'s> Tool<'s> {
     fn is_named_for_its_answer(&self) -> bool {
         let is_answer = |noun: &String| {
             let is_given = self.arguments.iter().any(|argument| argument.words.contains(noun));
-            FIELDS.has(noun) && !is_given && (self.returns(noun) || self.signature.result.is_number())
+            WORDS.fields.has(noun) && !is_given && (self.returns(noun) || self.signature.result.is_number())
         };
         self.only_asks() && self.name.nouns.last().is_some_and(is_answer)
     }
@@ -204,14 +207,10 @@ impl<'s> Tool<'s> {
 
     /// Whether what it claims can go to only one: a seat, but not a flight.
     fn is_exclusive(&self) -> bool {
-        const FOR_MANY: Words = Words(
-            "flight train bus trip tour class course event show workshop session hotel restaurant clinic payment product
-             sku",
-        );
         let things = || self.arguments.iter().filter(|argument| argument.could_be_key() && !argument.is_person());
-        things().any(|thing| FOR_ONE.has(thing.noun()) && !thing.is_amount())
+        things().any(|thing| WORDS.for_one.has(thing.noun()) && !thing.is_amount())
             || things().any(|thing| thing.is_identifier() || self.is_named_for(thing))
-                && !things().any(|thing| FOR_MANY.has(thing.noun()))
+                && !things().any(|thing| WORDS.for_many.has(thing.noun()))
     }
 
     /// The verb that the server's annotations call for, where the name says something else or nothing.
@@ -257,14 +256,6 @@ impl<'s> Tool<'s> {
         }
     }
 
-    /// Whether anything tells one user's call from another's: an address, an id or a title.
-    pub(super) fn says_whose(&self) -> bool {
-        self.arguments.iter().any(|argument| {
-            let is_address = argument.could_be_key() && argument.role != Role::Unit && !MEANS.has(argument.noun());
-            is_address || argument.shape.list || Words("title subject summary name").has_last(&argument.words)
-        })
-    }
-
     /// Whether it changes a list of things that could not be taken apart.
     pub(super) fn takes_a_whole_batch(&self) -> bool {
         batch(&self.name, &self.arguments).is_some()
@@ -287,7 +278,11 @@ impl<'s> Tool<'s> {
 
     /// The part of the thing with these keys that the name speaks of: `total` for `get_order_total`.
     pub(super) fn facet(&self, keys: &[String]) -> Vec<String> {
-        self.name.nouns[self.head..].iter().filter(|noun| !WHOLES.has(noun) && !is_in(keys, noun)).cloned().collect()
+        self.name.nouns[self.head..]
+            .iter()
+            .filter(|noun| !WORDS.wholes.has(noun) && !is_in(keys, noun))
+            .cloned()
+            .collect()
     }
 
     /// Every noun that is not one of `keys`.
@@ -341,7 +336,7 @@ fn batch(name: &ToolName, arguments: &[Argument]) -> Option<usize> {
         let is_of_many = name.is_plural || Words("update change adjustment").has_last(&list.words);
         is_of_many && list.items().iter().any(Argument::is_identifier)
     };
-    let is_open = changes && !PRIVATE.has_any(&name.nouns) && !arguments.iter().any(Argument::is_identifier);
+    let is_open = changes && !WORDS.private.has_any(&name.nouns) && !arguments.iter().any(Argument::is_identifier);
     arguments.iter().position(|list| is_open && is_batch(list))
 }
 
@@ -363,7 +358,7 @@ fn head(name: &ToolName, arguments: &[Argument]) -> usize {
         let is_given = |argument: &Argument| {
             argument.words.last() == Some(&nouns[place]) && (has_bare_id || !argument.could_be_key())
         };
-        FIELDS.has(&nouns[place]) || WHOLES.has(&nouns[place]) || arguments.iter().any(is_given)
+        WORDS.fields.has(&nouns[place]) || WORDS.wholes.has(&nouns[place]) || arguments.iter().any(is_given)
     };
     // In `get_user_orders(id)` the id is the user's.
     let ends_in_parts = name.is_plural && has_bare_id && nouns.len() > name.leading + 1;
@@ -371,7 +366,7 @@ fn head(name: &ToolName, arguments: &[Argument]) -> usize {
     // With its own id, `jira_get_status(issue_id)` is about the status and not about Jira.
     let first = if has_typed_id && name.leading < nouns.len() { name.leading } else { 0 };
     let thing = (first..nouns.len() - usize::from(ends_in_parts)).rev().find(|place| !is_field(*place));
-    nouns.iter().rposition(|noun| is_identified(noun) && !FIELDS.has(noun)).or(thing).unwrap_or(first)
+    nouns.iter().rposition(|noun| is_identified(noun) && !WORDS.fields.has(noun)).or(thing).unwrap_or(first)
 }
 
 /// Makes a bare `id` or `name` stand for the tool's noun, unless another argument does so better.

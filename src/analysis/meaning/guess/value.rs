@@ -1,7 +1,8 @@
 //! Where in a result the value, the version and a new thing's id are.
 
-use super::argument::{Argument, CONTENTS, is_id_of, is_version};
+use super::argument::{Argument, is_id_of, is_version};
 use super::tool::Tool;
+use super::vocabulary::WORDS;
 use crate::analysis::meaning::path::child;
 use crate::analysis::meaning::signature::Shape;
 use crate::analysis::meaning::words::{Words, stems};
@@ -20,9 +21,8 @@ fn fields<'s>(tool: &Tool<'s>) -> Vec<Field<'s>> {
     };
     let mut found = inside("result", &tool.signature.result);
     let is_wrapper = |field: &&Field| {
-        const WRAPPERS: Words = Words("data result record item field property attribute spec metadata response");
         let words = stems(field.key);
-        WRAPPERS.has_last(&words) || words.last().map(String::as_str) == tool.head()
+        WORDS.result_wrappers.has_last(&words) || words.last().map(String::as_str) == tool.head()
     };
     let wrapped: Vec<Field> =
         found.iter().filter(is_wrapper).flat_map(|field| inside(&field.path, field.shape)).collect();
@@ -55,7 +55,6 @@ pub(super) fn returns_a_receipt(tool: &Tool) -> bool {
 
 /// The one number that a read returns, or the one that it is named for.
 pub(super) fn number_field(read: &Tool) -> Option<String> {
-    const TOTALS: Words = Words("balance count stock quantity qty available remaining hand total");
     if read.signature.result.is_number() {
         return Some("result".to_owned());
     }
@@ -72,7 +71,7 @@ pub(super) fn number_field(read: &Tool) -> Option<String> {
     };
     only(&|_| true)
         .or_else(|| only(&|words| words.iter().any(|word| read.name.nouns.contains(word))))
-        .or_else(|| only(&|words| TOTALS.has_any(words)))
+        .or_else(|| only(&|words| WORDS.totals.has_any(words)))
 }
 
 /// The field of a read's result that shows what `written` wrote.
@@ -96,6 +95,6 @@ fn has_several_numbers(read: &Tool) -> bool {
 pub(super) fn shows_content(read: &Tool) -> bool {
     let is_extract = Words("info metadata summary status preview title outline stat").has_any(&read.name.nouns);
     let result = &read.signature.result;
-    let has_content = find(read, |field| CONTENTS.has_last(&stems(field.key))).is_some();
+    let has_content = find(read, |field| WORDS.contents.has_last(&stems(field.key))).is_some();
     !is_extract && (result.fields.is_empty() || result.list || has_content)
 }

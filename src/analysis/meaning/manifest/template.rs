@@ -12,6 +12,7 @@ use crate::analysis::meaning::resource::ResourcePattern;
 use crate::analysis::meaning::view::CallView;
 use crate::analysis::meaning::words::singular;
 use crate::analysis::meaning::{CanonicalValue, Resource, System};
+use crate::analysis::trace::Name;
 
 /// A call that names more resources than this is tied to the first of them only, and the report says so.
 pub(crate) const MAX_RESOURCES: usize = 1000;
@@ -32,6 +33,8 @@ pub(crate) struct Template {
     /// As it was written.
     pub(crate) text: String,
     parts: Vec<Part>,
+    /// Set if it has no places.
+    constant: Option<Name>,
     pub(crate) pattern: Arc<ResourcePattern>,
     is_wildcard: bool,
 }
@@ -64,7 +67,8 @@ impl TryFrom<String> for Template {
         }
         pattern.push_str(rest);
         parts.push(Part::Text(rest.to_owned()));
-        Ok(Self { parts, pattern: ResourcePattern::new(pattern), is_wildcard: rest.ends_with('*'), text })
+        let constant = (parts.len() == 1).then(|| rest.into());
+        Ok(Self { parts, constant, pattern: ResourcePattern::new(pattern), is_wildcard: rest.ends_with('*'), text })
     }
 }
 
@@ -105,6 +109,11 @@ impl Template {
         }
         resources.iter_mut().for_each(Resource::tidy_wildcard);
         Filled { resources, is_cut }
+    }
+
+    /// The text itself, filled in, where a template names a field.
+    pub(in crate::analysis::meaning) fn text_for(&self, view: &CallView) -> Option<Name> {
+        self.constant.clone().or_else(|| Some(self.fill(view, System::Shared).resources.pop()?.name.as_str().into()))
     }
 
     /// Everything that the template could name, for a call whose result, which would have said which, is missing.

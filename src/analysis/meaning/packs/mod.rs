@@ -1,7 +1,7 @@
-//! Manifests for well-known tools, built into the binary.
+//! Packs: manifests for well-known tools, built into the binary or named in `include`.
 //!
 //! Each entry is a tool's table with `names`, the patterns that it applies to, and `needs`, the arguments that the
-//! tool must have. In its text, `$path` stands for whichever of the preset's `spellings` of that argument the tool
+//! tool must have. In its text, `$path` stands for whichever of the pack's `spellings` of that argument the tool
 //! uses, and `$server` for the MCP server in the tool's name. A tool with an argument in `unless` is someone else's.
 //! A list in `partial` gains whichever other ranges the tool takes.
 
@@ -12,25 +12,31 @@ use serde::Deserialize;
 use toml::{Table, Value};
 use wildmatch::WildMatch;
 
+use super::manifest::from_toml;
 use super::path::child;
-use super::proposal::{Proposal, Source};
+use super::proposal::Proposal;
 use super::signature::Signature;
 use super::words::{Words, stems, words};
+use super::{Certainty, Manifest, ToolRule};
 
-static PRESETS: LazyLock<[(&str, Preset); 5]> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<[Pack; 7]> = LazyLock::new(|| {
     [
         ("GitHub", include_str!("github.toml")),
         ("files", include_str!("files.toml")),
         ("shell and git", include_str!("shell.toml")),
         ("MCP memory", include_str!("memory.toml")),
         ("browser", include_str!("browser.toml")),
+        ("Redis", include_str!("redis.toml")),
+        ("spreadsheets", include_str!("spreadsheets.toml")),
     ]
-    .map(|(name, text)| (name, toml::from_str(text).expect("built-in presets are valid")))
+    .map(|(title, text)| Pack { title: title.to_owned(), ..from_toml(text).expect("built-in packs are valid") })
 });
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Preset {
+pub(super) struct Pack {
+    #[serde(skip)]
+    title: String,
     #[serde(default)]
     unless: Vec<String>,
     #[serde(default)]
@@ -38,7 +44,7 @@ struct Preset {
     tools: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Entry {
     names: Vec<String>,
     #[serde(default)]
@@ -48,25 +54,25 @@ struct Entry {
 }
 
 /// The first entry that fits a tool's name and its arguments.
-pub(super) fn proposal(name: &str, signature: &Signature) -> Option<Proposal> {
+pub(super) fn proposal(name: &str, signature: &Signature, manifest: &Manifest) -> Option<Proposal> {
     let (server, tool) = split(signature.tool(name));
     let with_action = signature.action.as_ref().map(|action| format!("{tool}:{action}"));
     // `browser.click` is `browser_click`.
     let with_server = (!server.is_empty()).then(|| format!("{server}_{tool}"));
     let names = [with_action, Some(tool), with_server];
     names.iter().flatten().find_map(|name| {
-        PRESETS.iter().find_map(|(title, preset)| {
-            let mut entries = preset.tools.iter().filter(|entry| entry.is_for(name));
-            let table = entries.find_map(|entry| preset.fill(entry, signature, &server))?;
-            Some(Proposal { source: Source::Preset(title), table })
+        manifest.packs.iter().map(AsRef::as_ref).chain(&*BUILT_IN).find_map(|pack| {
+            let mut entries = pack.tools.iter().filter(|entry| entry.is_for(name));
+            let table = entries.find_map(|entry| pack.fill(entry, signature, &server))?;
+            Some(Proposal { certainty: Certainty::Declared, because: format!("from the {} pack", pack.title), table })
         })
     })
 }
 
-/// Whether a preset tells this tool's actions apart.
+/// Whether a built-in pack tells this tool's actions apart.
 pub(super) fn has_actions(name: &str) -> bool {
     let prefix = format!("{}:", split(name).1);
-    let mut names = PRESETS.iter().flat_map(|(_, preset)| &preset.tools).flat_map(|entry| &entry.names);
+    let mut names = BUILT_IN.iter().flat_map(|pack| &pack.tools).flat_map(|entry| &entry.names);
     names.any(|name| name.starts_with(&prefix))
 }
 
@@ -86,7 +92,26 @@ impl Entry {
     }
 }
 
-impl Preset {
+impl Pack {
+    pub(super) fn parse(title: &str, text: &str) -> Result<Self, String> {
+        let pack = Self { title: title.to_owned(), ..from_toml(text)? };
+        pack.check().map(|()| pack)
+    }
+
+    /// Tries each entry on a tool that has just the arguments that it needs.
+    fn check(&self) -> Result<(), String> {
+        self.tools.iter().try_for_each(|entry| {
+            let mut signature = Signature::default();
+            for need in &entry.needs {
+                signature.args.field(self.spellings.get(need).and_then(|all| all.first()).unwrap_or(need), 0);
+            }
+            let table = self.fill(entry, &signature, "").ok_or("no tool can have what it `needs`".to_owned());
+            let rule = table.and_then(|table| table.try_into::<ToolRule>().map_err(|error| error.to_string()));
+            let checked = rule.and_then(|rule| rule.check().map_err(str::to_owned));
+            checked.map_err(|problem| format!("the entry for {}: {}", entry.names.join(", "), problem.trim_end()))
+        })
+    }
+
     fn fill(&self, entry: &Entry, signature: &Signature, server: &str) -> Option<Table> {
         if self.unless.iter().any(|name| signature.argument(name).is_some()) {
             return None;
@@ -98,6 +123,8 @@ impl Preset {
             let argument = spellings.iter().find_map(|spelling| signature.argument(spelling))?;
             substitutes.push((format!("${need}"), child("args", argument)?));
         }
+        // `$value` is the start of `$values`.
+        substitutes.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let mut table: Table =
             entry.table.iter().map(|(key, value)| (key.clone(), substitute(value, &substitutes))).collect();
         if let Some(Value::Array(partial)) = table.get_mut("partial") {
@@ -131,16 +158,8 @@ mod tests {
 
     #[test]
     fn every_entry_is_a_valid_rule() {
-        for (title, preset) in PRESETS.iter() {
-            for entry in &preset.tools {
-                let mut signature = Signature::default();
-                for need in &entry.needs {
-                    signature.args.field(preset.spellings.get(need).map_or(need, |spellings| &spellings[0]), 0);
-                }
-                let table = preset.fill(entry, &signature, "").unwrap();
-                assert!(!table.to_string().contains('$'), "{title}: {table}");
-                assert!(Proposal { source: Source::Preset(title), table }.rule().is_some(), "{:?}", entry.names);
-            }
+        for pack in &*BUILT_IN {
+            assert_eq!(pack.check(), Ok(()), "{}", pack.title);
         }
     }
 }

@@ -122,7 +122,7 @@ impl<'a> Readers<'a> {
 
 /// A key with no name may be guessed to mean another resource than the same key does with its name.
 fn bare_keys(accesses: &[Access]) -> Option<Gap> {
-    let is_bare = |access: &&Access| access.rule.inferred && !access.call.args.json().starts_with(['{', '[']);
+    let is_bare = |access: &&Access| access.rule.is_inferred() && !access.call.args.json().starts_with(['{', '[']);
     let mut bare = HashMap::<_, Vec<&Access>>::default();
     for access in accesses.iter().filter(is_bare).filter(|access| !access.resource.is_wildcard) {
         kinds_and_keys(access).for_each(|key| bare.entry(key).or_default().push(access));

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Coverage, CrossingCounts, Gap, GapKind, Options, Scope};
 use crate::analysis::detect::count;
-use crate::analysis::meaning::{Access, CallMeaning, Interpretation, MeaningSource, Op};
+use crate::analysis::meaning::{Access, CallMeaning, Certainty, Interpretation, Op};
 use crate::analysis::trace::{History, ProblemKind, Time, ToolCall};
 
 const MAX_EXAMPLES: usize = 5;
@@ -39,7 +39,7 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
     });
     let inferred: BTreeSet<&str> = calls
         .iter()
-        .filter(|(_, meaning)| meaning.source == MeaningSource::Inferred)
+        .filter(|(_, meaning)| meaning.certainty.is_some_and(|certainty| certainty <= Certainty::Observed))
         .map(|(call, _)| &*call.tool)
         .collect();
     Coverage {
@@ -186,7 +186,7 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
     };
     let unknown = gap(
         GapKind::UnknownTool,
-        tools(|_, meaning| meaning.source == MeaningSource::Unknown),
+        tools(|_, meaning| meaning.certainty.is_none()),
         "call",
         |calls| format!("{calls} went to tools whose effect is not known."),
         "Describe those tools in a manifest; `racemark manifest infer` writes a draft.",
@@ -206,7 +206,8 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
         untied.map(|gap| Gap {
             // Where a guess merely does not fit a whole call, that call's crossings are open, which is enough.
             inconclusive: calls.iter().any(|(call, meaning)| {
-                let is_unseen = call.args.is_absent() || call.args.cut || meaning.source == MeaningSource::Declared;
+                let is_unseen =
+                    call.args.is_absent() || call.args.cut || meaning.certainty == Some(Certainty::Declared);
                 meaning.untied && meaning.op.mutates() && is_unseen
             }),
             ..gap
@@ -215,8 +216,7 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
         gap(
             GapKind::NoArguments,
             tools(|call, meaning| {
-                call.args.is_absent()
-                    && (meaning.untied || meaning.op == Op::None && meaning.source == MeaningSource::Unknown)
+                call.args.is_absent() && (meaning.untied || meaning.op == Op::None && meaning.certainty.is_none())
             }),
             "call",
             |calls| format!("{calls} had no arguments recorded."),

@@ -202,6 +202,7 @@ impl Claim {
             affected_resource: record.map_or_else(tool, Record::name),
             resource_pattern: pattern.clone(),
             inferred: false,
+            assumptions: Vec::new(),
             summary: plain(&self.observed_behavior),
             further_mutations: 0,
             timeline_description: plain(&self.timeline_description),

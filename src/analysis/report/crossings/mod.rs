@@ -16,7 +16,7 @@ pub(crate) use self::questions::QuestionLimits;
 use super::{CrossingCounts, Gap, GapKind, Kind, Options, Severity};
 use crate::analysis::crossing::Crossing;
 use crate::analysis::detect::{Detection, count};
-use crate::analysis::meaning::{CallMeaning, MeaningSource, Op};
+use crate::analysis::meaning::{CallMeaning, Op};
 use crate::analysis::redact::{HistoryMask, Mask, Unmasked};
 use crate::analysis::trace::text::one_line;
 use crate::analysis::trace::{History, ToolCall};
@@ -94,9 +94,13 @@ impl CrossingContext<'_> {
         let is_guess = if is_reported {
             in_findings.contains(&true)
         } else {
-            meanings().any(|meaning| meaning.source == MeaningSource::Inferred) || self.may_rest_on_a_listing(crossing)
+            meanings().any(CallMeaning::is_guess) || self.may_clash_elsewhere(crossing)
         };
-        let is_accounted_for = |call: &usize| self.meanings[*call].is_understood() || reported.contains_key(call);
+        let is_accounted_for = |call: &usize| {
+            let meaning = &self.meanings[*call];
+            meaning.is_understood() && !(meaning.is_vague_edit && self.has_two_authors(crossing))
+                || reported.contains_key(call)
+        };
         let standing = if !crossing.core.iter().all(is_accounted_for) {
             Standing::Open
         } else if is_guess {
@@ -107,12 +111,17 @@ impl CrossingContext<'_> {
         Assessed { crossing, standing, is_reported }
     }
 
-    /// The rules take it that acts on different things are independent, though each may have been decided from one list.
-    fn may_rest_on_a_listing(self, crossing: &Crossing) -> bool {
+    /// Two actors' acts can clash, through a list or another record, in ways that only its meaning shows.
+    fn may_clash_elsewhere(self, crossing: &Crossing) -> bool {
+        let ops = || crossing.core.iter().map(|&call| self.meanings[call].op);
+        let first_change = ops().find(|op| op.mutates());
+        self.has_two_authors(crossing) && ops().any(|op| op == Op::List || op.mutates() && Some(op) != first_change)
+    }
+
+    fn has_two_authors(self, crossing: &Crossing) -> bool {
         let changes = crossing.core.iter().filter(|&&call| self.meanings[call].op.mutates());
         let mut authors = changes.map(|&call| self.history.calls[call].actor);
-        crossing.core.iter().any(|&call| self.meanings[call].op == Op::List)
-            && authors.next().is_some_and(|first| authors.any(|author| author != first))
+        authors.next().is_some_and(|first| authors.any(|author| author != first))
     }
 
     fn calls(&self, places: &[usize]) -> Vec<&ToolCall> {

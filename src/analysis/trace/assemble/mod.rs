@@ -20,7 +20,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use sha2::{Digest, Sha256};
 
 use self::tree::Tree;
-use super::span::{Execution, Span};
+use super::span::{Execution, Role, Span};
 use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall, pause};
 
 /// A call, and what is known of it only while the history is being put together.
@@ -81,6 +81,7 @@ pub(super) fn history(recording: Recording) -> History {
         definitions,
         problems,
         exported,
+        neighbours: Default::default(),
     }
 }
 
@@ -95,6 +96,12 @@ fn sort_in_place<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K, tie: impl Fn
 /// Takes each call out of its span, so that the two are never in memory together.
 fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draft> {
     let mut drafts = Vec::with_capacity(tree.spans.iter().filter(|span| span.execution().is_some()).count());
+    let mut client_requests = HashMap::<usize, Box<Vec<Name>>>::default();
+    for (span, tool) in tree.spans.iter().zip(&tree.enclosing_tool) {
+        if let (Role::Client(request), Some(tool)) = (&span.role, tool) {
+            client_requests.entry(*tool).or_default().push(request.clone());
+        }
+    }
     for (index, span) in tree.spans.iter_mut().enumerate() {
         let Some(execution) = span.take_execution() else { continue };
         let Execution { tool, call_id, plan, args, result, error, never_ended, attributes, logged } = *execution;
@@ -118,6 +125,7 @@ fn drafts(tree: &mut Tree, requested: &HashMap<usize, (usize, u32)>) -> Vec<Draf
             result,
             error: error.map(|text| if pause::is_pause(&text) { pause::NOTICE } else { text }),
             attributes,
+            client_requests: client_requests.remove(&index),
             start: *start,
             end: *end,
             never_ended,

@@ -65,7 +65,7 @@ pub(super) fn link(spans: &mut [Span], scopes: &[Option<usize>]) -> HashMap<usiz
                     next.1 += 1;
                 }
             }
-            Role::Agent | Role::Other => {}
+            Role::Agent | Role::Client(_) | Role::Other => {}
         }
     }
     links

@@ -70,7 +70,9 @@ impl Tree {
                 Some(parent) => match self.spans[parent].role {
                     Role::Tool(_) => (Some(parent), Some(parent)),
                     Role::Agent => (Some(parent), self.enclosing_tool[parent]),
-                    Role::Model(_) | Role::Other => (self.scopes[parent], self.enclosing_tool[parent]),
+                    Role::Model(_) | Role::Client(_) | Role::Other => {
+                        (self.scopes[parent], self.enclosing_tool[parent])
+                    }
                 },
             };
         }
@@ -136,7 +138,7 @@ impl Tree {
             wrapping[index] = self.parents[index].and_then(|parent| match self.spans[parent].role {
                 Role::Tool(_) => Some(parent),
                 Role::Agent => None,
-                Role::Model(_) | Role::Other => wrapping[parent],
+                Role::Model(_) | Role::Client(_) | Role::Other => wrapping[parent],
             });
             if let Some(outer) = wrapping[index].filter(|&outer| self.is_same_call(outer, index)) {
                 self.absorb(outer, index);

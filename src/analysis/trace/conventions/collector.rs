@@ -50,7 +50,8 @@ impl Collector {
                 agent = agent.or_else(|| Some(agent_in_span_name(&raw.name).into()));
                 Role::Agent
             }
-            Some(Kind::NotRun) | None => Role::Other,
+            Some(Kind::NotRun) => Role::Other,
+            None => client_request(attributes).map_or(Role::Other, Role::Client),
         };
         if matches!(role, Role::Model(_) | Role::Agent) {
             self.learn_offered_definitions(attributes);
@@ -163,6 +164,15 @@ impl Collector {
     fn is_new(&mut self, definition: impl Hash) -> bool {
         self.seen_definitions.insert(self.seen_definitions.hasher().hash_one(definition))
     }
+}
+
+/// By OpenTelemetry's names for these, new and old.
+fn client_request(attributes: &Attributes) -> Option<Name> {
+    attributes.name(&["db.query.text", "db.statement"]).or_else(|| {
+        let (method, url) =
+            attributes.name(&["http.request.method", "http.method"]).zip(attributes.name(&["url.full", "http.url"]))?;
+        Some(format!("{method} {url}").into())
+    })
 }
 
 fn agent_in_span_name(name: &str) -> &str {

@@ -1,4 +1,4 @@
-//! Patches overlapped, and the next read lacks one of them. It is reported as a lost update.
+//! Changes to different parts overlapped, and the next read lacks one of them. It is reported as a lost update.
 
 use crate::analysis::detect::formatter::{Formatter, count, signed};
 use crate::analysis::detect::hit::{Grade, Hit, WitnessStep, Wording};
@@ -6,7 +6,9 @@ use crate::analysis::detect::order::{Order, are_untimed_siblings};
 use crate::analysis::detect::serial::partial_sums;
 use crate::analysis::detect::timeline::{NEIGHBOURS, Timeline, TimelineEvent};
 use crate::analysis::detect::{Kind, RaceType};
+use crate::analysis::meaning::compare::{number_in, shows};
 use crate::analysis::meaning::{Effect, Patch};
+use crate::analysis::trace::Name;
 use rust_decimal::Decimal;
 
 /// How many edits of one pile-up are looked for in the later read.
@@ -15,7 +17,7 @@ const MAX_EDITS: usize = 256;
 pub(super) fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
     overlap_groups(timeline).filter_map(|overlap_group| {
         let read = timeline.later_read(&overlap_group).filter(|read| read.is_ok())?;
-        lost_delta(timeline, &overlap_group, read).or_else(|| lost_edit(timeline, &overlap_group, read))
+        [lost_delta, lost_edit, lost_field].into_iter().find_map(|find| find(timeline, &overlap_group, read))
     })
 }
 
@@ -50,8 +52,13 @@ fn lost_delta<'a>(
         if let Effect::Delta(delta) = event.effect { delta.filter(|_| event.is_ok()) } else { None }
     };
     let deltas: Vec<Decimal> = overlap_group.iter().map(delta).collect::<Option<_>>()?;
-    let (source, before) = timeline.value_before(overlap_group[0])?;
-    let (before, after) = (before.number()?, read.number()?);
+    let field =
+        overlap_group[0].field().filter(|_| overlap_group.iter().all(|it| it.fields == overlap_group[0].fields));
+    if overlap_group.iter().any(|it| !it.fields.overlap(&overlap_group[0].fields)) {
+        return None;
+    }
+    let (source, before) = timeline.value_before(overlap_group[0], field)?;
+    let (before, after) = (number_in(&before)?, number_in(&timeline.value(read, field)?)?);
     let expected = (before + deltas.iter().sum::<Decimal>()).normalize();
     if after == expected || !partial_sums(&deltas)?.contains(&(after - before)) {
         return None;
@@ -133,6 +140,62 @@ fn lost_edit<'a>(
     }))
 }
 
+/// Each call sets a field of its own, but the tool stores the whole record.
+fn lost_field<'a>(
+    timeline: &'a Timeline<'a>,
+    overlap_group: &[&'a TimelineEvent<'a>],
+    read: &'a TimelineEvent<'a>,
+) -> Option<Hit<'a>> {
+    let writes = &overlap_group[..overlap_group.len().min(NEIGHBOURS)];
+    let field =
+        |write: &'a TimelineEvent<'a>| write.access.fields.names()?.first().filter(|name| read.fields.include(name));
+    let now = |write| timeline.value(read, Some(field(write)?));
+    let is_shown = |write| {
+        now(write)
+            .zip(field(write).and_then(|name| timeline.value(write, Some(name))))
+            .map(|(now, written)| shows(&now, &written))
+    };
+    let is_alone =
+        |write: &TimelineEvent| overlap_group.iter().filter(|other| other.fields.overlap(&write.fields)).count() == 1;
+    let kept = writes.iter().copied().find(|&write| write.is_replace() && is_shown(write) == Some(true))?;
+    let is_missing = |write: &'a TimelineEvent<'a>| match now(write) {
+        Some(now) => {
+            is_shown(write) == Some(false)
+                && timeline
+                    .value_before(overlap_group[0], field(write).map(Name::as_str))
+                    .is_some_and(|(_, was)| was == now)
+        }
+        // A tool that is told which field to set would have made it.
+        None => field(write).is_some() && write.rule.field.is_some() && write.operation() == kept.operation(),
+    };
+    let lost = writes
+        .iter()
+        .copied()
+        .find(|&write| write.is_replace() && write.is_ok() && is_alone(write) && is_missing(write))?;
+
+    let steps = [
+        WitnessStep::culprit(lost.access).remark("lost"),
+        WitnessStep::culprit(kept.access),
+        WitnessStep::evidence(read.access),
+    ];
+    let hit = hit(timeline, overlap_group, steps, move |formatter| Wording {
+        observed: format!(
+            "{} {} to {}{} while another call was setting another field. Both reported success, but the next read has only the other.",
+            formatter.subject(lost),
+            formatter.did(lost),
+            formatter.field(lost),
+            formatter.at(lost),
+        ),
+        expected: format!("{} should hold both changes.", formatter.resource),
+        impact: format!("The change to {} is gone, and its agent was told that it was made.", formatter.field(lost)),
+        fix: format!(
+            "Have {} write only its own field, or hold a lock while it reads and writes.",
+            formatter.tools(lost, kept)
+        ),
+    });
+    Some(Hit { field: field(lost).cloned(), ..hit })
+}
+
 fn hit<'a>(
     timeline: &'a Timeline<'a>,
     overlap_group: &[&TimelineEvent],
@@ -141,7 +204,11 @@ fn hit<'a>(
 ) -> Hit<'a> {
     // If the tool is declared safe, or no overlap was seen, a change from outside may explain the read better.
     let is_doubtful = |event: &&TimelineEvent| {
-        event.rule.commutative || event.rule.atomic || !event.is_ok() || event.call.start.is_none()
+        event.rule.commutative
+            || event.rule.atomic
+            || event.rule.is_guess()
+            || !event.is_acknowledged()
+            || event.call.start.is_none()
     };
     let is_placed = |event: &&TimelineEvent| event.is_placed() || event.call.session == overlap_group[0].call.session;
     let grade = Grade::proven_if(!overlap_group.iter().any(is_doubtful) && overlap_group.iter().all(is_placed));

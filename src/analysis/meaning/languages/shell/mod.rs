@@ -1,150 +1,187 @@
-//! What a command line does. Only git's effects are known; other commands count as not checked.
+//! What a command line does: to files, to git, and through the clients of databases and HTTP.
 
+mod clients;
+mod files;
 mod git;
-mod split;
+mod output;
+mod script;
 
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 pub(crate) use self::git::may_be_one_repository;
+pub(in crate::analysis::meaning) use self::output::{exit_code, stdout};
+use self::script::{Command, Input, Output, Script, Step, Word, program};
+use super::Reader;
 use crate::analysis::meaning::manifest::template::resolve;
-use crate::analysis::meaning::path::Path;
-use crate::analysis::meaning::resource::ResourcePattern;
-use crate::analysis::meaning::view::CallView;
-use crate::analysis::meaning::words::Words;
-use crate::analysis::meaning::{CanonicalValue, Effect, Informs, Resource, System, ToolRule};
+use crate::analysis::meaning::words::{Words, words};
+use crate::analysis::meaning::{Access, Certainty, Effect, Resource, System, ToolRule};
 
-/// A longer command line counts as not checked.
-const MAX_BYTES: usize = 64 << 10;
-/// How many shells deep a command is followed, as in `bash -c "..."`.
-const MAX_NESTING: usize = 3;
-const MAX_STEPS: usize = 256;
+/// These print nothing when they succeed.
+const SILENT: Words = Words("cd pushd popd mv cp rm mkdir touch chmod sleep true : export set test [ ");
+/// These touch nothing that is followed.
+const INERT: Words =
+    Words("pwd date which whoami sleep true false : exit export set test [ chmod tr seq basename dirname");
 
-/// What one call of a shell did, in order.
-#[derive(Default)]
-pub(crate) struct Script {
-    pub(crate) steps: Vec<CommandEffect>,
-    pub(crate) has_unchecked: bool,
+/// Runs through the commands of one call.
+struct Shell<'r, 'a, 'h> {
+    reader: &'r mut Reader<'a, 'h>,
     /// Where the next command runs, if that is known.
     folder: Option<String>,
-    /// Git said that there was nothing to stash.
-    stashed_nothing: bool,
+    /// What the last command passed down its pipe, if that is known.
+    piped: Option<String>,
+    /// The files that it has written so far, with their content where that is known.
+    written: BTreeMap<String, Option<String>>,
+    read: BTreeSet<String>,
 }
 
-pub(crate) struct CommandEffect {
-    pub(crate) rule: Arc<ToolRule>,
-    pub(crate) resource: Resource,
-    pub(crate) effect: Effect,
-    pub(crate) value: Option<CanonicalValue>,
+/// Whether a text that starts with this word is likely to be a command line.
+pub(super) fn is_known_program(word: &str) -> bool {
+    Words("cat ls cd echo printf grep sed git curl psql sqlite3 redis-cli mkdir rm mv cp jq").has(word)
 }
 
-impl Script {
-    pub(crate) fn of(view: &CallView, command: &Path) -> Self {
-        let (args, cwd) = (&*view.args, view.call.origin.cwd.as_deref());
+impl Reader<'_, '_> {
+    pub(super) fn shell(&mut self, command: &Value) {
+        let view = self.view;
+        let script = script(command, words(&view.call.tool).iter().any(|word| word == "git"));
+        self.meaning.unchecked |= script.has_unknown;
+
+        let cwd = view.call.origin.cwd.as_deref();
         let given = ["cwd", "workdir", "working_directory", "directory", "dir_path", "Cwd"];
-        let given = given.iter().find_map(|key| args[key].as_str().filter(|folder| !folder.is_empty()));
-        let mut output = crate::analysis::meaning::leaves(view.result()).filter_map(Value::as_str);
-        let mut script = Self {
-            folder: given.or(cwd.map(|_| ".")).map(|folder| resolve(cwd, folder)),
-            stashed_nothing: output.any(|text| text.starts_with("No local changes to save")),
-            ..Self::default()
-        };
-        // A tool that runs only git is not told to.
-        let is_git = crate::analysis::meaning::words::words(&view.call.tool).iter().any(|word| word == "git");
-        match view.all(command).first().map(AsRef::as_ref) {
-            Some(Value::String(line)) if is_git && !line.contains("git ") => {
-                script.run_line(&format!("git {line}"), MAX_NESTING)
-            }
-            Some(Value::String(line)) => script.run_line(line, MAX_NESTING),
-            Some(Value::Array(items)) => {
-                let words: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
-                // A program's name has no space in it, so these are whole lines.
-                if words.first().is_some_and(|first| first.contains(' ')) {
-                    script.run_line(&words.join("\n"), MAX_NESTING);
-                } else if is_git && words.first() != Some(&"git") {
-                    script.git(&words);
-                } else {
-                    script.run(&words, MAX_NESTING);
-                }
-            }
-            _ => script.has_unchecked = true,
-        }
-        script.has_unchecked |= script.steps.len() > MAX_STEPS;
-        script.steps.truncate(MAX_STEPS);
-        script
-    }
+        let given = given.iter().find_map(|key| view.args[key].as_str().filter(|folder| !folder.is_empty()));
+        let folder = given.or(cwd.map(|_| ".")).map(|folder| resolve(cwd, folder));
+        // A file of JSON is kept parsed, with its text beside it.
+        let printed = view.call.result.original().or_else(|| stdout(view.result())).map(str::to_owned);
+        let printed = printed.or_else(|| (!view.result().is_null()).then(|| view.result().to_string()));
+        let printer = sole_printer(&script).filter(|_| !view.call.result.cut);
 
-    fn run_line(&mut self, line: &str, nesting: usize) {
-        if line.len() > MAX_BYTES {
-            self.has_unchecked = true;
-            return;
-        }
+        let mut shell = Shell { reader: self, folder, piped: None, written: BTreeMap::new(), read: BTreeSet::new() };
         let mut outer_folders = Vec::new();
-        let pieces = split::pieces(line);
-        self.has_unchecked |= pieces.len() > MAX_STEPS;
-        for piece in pieces.into_iter().take(MAX_STEPS) {
-            match piece {
-                split::Piece::Open => outer_folders.push(self.folder.clone()),
-                split::Piece::Close => self.folder = outer_folders.pop().unwrap_or_else(|| self.folder.take()),
-                split::Piece::Opaque => self.has_unchecked = true,
-                split::Piece::Command(words) => {
-                    self.run(&words.iter().map(String::as_str).collect::<Vec<_>>(), nesting)
-                }
+        for (place, step) in script.steps.iter().enumerate() {
+            match step {
+                Step::Open => outer_folders.push(shell.folder.clone()),
+                Step::Close => shell.folder = outer_folders.pop().flatten(),
+                Step::Run(command) => shell.run(command, printed.as_deref().filter(|_| printer == Some(place))),
             }
         }
     }
+}
 
-    fn run(&mut self, words: &[&str], nesting: usize) {
-        let is_preamble = |word: &&&str| word.contains('=') || Words("sudo env time command").has(word);
-        let Some((program, args)) = words[words.iter().take_while(is_preamble).count()..].split_first() else { return };
-        match (program.rsplit('/').next().unwrap_or(program), args) {
+/// From a line, a list of lines, or a program and its arguments. A tool that runs only git is not told to.
+fn script(command: &Value, is_git: bool) -> Script {
+    let mut script = Script::default();
+    let items = command.as_array().map_or(std::slice::from_ref(command), Vec::as_slice);
+    let mut texts: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
+    // A program's name has no space in it.
+    if command.is_string() || texts.first().is_some_and(|first| first.contains(' ')) {
+        let line = texts.join("\n");
+        script
+            .add_line(&if is_git && !line.contains("git ") { format!("git {line}") } else { line }, &Output::Terminal);
+        return script;
+    }
+    if is_git && texts.first() != Some(&"git") {
+        texts.insert(0, "git");
+    }
+    script.has_unknown = texts.is_empty();
+    let words = texts.into_iter().map(|text| Word { text: text.to_owned(), is_exact: true }).collect();
+    script.add_command(Command { words, ..Command::default() });
+    script
+}
+
+/// The one command whose output the result is. Another may have laid it out.
+fn sole_printer(script: &Script) -> Option<usize> {
+    let command =
+        |place: usize| if let Some(Step::Run(command)) = script.steps.get(place) { Some(command) } else { None };
+    let texts = |command: &'_ Command| Vec::from_iter(command.words.iter().map(|word| word.text.clone()));
+    let prints = |place: &usize| {
+        command(*place).is_some_and(|it| {
+            matches!(it.output, Output::Terminal) && it.words.first().is_some_and(|name| !SILENT.has(&name.text))
+        })
+    };
+    let mut printers = (0..script.steps.len()).filter(prints);
+    let printer = printers.next().filter(|_| printers.next().is_none() && !script.has_unknown)?;
+    let only_lays_out = ["jq", "jq ."].contains(&texts(command(printer)?).join(" ").as_str());
+    if only_lays_out { printer.checked_sub(1) } else { Some(printer) }
+}
+
+impl<'h> Shell<'_, '_, 'h> {
+    /// `printed` is its output, if that is known.
+    fn run(&mut self, command: &Command, printed: Option<&str>) {
+        let piped = self.piped.take();
+        let input = match &command.input {
+            Input::Pipe => piped,
+            Input::Text(word) => word.is_exact.then(|| word.text.clone()),
+            Input::File(path) => self.look_at(&path.text),
+            Input::None => None,
+        };
+        let words: Vec<&str> = command.words.iter().map(|word| word.text.as_str()).collect();
+        let is_exact = command.words.iter().all(|word| word.is_exact);
+        let (name, args) = words.split_first().map_or((":", &[][..]), |(name, args)| (program(name), args));
+        let mut output = None;
+        match (name, args) {
             ("cd" | "pushd", [folder]) if *folder != "-" => self.folder = Some(resolve(self.folder.as_deref(), folder)),
             ("cd" | "pushd" | "popd", _) => self.folder = None,
-            ("bash" | "sh" | "zsh", [flags, line]) if flags.ends_with('c') && nesting > 0 => {
-                self.run_line(line, nesting - 1);
-            }
+            ("echo" | "printf", _) => output = files::echoed(name, args).filter(|_| is_exact),
+            ("git", ["apply", ..]) if input.is_some() => self.patch(input.as_deref().unwrap_or_default()),
             ("git", _) => self.git(args),
-            ("cat" | "head" | "tail" | "nl", _) => self.show(args),
-            ("sed", ["-n", _script, files @ ..]) => self.show(files),
-            _ => self.has_unchecked = true,
+            _ if INERT.has(name) => {}
+            _ if self.client(name, args, input.as_deref(), printed) => {}
+            _ => output = self.file_command(name, args, input, printed),
+        }
+        match &command.output {
+            Output::File { path, appends } => self.write(&path.text, output, *appends),
+            Output::Pipe => self.piped = output,
+            Output::Terminal | Output::Captured => {}
         }
     }
 
-    /// The output may have been filtered, so it proves nothing. But the agent has seen the file.
-    fn show(&mut self, args: &[&str]) {
-        static RULE: LazyLock<Arc<ToolRule>> = LazyLock::new(|| rule(Informs::AnyWrite, false));
-        for file in args.iter().filter(|arg| !arg.starts_with('-') && arg.parse::<u64>().is_err()) {
-            let file = resource("file", Some(resolve(self.folder.as_deref(), file)));
-            self.push(&RULE, file, Effect::List { partial: true }, None);
+    fn push(&mut self, rule: &Arc<ToolRule>, resource: Resource, effect: Effect) -> &mut Access<'h> {
+        self.reader.push(rule, resource, effect)
+    }
+
+    fn cannot_follow(&mut self) {
+        self.reader.meaning.unchecked = true;
+    }
+
+    /// Named as the packs name it, such as `git-index:/srv/app`.
+    fn resource(&self, kind: &str, key: Option<&str>) -> Resource {
+        let mut resource = self.reader.languages.resource(System::Host, &format!("{kind}:*"));
+        resource.name.push_str(kind);
+        if let Some(key) = key {
+            resource.name.push(':');
+            resource.push_key(key);
         }
-        self.has_unchecked = true;
+        resource
     }
 
-    fn push(&mut self, rule: &Arc<ToolRule>, resource: Resource, effect: Effect, value: Option<CanonicalValue>) {
-        self.steps.push(CommandEffect { rule: Arc::clone(rule), resource, effect, value });
+    /// Every file below a folder; or every file, if the folder is not known.
+    fn files_below(&self, folder: Option<&str>) -> Resource {
+        let mut files = Resource { is_wildcard: true, ..self.resource("file", Some(folder.unwrap_or("."))) };
+        files.name.push_str("/*");
+        files.tidy_wildcard();
+        files
     }
 }
 
-fn rule(informs: Informs, blind: bool) -> Arc<ToolRule> {
-    Arc::new(ToolRule { local: true, informs, blind: Some(blind), ..ToolRule::default() })
+fn rule(keys: ToolRule) -> Arc<ToolRule> {
+    let because = Some("parsed from its command line".to_owned());
+    Arc::new(ToolRule { local: true, certainty: Certainty::Parsed, because, ..keys })
 }
 
-/// Named as the presets name it, such as `git-index:/srv/app`.
-fn resource(kind: &str, key: Option<String>) -> Resource {
-    let mut resource = Resource::new(System::Host, ResourcePattern::new(format!("{kind}:*")));
-    resource.name.push_str(kind);
-    if let Some(key) = key {
-        resource.name.push(':');
-        resource.push_key(&key);
-    }
-    resource
+/// The arguments that are no options. Each of `valued` takes the next one for its value.
+fn operands<'w>(args: &[&'w str], valued: Words) -> Vec<&'w str> {
+    let is_value = |place: usize| place > 0 && valued.has(args[place - 1]);
+    args.iter()
+        .enumerate()
+        .filter(|(place, arg)| !arg.starts_with('-') && !is_value(*place))
+        .map(|(_, arg)| *arg)
+        .collect()
 }
 
-/// Every file below a folder; or every file, if the folder is not known.
-fn files_below(folder: Option<&str>) -> Resource {
-    let mut files = Resource { is_wildcard: true, ..resource("file", Some(folder.unwrap_or(".").to_owned())) };
-    files.name.push_str("/*");
-    files.tidy_wildcard();
-    files
+/// The value of each of these options.
+fn option_values<'w>(args: &[&'w str], options: Words) -> impl Iterator<Item = &'w str> {
+    let joined = args.iter().filter_map(move |arg| arg.split_once('=').filter(|(name, _)| options.has(name)));
+    args.windows(2).filter(move |pair| options.has(pair[0])).map(|pair| pair[1]).chain(joined.map(|(_, value)| value))
 }
