@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tracing::Level;
 use uuid::Uuid;
 
-use super::{input, stored};
+use super::{input, output, stored};
 use crate::analysis::report::{Note, Report};
 use crate::service::config::Config;
 use crate::service::jobs::Pipeline;
@@ -22,7 +22,7 @@ use crate::telemetry::clock::Clock;
 use crate::vendors::webhooks::{self, Trigger};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("subject").args(["incident", "trace_id", "service"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("subject").args(["incident", "trace_id", "resource", "service"]).required(true).multiple(true))]
 pub(super) struct Args {
     /// The configuration file
     #[arg(long, value_name = "FILE")]
@@ -36,6 +36,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID")]
     trace_id: Vec<String>,
 
+    /// A record, as in ORD-3912 or order/ORD-3912, which is searched for back to `reach`. It may be given several times
+    #[arg(long, value_name = "ID")]
+    resource: Vec<String>,
+
     /// A service, by its name in [services] or in the traces
     #[arg(long, value_name = "NAME")]
     service: Option<String>,
@@ -44,13 +48,25 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", value_parser = input::time)]
     from: Option<DateTime<Utc>>,
 
-    /// The window's end [default: now]
+    /// The window's end, at most 24 hours after its start [default: now]
     #[arg(long, value_name = "TIME", value_parser = input::time)]
     to: Option<DateTime<Utc>>,
 
     /// Store the result in the service's database, and send it to the sinks
     #[arg(long)]
     post: bool,
+
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// The note
+    Text,
+    /// The whole report
+    Json,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -68,7 +84,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Runtime::new()?.block_on(stored::with_database(database, async |store| {
         let store = &store.clone().redacting(stored::redactor(&config).await?);
         let id = pipeline.run_once(store, &request_id, &trigger, args.post).await?;
-        print_note(store, &id).await?;
+        print(store, &id, args.format).await?;
         if args.post {
             account_for_deliveries(store, &id).await?;
         }
@@ -79,12 +95,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Args {
     fn trigger(&self, trackers: &[&str], request_id: &str) -> anyhow::Result<Trigger> {
         let incident = self.incident.as_deref().map(|incident| at_tracker(incident, trackers)).transpose()?;
+        // An incident's window follows its alerts.
+        let to = self.to.or_else(|| (incident.is_none() || self.from.is_some()).then(Utc::now));
         let request = json!({
             "incident": BTreeMap::from_iter(incident),
             "trace_ids": self.trace_id,
+            "resources": self.resource,
             "service": self.service,
             "from": self.from,
-            "to": self.to,
+            "to": to,
         });
         webhooks::read_manual_request(request.to_string().as_bytes(), request_id).map_err(|fault| anyhow!(fault))
     }
@@ -93,21 +112,29 @@ impl Args {
 /// The sink that knows an incident, and its id there.
 fn at_tracker<'a>(incident: &'a str, trackers: &[&'a str]) -> anyhow::Result<(&'a str, &'a str)> {
     match (incident.split_once('='), trackers) {
-        (_, []) => bail!("no sink tracks incidents; add one, such as `pagerduty`, or use --trace-id or --service"),
+        (_, []) => {
+            bail!("no sink tracks incidents; add one, such as `pagerduty`, or use --trace-id, --resource or --service")
+        }
         (Some((sink, id)), _) if trackers.contains(&sink) => Ok((sink, id)),
         (None, [sink]) => Ok((sink, incident)),
         _ => bail!("say whose incident it is, with --incident SINK=ID and one of the sinks {trackers:?}"),
     }
 }
 
-async fn print_note(store: &Store, id: &str) -> anyhow::Result<()> {
+async fn print(store: &Store, id: &str, format: Format) -> anyhow::Result<()> {
     if let Some(report) = store.documents(id).await?.report {
         let report: Report = report.parse()?;
-        return Ok(writeln!(stdout(), "{}", Note::new(&report, None, None).text(usize::MAX))?);
+        return Ok(match format {
+            Format::Text => writeln!(stdout(), "{}", Note::new(&report, None, None).text(usize::MAX)),
+            Format::Json => output::write_json(&mut stdout(), &serde_json::to_string_pretty(&report)?),
+        }?);
     }
     let investigation = store.investigation(id).await?.ok_or_else(|| anyhow!("the investigation is gone"))?;
     ensure!(investigation.state == "skipped", "the investigation is {}", investigation.standing());
-    Ok(writeln!(stdout(), "No note, because the investigation is {}.", investigation.standing())?)
+    Ok(match format {
+        Format::Text => writeln!(stdout(), "No note, because the investigation is {}.", investigation.standing()),
+        Format::Json => output::write_json(&mut stdout(), &json!({ "skipped": investigation.reason }).to_string()),
+    }?)
 }
 
 async fn account_for_deliveries(store: &Store, id: &str) -> anyhow::Result<()> {

@@ -150,6 +150,7 @@ fn involved_call(&WitnessStep { access, is_culprit, remark }: &WitnessStep, form
         span_id: call.span_id.as_deref().map(str::to_owned),
         session: formatter.mask.name(&call.session).into_owned(),
         service: call.origin.service.as_deref().map(str::to_owned),
+        version: call.origin.version.as_deref().map(str::to_owned),
         project_id: call.origin.project_id.as_deref().map(str::to_owned),
         actor: formatter.label(access).to_owned(),
         action: formatter.action(access),

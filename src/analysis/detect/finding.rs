@@ -116,9 +116,18 @@ impl Finding {
     /// Such as `HIGH: lost update on inventory/SKU-42 (proven)`.
     pub fn title(&self) -> String {
         let resource = one_line(&self.affected_resource, 120);
-        let finder =
-            self.model().map_or_else(String::new, |model| format!(", found by the model {}", one_line(model, 60)));
-        format!("{}: {} on {resource} ({}{finder})", self.severity, self.kind.label(), self.evidence)
+        format!("{}: {} on {resource} ({})", self.severity, self.kind.label(), self.certainty())
+    }
+
+    /// Its evidence, and the model that found it if one did.
+    pub(crate) fn certainty(&self) -> String {
+        let finder = self.model().map(|model| format!(", found by the model {}", one_line(model, 60)));
+        format!("{}{}", self.evidence, finder.unwrap_or_default())
+    }
+
+    /// When its last call at fault was made.
+    pub(crate) fn time_of_fault(&self) -> Option<DateTime<Utc>> {
+        self.tool_calls_involved.iter().filter(|call| call.at_fault).filter_map(|call| call.timestamp).max()
     }
 }
 
@@ -147,6 +156,9 @@ pub struct InvolvedCall {
     /// The service that made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
+    /// That service's release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The id of the project that holds its trace, in a store that is divided into projects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project_id: Option<String>,
@@ -229,7 +241,7 @@ impl fmt::Display for Evidence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Relevance {
-    /// It touches a trace, session or resource that the incident names, or the incident names none.
+    /// It touches a trace, session or resource that the incident names. In files and sweeps, every finding is.
     Linked,
     /// It was found nearby.
     Background,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Coverage, CrossingCounts, Finding, Options, PendingQuestions, Report, Severity, Summary, Verdict};
+use super::{Coverage, CrossingCounts, Finding, Gap, Options, PendingQuestions, Report, Severity, Summary, Verdict};
 use crate::analysis::detect::count;
 use crate::analysis::redact::HistoryMask;
 use crate::analysis::redact::Mask;
@@ -22,11 +22,13 @@ pub(crate) struct Reported {
     pub(crate) findings: Vec<Finding>,
     /// How many more there are at a lower risk level.
     pub(crate) held_back: usize,
+    /// The named record of each of those that is on one.
+    pub(crate) held_back_on: Vec<String>,
 }
 
 pub(crate) fn build(
     history: &History,
-    Reported { findings, held_back }: Reported,
+    Reported { findings, held_back, held_back_on }: Reported,
     mut coverage: Coverage,
     (crossings, pending): (CrossingCounts, PendingQuestions),
     mask: Option<&HistoryMask>,
@@ -42,6 +44,10 @@ pub(crate) fn build(
         for example in &mut gap.examples {
             *example = one_line(&redacted(example), MAX_EXAMPLE_CHARS);
         }
+    }
+    for record in &mut coverage.records {
+        record.held_back = held_back_on.iter().filter(|name| **name == record.name).count();
+        record.name = redacted(&record.name);
     }
     for stage in &mut coverage.stages {
         stage.detail = redacted(&stage.detail);
@@ -82,6 +88,15 @@ impl Report {
     pub(crate) fn retain_findings(&mut self, keep: impl FnMut(&Finding) -> bool) {
         self.findings.retain(keep);
         self.refresh();
+    }
+
+    /// Adds a gap that is redacted already, unless the report has it.
+    pub(crate) fn add_gap(&mut self, gap: Gap) {
+        if self.coverage.gaps.iter().all(|known| known.cause != gap.cause) {
+            self.coverage.gaps.push(gap);
+            self.coverage.gaps.sort_by_key(|gap| (!gap.inconclusive, gap.kind));
+            self.refresh();
+        }
     }
 
     /// Brings the order, the counts and the verdict up to date with the findings and the gaps.

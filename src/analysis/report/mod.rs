@@ -1,6 +1,7 @@
 //! The report, and its renderings.
 
 mod build;
+mod cause;
 mod coverage;
 mod crossings;
 mod detail;
@@ -8,8 +9,10 @@ mod edges;
 mod evidence;
 pub(crate) mod html;
 mod lanes;
+mod lead;
 pub(crate) mod markup;
 mod model;
+mod named;
 mod note;
 pub(crate) mod ocsf;
 mod options;
@@ -27,7 +30,9 @@ pub(crate) use self::crossings::{
 };
 pub(crate) use self::detail::Detail;
 pub(crate) use self::evidence::KeptCalls;
-pub use self::model::{Coverage, CrossingCounts, Gap, GapKind, Report, RiskLevel, Stage, Summary, Verdict};
+pub use self::model::{
+    Coverage, CrossingCounts, Gap, GapKind, NamedRecord, Report, RiskLevel, Stage, Summary, Verdict,
+};
 pub(crate) use self::note::Note;
 pub use self::options::Options;
 pub(crate) use self::options::Scope;

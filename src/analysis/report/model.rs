@@ -77,7 +77,12 @@ impl Report {
         self.active_findings().map(|finding| finding.severity).max()
     }
 
-    /// Whether a finding is both proven and linked to the incident, so that more spans would not change the answer.
+    /// The same, among those that touch what the incident names.
+    pub(crate) fn worst_linked_severity(&self) -> Option<Severity> {
+        self.active_findings().filter(|found| found.relevance == Relevance::Linked).map(|found| found.severity).max()
+    }
+
+    /// Whether a finding is both proven and linked to the incident, and so is worth a note at once.
     pub(crate) fn has_linked_proof(&self) -> bool {
         self.active_findings().any(|found| found.relevance == Relevance::Linked && found.evidence == Evidence::Proven)
     }
@@ -162,10 +167,29 @@ pub struct Coverage {
     /// The model that read calls, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_by: Option<String>,
+    /// The records that the incident names, and that any call touched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<NamedRecord>,
     /// How far each stage of the fetch got. Empty for files.
     pub stages: Vec<Stage>,
     /// What could not be checked, the gravest first.
     pub gaps: Vec<Gap>,
+}
+
+/// A record that an incident names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NamedRecord {
+    /// As the incident names it.
+    pub name: String,
+    /// How far back it was searched for, if that search got to its end.
+    pub searched_from: Option<DateTime<Utc>>,
+    /// How many calls touched it.
+    pub calls: usize,
+    /// How many of those did something that the rules do not understand.
+    pub not_understood: usize,
+    /// Findings on it that the risk level kept out of this report.
+    pub held_back: usize,
 }
 
 /// How many crossings there are of each sort. A crossing is a few calls that could have raced.
@@ -273,4 +297,6 @@ pub enum GapKind {
     NoSession,
     /// Several users share a session id, or tool spans have no parent.
     FaultyTracing,
+    /// No call touched a record that the incident names.
+    RecordNotFound,
 }

@@ -1,12 +1,14 @@
 //! The note: what on-call reads on a phone. Its first two lines are enough to act on.
 
-use super::{Finding, Gap, ModelExplanation, Relevance, Report, phrases};
+use super::cause::{Cause, causes, listed};
+use super::lead::Lead;
+use super::{Finding, Gap, GapKind, ModelExplanation, NamedRecord, Report, phrases};
 use crate::analysis::detect::count;
 use crate::analysis::trace::text::one_line;
 
 const MAX_SENTENCE_CHARS: usize = 700;
 const SHORT_SENTENCE_CHARS: usize = 200;
-const MAX_OTHER_FINDINGS: usize = 5;
+const MAX_OTHER_CAUSES: usize = 5;
 
 /// A report in the parts of a note. Every part is plain text on one line, for each sink to escape and lay out.
 #[derive(Debug, Default)]
@@ -27,14 +29,20 @@ pub(crate) struct Note {
 
 impl Note {
     pub(crate) fn new(report: &Report, key: Option<&str>, link: Option<&str>) -> Self {
-        let linked = report.active_findings().filter(|finding| finding.relevance == Relevance::Linked);
-        let first = linked.min_by_key(|finding| report.is_rejected(finding));
-        let blind_spot = report.coverage.gaps.iter().find(|gap| gap.inconclusive).filter(|_| first.is_none());
-        let note =
-            first.map_or_else(|| Self::without_finding(report, blind_spot), |first| Self::of_finding(report, first));
+        let lead = report.lead();
+        let causes = causes(report.active_findings().filter(|finding| !report.is_rejected(finding)));
+        let own_cause =
+            causes.iter().find(|cause| lead.finding().is_some_and(|it| it.fingerprint == cause.first.fingerprint));
+        let note = match (lead, own_cause) {
+            (Lead::Unlinked(finding), Some(cause)) => Self::of_unlinked_cause(report, finding, cause),
+            (Lead::Linked(finding) | Lead::Unlinked(finding), _) => Self::of_finding(report, finding),
+            (Lead::Unharmed(records), _) => Self::of_unharmed(records),
+            (Lead::Inconclusive(gap), _) => Self::of_blind_spot(report, gap),
+            (Lead::Nothing, _) => Self::of_nothing(report),
+        };
         let note = Self {
-            other_findings: other_findings(report, first).into_iter().chain(report.remarks()).collect(),
-            coverage: coverage(report, first, blind_spot),
+            other_findings: other_findings(report, lead, &causes).into_iter().chain(report.remarks()).collect(),
+            coverage: coverage(report, lead),
             link: link.map(str::to_owned),
             ..note
         };
@@ -57,7 +65,10 @@ impl Note {
         let advice = review.unwrap_or_else(|| "Review the evidence before repairing data.".into());
         Self {
             headline: finding.title(),
-            lead: Some(sentence(summary)),
+            lead: Some(
+                Vec::from_iter([sentence(summary)].into_iter().chain(day_if_not_the_incidents(report, finding)))
+                    .join(" "),
+            ),
             calls: phrases::call_table(finding),
             fix: Some(format!("Fix: {} {advice}", sentence(fix))),
             explanation: finding.model_explanation.as_ref().filter(|_| !is_edited).map(model_paragraph),
@@ -65,23 +76,57 @@ impl Note {
         }
     }
 
-    fn without_finding(report: &Report, blind_spot: Option<&Gap>) -> Self {
-        let nearby = report.active_findings().count();
-        let headline = match (blind_spot, nearby) {
-            (Some(_), _) => "Inconclusive: could not tell whether tool calls raced".to_owned(),
-            (None, 1..) => format!("No race in what this incident names, but {} nearby", count(nearby, "finding")),
-            (None, 0) if !report.findings.is_empty() => "No new race found".to_owned(),
-            (None, 0) if !report.intent_mismatches.is_empty() => {
-                "No race, but an agent may not have done what it said".to_owned()
-            }
-            (None, 0) if report.summary.held_back > 0 => "Nothing to report at this risk level".to_owned(),
-            (None, 0) => "Clean: no tool calls raced or wrote from stale state".to_owned(),
-        };
+    /// Its headline names no record, since that would be repaired for nothing.
+    fn of_unlinked_cause(report: &Report, example: &Finding, cause: &Cause) -> Self {
+        let note = Self::of_finding(report, example);
+        let (record, account) = (listed(&[&example.affected_resource]), note.lead.clone().unwrap_or_default());
+        let unseen = report.coverage.gaps.iter().filter(|gap| gap.kind == GapKind::RecordNotFound);
+        let unseen = String::from_iter(unseen.map(|gap| sentence(&gap.cause) + " "));
         Self {
-            headline,
-            lead: blind_spot.map(|gap| sentence(&format!("{} {}", phrases::cause(gap), gap.cure))),
-            ..Self::default()
+            headline: format!("{}, not linked to this incident", cause.title()),
+            lead: Some(format!(
+                "{unseen}Nothing in the incident points at this fault, so it may be unrelated. \
+                 An example, on {record}: {account}"
+            )),
+            ..note
         }
+    }
+
+    fn of_unharmed(records: &[NamedRecord]) -> Self {
+        let names = names_of(records);
+        let calls = count(records.iter().map(|record| record.calls).sum(), "tool call");
+        let (headline, lead) = match records.iter().map(|record| record.held_back).sum() {
+            0 => (
+                format!("No race found on {names}"),
+                format!("{calls} touched {names}, and none raced or wrote from stale state."),
+            ),
+            held_back => (
+                format!("Nothing to report on {names} at this risk level"),
+                format!("{calls} touched {names}. A lower `risk_level` shows {}.", count(held_back, "lesser finding")),
+            ),
+        };
+        Self { headline, lead: Some(lead), ..Self::default() }
+    }
+
+    fn of_blind_spot(report: &Report, gap: &Gap) -> Self {
+        let headline = match report.coverage.records.as_slice() {
+            [] => "Inconclusive: could not tell whether tool calls raced".to_owned(),
+            records => format!("Inconclusive: could not tell whether tool calls raced on {}", names_of(records)),
+        };
+        Self { headline, lead: Some(sentence(&format!("{} {}", phrases::cause(gap), gap.cure))), ..Self::default() }
+    }
+
+    fn of_nothing(report: &Report) -> Self {
+        let headline = if !report.findings.is_empty() {
+            "No new race found"
+        } else if !report.intent_mismatches.is_empty() {
+            "No race, but an agent may not have done what it said"
+        } else if report.summary.held_back > 0 {
+            "Nothing to report at this risk level"
+        } else {
+            "Clean: no tool calls raced or wrote from stale state"
+        };
+        Self { headline: headline.to_owned(), ..Self::default() }
     }
 
     /// The note with its marker.
@@ -148,27 +193,57 @@ fn model_paragraph(model: &ModelExplanation) -> String {
     format!("{}: {account} It suggests: {}", model.label(), sentence(&model.recommendation))
 }
 
-fn other_findings(report: &Report, first: Option<&Finding>) -> Vec<String> {
-    let others = || report.active_findings().filter(|finding| first.is_none_or(|first| !std::ptr::eq(first, *finding)));
-    let line = |finding: &Finding| {
-        let place = if finding.relevance == Relevance::Background { ", nearby" } else { "" };
-        let review = report.review_of(finding).map(|review| format!(", {}ed in review", review.decision.name()));
-        format!("- {}{place}{}", finding.title(), review.unwrap_or_default())
-    };
-    let number = others().count();
-    let heading = (number > 0)
-        .then(|| format!("Also found: {}.", count(number, if first.is_some() { "more finding" } else { "finding" })));
-    let rest = (number > MAX_OTHER_FINDINGS).then(|| format!("- and {} more", number - MAX_OTHER_FINDINGS));
-    heading.into_iter().chain(others().take(MAX_OTHER_FINDINGS).map(line)).chain(rest).collect()
+fn names_of(records: &[NamedRecord]) -> String {
+    listed(&Vec::from_iter(records.iter().map(|record| record.name.as_str())))
 }
 
-fn coverage(report: &Report, first: Option<&Finding>, already_told: Option<&Gap>) -> String {
+fn searched_back(records: &[NamedRecord]) -> Option<String> {
+    let from = records.first()?.searched_from?;
+    Some(format!("Searched for {} back to {} UTC.", names_of(records), from.format("%-d %b %H:%M")))
+}
+
+/// The calls have times alone, and a record's fault may be days older than its incident.
+fn day_if_not_the_incidents(report: &Report, finding: &Finding) -> Option<String> {
+    let (time, end) =
+        finding.time_of_fault().zip(report.coverage.to).filter(|_| !report.coverage.sources.is_empty())?;
+    let is_recent = [end, report.analysis_timestamp].iter().all(|other| other.date_naive() == time.date_naive());
+    (!is_recent).then(|| format!("This was on {}.", time.format("%-d %b")))
+}
+
+/// How far the leading fault went, and a line for each other cause.
+fn other_findings(report: &Report, lead: Lead, causes: &[Cause]) -> Vec<String> {
+    let told = lead.finding();
+    let is_leading = |cause: &&Cause| told.is_some_and(|told| told.fingerprint == cause.first.fingerprint);
+    let (leading, others): (Vec<_>, Vec<_>) = causes.iter().partition(is_leading);
+    let mut lines = Vec::from_iter(leading.first().zip(told).and_then(|(cause, told)| cause.extent_beyond(told)));
+    if !others.is_empty() {
+        let heading = if told.is_some() { "Other faults" } else { "Faults that nothing in the incident points at" };
+        lines.push(format!("{heading}:"));
+    }
+    lines.extend(others.iter().take(MAX_OTHER_CAUSES).map(|cause| format!("- {}", cause.line())));
+    if others.len() > MAX_OTHER_CAUSES {
+        lines.push(format!("- and {} more", others.len() - MAX_OTHER_CAUSES));
+    }
+    let is_untold = |finding: &&Finding| told.is_none_or(|told| told.finding_id != finding.finding_id);
+    let rejected = report.active_findings().filter(is_untold).filter(|finding| report.is_rejected(finding));
+    let rejected = Vec::from_iter(rejected.map(|finding| finding.affected_resource.as_str()));
+    lines.extend((!rejected.is_empty()).then(|| format!("Rejected in review: {}.", listed(&rejected))));
+    lines
+}
+
+fn coverage(report: &Report, lead: Lead) -> String {
+    let is_told = |gap: &Gap| match lead {
+        Lead::Inconclusive(told) => told == gap,
+        Lead::Unlinked(finding) => gap.kind == GapKind::RecordNotFound && !report.is_rejected(finding),
+        _ => false,
+    };
     let suppressed = report.findings.len() - report.active_findings().count();
-    let gaps = report.coverage.gaps.iter().filter(|gap| Some(*gap) != already_told).map(phrases::cause);
+    let gaps = report.coverage.gaps.iter().filter(|gap| !is_told(gap)).map(phrases::cause);
     let sentences = std::iter::once(phrases::checked(report))
+        .chain(searched_back(&report.coverage.records))
         .chain(phrases::held_back(&report.summary, &report.coverage))
         .chain((suppressed > 0).then(|| format!("The manifest suppresses {}.", count(suppressed, "known finding"))))
         .chain(gaps)
-        .chain(first.and_then(phrases::inferred));
+        .chain(lead.finding().and_then(phrases::inferred));
     sentence(&sentences.collect::<Vec<_>>().join(" "))
 }

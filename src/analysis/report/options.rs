@@ -48,6 +48,8 @@ impl Options {
 /// What an incident names, and how its history was fetched. The default suits files.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
+    /// Only what it names is then linked. Files and sweeps are about all that they hold.
+    pub(crate) is_incident: bool,
     /// A named trace that is not in the history becomes a gap by itself, unless `gaps` has a failed source.
     pub(crate) named_traces: Vec<String>,
     pub(crate) named_sessions: Vec<String>,
@@ -60,6 +62,7 @@ pub(crate) struct Scope {
     /// Where the traces came from, such as `Tempo`.
     pub(crate) sources: Vec<String>,
     pub(crate) window: Option<(DateTime<Utc>, DateTime<Utc>)>,
+    pub(crate) records_searched_from: Option<DateTime<Utc>>,
     pub(crate) stages: Vec<Stage>,
     pub(crate) gaps: Vec<Gap>,
 }
@@ -72,6 +75,16 @@ impl Scope {
     /// Whether the incident's own words were redacted, so that only a redacted name can equal them.
     pub(crate) fn names_pseudonyms(&self) -> bool {
         self.named_sessions.iter().chain(&self.named_resources).any(|name| has_pseudonym(name))
+    }
+
+    /// The last part of each named resource, which is what a call would have in its arguments.
+    pub(crate) fn named_keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.named_resources.iter().filter_map(|name| name.rsplit('/').find(|part| !part.is_empty()));
+        keys.filter(|key| !key.contains('*'))
+    }
+
+    pub(super) fn links_everything(&self) -> bool {
+        !self.is_incident && self.names_nothing()
     }
 
     pub(super) fn names_nothing(&self) -> bool {

@@ -1,15 +1,14 @@
 //! Which detections are reported, and in which order.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
-use wildmatch::WildMatch;
 
 use super::build::{Reported, sort};
-use super::{Evidence, Finding, Options, Relevance, RiskLevel, Scope, Severity, Suppressed};
+use super::named::Named;
+use super::{Evidence, Finding, Options, Relevance, RiskLevel, Severity, Suppressed};
 use crate::analysis::detect::{self, Context, Detection};
-use crate::analysis::meaning::Access;
-use crate::analysis::redact::HistoryMask;
-use crate::analysis::redact::Redactor;
-use crate::analysis::redact::{Mask, Unmasked};
+use crate::analysis::redact::{HistoryMask, Mask, Unmasked};
 use crate::analysis::trace::History;
 
 const MIN_BATCH: usize = 32;
@@ -22,16 +21,16 @@ pub(crate) fn select(
     options: &Options,
 ) -> Reported {
     detections.retain(|detection| !comes_from_exporting(detection, context.history));
-    let found = detections.len();
-    detections.retain(|detection| match options.risk_level {
+    let (detections, held_back): (Vec<_>, Vec<_>) = detections.into_iter().partition(|it| match options.risk_level {
         RiskLevel::Low => true,
-        RiskLevel::Medium => detection.severity() >= Severity::Medium,
-        RiskLevel::High => detection.evidence() == Evidence::Proven,
+        RiskLevel::Medium => it.severity() >= Severity::Medium,
+        RiskLevel::High => it.evidence() == Evidence::Proven,
     });
 
-    let is_named = names(&options.scope, options.redactor.as_ref());
+    let named = Named::new(options);
     let describe = |detection: &Detection| {
-        let relevance = if detection.accesses().any(&is_named) { Relevance::Linked } else { Relevance::Background };
+        let is_linked = detection.accesses().any(|access| named.links(access));
+        let relevance = if is_linked { Relevance::Linked } else { Relevance::Background };
         let mask: Box<dyn Mask> = match mask {
             Some(mask) => Box::new(mask.around(&detection.witness())),
             None => Box::new(Unmasked),
@@ -45,7 +44,10 @@ pub(crate) fn select(
     };
     let mut findings: Vec<Finding> = detections.par_iter().with_min_len(MIN_BATCH).map(describe).collect();
     sort(&mut findings);
-    Reported { held_back: found - findings.len(), findings }
+    let records_of = |detection: &Detection| {
+        BTreeSet::from_iter(detection.accesses().flat_map(|access| named.names_of(&access.resource)).cloned())
+    };
+    Reported { findings, held_back: held_back.len(), held_back_on: held_back.iter().flat_map(records_of).collect() }
 }
 
 /// An export leaves out most of a history. What shows only without the rest, such as a write with no read, never was.
@@ -57,20 +59,4 @@ fn comes_from_exporting(detection: &Detection, history: &History) -> bool {
     }
     let mut originals = exported_for[0].iter().filter(|original| original.kind == detection.kind().name());
     !originals.any(|original| exported_for.iter().all(|findings| findings.contains(original)))
-}
-
-/// Whether the incident names an access's trace, session or resource. One that names nothing is about everything.
-fn names(scope: &Scope, redactor: Option<&Redactor>) -> impl Fn(&Access) -> bool {
-    let patterns: Vec<WildMatch> = scope.named_resources.iter().map(|name| WildMatch::new(name)).collect();
-    let redactor = redactor.filter(|_| scope.names_pseudonyms());
-    move |Access { call, resource, .. }| {
-        let in_either_form = |name: &str, is_named: &dyn Fn(&str) -> bool| {
-            is_named(name) || redactor.is_some_and(|redactor| is_named(&redactor.text(name)))
-        };
-        let is_named_resource = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
-        scope.names_nothing()
-            || scope.named_traces.iter().any(|id| **id == *call.trace_id)
-            || in_either_form(&call.session, &|session| scope.named_sessions.iter().any(|id| id == session))
-            || resource.keys.iter().chain([&resource.name]).any(|name| in_either_form(name, &is_named_resource))
-    }
 }

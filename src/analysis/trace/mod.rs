@@ -18,6 +18,8 @@ pub(crate) mod text;
 mod time;
 mod wrappers;
 
+pub(crate) use assemble::is_same_environment;
+pub(crate) use conventions::search_keys;
 pub use formats::ReadError;
 pub(crate) use formats::plain::PlainCall;
 pub(crate) use formats::status::denies_an_error;

@@ -1,13 +1,15 @@
 //! Spans read from any number of documents, not yet joined up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 
 use super::span::Span;
 use super::time::Clocks;
 use super::{
-    ExportedFinding, History, InputProblem, Name, ProblemKind, ReadError, Time, ToolDefinition, assemble, formats,
+    ExportedFinding, History, InputProblem, Name, Payload, ProblemKind, ReadError, Time, ToolDefinition, assemble,
+    formats,
 };
 
 /// The spans of one or more trace files or API responses.
@@ -36,6 +38,7 @@ pub(crate) struct TraceOutline {
     pub(crate) end: Option<Time>,
     pub(crate) session: Option<Name>,
     pub(crate) service: Option<Name>,
+    pub(crate) environment: Option<Name>,
 }
 
 impl Recording {
@@ -115,6 +118,19 @@ impl Recording {
         all.into_history()
     }
 
+    /// Names the service of the spans that do not say, as in a store that is divided into projects.
+    pub(crate) fn assume_service(&mut self, service: &str) {
+        let service = Name::from(service);
+        for span in self.spans.iter_mut().filter(|span| span.origin.service.is_none()) {
+            Arc::make_mut(&mut span.origin).service = Some(service.clone());
+        }
+    }
+
+    /// Those of each tool span.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &Payload> {
+        self.spans.iter().filter_map(Span::execution).map(|call| &call.args)
+    }
+
     pub(crate) fn span_count(&self) -> usize {
         self.spans.len()
     }
@@ -151,6 +167,7 @@ impl Recording {
             outline.end = outline.end.max(span.end);
             outline.session = outline.session.take().or_else(|| span.session.clone());
             outline.service = outline.service.take().or_else(|| span.origin.service.clone());
+            outline.environment = outline.environment.take().or_else(|| span.origin.environment.clone());
         }
         outlines
     }

@@ -38,7 +38,7 @@ impl Default for InvestigationSettings {
         Self {
             lookback: Duration::from_mins(30),
             settle: Duration::from_secs(90),
-            max_traces: 2000,
+            max_traces: 50_000,
             max_queued: MAX_QUEUED,
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::trace::Recording;
-use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Lookup, Search, Source, Target, Window};
+use crate::vendors::http::Failure;
+use crate::vendors::sources::{Lookup, Search, Source, Spans, Target, Window};
 
 /// Each may cost a request, and some vendors allow fewer than one a second.
 const MAX_TRACES: usize = 10;
@@ -32,21 +32,21 @@ impl Sample {
         let mut sample = Self { is_partial: found.more || found.hits.len() > MAX_TRACES, ..Self::default() };
         found.hits.sort_by_key(|hit| std::cmp::Reverse(hit.when));
         for hit in found.hits.into_iter().take(MAX_TRACES) {
-            let lookup = Lookup { trace_id: &hit.trace_id, services: &search.services, window };
-            let pages = match hit.excerpt {
+            let services = Vec::from_iter(hit.project.into_iter().chain(service.map(String::from)));
+            let spans = match hit.excerpt {
                 // An excerpt names its service, but a call's session and arguments may be on the spans around it.
-                Some(excerpt) if service.is_none() => vec![excerpt],
-                _ => source.trace(lookup).await?.pages,
+                Some(excerpt) if service.is_none() => Some(excerpt),
+                _ => source.trace(Lookup { trace_id: &hit.trace_id, services: &services, window }).await?,
             };
-            sample.add(read(&pages)?);
+            spans.iter().for_each(|spans| sample.add(spans));
         }
         Ok(sample)
     }
 
-    fn add(&mut self, trace: Recording) {
+    fn add(&mut self, trace: &Spans) {
         self.traces += 1;
-        self.has_sessions |= trace.outlines().values().any(|outline| outline.session.is_some());
-        for call in trace.into_history().agent_calls().filter(|call| !call.container) {
+        self.has_sessions |= trace.outline.session.is_some();
+        for call in Recording::history_of(&[&trace.recording]).agent_calls().filter(|call| !call.container) {
             self.calls += 1;
             self.cut += usize::from(call.args.cut || call.result.cut);
             self.services.extend(call.origin.service.as_deref().map(String::from));
@@ -57,12 +57,4 @@ impl Sample {
             }
         }
     }
-}
-
-fn read(pages: &[Vec<u8>]) -> Result<Recording, Failure> {
-    let unreadable = |error| Failure::new(Reason::BadReply, format!("a trace could not be read: {error}"));
-    pages.iter().try_fold(Recording::default(), |mut all, page| {
-        all.merge(Recording::read(page).map_err(unreadable)?);
-        Ok(all)
-    })
 }

@@ -21,9 +21,7 @@ pub(crate) trait ChangeLog: Send + Sync {
 
 /// Adds the changes to each resource that the held calls wrote, over the time of those calls.
 pub(super) async fn consult(fetch: &mut FetchState<'_>, log: &dyn ChangeLog) {
-    let Some(window) = fetch.fetched.iter().filter_map(|(_, spans)| spans.when()).reduce(Window::spanning) else {
-        return;
-    };
+    let Some(window) = fetch.fetched.when() else { return };
     if log.is_empty().await {
         return;
     }

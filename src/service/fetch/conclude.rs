@@ -2,51 +2,91 @@
 
 use std::collections::BTreeSet;
 
+use super::AnalyzedTraces;
+use super::gaps::{self, Shortfall};
+use super::keys::Keys;
 use super::state::FetchState;
-use super::traces::Extent;
-use super::{AnalyzedTraces, gaps};
 use crate::analysis::redact::has_pseudonym;
-use crate::analysis::report::{Finding, InvolvedCall, Kind, Scope};
+use crate::analysis::report::{Finding, Gap, InvolvedCall, Kind, Report, Scope};
 use crate::vendors::http::Failure;
+use crate::vendors::sources::Extent;
+
+/// Hands over what has been fetched so far, if somebody is waiting for a linked proof and this has one.
+pub(super) async fn offer_proof(fetch: &mut FetchState<'_>) {
+    let Some(Ok(place)) = fetch.request.first_proof.as_ref().map(|sender| sender.try_reserve()) else { return };
+    let analyzed = report_with(fetch, vec![gaps::still_reading()]).await;
+    if analyzed.report.has_linked_proof() {
+        place.send(analyzed);
+    }
+}
 
 pub(super) async fn conclude(fetch: &mut FetchState<'_>) -> AnalyzedTraces {
-    let (mut whole, mut scope) = (whole_sessions(fetch), fetch.scope.clone());
+    let (store, window) = (&fetch.source.store, fetch.request.window);
+    let is_too_recent = fetch.scan.is_none() && fetch.horizon() < window.to;
+    let too_recent = is_too_recent.then(|| gaps::not_searchable_yet(store.vendor, fetch.horizon(), store.search_lag));
+    let more = [fetch.environments.gap(), too_recent.filter(|_| fetch.failure.is_none())].into_iter().flatten();
+    let mut analyzed = report_with(fetch, more.chain(gap_in_records(fetch)).collect()).await;
+
+    let seen = &analyzed.report.coverage.records;
+    let is_unseen = |name: &&String| seen.iter().all(|record| record.name != fetch.redacted(name));
+    let unseen = Vec::from_iter(fetch.request.resources.iter().filter(is_unseen));
+    if !unseen.is_empty() && fetch.traces_of_records.is_some() {
+        let names = Vec::from_iter(unseen.into_iter().map(|name| fetch.redacted(name).into_owned()));
+        analyzed.report.add_gap(gaps::records_not_found(&names, fetch.reach().from));
+    }
+    let searchable_at = is_too_recent.then(|| fetch.now + (window.to - fetch.horizon()));
+    AnalyzedTraces { searchable_at, still_arriving: analyzed.still_arriving || is_too_recent, ..analyzed }
+}
+
+/// Why the named records may have calls that were not read.
+fn gap_in_records(fetch: &FetchState<'_>) -> Option<Gap> {
+    let keys = Keys::from_iter(fetch.scope.named_keys());
+    let mut holders = fetch.fetched.iter().filter(|(_, spans)| !keys.is_empty() && keys.are_in(spans));
+    if let Some(gap) = fetch.record_gap.clone() {
+        return Some(Gap { inconclusive: gap.inconclusive || holders.next().is_some(), ..gap });
+    }
+    let listed = fetch.traces_of_records.as_ref()?;
+    fetch.misses_any(holders.map(|(id, _)| id), listed, fetch.reach()).then(|| Shortfall::BlindSearch.gap())
+}
+
+async fn report_with(fetch: &mut FetchState<'_>, more_gaps: Vec<Gap>) -> AnalyzedTraces {
+    let mut scope = Scope { window: fetch.read.map(|read| (read.from, read.to)), ..fetch.scope.clone() };
+    let no_agent_spans = !fetch.saw_tool_calls && scope.gaps.is_empty();
+    scope.gaps.extend(more_gaps);
     let missing: Vec<_> = fetch.scope.named_sessions.iter().filter(|session| !was_found(fetch, session)).collect();
     if !missing.is_empty() && fetch.failure.is_none() {
         scope.gaps.push(gaps::sessions_not_found(&missing));
     }
-    let excerpts: Vec<_> = fetch.fetched.excerpts().collect();
-    if !excerpts.is_empty() {
-        scope.gaps.push(gaps::read_in_bulk(&excerpts));
-    }
-
-    let risk_level = fetch.request.risk_level;
-    let trusting = Scope { whole_sessions: Some(whole.clone()), ..scope.clone() };
-    let mut report = fetch.analyze(risk_level, trusting, None).await;
-    let findings = report.findings.iter();
-    let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(fetch, finding)).cloned().collect();
-    if !unsettled.is_empty() {
-        whole.retain(|session| !unsettled.contains(session));
-        scope.gaps.push(gaps::sessions_unsettled(&Vec::from_iter(&unsettled)));
-    }
-    if !unsettled.is_empty() || fetch.redactor.is_some() {
-        report = fetch.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }, fetch.redactor).await;
-    }
+    let (report, has_unsettled_sessions) = judge(fetch, scope).await;
 
     let still_arriving = !missing.is_empty()
-        || !unsettled.is_empty()
-        || fetch.source.horizon(fetch.freshness.oldest) < fetch.request.window.to
+        || has_unsettled_sessions
         || fetch.scope.named_traces.iter().any(|trace_id| may_grow(fetch, trace_id));
-    let no_agent_spans = !fetch.saw_tool_calls && fetch.scope.stages.iter().all(|stage| stage.complete);
     let failure =
         fetch.failure.clone().map(|failure| Failure { message: fetch.redacted(&failure.message).into(), ..failure });
     let (history, report) = fetch.take_history(report).await;
-    AnalyzedTraces { history, report, no_agent_spans, still_arriving, failure }
+    AnalyzedTraces { history, report, no_agent_spans, still_arriving, searchable_at: None, failure }
 }
 
+/// The report, and whether a finding in it waits for the rest of a session.
+async fn judge(fetch: &FetchState<'_>, mut scope: Scope) -> (Report, bool) {
+    let (risk_level, mut whole) = (fetch.request.risk_level, whole_sessions(fetch));
+    let report = fetch.analyze(risk_level, Scope { whole_sessions: Some(whole.clone()), ..scope.clone() }, None).await;
+    let findings = report.findings.iter();
+    let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(fetch, finding)).cloned().collect();
+    if unsettled.is_empty() && fetch.redactor.is_none() {
+        return (report, false);
+    }
+    whole.retain(|session| !unsettled.contains(session));
+    scope.gaps.extend((!unsettled.is_empty()).then(|| gaps::sessions_unsettled(&unsettled)));
+    let report = fetch.analyze(risk_level, Scope { whole_sessions: Some(whole), ..scope }, fetch.redactor).await;
+    (report, !unsettled.is_empty())
+}
+
+/// A trace with no conversation id is a session by itself.
 fn whole_sessions(fetch: &FetchState<'_>) -> BTreeSet<String> {
     let lone =
-        fetch.fetched.iter().filter(|(id, spans)| fetch.fetched.is_lone_trace(id) && spans.extent == Extent::Whole);
+        fetch.fetched.iter().filter(|(_, spans)| spans.outline.session.is_none() && spans.extent == Extent::Whole);
     fetch.sessions.keys().chain(lone.map(|(id, _)| id)).cloned().collect()
 }
 
@@ -74,9 +114,7 @@ fn unsettled_sessions<'a>(fetch: &FetchState<'_>, finding: &'a Finding) -> impl 
 
 fn may_grow(fetch: &FetchState<'_>, trace_id: &str) -> bool {
     match fetch.fetched.get(trace_id) {
-        Some(spans) => {
-            spans.extent == Extent::Whole && !spans.finished_by(fetch.source.horizon(fetch.freshness.oldest))
-        }
+        Some(spans) => spans.extent == Extent::Whole && !spans.finished_by(fetch.horizon()),
         None => fetch.source.store.trace_id(trace_id).is_some(),
     }
 }

@@ -1,8 +1,12 @@
 //! What a fetch could not fetch, in words for the report's `coverage`.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
 use super::cursor::MAX_CARRIED_BYTES;
 use super::traces::MAX_BYTES;
-use crate::analysis::detect::count;
 use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Failure, Reason};
@@ -23,6 +27,10 @@ pub(super) enum Shortfall {
     TooMany(&'static str),
     /// The store handed over only part of a trace.
     CutTrace,
+    /// A search listed a trace that the store then did not hand over.
+    MissingTrace,
+    /// A search by value did not list a trace that is known to hold the value.
+    BlindSearch,
 }
 
 impl Shortfall {
@@ -33,7 +41,7 @@ impl Shortfall {
     }
 
     pub fn gap(&self) -> Gap {
-        const NAME_MORE: &str = "Put a trace id or session id in the alert, or shorten `lookback`.";
+        const READ_LESS: &str = "Shorten `lookback`, or the source's `reach`.";
         let cut_short = |cause: String, cure: &str| Gap::new(GapKind::CutShort, cause, cure);
         match self {
             Self::Failed(failure) => {
@@ -46,17 +54,26 @@ impl Shortfall {
             ),
             Self::MaxTraces(max) => cut_short(
                 format!("The fetch stopped at {max} traces, the nearest to the incident first."),
-                "Raise `max_traces`, shorten `lookback`, or put a trace id in the alert.",
+                "Raise `max_traces`, or shorten `lookback`.",
             ),
-            Self::MaxBytes => cut_short(format!("The fetch stopped at {} MiB of spans.", MAX_BYTES >> 20), NAME_MORE),
+            Self::MaxBytes => cut_short(format!("The fetch stopped at {} MiB of spans.", MAX_BYTES >> 20), READ_LESS),
             Self::MaxCarriedBytes => cut_short(
                 format!("Only the latest {} MiB of the spans within `lookback` were kept.", MAX_CARRIED_BYTES >> 20),
                 "Shorten `lookback`, or record less in each span.",
             ),
-            Self::TooMany(things) => cut_short(format!("There were too many {things} to follow up."), NAME_MORE),
+            Self::TooMany(things) => cut_short(format!("There were too many {things} to follow up."), READ_LESS),
             Self::CutTrace => cut_short(
                 "The trace store handed over only part of a large trace.".into(),
                 "Raise its limit on a trace's size, or record less in each span.",
+            ),
+            Self::MissingTrace => cut_short(
+                "The trace store listed a trace, and then did not hand it over.".into(),
+                "Check the store's health and retention, then try again.",
+            ),
+            Self::BlindSearch => cut_short(
+                "The trace store cannot search these agents' arguments, so a record's earlier calls were not read."
+                    .into(),
+                "Record each call's arguments as one JSON string, or investigate the time of those calls.",
             ),
         }
     }
@@ -81,37 +98,59 @@ pub(super) fn sessions_not_found(sessions: &[&String]) -> Gap {
         "No trace was found of a session that the incident names.",
         "Check that the agent records that id as its conversation's, and that the store has not dropped it.",
     );
-    Gap { count: sessions.len(), examples: examples(sessions), ..gap }
+    about(sessions.iter().map(|session| session.as_str()), gap)
 }
 
-pub(super) fn sessions_unsettled(sessions: &[&String]) -> Gap {
+/// `records` are redacted.
+pub(super) fn records_not_found(records: &[String], since: DateTime<Utc>) -> Gap {
+    let names = Vec::from_iter(records.iter().take(MAX_EXAMPLES).map(String::as_str)).join(", ");
+    let gap = Gap::new(
+        GapKind::RecordNotFound,
+        format!("No tool call on {names} was found since {} UTC.", since.format("%Y-%m-%d %H:%M")),
+        "Check that the tools spell it so, or raise the source's `reach`.",
+    );
+    about(records.iter().map(String::as_str), gap)
+}
+
+pub(super) fn sessions_unsettled(sessions: &BTreeSet<String>) -> Gap {
     let gap = Gap::new(
         GapKind::CutShort,
         "The store's search could not yet show all of a writer's session, which may hold a read that clears it.",
         "Set `settle` to more than the source's `search_lag`.",
     );
-    Gap { count: sessions.len(), examples: examples(sessions), ..gap }
+    about(sessions.iter().map(String::as_str), gap)
 }
 
-pub(super) fn read_in_bulk(trace_ids: &[&String]) -> Gap {
-    let gap = Gap::new(
-        GapKind::PartialTrace,
-        format!("Only the tool calls were read of {}, not the turns around them.", count(trace_ids.len(), "trace")),
-        "Put a trace id or session id in the alert to have it read whole.",
-    );
-    Gap { count: trace_ids.len(), examples: examples(trace_ids), ..gap }
+pub(super) fn not_searchable_yet(vendor: &str, horizon: DateTime<Utc>, lag: Duration) -> Gap {
+    let (horizon, lag) = (horizon.format("%H:%M:%S"), humantime::format_duration(lag));
+    Gap::new(
+        GapKind::CutShort,
+        format!("{vendor} could not yet show what happened after {horizon} UTC."),
+        format!("Investigate again {lag} after the window's end, or raise `settle`."),
+    )
 }
 
-pub(super) fn other_environments(count: usize, wanted: &str, seen: &[&String], all_left_out: bool) -> Gap {
+pub(super) fn still_reading() -> Gap {
+    Gap::new(
+        GapKind::CutShort,
+        "The rest of the window had not been read when this was written.",
+        "The investigation goes on, and updates its report.",
+    )
+}
+
+/// `seen` has the environment of each trace that was left out.
+pub(super) fn other_environments<'a>(wanted: &str, seen: impl Iterator<Item = &'a str>) -> Gap {
     let gap = Gap::new(
         GapKind::CutShort,
         format!("Traces from environments other than {} were left out.", one_line(wanted, MAX_NAME_CHARS)),
         "If that is the same environment by another name, set the service's `environment` to the traces' name for it.",
     );
-    Gap { count, examples: examples(seen), inconclusive: all_left_out, ..gap }
+    about(seen, gap)
 }
 
-/// They are cut by the report, once it has redacted them.
-fn examples(names: &[&String]) -> Vec<String> {
-    names.iter().take(MAX_EXAMPLES).map(|name| (*name).clone()).collect()
+/// The examples are cut by the report, once it has redacted them.
+fn about<'a>(names: impl Iterator<Item = &'a str>, gap: Gap) -> Gap {
+    let names = Vec::from_iter(names);
+    let examples = BTreeSet::from_iter(&names).into_iter().take(MAX_EXAMPLES).map(|name| (*name).to_owned());
+    Gap { count: names.len(), examples: examples.collect(), ..gap }
 }

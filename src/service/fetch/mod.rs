@@ -1,13 +1,18 @@
 //! From what an incident names to a history and its report.
 //!
 //! The other half of a race is usually in a trace that nobody named, and a busy service has far more traces than its
-//! vendor will hand over in time. So the fetch goes in stages, the likeliest traces first, and the report says how far
-//! each one got. One call is one fetch: waiting for late spans or for a source to recover is the caller's job.
+//! vendor will hand over one by one. So the fetch goes in stages, the likeliest traces first. It reads tool calls in bulk,
+//! and whole traces only where a finding needs them, and the report says how far each stage got. One call is one fetch:
+//! waiting for late spans or for a source to recover is the caller's job.
 
 mod changes;
 mod conclude;
 mod cursor;
+mod environments;
+mod follow_up;
 mod gaps;
+mod keys;
+mod sessions;
 mod shared;
 mod stages;
 mod state;
@@ -19,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use tokio::sync::mpsc;
 
 pub(crate) use self::changes::ChangeLog;
 pub(crate) use self::cursor::Cursor;
@@ -26,7 +32,6 @@ use self::cursor::Scan;
 use self::gaps::Shortfall;
 use self::shared::SharedSource;
 use self::state::FetchState;
-pub(crate) use self::traces::off_thread;
 use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::Redactor;
 use crate::analysis::report::{QuestionLimits, Report, RiskLevel};
@@ -34,6 +39,9 @@ use crate::analysis::trace::History;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Client, Failure};
 use crate::vendors::sources::{self, Source, Window};
+
+/// The usual [`FetchRequest::traces_for_context`].
+pub(crate) const FEW_TRACES: usize = 8;
 
 /// What an incident names, and how hard to look.
 #[derive(Clone, Debug)]
@@ -44,6 +52,8 @@ pub struct FetchRequest {
     pub session_ids: Vec<String>,
     /// Names such as `inventory/SKU-42`, or bare keys.
     pub resources: Vec<String>,
+    /// Words of the incident that may be keys, or may be nothing.
+    pub possible_records: Vec<String>,
     /// The agents' service names in the store. Those of the named traces are added.
     pub services: Vec<String>,
     /// Traces that say they are from another are left out, unless the incident names them.
@@ -52,8 +62,10 @@ pub struct FetchRequest {
     pub window: Window,
     /// When the trouble was first noticed. Traces nearest to it are fetched first.
     pub anchor: DateTime<Utc>,
-    /// The most traces for the first three stages. The last may add a few, to be fair to a writer.
+    /// The most traces of the services. Their rivals and their writers' sessions may add to it.
     pub max_traces: usize,
+    /// How many traces that no finding needs are fetched whole, for the agents' words and their tools' definitions.
+    pub traces_for_context: usize,
     /// The time for all fetching.
     pub deadline: Duration,
     /// What the tools do.
@@ -64,6 +76,8 @@ pub struct FetchRequest {
     pub question_limits: Option<QuestionLimits>,
     /// Whether sessions with no finding are wanted in the history too.
     pub every_session: bool,
+    /// Is sent the outcome so far, as soon as that proves something that the incident names.
+    pub first_proof: Option<mpsc::Sender<AnalyzedTraces>>,
 }
 
 /// The outcome of one fetch. There is always a report, whose `coverage` tells what went wrong.
@@ -77,6 +91,8 @@ pub struct AnalyzedTraces {
     pub no_agent_spans: bool,
     /// A later fetch may see more: a named trace is missing or unfinished, or the window is too recent to search.
     pub still_arriving: bool,
+    /// When the store can search all of the window, if it cannot yet.
+    pub searchable_at: Option<DateTime<Utc>>,
     /// Why the source failed, if it did. It says whether to try again, and when.
     pub failure: Option<Failure>,
 }
@@ -123,7 +139,7 @@ impl TraceFetcher {
         let failure = fetch.silence();
         fetch.scope.gaps.push(Shortfall::Failed(failure.clone()).gap());
         fetch.failure = Some(failure);
-        AnalyzedTraces { no_agent_spans: false, ..conclude::conclude(&mut fetch).await }
+        conclude::conclude(&mut fetch).await
     }
 
     /// Fetches up to `max_traces` more of the services' traces, oldest first, and moves the cursor past them. The
@@ -133,6 +149,7 @@ impl TraceFetcher {
         request.anchor = cursor.position;
         request.max_traces = request.max_traces.saturating_add(cursor.traces_held());
         let mut fetch = FetchState::new(&self.source, &request, self.redactor.as_ref());
+        fetch.scope.is_incident = false;
         fetch.fetched = std::mem::take(&mut cursor.carried);
         fetch.scan = Some(Scan { searched_until: cursor.position, unfetched: BTreeMap::new() });
         fetch.shortfalls.extend(cursor.overflowed.then_some(Shortfall::MaxCarriedBytes));

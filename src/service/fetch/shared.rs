@@ -10,13 +10,12 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use moka::policy::EvictionPolicy;
 
-use super::traces::Spans;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Failure;
-use crate::vendors::sources::{Found, Lookup, Search, Source, Window};
+use crate::vendors::sources::{Found, Lookup, Search, Source, Spans, Window};
 
-const TRACE_CACHE_BYTES: u64 = 64 << 20;
-const SEARCH_CACHE_BYTES: u64 = 32 << 20;
+const TRACE_CACHE_BYTES: u64 = 32 << 20;
+const SEARCH_CACHE_BYTES: u64 = 64 << 20;
 const HIT_BYTES: usize = 128;
 /// Charged for every key, so that empty answers are bounded too.
 const ENTRY_BYTES: usize = 512;
@@ -29,6 +28,9 @@ const EXPORT_DELAY: TimeDelta = TimeDelta::seconds(30);
 
 /// How far an agent's clock may be ahead of ours.
 pub(super) const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(1);
+
+/// How far a store's clock may be behind ours. Tempo refuses or rewrites a search that starts past its own horizon.
+const HORIZON_MARGIN: TimeDelta = TimeDelta::seconds(3);
 
 /// This many looks within [`STORM_SPAN`] are a storm, in which they make do with answers of up to that age. What is
 /// still changing is then fetched once in each span, however many incidents there are.
@@ -70,7 +72,7 @@ impl SharedSource {
             clock,
             traces: new_cache(TRACE_CACHE_BYTES, |trace: &Sought| trace.as_ref().map_or(0, |spans| spans.bytes)),
             searches: new_cache(SEARCH_CACHE_BYTES, |found: &Found| {
-                found.hits.iter().map(|hit| HIT_BYTES + hit.excerpt.as_ref().map_or(0, Vec::len)).sum()
+                found.hits.iter().map(|hit| HIT_BYTES + hit.excerpt.as_ref().map_or(0, |spans| spans.bytes)).sum()
             }),
             looks: Mutex::default(),
         }
@@ -104,7 +106,7 @@ impl SharedSource {
             }
         };
         let fetch = self.dated(async {
-            let spans = Spans::of_trace(self.store.trace(lookup).await?).await?;
+            let spans = self.store.trace(lookup).await?;
             Ok(spans.ok_or_else(|| lookup.services.to_vec()))
         });
         Ok(cached_or_fetched(&self.traces, lookup.trace_id.to_owned(), will_do, fetch).await?.answer.clone().ok())
@@ -122,10 +124,11 @@ impl SharedSource {
         };
         let fetch = self.dated(async {
             // The cache is keyed by the window on its grid, which may reach into the future.
-            let window = Window { to: search.window.to.min(self.clock.now() + CLOCK_SKEW), ..search.window };
-            if window.to <= window.from {
+            let (now, Window { from, to }) = (self.clock.now(), search.window);
+            if from >= self.horizon(now) {
                 return Ok(Found::default());
             }
+            let window = Window { from: from.min(self.horizon(now) - HORIZON_MARGIN), to: to.min(now + CLOCK_SKEW) };
             self.store.search(&Search { window, ..search.clone() }).await
         });
         cached_or_fetched(&self.searches, search.clone(), will_do, fetch).await

@@ -1,71 +1,76 @@
-//! The four stages of a fetch, each bounded in time and each accounted for in the report.
+//! The stages of a fetch, each bounded in time and each accounted for in the report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
 use super::changes::{self, ChangeLog};
-use super::gaps::{self, Shortfall};
+use super::conclude;
+use super::environments::EnvironmentFilter;
+use super::follow_up::follow_up;
+use super::gaps::Shortfall;
+use super::keys::{Keys, MAX_KEYS_IN_SEARCH};
 use super::state::{FetchState, Progress, distinct};
 use super::window_search::WindowSearch;
 use crate::analysis::detect::count;
-use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::has_pseudonym;
-use crate::analysis::report::{Finding, GapKind, RiskLevel, Scope, Stage};
-use crate::analysis::trace::History;
+use crate::analysis::report::Stage;
+use crate::vendors::http::Reason;
 use crate::vendors::sources::{Target, Window};
 
-const MAX_SESSIONS: usize = 20;
-const MAX_VALUES: usize = 8;
-const MAX_VALUE_BYTES: usize = 200;
-
+/// How far before and after the named traces their rivals are first looked for.
+const NEIGHBOURHOOD: TimeDelta = TimeDelta::minutes(5);
 /// What the last stage may add, whatever `max_traces` is.
-const EXTRA_TRACES_FOR_WRITERS: usize = 200;
-/// A whole session can show a new suspect, whose own session is then fetched.
-const MAX_ROUNDS: usize = 3;
+const EXTRA_TRACES_FOR_WRITERS: usize = 2000;
 
-/// Well inside Tempo's limit of a week, even when widened to the grid.
-const LONGEST_SEARCH: TimeDelta = TimeDelta::hours(48);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 enum StageKind {
     Named,
     Resources,
+    Records,
     Service,
+    OtherServices,
     Writers,
 }
 
 impl StageKind {
-    const ALL: [Self; 4] = [Self::Named, Self::Resources, Self::Service, Self::Writers];
+    const ALL: [Self; 6] =
+        [Self::Named, Self::Resources, Self::Records, Self::Service, Self::OtherServices, Self::Writers];
 
-    /// Its name, its purpose, and the tenths of the deadline by which it must end so that the rest get their turn.
-    fn profile(self) -> (&'static str, &'static str, u32) {
+    /// Its purpose, and the percentage of the deadline by which it must end so that the rest get their turn.
+    fn profile(self) -> (&'static str, u32) {
         match self {
-            Self::Named => ("named", "The named traces and the rest of their sessions", 4),
-            Self::Resources => ("resources", "Other traces that touch the resources they changed", 6),
-            Self::Service => ("service", "The service's tool calls in the window", 8),
-            Self::Writers => ("writers", "The whole session of each writer in a finding", 10),
+            Self::Named => ("The named traces and the rest of their sessions", 25),
+            Self::Resources => ("Other traces that touch the resources they changed", 35),
+            Self::Records => ("Every call on the records that the incident names", 45),
+            Self::Service => ("The service's tool calls in the window", 70),
+            Self::OtherServices => ("Other services' calls on what it changed", 80),
+            Self::Writers => ("The whole session of each writer in a finding", 100),
         }
     }
 
     fn max_traces(self, held: usize, max_traces: usize) -> usize {
         match self {
             Self::Named | Self::Service => max_traces,
-            // A key such as `1` matches nearly everything, and must not crowd out the service's own traces.
-            Self::Resources => held + max_traces.saturating_sub(held).div_ceil(2),
+            // A key that nearly every call holds must not crowd out the service's own traces.
+            Self::Resources | Self::Records => held + max_traces.saturating_sub(held).div_ceil(2),
+            Self::OtherServices => held + max_traces,
             Self::Writers => held + EXTRA_TRACES_FOR_WRITERS,
         }
     }
 
-    async fn take(self, fetch: &mut FetchState<'_>) -> Progress {
+    async fn take(self, fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>) -> Progress {
         fetch.max_traces = self.max_traces(fetch.fetched.len(), fetch.request.max_traces);
         match self {
-            // A scan names nothing, and the traces that it carries are no clues.
-            Self::Named | Self::Resources if fetch.scan.is_some() => Ok(()),
-            Self::Named => named(fetch).await,
-            Self::Resources => resources(fetch).await,
             Self::Service => service(fetch).await,
-            Self::Writers => writers(fetch).await,
+            Self::Writers => writers(fetch, log, fetch.request.traces_for_context).await,
+            // A scan names nothing, and reads one service.
+            _ if fetch.scan.is_some() => Ok(()),
+            Self::Named => named(fetch).await,
+            Self::Resources => resources(fetch, log).await,
+            Self::Records => records(fetch, log).await,
+            Self::OtherServices => other_services(fetch).await,
         }
     }
 }
@@ -73,21 +78,15 @@ impl StageKind {
 pub(super) async fn run(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>) {
     let mut given_up = false;
     for step in StageKind::ALL {
-        let (name, purpose, tenths) = step.profile();
-        if step == StageKind::Writers {
-            leave_out_other_environments(fetch).await;
-            if let Some(log) = log {
-                changes::consult(fetch, log).await;
-            }
-        }
+        let (name, (purpose, percentage)): (&str, _) = (step.into(), step.profile());
         let before = fetch.fetched.len();
-        let shortfalls = if given_up { Vec::new() } else { take_in_time(step, fetch, tenths).await };
+        let shortfalls = if given_up { Vec::new() } else { take_in_time(step, fetch, log, percentage).await };
+        let (traces, complete) = (fetch.fetched.len() - before, !given_up && shortfalls.is_empty());
         let detail = match shortfalls.last() {
             _ if given_up => format!("{purpose}: not tried, because the source had failed."),
             Some(shortfall) => format!("{purpose}: incomplete. {}", shortfall.gap().cause),
-            None => format!("{purpose}: {} added.", count(fetch.fetched.len() - before, "trace")),
+            None => format!("{purpose}: {} added.", count(traces, "trace")),
         };
-        let (traces, complete) = (fetch.fetched.len() - before, !given_up && shortfalls.is_empty());
         tracing::debug!(stage = name, traces, complete, "fetched");
         fetch.scope.stages.push(Stage { name: name.into(), traces, complete, detail });
 
@@ -95,15 +94,31 @@ pub(super) async fn run(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>)
         for shortfall in shortfalls {
             record(fetch, step, shortfall);
         }
+        if step == StageKind::Named {
+            let named = fetch.fetched.iter().map(|(_, spans)| spans);
+            fetch.environments = EnvironmentFilter::new(fetch.request.environment.as_deref(), named);
+        }
+        if std::mem::take(&mut fetch.has_linked_suspect) {
+            conclude::offer_proof(fetch).await;
+        }
     }
 }
 
-async fn take_in_time(step: StageKind, fetch: &mut FetchState<'_>, tenths: u32) -> Vec<Shortfall> {
-    let time_left = (fetch.request.deadline / 10 * tenths).saturating_sub(fetch.began.elapsed());
-    let stop = match tokio::time::timeout(time_left, step.take(fetch)).await {
+async fn take_in_time(
+    step: StageKind,
+    fetch: &mut FetchState<'_>,
+    log: Option<&dyn ChangeLog>,
+    percentage: u32,
+) -> Vec<Shortfall> {
+    let time_left = (fetch.request.deadline / 100 * percentage).saturating_sub(fetch.began.elapsed());
+    let stop = match tokio::time::timeout(time_left, step.take(fetch, log)).await {
+        // A store may be too slow to search days back, and still be well.
+        Ok(Err(Shortfall::Failed(failure))) if step == StageKind::Records && failure.reason == Reason::Timeout => {
+            Some(Shortfall::OutOfTime)
+        }
         Ok(progress) => progress.err(),
         // Silence from the start is an outage, to be tried again, and not a busy service.
-        Err(_) if fetch.answers == 0 => Some(Shortfall::Failed(fetch.silence())),
+        Err(_) if fetch.answers == 0 && step != StageKind::Records => Some(Shortfall::Failed(fetch.silence())),
         Err(_) => Some(Shortfall::OutOfTime),
     };
     // What a limit keeps a scan from is not missed: the next fetch starts there.
@@ -114,16 +129,17 @@ async fn take_in_time(step: StageKind, fetch: &mut FetchState<'_>, tenths: u32) 
 
 fn record(fetch: &mut FetchState<'_>, step: StageKind, shortfall: Shortfall) {
     let mut gap = shortfall.gap();
-    // The search by value is a short cut to what the next stage covers anyway.
-    if step == StageKind::Resources && !shortfall.ends_the_fetch() {
-        (gap.kind, gap.inconclusive) = (GapKind::CutShort, false);
-    } else if let Shortfall::Failed(failure) = shortfall {
+    if let Shortfall::Failed(failure) = shortfall {
         fetch.failure = Some(failure);
+    } else if step == StageKind::Records {
+        gap.cause = format!("The search for what the incident names did not reach all the way back. {}", gap.cause);
+        // Until a call is seen to hold it, a word such as `db-3` is probably no record.
+        gap.inconclusive = !fetch.request.resources.is_empty();
+        fetch.record_gap.get_or_insert(gap);
+        return;
     }
-    match fetch.scope.gaps.iter_mut().find(|known| known.cause == gap.cause) {
-        Some(known) if gap.inconclusive && !known.inconclusive => *known = gap,
-        Some(_) => {}
-        None => fetch.scope.gaps.push(gap),
+    if fetch.scope.gaps.iter().all(|known| known.cause != gap.cause) {
+        fetch.scope.gaps.push(gap);
     }
 }
 
@@ -135,28 +151,27 @@ async fn named(fetch: &mut FetchState<'_>) -> Progress {
 
     let of_traces = fetch.fetched.iter().filter_map(|(_, spans)| spans.outline.session.as_deref().map(String::from));
     let named = fetch.scope.named_sessions.iter().filter(|session| !has_pseudonym(session));
-    let sessions = distinct(named.cloned().chain(of_traces));
-    for session in sessions.iter().take(MAX_SESSIONS) {
-        fetch.fetch_session(session, time_of_session(fetch, session)).await?;
-    }
+    fetch.add_sessions(distinct(named.cloned().chain(of_traces))).await?;
     adopt_services(fetch);
-    if sessions.len() > MAX_SESSIONS { Err(Shortfall::TooMany("sessions")) } else { Ok(()) }
+    Ok(())
 }
 
-async fn resources(fetch: &mut FetchState<'_>) -> Progress {
-    let (manifest, named_traces) = (fetch.request.manifest.clone(), fetch.scope.named_traces.clone());
-    let mutated = fetch.fetched.with_history(move |history| mutated_values(history, &manifest, &named_traces)).await;
-    let named = fetch.request.resources.iter().filter_map(|name| name.rsplit('/').find(|part| !part.is_empty()));
-    let values = named.filter(|key| !key.contains('*') && !has_pseudonym(key)).map(String::from).chain(mutated);
-    let values = distinct(values.filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len())));
+async fn resources(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>) -> Progress {
+    let Some(when) = fetch.fetched.when() else { return Ok(()) };
+    add_rivals(fetch, when.widened(NEIGHBOURHOOD), false).await?;
+    writers(fetch, log, 0).await
+}
 
-    // A named trace may be older than the window, and its rival with it.
-    let named_times = fetch.scope.named_traces.iter().filter_map(|id| fetch.fetched.get(id)?.when());
-    let window = searchable(named_times.reduce(Window::spanning), fetch.request.window);
-    for value in values.iter().take(MAX_VALUES) {
-        fetch.search_window(Target::Value(value.clone()), WindowSearch::at_once(window, fetch.request.anchor)).await?;
+async fn records(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>) -> Progress {
+    let names: Vec<_> = fetch.scope.named_keys().filter(|key| !has_pseudonym(key)).map(String::from).collect();
+    let (mut listed, before) = (BTreeSet::new(), fetch.fetched.additions);
+    for keys in names.chunks(MAX_KEYS_IN_SEARCH).map(Keys::from_iter).filter(|keys| !keys.is_empty()) {
+        let search = WindowSearch::at_once(fetch.reach(), fetch.request.anchor);
+        listed.append(&mut fetch.search_window(keys.target(), search, Some(&keys)).await?);
     }
-    if values.len() > MAX_VALUES { Err(Shortfall::TooMany("changed resources")) } else { Ok(()) }
+    fetch.traces_of_records = Some(listed);
+    fetch.scope.records_searched_from = Some(fetch.reach().from);
+    if fetch.fetched.additions == before { Ok(()) } else { writers(fetch, log, 0).await }
 }
 
 async fn service(fetch: &mut FetchState<'_>) -> Progress {
@@ -168,130 +183,52 @@ async fn service(fetch: &mut FetchState<'_>) -> Progress {
     if fetch.services.is_empty() && !fetch.scope.names_pseudonyms() {
         return Ok(());
     }
-    let from = fetch.scan.as_ref().map_or(fetch.request.window.from, |scan| scan.searched_until);
-    fetch
-        .search_window(
-            Target::ToolCalls,
-            WindowSearch::in_slices(Window { from, ..fetch.request.window }, fetch.request.anchor),
-        )
-        .await
-}
-
-async fn writers(fetch: &mut FetchState<'_>) -> Progress {
-    let mut followed_up = BTreeSet::new();
-    fetch_suspects(fetch, &mut followed_up).await?;
-
-    // Two writes in an excerpt look like one agent's, in turn. The spans around them may show two sub-agents.
-    let manifest = fetch.request.manifest.clone();
-    let mut unclear = fetch.fetched.with_history(move |history| traces_that_write_twice(history, &manifest)).await;
-    unclear.retain(|trace_id| !fetch.fetched.has_fetched(trace_id));
-    if unclear.is_empty() {
-        return Ok(());
-    }
-    unclear.sort_by_key(|id| fetch.fetched.get(id)?.when().map(|when| when.distance(Window::at(fetch.request.anchor))));
-    let left_over = unclear.split_off(unclear.len().min(MAX_SESSIONS));
-    fetch.add_traces(unclear).await?;
-    fetch_suspects(fetch, &mut followed_up).await?;
-    if left_over.is_empty() { Ok(()) } else { Err(Shortfall::TooMany("traces that change one resource twice")) }
-}
-
-/// A finding rests on what its writer did not do, such as read again. Only a whole session can show that.
-async fn fetch_suspects(fetch: &mut FetchState<'_>, followed_up: &mut BTreeSet<String>) -> Progress {
-    for round in 1.. {
-        let suspects = would_be_findings(fetch).await;
-        let calls = suspects.into_iter().flat_map(|finding| finding.tool_calls_involved);
-        let mut sessions = distinct(calls.filter(|call| !call.outside_change).map(|call| call.session));
-        sessions.retain(|session| !is_fetched(fetch, session) && !followed_up.contains(session));
-        if sessions.is_empty() {
-            break;
-        }
-        for session in sessions {
-            if round > MAX_ROUNDS || followed_up.len() == MAX_SESSIONS {
-                return Err(Shortfall::TooMany("sessions with findings"));
-            }
-            if fetch.fetched.is_lone_trace(&session) {
-                fetch.add_traces(vec![session.clone()]).await?;
-            } else {
-                fetch.fetch_session(&session, time_of_session(fetch, &session)).await?;
-            }
-            followed_up.insert(session);
-        }
-    }
+    let window = fetch.request.window;
+    let from = fetch.scan.as_ref().map_or(window.from, |scan| scan.searched_until);
+    let search = WindowSearch::in_slices(Window { from, ..window }, fetch.request.anchor);
+    fetch.search_window(Target::ToolCalls, search, None).await?;
+    fetch.read = Some(Window { to: window.to.min(fetch.horizon()).max(window.from), ..window });
     Ok(())
 }
 
-fn is_fetched(fetch: &FetchState<'_>, session: &str) -> bool {
-    if fetch.fetched.is_lone_trace(session) {
-        fetch.fetched.has_fetched(session)
-    } else {
-        fetch.sessions.contains_key(session)
+async fn other_services(fetch: &mut FetchState<'_>) -> Progress {
+    if fetch.services.is_empty() {
+        return Ok(());
     }
+    add_rivals(fetch, fetch.request.window, true).await
 }
 
-/// The findings that there would be if every session were whole, the most pressing first.
-async fn would_be_findings(fetch: &FetchState<'_>) -> Vec<Finding> {
-    // A bulk excerpt can show as possible what the whole trace proves, so the highest bar is not applied yet.
-    let risk_level = if fetch.request.risk_level == RiskLevel::Low { RiskLevel::Low } else { RiskLevel::Medium };
-    let report = fetch.analyze(risk_level, Scope { sampled: false, ..fetch.scope.clone() }, None).await;
-    report.active_findings().cloned().collect()
+async fn writers(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>, for_context: usize) -> Progress {
+    if let Some(log) = log {
+        changes::consult(fetch, log).await;
+    }
+    follow_up(fetch, for_context).await
+}
+
+/// Adds the traces that touch what the held ones changed: by a search for those keys where that works, and otherwise
+/// by reading every call. `only_elsewhere` says that the services' own calls are held already.
+async fn add_rivals(fetch: &mut FetchState<'_>, window: Window, only_elsewhere: bool) -> Progress {
+    let (manifest, anchor) = (fetch.request.manifest.clone(), fetch.request.anchor);
+    let (keys, changers) = fetch.fetched.with_history(move |history| Keys::changed_in(history, &manifest)).await;
+    if keys.is_empty() {
+        return Ok(());
+    }
+    if keys.suit_a_search() {
+        match fetch.search_window(keys.target(), WindowSearch::at_once(window, anchor), Some(&keys)).await {
+            Ok(listed) if !fetch.misses_any(changers.iter(), &listed, window) => return Ok(()),
+            Ok(_) => {}
+            Err(Shortfall::Failed(failure)) if failure.reason == Reason::Rejected => {}
+            Err(shortfall) => return Err(shortfall),
+        }
+    }
+    if !only_elsewhere {
+        fetch.search_window(Target::ToolCalls, WindowSearch::in_slices(window, anchor), Some(&keys)).await?;
+    }
+    fetch.search_window(Target::OtherServices, WindowSearch::in_slices(window, anchor), Some(&keys)).await.map(drop)
 }
 
 /// An incident's service often goes by another name in the traces.
 fn adopt_services(fetch: &mut FetchState<'_>) {
     let seen = fetch.fetched.iter().filter_map(|(_, spans)| spans.service.clone());
     fetch.services = distinct(fetch.services.iter().cloned().chain(seen));
-}
-
-fn time_of_session(fetch: &FetchState<'_>, session: &str) -> Window {
-    let known = fetch.fetched.of_session(session).filter_map(|(_, spans)| spans.when()).reduce(Window::spanning);
-    searchable(known, known.unwrap_or(fetch.request.window))
-}
-
-/// `window`, stretched to hold what is `known`; or if that is too long for one search, the start of what is known.
-fn searchable(known: Option<Window>, window: Window) -> Window {
-    let both = known.map_or(window, |known| known.spanning(window));
-    let from = known.unwrap_or(window).from;
-    if both.to - both.from <= LONGEST_SEARCH { both } else { Window { from, to: from + LONGEST_SEARCH } }
-}
-
-/// The keys of what the history's calls changed, those of the named traces first.
-fn mutated_values(history: &History, manifest: &Manifest, named_traces: &[String]) -> Vec<String> {
-    let mut mutations = manifest.interpret(history).accesses;
-    mutations.retain(|access| access.is_mutation());
-    mutations.sort_by_key(|access| !named_traces.iter().any(|id| **id == *access.call.trace_id));
-    // Of `acme` and `order-4417`, the longer is the likelier to be rare.
-    mutations
-        .into_iter()
-        .filter_map(|access| access.resource.keys.into_iter().max_by_key(|key| key.len()).map(String::from))
-        .collect()
-}
-
-fn traces_that_write_twice(history: &History, manifest: &Manifest) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let mutations = manifest.interpret(history).accesses.into_iter().filter(|access| access.is_mutation());
-    let changes = mutations.map(|access| (access.call.trace_id.to_string(), access.resource.name));
-    distinct(changes.filter(|change| !seen.insert(change.clone())).map(|(trace_id, _)| trace_id))
-}
-
-/// Stores cannot be asked for "this environment, or none recorded", so the others are dropped once seen.
-async fn leave_out_other_environments(fetch: &mut FetchState<'_>) {
-    let Some(wanted) = &fetch.request.environment else { return };
-    let mut others = fetch.fetched.with_history(environments).await;
-    others.retain(|trace_id, seen| !is_same_environment(seen, wanted) && !fetch.scope.named_traces.contains(trace_id));
-    if others.is_empty() {
-        return;
-    }
-    others.keys().for_each(|trace_id| fetch.fetched.remove(trace_id));
-    let names = Vec::from_iter(others.values().collect::<BTreeSet<_>>());
-    fetch.scope.gaps.push(gaps::other_environments(others.len(), wanted, &names, fetch.fetched.len() == 0));
-}
-
-fn environments(history: &History) -> BTreeMap<String, String> {
-    let calls = history.agent_calls();
-    calls.filter_map(|call| Some((call.trace_id.to_string(), call.origin.environment.as_deref()?.to_owned()))).collect()
-}
-
-/// An alert's `prod` is a trace's `Production`.
-fn is_same_environment(a: &str, b: &str) -> bool {
-    a.bytes().zip(b.bytes()).all(|(a, b)| a.eq_ignore_ascii_case(&b))
 }

@@ -10,32 +10,27 @@ use futures_util::{StreamExt, stream};
 
 use super::FetchRequest;
 use super::cursor::Scan;
+use super::environments::EnvironmentFilter;
 use super::gaps::{Shortfall, without_complaint};
+use super::keys::Keys;
 use super::shared::{CLOCK_SKEW, Dated, Freshness, SharedSource};
-use super::traces::{Extent, FetchedTraces, Spans};
-use super::window_search::{WindowSearch, on_grid};
+use super::traces::FetchedTraces;
+use super::window_search::WindowSearch;
 use crate::analysis::analyze;
 use crate::analysis::redact::Redactor;
-use crate::analysis::report::{Options, Report, RiskLevel, Scope};
+use crate::analysis::report::{Gap, Options, Report, RiskLevel, Scope};
 use crate::analysis::trace::History;
 use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Found, Hit, Lookup, Search, Target, Window};
+use crate::vendors::sources::{Extent, Found, Hit, Lookup, Search, Spans, Target, Window};
 
 const CONCURRENT_FETCHES: usize = 8;
-const TRACES_PER_SEARCH: usize = 500;
-const MAX_SEARCHES_PER_SWEEP: usize = 64;
-const MAX_TRACES_PER_SESSION: usize = 100;
+const MAX_SEARCHES_OF_WINDOW: usize = 64;
 
-/// Until this many traces are held, a bulk search's hits are fetched whole, for the model turns around their calls.
-const FEW_TRACES: usize = 5;
-
-/// How far before and after its known calls a session is searched.
-const SESSION_REACH: TimeDelta = TimeDelta::hours(24);
 /// How long vendors keep traces, and so how far back one is looked for by id.
 const RETENTION: TimeDelta = TimeDelta::days(15);
 
-/// A stage's result. An error stops the stage; what only dents it goes in [`FetchState::shortfalls`].
-pub(super) type Progress = Result<(), Shortfall>;
+/// A stage's result. An error stops the stage; any other goes in [`FetchState::shortfalls`].
+pub(super) type Progress<T = ()> = Result<T, Shortfall>;
 
 pub(super) struct FetchState<'a> {
     pub source: &'a SharedSource,
@@ -45,19 +40,33 @@ pub(super) struct FetchState<'a> {
     pub freshness: Freshness,
     pub now: DateTime<Utc>,
     pub fetched: FetchedTraces,
-    /// The running stage's cap on what is fetched.
+    /// The running stage's cap on the traces held.
     pub max_traces: usize,
     pub services: Vec<String>,
+    pub environments: EnvironmentFilter,
     /// What the report is told: the named things, and each finished stage's account.
     pub scope: Scope,
+    /// Each trace that a search has listed, with its project if it has one.
+    listed: BTreeMap<String, Option<String>>,
+    /// The traces that have been asked for by id, and the sessions that have been searched for.
+    pub asked_traces: BTreeSet<String>,
+    pub asked_sessions: BTreeSet<String>,
     /// The sessions fetched in full, and up to when their search saw everything. `None` if it found nothing at all.
     pub sessions: BTreeMap<String, Option<DateTime<Utc>>>,
-    /// What has dented the running stage.
+    /// The part of the window of which the services' tool calls have been read.
+    pub read: Option<Window>,
+    /// What the search for the named records listed, if it got to its end.
+    pub traces_of_records: Option<BTreeSet<String>>,
+    /// Why it did not.
+    pub record_gap: Option<Gap>,
+    /// Non-fatal errors and caps hit in the running stage.
     pub shortfalls: Vec<Shortfall>,
     /// How many requests the store has answered.
     pub answers: usize,
     pub failure: Option<Failure>,
     pub saw_tool_calls: bool,
+    /// The running stage has followed up a finding on something that the incident names.
+    pub has_linked_suspect: bool,
     /// Set if the fetch started from a cursor.
     pub scan: Option<Scan>,
 }
@@ -66,12 +75,12 @@ impl<'a> FetchState<'a> {
     pub fn new(source: &'a SharedSource, request: &'a FetchRequest, redactor: Option<&'a Redactor>) -> Self {
         let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
         let scope = Scope {
+            is_incident: true,
             named_traces: distinct(request.trace_ids.iter().map(spelled)),
             named_sessions: distinct(request.session_ids.iter().cloned()),
-            named_resources: request.resources.clone(),
+            named_resources: distinct(request.resources.iter().chain(&request.possible_records).cloned()),
             sampled: source.store.sampled,
             sources: vec![source.store.vendor.to_owned()],
-            window: Some((request.window.from, request.window.to)),
             ..Scope::default()
         };
         Self {
@@ -84,18 +93,133 @@ impl<'a> FetchState<'a> {
             fetched: FetchedTraces::default(),
             max_traces: request.max_traces,
             services: distinct(request.services.iter().cloned()),
+            environments: EnvironmentFilter::default(),
             scope,
+            listed: BTreeMap::new(),
+            asked_traces: BTreeSet::new(),
+            asked_sessions: BTreeSet::new(),
             sessions: BTreeMap::new(),
+            read: None,
+            traces_of_records: None,
+            record_gap: None,
             shortfalls: Vec::new(),
             answers: 0,
             failure: None,
             saw_tool_calls: false,
+            has_linked_suspect: false,
             scan: None,
         }
     }
 
+    /// The latest time of which every search of this fetch sees everything.
+    pub fn horizon(&self) -> DateTime<Utc> {
+        self.source.horizon(self.freshness.oldest)
+    }
+
+    /// The time in which the named records are searched for.
+    pub fn reach(&self) -> Window {
+        let window = self.request.window;
+        Window { from: window.from.min(window.to - self.source.store.reach), ..window }
+    }
+
     /// Fetches these traces whole, in this order, as far as the caps allow.
     pub async fn add_traces(&mut self, trace_ids: Vec<String>) -> Progress {
+        self.add_traces_with(trace_ids, None).await
+    }
+
+    /// Takes the traces that match `target`, nearest first; given `keys`, only those that hold one.
+    /// Returns all that were listed.
+    pub async fn search_window(
+        &mut self,
+        target: Target,
+        mut search: WindowSearch,
+        keys: Option<&Keys>,
+    ) -> Progress<BTreeSet<String>> {
+        let (mut listed, limit) = (BTreeSet::new(), self.source.store.traces_per_search);
+        for _ in 0..MAX_SEARCHES_OF_WINDOW {
+            let Some(slice) = search.next_slice() else { break };
+            let found = self.search(target.clone(), slice, limit, slice.to.min(search.window.to)).await?;
+            let mut hits = search.advance(slice, &found.answer);
+            listed.extend(hits.iter().map(|hit| hit.trace_id.clone()));
+            if let Some(scan) = &mut self.scan {
+                hits.retain(|hit| !self.fetched.has_fetched(&hit.trace_id));
+                scan.searched_until = search.searched_until();
+                scan.unfetched = hits.iter().map(|hit| (hit.trace_id.clone(), hit.when.from)).collect();
+            }
+            if std::mem::take(&mut search.overflowed) {
+                self.shortfalls.push(Shortfall::TooMany("matching traces"));
+            }
+            let times = Vec::from_iter(hits.iter().map(|hit| (hit.trace_id.clone(), hit.when)));
+            let taken = self.take(hits, keys).await;
+            if keys.is_none() {
+                self.note_as_read(&times, search.window);
+            }
+            taken?;
+        }
+        if search.next_slice().is_some() { Err(Shortfall::TooMany("matching traces")) } else { Ok(listed) }
+    }
+
+    /// Whether a search of `window` failed to list any of these held traces, which it should have.
+    pub fn misses_any<'t>(
+        &self,
+        trace_ids: impl Iterator<Item = &'t String>,
+        listed: &BTreeSet<String>,
+        window: Window,
+    ) -> bool {
+        let searchable = Window { to: window.to.min(self.horizon()), ..window };
+        let mut times = trace_ids.filter(|id| !listed.contains(*id)).filter_map(|id| self.fetched.get(id)?.when());
+        times.any(|when| searchable.holds(when))
+    }
+
+    pub async fn search(
+        &mut self,
+        target: Target,
+        window: Window,
+        limit: usize,
+        needed: DateTime<Utc>,
+    ) -> Progress<Arc<Dated<Found>>> {
+        self.fetched.drop_history();
+        let search = Search { target, services: self.services.clone(), window, limit };
+        let found = self.source.search(&search, needed, self.freshness).await.map_err(|failure| {
+            let is_private = match &search.target {
+                Target::Values(_) => true,
+                Target::Sessions(sessions) => sessions.iter().any(|session| self.redacted(session) != **session),
+                Target::ToolCalls | Target::OtherServices => false,
+            };
+            Shortfall::Failed(if is_private { without_complaint(failure, self.source.store.vendor) } else { failure })
+        })?;
+        self.answers += 1;
+        self.listed.extend(found.answer.hits.iter().map(|hit| (hit.trace_id.clone(), hit.project.clone())));
+        Ok(found)
+    }
+
+    /// Hits are taken nearest first, so all has been read up to the first that was not taken.
+    fn note_as_read(&mut self, hits: &[(String, Window)], window: Window) {
+        let inside = |time: DateTime<Utc>| time.min(window.to).max(window.from);
+        for (_, when) in hits.iter().take_while(|(trace_id, _)| self.fetched.get(trace_id).is_some()) {
+            let when = Window { from: inside(when.from), to: inside(when.to) };
+            self.read = Some(self.read.map_or(when, |read| read.spanning(when)));
+        }
+    }
+
+    /// Keeps each hit's excerpt, and fetches by id those that have none.
+    async fn take(&mut self, hits: Vec<Hit>, keys: Option<&Keys>) -> Progress {
+        let mut to_fetch = Vec::new();
+        for Hit { trace_id, excerpt, .. } in hits {
+            let is_held = self.fetched.get(&trace_id).is_some();
+            match excerpt {
+                _ if self.fetched.has_fetched(&trace_id) => {}
+                Some(excerpt) if !is_held && keys.is_some_and(|keys| !keys.are_in(&excerpt)) => {}
+                Some(excerpt) if is_held || self.fetched.len() + to_fetch.len() < self.max_traces => {
+                    self.keep(trace_id, excerpt)?;
+                }
+                _ => to_fetch.push(trace_id),
+            }
+        }
+        self.add_traces_with(to_fetch, keys).await
+    }
+
+    async fn add_traces_with(&mut self, trace_ids: Vec<String>, keys: Option<&Keys>) -> Progress {
         let mut wanted = distinct(trace_ids.into_iter().filter(|id| !self.fetched.has_fetched(id)));
         let (asked_for, mut room) = (wanted.len(), self.max_traces.saturating_sub(self.fetched.len()));
         wanted.retain(|id| {
@@ -110,127 +234,62 @@ impl<'a> FetchState<'a> {
         }
 
         let window = Window { from: self.request.window.from.min(self.now) - RETENTION, to: self.now + CLOCK_SKEW };
-        let (source, freshness, services) = (self.source, self.freshness, &self.services.clone());
-        let fetch = |id: String| async move {
-            let result = source.trace(Lookup { trace_id: &id, services, window }, freshness).await;
+        let (source, freshness) = (self.source, self.freshness);
+        let wanted: Vec<_> = wanted.into_iter().map(|id| (self.services_of(&id), id)).collect();
+        let fetch = |(services, id): (Vec<String>, String)| async move {
+            let result = source.trace(Lookup { trace_id: &id, services: &services, window }, freshness).await;
             (id, result)
         };
         let mut results = stream::iter(wanted).map(fetch).buffered(CONCURRENT_FETCHES);
         while let Some((id, result)) = results.next().await {
+            self.answers += usize::from(result.is_ok());
             match result {
-                Ok(Some(spans)) => self.keep(id, spans)?,
-                Ok(None) => self.mark_fetched(&id),
+                Ok(Some(spans)) if self.fetched.get(&id).is_none() && keys.is_some_and(|keys| !keys.are_in(&spans)) => {
+                }
+                Ok(Some(spans)) => self.keep(id.clone(), spans)?,
+                // A named trace that is missing has a gap of its own.
+                Ok(None) => self.shortfalls.extend(self.listed.contains_key(&id).then_some(Shortfall::MissingTrace)),
                 // One trace's fault is no reason to give up on the others.
                 Err(failure) if matches!(failure.reason, Reason::TooLarge | Reason::BadReply | Reason::Rejected) => {
-                    self.mark_fetched(&id);
                     self.shortfalls.push(Shortfall::Failed(failure));
                 }
                 Err(failure) => return Err(Shortfall::Failed(failure)),
             }
-            self.answers += 1;
+            self.mark_fetched(&id);
+            self.asked_traces.insert(id);
         }
         if capped { Err(Shortfall::MaxTraces(self.max_traces)) } else { Ok(()) }
     }
 
-    /// Fetches every trace of a session that was active `around` some time.
-    pub async fn fetch_session(&mut self, session: &str, around: Window) -> Progress {
-        let reach = on_grid(Window { from: around.from - SESSION_REACH, to: around.to + SESSION_REACH });
-        let target = Target::Session(session.to_owned());
-        let found = self.search(target, reach, MAX_TRACES_PER_SESSION, self.request.window.to.max(around.to)).await?;
-
-        let mut hits: Vec<_> = found.answer.hits.iter().collect();
-        hits.sort_by_key(|hit| hit.when.distance(around));
-        let known = self.fetched.of_session(session);
-        let ids: Vec<_> = known.map(|(id, _)| id).chain(hits.iter().map(|hit| &hit.trace_id)).cloned().collect();
-        self.add_traces(ids.clone()).await?;
-
-        if found.answer.more {
-            self.shortfalls.push(Shortfall::TooMany("traces in a session"));
-        } else if ids.iter().all(|id| self.fetched.get(id).is_some_and(|spans| spans.extent == Extent::Whole)) {
-            self.sessions.insert(session.to_owned(), (!hits.is_empty()).then(|| self.source.horizon(found.as_of)));
-        }
-        Ok(())
-    }
-
-    /// Takes the traces that match `target`, nearest first.
-    pub async fn search_window(&mut self, target: Target, mut search: WindowSearch) -> Progress {
-        for _ in 0..MAX_SEARCHES_PER_SWEEP {
-            let Some(slice) = search.next_slice() else { break };
-            let found = self.search(target.clone(), slice, TRACES_PER_SEARCH, slice.to.min(search.window.to)).await?;
-            let mut hits = search.advance(slice, &found.answer);
-            hits.retain(|hit| !self.fetched.has_fetched(&hit.trace_id));
-            if let Some(scan) = &mut self.scan {
-                scan.searched_until = search.searched_until();
-                scan.unfetched = hits.iter().map(|hit| (hit.trace_id.clone(), hit.when.from)).collect();
-            }
-            if std::mem::take(&mut search.overflowed) {
-                self.shortfalls.push(Shortfall::TooMany("matching traces"));
-            }
-            self.take(hits).await?;
-        }
-        if search.next_slice().is_some() { Err(Shortfall::TooMany("matching traces")) } else { Ok(()) }
-    }
-
-    fn mark_fetched(&mut self, trace_id: &str) {
-        if let Some(scan) = &mut self.scan {
-            scan.unfetched.remove(trace_id);
-        }
-    }
-
-    async fn search(
-        &mut self,
-        target: Target,
-        window: Window,
-        limit: usize,
-        needed: DateTime<Utc>,
-    ) -> Result<Arc<Dated<Found>>, Shortfall> {
-        self.fetched.drop_history();
-        let search = Search { target, services: self.services.clone(), window, limit };
-        let found = self.source.search(&search, needed, self.freshness).await.map_err(|failure| {
-            let is_private = match &search.target {
-                Target::Value(_) => true,
-                Target::Session(session) => self.redacted(session) != **session,
-                Target::ToolCalls => false,
-            };
-            Shortfall::Failed(if is_private { without_complaint(failure, self.source.store.vendor) } else { failure })
-        })?;
-        self.answers += 1;
-        Ok(found)
-    }
-
-    async fn take(&mut self, hits: Vec<Hit>) -> Progress {
-        let mut to_fetch = Vec::new();
-        for Hit { trace_id, excerpt, .. } in hits {
-            let held = self.fetched.len() + to_fetch.len();
-            match excerpt {
-                Some(excerpt)
-                    if held >= FEW_TRACES && (held < self.max_traces || self.fetched.get(&trace_id).is_some()) =>
-                {
-                    match Spans::of_excerpt(excerpt).await {
-                        Ok(spans) => self.keep(trace_id, spans)?,
-                        Err(failure) => {
-                            self.mark_fetched(&trace_id);
-                            self.shortfalls.push(Shortfall::Failed(failure));
-                        }
-                    }
-                }
-                _ => to_fetch.push(trace_id),
-            }
-        }
-        self.add_traces(to_fetch).await
+    /// Where to look for a trace first.
+    fn services_of(&self, trace_id: &str) -> Vec<String> {
+        self.listed.get(trace_id).cloned().flatten().map_or_else(|| self.services.clone(), |project| vec![project])
     }
 
     fn keep(&mut self, trace_id: String, spans: Spans) -> Progress {
         if self.fetched.is_full() {
             return Err(Shortfall::MaxBytes);
         }
-        if spans.extent == Extent::Cut {
-            self.shortfalls.push(Shortfall::CutTrace);
-        }
         self.saw_tool_calls |= spans.outline.tool_calls > 0;
         self.mark_fetched(&trace_id);
+        if self.fetched.get(&trace_id).is_none() && !self.environments.admits(&trace_id, &spans) {
+            return Ok(());
+        }
+        if spans.extent == Extent::Cut {
+            self.shortfalls.push(Shortfall::CutTrace);
+            // The part that it hands over may lack calls that its search listed.
+            if self.fetched.get(&trace_id).is_some_and(|held| held.outline.tool_calls > spans.outline.tool_calls) {
+                return Ok(());
+            }
+        }
         self.fetched.add(trace_id, spans);
         Ok(())
+    }
+
+    fn mark_fetched(&mut self, trace_id: &str) {
+        if let Some(scan) = &mut self.scan {
+            scan.unfetched.remove(trace_id);
+        }
     }
 
     pub fn silence(&self) -> Failure {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
-use crate::analysis::trace::{History, Recording, TraceOutline};
-use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Trace, Window};
+use crate::analysis::trace::{History, Recording};
+use crate::vendors::off_thread;
+use crate::vendors::sources::{Spans, Window};
 
 /// Counted as the vendors sent them. Parsed, they take less.
 pub(super) const MAX_BYTES: usize = 256 << 20;
@@ -19,68 +19,14 @@ pub(super) const MAX_BYTES: usize = 256 << 20;
 const MAX_SPANS_IN_HISTORIES: usize = 50_000;
 static ROOM_FOR_HISTORIES: Semaphore = Semaphore::const_new(MAX_SPANS_IN_HISTORIES);
 
-/// Some or all of one trace's spans, parsed.
-#[derive(Clone)]
-pub(super) struct Spans {
-    recording: Arc<Recording>,
-    pub outline: TraceOutline,
-    pub extent: Extent,
-    pub service: Option<String>,
-    pub bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Extent {
-    /// Its tool calls alone, from a bulk search.
-    Excerpt,
-    /// Fetched by id, but the store kept some back.
-    Cut,
-    /// All that the store has.
-    Whole,
-}
-
-impl Spans {
-    pub async fn of_trace(trace: Trace) -> Result<Option<Self>, Failure> {
-        if trace.pages.is_empty() {
-            return Ok(None);
-        }
-        let extent = if trace.cut { Extent::Cut } else { Extent::Whole };
-        let spans = off_thread(move || Self::read(&trace.pages, extent)).await?;
-        Ok(Some(Self { service: trace.service.or(spans.service), ..spans }))
-    }
-
-    pub async fn of_excerpt(page: Vec<u8>) -> Result<Self, Failure> {
-        off_thread(move || Self::read(&[page], Extent::Excerpt)).await
-    }
-
-    fn read(pages: &[Vec<u8>], extent: Extent) -> Result<Self, Failure> {
-        let mut recording = Recording::default();
-        for page in pages {
-            let unreadable = |error| Failure::new(Reason::BadReply, format!("A trace could not be read: {error}"));
-            recording.merge(Recording::read(page).map_err(unreadable)?);
-        }
-        let outline = recording.outlines().into_values().next().unwrap_or_default();
-        let service = outline.service.as_deref().map(String::from);
-        Ok(Self { recording: Arc::new(recording), outline, extent, service, bytes: pages.iter().map(Vec::len).sum() })
-    }
-
-    /// Whether the trace had ended by `time`. A root is exported last, so without one it may still be running.
-    pub fn finished_by(&self, time: DateTime<Utc>) -> bool {
-        self.outline.has_ended_root && self.when().is_some_and(|when| when.to <= time)
-    }
-
-    pub fn when(&self) -> Option<Window> {
-        let from = self.outline.start?;
-        Some(Window { from: from.to_utc(), to: self.outline.end.unwrap_or(from).max(from).to_utc() })
-    }
-}
-
 #[derive(Default)]
 pub(super) struct FetchedTraces {
     traces: BTreeMap<String, Spans>,
     /// Made outside any agent.
     changes: Arc<Recording>,
     bytes: usize,
+    /// How often spans have been added.
+    pub additions: usize,
     /// Built when first wanted, and kept until anything is fetched or changed.
     joined: OnceCell<Arc<JoinedHistory>>,
 }
@@ -107,41 +53,33 @@ impl FetchedTraces {
         self.traces.iter()
     }
 
-    pub fn excerpts(&self) -> impl Iterator<Item = &String> {
-        self.iter().filter(|(_, spans)| spans.extent == Extent::Excerpt).map(|(trace_id, _)| trace_id)
+    pub fn excerpts(&self) -> impl Iterator<Item = (&String, &Spans)> {
+        self.iter().filter(|(_, spans)| spans.extent.is_excerpt())
+    }
+
+    /// From the first of all the spans to the last.
+    pub fn when(&self) -> Option<Window> {
+        self.traces.values().filter_map(Spans::when).reduce(Window::spanning)
     }
 
     pub fn of_session(&self, session: &str) -> impl Iterator<Item = (&String, &Spans)> {
         self.iter().filter(move |(_, spans)| spans.outline.session.as_deref() == Some(session))
     }
 
-    /// Whether this names a trace with no conversation id, which is a session by itself.
-    pub fn is_lone_trace(&self, session: &str) -> bool {
-        self.get(session).is_some_and(|spans| spans.outline.session.is_none())
-    }
-
     /// Whether fetching the trace by id would add nothing.
     pub fn has_fetched(&self, trace_id: &str) -> bool {
-        self.get(trace_id).is_some_and(|spans| spans.extent != Extent::Excerpt)
+        self.get(trace_id).is_some_and(|spans| !spans.extent.is_excerpt())
     }
 
     /// A fetched trace replaces its excerpts. Excerpts add up, as a trace can straddle two searches.
     pub fn add(&mut self, trace_id: String, spans: Spans) {
         self.drop_history();
         self.bytes += spans.bytes;
+        self.additions += 1;
         match self.traces.get_mut(&trace_id) {
-            Some(held) if spans.extent == Extent::Excerpt => {
-                held.bytes += spans.bytes;
-                held.outline.end = held.outline.end.max(spans.outline.end);
-                Arc::make_mut(&mut held.recording).merge(Arc::unwrap_or_clone(spans.recording));
-            }
-            _ => drop(self.traces.insert(trace_id, spans)),
+            Some(held) if spans.extent.is_excerpt() => held.absorb(spans),
+            _ => self.bytes -= self.traces.insert(trace_id, spans).map_or(0, |replaced| replaced.bytes),
         }
-    }
-
-    pub fn remove(&mut self, trace_id: &str) {
-        self.drop_history();
-        self.traces.remove(trace_id);
     }
 
     pub fn set_changes(&mut self, changes: Recording) {
@@ -189,10 +127,10 @@ impl FetchedTraces {
         parts.extend(self.traces.values().map(|spans| spans.recording.clone()));
         let spans = parts.iter().map(|part| part.span_count()).sum::<usize>().min(MAX_SPANS_IN_HISTORIES);
         let room = ROOM_FOR_HISTORIES.acquire_many(spans as u32).await.expect("it is never closed");
-        let excerpts = Vec::from_iter(self.excerpts().cloned());
+        let excerpts = Vec::from_iter(self.excerpts().map(|(trace_id, _)| trace_id.clone()));
         off_thread(move || {
             let mut history = Recording::history_of(&Vec::from_iter(parts.iter().map(Arc::as_ref)));
-            // These lack spans because we did not ask for them, which is a gap of its own.
+            // These lack spans because nothing needed them.
             for trace_id in &excerpts {
                 history.partial_traces.remove(trace_id.as_str());
             }
@@ -202,19 +140,10 @@ impl FetchedTraces {
     }
 }
 
-/// Does work that takes long where that holds up no other task.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::vendors::sources::Extent;
 
     #[test]
     fn keeps_the_latest_traces_that_fit_and_says_if_any_did_not() {
@@ -222,8 +151,12 @@ mod tests {
             let mut fetched = FetchedTraces::default();
             for minute in 1..=4 {
                 let call = format!(r#"{{"session": "s", "tool": "get", "start": "2026-03-02T10:0{minute}:00Z"}}"#);
-                let spans = Spans::read(&[call.into()], Extent::Whole).unwrap();
-                fetched.add(minute.to_string(), Spans { bytes: 10, ..spans });
+                let recording = Arc::new(Recording::read(call.as_bytes()).unwrap());
+                let outline = recording.outlines().into_values().next().unwrap();
+                fetched.add(
+                    minute.to_string(),
+                    Spans { recording, outline, extent: Extent::Whole, service: None, bytes: 10 },
+                );
             }
             let overflowed = fetched.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
             (fetched.traces.into_keys().collect::<String>(), overflowed)

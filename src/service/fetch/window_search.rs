@@ -11,6 +11,8 @@ use crate::vendors::sources::{Found, Hit, Window};
 /// Tempo takes times in whole seconds.
 const THINNEST_SLICE: TimeDelta = TimeDelta::seconds(1);
 const FINEST_GRID_SECONDS: u64 = 64;
+/// Well inside Tempo's limit of a week, even when widened to the grid.
+const LONGEST_SEARCH: TimeDelta = TimeDelta::hours(72);
 
 pub(super) struct WindowSearch {
     pub window: Window,
@@ -25,15 +27,12 @@ pub(super) struct WindowSearch {
 impl WindowSearch {
     /// Starts with a few slices, for a search that may match much of the store.
     pub fn in_slices(window: Window, anchor: DateTime<Utc>) -> Self {
-        let (whole, step) = (on_grid(window), grid_step(window));
-        let starts = std::iter::successors(Some(whole.from), |&from| Some(from + step));
-        let slices = starts.take_while(|&from| from < whole.to).map(|from| Window { from, to: from + step });
-        Self::new(window, anchor, slices.collect())
+        Self::new(window, anchor, slices(window))
     }
 
-    /// Starts with one, for a search that should match little.
+    /// Starts with as few as may be, for a search that should match little.
     pub fn at_once(window: Window, anchor: DateTime<Utc>) -> Self {
-        Self::new(window, anchor, vec![on_grid(window)])
+        Self::new(window, anchor, fewest_slices(window))
     }
 
     fn new(window: Window, anchor: DateTime<Utc>, slices: Vec<Window>) -> Self {
@@ -76,8 +75,19 @@ impl WindowSearch {
     }
 }
 
+/// Slices on the grid that cover `window`: one, unless that is longer than a store allows.
+pub(super) fn fewest_slices(window: Window) -> Vec<Window> {
+    if window.to - window.from > LONGEST_SEARCH { slices(window) } else { vec![on_grid(window)] }
+}
+
+fn slices(window: Window) -> Vec<Window> {
+    let (whole, step) = (on_grid(window), grid_step(window));
+    let starts = std::iter::successors(Some(whole.from), |&from| Some(from + step));
+    starts.take_while(|&from| from < whole.to).map(|from| Window { from, to: from + step }).collect()
+}
+
 /// `window`, widened to the grid that suits its length.
-pub(super) fn on_grid(window: Window) -> Window {
+fn on_grid(window: Window) -> Window {
     let step = grid_step(window).num_seconds();
     let line = |index: i64| DateTime::from_timestamp(index * step, 0);
     Window {
@@ -112,7 +122,7 @@ mod tests {
             let mut seen = Vec::<i64>::new();
             while let Some(slice) = search.next_slice() {
                 let matches = seconds.iter().filter(|&&second| (slice.from..slice.to).contains(&at(second)));
-                let hit = |&second: &i64| Hit { trace_id: second.to_string(), when: Window::at(at(second)), excerpt: None };
+                let hit = |&second: &i64| Hit { trace_id: second.to_string(), when: Window::at(at(second)), project: None, excerpt: None };
                 let hits: Vec<_> = matches.take(4).map(hit).collect();
                 let ready = search.advance(slice, &Found { more: hits.len() == 4, hits });
                 seen.extend(ready.iter().map(|hit| hit.trace_id.parse::<i64>().unwrap()));

@@ -32,6 +32,7 @@ pub(super) struct FetchedIncident<'a> {
     history: History,
     /// Models are asked only about calls at these times.
     pub fresh: (Bound<DateTime<Utc>>, Bound<DateTime<Utc>>),
+    is_update: bool,
 }
 
 /// The rules' part of an investigation, ready to be committed.
@@ -50,7 +51,28 @@ impl Pipeline {
         let rules = self.prepare(fetched, store).await?;
         let mut transaction = store.begin(lease).await?;
         self.record_rules_result(&rules, None, &mut transaction).await?;
-        transaction.finish().await.inspect(|()| self.count_report(&rules.result.report))
+        if rules.result.is_update {
+            transaction.finish_and_tell_decisions().await?;
+        } else {
+            transaction.finish().await?;
+        }
+        self.count_report(&rules.result.report);
+        Ok(())
+    }
+
+    /// Commits a report that the job is still to replace. The models are asked only about that later one.
+    pub(super) async fn report_early(
+        &self,
+        mut fetched: FetchedIncident<'_>,
+        store: &Store,
+        lease: &Lease,
+    ) -> store::Result<()> {
+        fetched.redact(store)?;
+        fetched.add_earlier_findings(store).await?;
+        let (result, mut transaction) = (fetched.into_result(), store.begin(lease).await?);
+        self.record(&result, None, &mut transaction).await?;
+        transaction.set_state("queued", Some("reading the rest of the window")).await?;
+        transaction.commit().await
     }
 
     pub(super) async fn prepare(&self, mut fetched: FetchedIncident<'_>, store: &Store) -> store::Result<RulesResult> {
@@ -108,7 +130,20 @@ impl<'a> FetchedIncident<'a> {
         analyzed: AnalyzedTraces,
     ) -> Self {
         let AnalyzedTraces { report, history, .. } = analyzed;
-        Self { located, context, window, report, history, fresh: (Bound::Unbounded, Bound::Unbounded) }
+        Self {
+            located,
+            context,
+            window,
+            report,
+            history,
+            fresh: (Bound::Unbounded, Bound::Unbounded),
+            is_update: false,
+        }
+    }
+
+    /// Says whether it replaces a first report.
+    pub fn replacing_a_report(self, is_update: bool) -> Self {
+        Self { is_update, ..self }
     }
 
     fn stated_writes(&self, most: usize) -> Vec<StatedWrite> {
@@ -144,7 +179,15 @@ impl<'a> FetchedIncident<'a> {
     }
 
     fn into_result(self) -> InvestigationResult {
-        let Self { located: LocatedIncident { trigger, ids_by_sink, .. }, context, window, report, history, .. } = self;
+        let Self {
+            located: LocatedIncident { trigger, ids_by_sink, .. },
+            context,
+            window,
+            report,
+            history,
+            is_update,
+            ..
+        } = self;
         let services = trigger.clues.services.iter().chain(context.agent_names(&trigger.clues)).cloned().collect();
         let callers = history.agent_calls().filter_map(|call| call.origin.service.as_deref().map(str::to_owned));
         InvestigationResult {
@@ -155,6 +198,7 @@ impl<'a> FetchedIncident<'a> {
             trigger,
             window,
             report,
+            is_update,
         }
     }
 }

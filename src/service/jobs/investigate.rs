@@ -1,9 +1,13 @@
 //! One fetch of an incident's traces, and the decision whether to report, fetch again or skip it.
+//!
+//! A proof of something that the incident names does not wait for a long fetch, whose end then edits its report.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::Pipeline;
 use super::backoff::Backoff;
@@ -13,11 +17,13 @@ use super::locate::{Alerts, LocatedIncident, locate};
 use super::service_context::{FetchUnavailable, INVESTIGATIONS_PER_SOURCE, ServiceContext};
 use super::visibility::{NotPublic, require_public};
 use super::workers::Job;
+use crate::analysis::detect::count;
 use crate::analysis::report::{Gap, GapKind};
-use crate::service::fetch::AnalyzedTraces;
+use crate::service::fetch::{AnalyzedTraces, FetchRequest};
 use crate::service::store::{self, Lease, Store};
 use crate::telemetry::SkipReason;
 use crate::vendors::http::Failure;
+use crate::vendors::webhooks::Window;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -37,12 +43,15 @@ const INCIDENT_SEARCHES: Backoff = Backoff { first: SECOND, longest: Duration::f
 const REFETCHES: Backoff =
     Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15), attempts: u32::MAX };
 
+/// A fetch that ends this soon after its first proof is reported once. On a sink that cannot edit, that is the only note.
+const HEAD_START_OF_FETCH: Duration = Duration::from_secs(2);
+
 const MAX_CACHED_INCIDENTS: usize = 1000;
 
 pub(super) struct Investigate {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
-    /// Whether to wait for late spans, and for a source that is down.
+    /// Whether to wait for late spans, and for a source that is down, and to report a first proof meanwhile.
     pub may_wait: bool,
     /// In a storm, reading the alerts at every run would use up the tracker's rate limit, which the notes need.
     pub located: JobCache<LocatedIncident>,
@@ -54,6 +63,34 @@ enum StopReason {
     Wait(Duration, &'static str),
     /// Like `Wait`, but it uses up one of the source's attempts.
     Retry(Duration, String),
+    /// The source has failed since the first proof was reported, so that report stands.
+    KeepFirstReport,
+}
+
+/// What decides whether a run's fetch is the last.
+struct FetchRun<'a> {
+    lease: &'a Lease,
+    /// Whether a first proof has been reported, by this run or an earlier one.
+    is_reported: bool,
+    /// When the fetch began.
+    left_to_settle: Duration,
+}
+
+impl FetchRun<'_> {
+    fn next_refetch(&self) -> Duration {
+        REFETCHES.after(self.lease.claims.saturating_sub(1)).unwrap_or(REFETCHES.longest)
+    }
+
+    fn without_fetch(&self, unavailable: &FetchUnavailable) -> StopReason {
+        match unavailable {
+            FetchUnavailable::NoSource => {
+                StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into())
+            }
+            FetchUnavailable::SourceBusy => {
+                StopReason::Wait(self.next_refetch(), "waiting for a trace store that is busy with other incidents")
+            }
+        }
+    }
 }
 
 impl Job for Investigate {
@@ -74,7 +111,7 @@ impl Job for Investigate {
                 locate(trigger, &self.pipeline.sinks).await
             }
         };
-        match self.fetch(&located, received_at, lease).await {
+        match self.fetch(&located, received_at, lease).await? {
             Ok(fetched) => self.pipeline.conclude(fetched, &self.store, lease).await,
             Err(stop) => {
                 let services = located.trigger.clues.services.clone();
@@ -103,47 +140,74 @@ impl Investigate {
         located: &LocatedIncident,
         received_at: DateTime<Utc>,
         lease: &Lease,
-    ) -> Result<FetchedIncident<'_>, StopReason> {
-        check_alerts(located, lease)?;
-        let clues = &located.trigger.clues;
-        if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() {
-            return Err(skip(
-                SkipReason::NoClues,
-                "the incident names no service, trace, session or resource",
-                located,
-            ));
+    ) -> store::Result<Result<FetchedIncident<'_>, StopReason>> {
+        if let Err(stop) = check_alerts(located, lease).and_then(|()| check_has_clues(located)) {
+            return Ok(Err(stop));
         }
-
-        let context = self.pipeline.contexts.of(&clues.services);
+        let context = self.pipeline.contexts.of(&located.trigger.clues.services);
         let window = located.trigger.window(context.settings.lookback, received_at);
-        let fetched_at = self.pipeline.clock.now();
-        let mut analyzed = match context.fetch(clues, window, self.pipeline.intent.enabled).await {
-            Ok(analyzed) => analyzed,
-            Err(FetchUnavailable::NoSource) => {
-                return Err(StopReason::Skip(SkipReason::NoSource, "there is no [sources.NAME] to look in".into()));
-            }
-            Err(FetchUnavailable::SourceBusy) => {
-                let wait = REFETCHES.after(lease.claims.saturating_sub(1)).unwrap_or(REFETCHES.longest);
-                return Err(StopReason::Wait(wait, "waiting for a trace store that is busy with other incidents"));
-            }
+        let incident = |mut analyzed: AnalyzedTraces| {
+            unread_clues(located, window, received_at).for_each(|gap| analyzed.report.add_gap(gap));
+            FetchedIncident::new(located.clone(), context, window, analyzed)
         };
 
-        if let Some(failure) = &analyzed.failure {
-            self.pipeline.metrics.source_failed(failure.reason.as_str());
-        }
-        if !analyzed.report.has_linked_proof() {
-            let left_to_settle = (received_at + context.settings.settle - fetched_at).to_std().unwrap_or_default();
-            if self.may_wait {
-                check_is_final(&analyzed, left_to_settle, lease)?;
+        let was_reported = self.store.has_report(&lease.id).await?;
+        let ((sender, mut proofs), (end, ended_with_proof)) = (mpsc::channel(1), oneshot::channel());
+        let request = FetchRequest {
+            first_proof: Some(sender).filter(|_| self.may_wait && !was_reported),
+            ..context.fetch_request(&located.trigger.clues, window, self.pipeline.intent.enabled)
+        };
+        let fetch = async {
+            let fetched = context.fetch(request).await;
+            _ = end.send(fetched.as_ref().is_ok_and(|it| it.failure.is_none() && it.report.has_linked_proof()));
+            fetched
+        };
+        let report_first_proof = async {
+            let Some(proof) = proofs.recv().await else { return Ok(was_reported) };
+            proofs.close();
+            if timeout(HEAD_START_OF_FETCH, ended_with_proof).await == Ok(Ok(true)) {
+                return Ok(false);
             }
-            check_concerns_agents(&analyzed, context, located)?;
+            self.pipeline.report_early(incident(proof), &self.store, lease).await.map(|()| true)
+        };
+        let left_to_settle = received_at + context.settings.settle - self.pipeline.clock.now();
+        let (fetched, is_reported) = tokio::join!(fetch, report_first_proof);
+        let run =
+            FetchRun { lease, is_reported: is_reported?, left_to_settle: left_to_settle.to_std().unwrap_or_default() };
+
+        let analyzed = fetched.map_err(|unavailable| run.without_fetch(&unavailable)).and_then(|analyzed| {
+            self.check_is_final(&analyzed, &run)?;
+            check_concerns_agents(&analyzed, context, located, window)?;
+            Ok(analyzed)
+        });
+        Ok(analyzed.map(|analyzed| incident(analyzed).replacing_a_report(run.is_reported)))
+    }
+
+    /// Stops if a later fetch may see more and there is still time for one, or if an earlier one saw more.
+    fn check_is_final(&self, analyzed: &AnalyzedTraces, run: &FetchRun<'_>) -> Result<(), StopReason> {
+        let AnalyzedTraces { report, failure, searchable_at, .. } = analyzed;
+        let wait = match failure {
+            Some(failure) => {
+                self.pipeline.metrics.source_failed(failure.reason.as_str());
+                if let Some(wait) = wait_for_source(failure, run.lease).filter(|_| self.may_wait) {
+                    return Err(StopReason::Retry(wait, failure.message.clone()));
+                }
+                None
+            }
+            // Somebody is waiting, so this is only worth it where the answer would be "cannot say yet".
+            None if !self.may_wait => searchable_at
+                .filter(|_| report.findings.is_empty())
+                .and_then(|time| (time - self.pipeline.clock.now()).to_std().ok()),
+            None => (analyzed.still_arriving && !report.has_linked_proof()).then(|| run.next_refetch()),
+        };
+        if let Some(wait) = wait.filter(|_| !run.left_to_settle.is_zero()) {
+            return Err(StopReason::Wait(wait.min(run.left_to_settle), "waiting for spans that may not have arrived"));
         }
-        if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
-            let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
-            let gap = Gap::new(GapKind::SourceFailed, cause, failure.reason.fix());
-            analyzed.report.coverage.gaps.push(Gap { inconclusive: false, ..gap });
+        let is_partial = failure.is_some() || report.coverage.stages.iter().any(|stage| !stage.complete);
+        if run.is_reported && is_partial && !report.has_linked_proof() {
+            return Err(StopReason::KeepFirstReport);
         }
-        Ok(FetchedIncident::new(located.clone(), context, window, analyzed))
+        Ok(())
     }
 
     /// An incident that could not be asked about ends as failed, so that it can be retried.
@@ -183,6 +247,10 @@ impl Investigate {
                 tracing::warn!(reason, retry_in_seconds = wait.as_secs(), "the investigation has to wait");
                 transaction.defer_investigation(&reason, now + wait).await?;
                 transaction.retry_at(now + wait).await
+            }
+            StopReason::KeepFirstReport => {
+                transaction.set_state("done", None).await?;
+                transaction.finish_and_tell_decisions().await
             }
         }
     }
@@ -225,33 +293,64 @@ fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
     SOURCE_RETRIES.after_failure(lease.failures, failure).filter(|wait| *wait <= LONGEST_WAIT_FOR_SOURCE)
 }
 
-/// Stops if a later fetch may see more, and there is still time for one.
-fn check_is_final(analyzed: &AnalyzedTraces, left_to_settle: Duration, lease: &Lease) -> Result<(), StopReason> {
-    let stop = match &analyzed.failure {
-        Some(failure) => wait_for_source(failure, lease).map(|wait| StopReason::Retry(wait, failure.message.clone())),
-        None => REFETCHES
-            .after(lease.claims.saturating_sub(1))
-            .filter(|_| analyzed.still_arriving && !left_to_settle.is_zero())
-            .map(|wait| StopReason::Wait(wait.min(left_to_settle), "waiting for spans that may not have arrived")),
-    };
-    stop.map_or(Ok(()), Err)
+fn check_has_clues(located: &LocatedIncident) -> Result<(), StopReason> {
+    let clues = &located.trigger.clues;
+    if clues.services.is_empty() && !clues.names_traces() && clues.all_records().is_empty() {
+        return Err(skip(SkipReason::NoClues, "the incident names no service, trace, session or resource", located));
+    }
+    Ok(())
 }
 
 fn check_concerns_agents(
     analyzed: &AnalyzedTraces,
     context: &ServiceContext,
     located: &LocatedIncident,
+    window: Window,
 ) -> Result<(), StopReason> {
     let clues = &located.trigger.clues;
     if !analyzed.no_agent_spans || context.is_listed || clues.names_traces() {
         return Ok(());
     }
-    let services = &clues.services;
-    let reason = format!(
-        "the incident names no trace, and no agent of {services:?} made a tool call in the window; \
-         if its agents go by another name, say so in [services]"
-    );
+    let (services, records) = (clues.services.join(", "), clues.all_records().join(", "));
+    let [from, to] = [window.from, window.to].map(|time| time.format("%Y-%m-%d %H:%M"));
+    let mut reason = String::from("the incident names no trace");
+    if !records.is_empty() {
+        reason += &format!(", no tool call within the source's `reach` names {records}");
+    }
+    if !services.is_empty() {
+        reason += &format!(
+            ", and no agent of {services} made a tool call from {from} to {to} UTC; \
+             if its agents go by another name, say so in [services]"
+        );
+    }
     Err(skip(SkipReason::NoAgents, &reason, located))
+}
+
+/// What could not be learnt of the incident itself.
+fn unread_clues(located: &LocatedIncident, window: Window, received_at: DateTime<Utc>) -> impl Iterator<Item = Gap> {
+    let (trigger, mut gaps) = (&located.trigger, Vec::new());
+    let mut note =
+        |kind, cause: String, fix: &str| gaps.push(Gap { inconclusive: false, ..Gap::new(kind, cause, fix) });
+    if let Alerts::Unreadable(failure) | Alerts::Unmatched(Some(failure)) = &located.alerts {
+        let cause = format!("The incident's alerts could not be read, nor any trace that they name: {failure}.");
+        note(GapKind::SourceFailed, cause, failure.reason.fix());
+    }
+    if trigger.alerts_cut > 0 {
+        let cause = format!("The sender left {} out of the group.", count(trigger.alerts_cut, "alert"));
+        note(GapKind::CutShort, cause, "Raise the receiver's `max_alerts`, or remove it.");
+    }
+    if trigger.clues.has_more {
+        let cause = "The incident names over 100 traces, sessions or resources, and only the first were followed.";
+        note(GapKind::CutShort, cause.into(), "Group fewer alerts together.");
+    }
+    if trigger.goes_on_after(window, received_at) {
+        let cause = format!(
+            "A window is at most 24 hours, so nothing after {} UTC was read.",
+            window.to.format("%Y-%m-%d %H:%M")
+        );
+        gaps.push(Gap::new(GapKind::CutShort, cause, "Investigate a day at a time."));
+    }
+    gaps.into_iter()
 }
 
 fn skip(kind: SkipReason, reason: &str, located: &LocatedIncident) -> StopReason {

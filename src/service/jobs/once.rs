@@ -21,7 +21,7 @@ impl Pipeline {
         self.sinks.iter().filter(|sink| sink.tracker().is_some()).map(|sink| sink.name.as_str()).collect()
     }
 
-    /// Fetches once, since somebody is waiting and can ask again, and returns the investigation's id.
+    /// Waits for no late span or failed source, since somebody can ask again, and returns the investigation's id.
     /// With `post`, each of its messages is also tried once.
     pub async fn run_once(self, store: &Store, event_id: &str, trigger: &Trigger, post: bool) -> store::Result<String> {
         let clock = self.clock.clone();

@@ -10,22 +10,24 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, SecondsFormat, Utc};
 
 use super::Pipeline;
-use super::slices::{Slice, SliceReader, time_of_fault};
+use super::slices::{Slice, SliceReader};
 use super::summarize::{Reviewed, SummaryRequest};
 use crate::analysis::analyze;
 use crate::analysis::anomaly::{self, Dimension, Flag, Flagged};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Gap, GapKind, Options};
 use crate::analysis::trace::{History, Recording, ToolCall};
-use crate::service::fetch::FetchRequest;
-use crate::service::fetch::{AnalyzedTraces, off_thread};
+use crate::service::fetch::{AnalyzedTraces, FetchRequest};
 use crate::service::store::{self, Store};
 use crate::telemetry::UnreadReason;
 use crate::vendors::http::Failure;
+use crate::vendors::off_thread;
 use crate::vendors::webhooks::{Clues, Window};
 
 /// A fault this near a slice's end is left to the next, which may hold the read that proves it.
 const AFTERMATH: Duration = Duration::from_mins(5);
+/// As many as can be fetched whole in the time of one fetch.
+const MAX_TRACES_IN_SLICE: usize = 2000;
 const MAX_FLAGGED_SESSIONS: usize = 10_000;
 const LONGEST_READING: Duration = Duration::from_hours(6);
 
@@ -61,7 +63,7 @@ impl PeriodReader {
     /// `None` if there is no source.
     pub fn new(pipeline: &Pipeline, request: &SummaryRequest) -> Option<Self> {
         let (from, to) = request.from.zip(request.to)?;
-        let clues = Clues { services: vec![request.service.clone()], ..Clues::default() };
+        let clues = Clues::of_service(&request.service);
         let context = pipeline.contexts.of(&clues.services);
         if context.sources.is_empty() {
             return None;
@@ -69,7 +71,10 @@ impl PeriodReader {
         // A race may have begun in the period before, whose summary could not yet see it.
         let fetch_request =
             context.fetch_request(&clues, Window { from: from - context.settings.lookback, anchor: to, to }, true);
-        let fetch_request = FetchRequest { question_limits: None, ..fetch_request };
+        // Any session may be flagged, and its events show what its agent had planned.
+        let max_traces = fetch_request.max_traces.min(MAX_TRACES_IN_SLICE);
+        let fetch_request =
+            FetchRequest { question_limits: None, max_traces, traces_for_context: max_traces, ..fetch_request };
         let overlap = context.settings.lookback + AFTERMATH;
         let readers =
             context.sources.values().map(|source| SliceReader::new(&source.fetcher, fetch_request.clone(), overlap));
@@ -188,7 +193,7 @@ impl PeriodReader {
             return;
         }
         let counted = (self.counted_from, Bound::Included(until));
-        report.retain_findings(|finding| time_of_fault(finding).is_none_or(|time| counted.contains(&time)));
+        report.retain_findings(|finding| finding.time_of_fault().is_none_or(|time| counted.contains(&time)));
         self.counted_from = Bound::Excluded(until);
 
         keep_traces_since(self.period.start, &mut history);

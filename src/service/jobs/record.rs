@@ -27,6 +27,9 @@ pub(super) struct InvestigationResult {
     /// The services whose calls were read.
     pub callers: BTreeSet<String>,
     pub manifest_sha256: Option<String>,
+    /// Whether it replaces a first report.
+    #[serde(default)]
+    pub is_update: bool,
 }
 
 /// What the models were asked about a result.
@@ -61,7 +64,7 @@ impl Pipeline {
         let concern = runs.and_then(|runs| runs.concern(&report));
         let notice =
             ReportNotice { concern: concern.as_deref(), ..audience.notice(&report, &decisions, link.as_deref()) };
-        if runs.is_some_and(|runs| runs.is_already_reported) {
+        if result.is_update || runs.is_some_and(|runs| runs.is_already_reported) {
             return self.announce_again(&notice, transaction).await;
         }
         self.announce(&notice, transaction).await

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::future::join_all;
 use sha2::{Digest, Sha256};
 
 use super::bulkhead::Bulkhead;
+use crate::analysis::detect::count;
 use crate::analysis::meaning::Manifest;
-use crate::analysis::report::{QuestionLimits, RiskLevel};
+use crate::analysis::report::{Finding, Gap, GapKind, QuestionLimits, RiskLevel};
 use crate::service::config::{self, Config, InvestigationSettings, ServiceSettings};
-use crate::service::fetch::{AnalyzedTraces, FetchRequest, TraceFetcher};
+use crate::service::fetch::{AnalyzedTraces, FEW_TRACES, FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Client, Reason};
 use crate::vendors::sources;
@@ -81,6 +81,7 @@ pub(super) struct ServiceContext {
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
     risk_level: RiskLevel,
+    traces_for_context: usize,
     question_limits: Option<QuestionLimits>,
     pub sources: BTreeMap<String, LimitedSource>,
     names: Vec<String>,
@@ -96,6 +97,7 @@ impl ServiceContexts {
             manifest: Arc::default(),
             manifest_sha256: None,
             risk_level: config.risk_level,
+            traces_for_context: FEW_TRACES + if config.intent.enabled { config.intent.max_writes } else { 0 },
             question_limits: config.model().and_then(|model| model.question_limits()),
             sources: config.sources.iter().map(|(name, settings)| (name.clone(), connect(settings))).collect(),
             names: Vec::new(),
@@ -156,44 +158,60 @@ impl ServiceContext {
             trace_ids: clues.trace_ids.clone(),
             session_ids: clues.session_ids.clone(),
             resources: clues.resources.clone(),
+            possible_records: clues.possible_records(),
             services: self.agent_names(clues).to_vec(),
             environment: self.environment.clone().or_else(|| clues.environment.clone()),
             window: sources::Window { from: window.from, to: window.to },
             anchor: window.anchor,
             max_traces: self.settings.max_traces,
+            traces_for_context: self.traces_for_context,
             deadline: FETCH_DEADLINE,
             manifest: self.manifest.clone(),
             risk_level: self.risk_level,
             question_limits: self.question_limits,
             every_session,
+            first_proof: None,
         }
     }
 
-    /// Fetches once from each source, and keeps the result that tells most. A linked proof waits for no other source.
-    pub async fn fetch(
-        &self,
-        clues: &Clues,
-        window: Window,
-        every_session: bool,
-    ) -> Result<AnalyzedTraces, FetchUnavailable> {
-        let fetch_request = self.fetch_request(clues, window, every_session);
-        let mut running = FuturesUnordered::new();
-        for (name, source) in &self.sources {
-            let fetch_request = &fetch_request;
-            running.push(async move { (name, source.fetch(fetch_request).await) });
-        }
-        let mut fetches = BTreeMap::new();
-        while let Some((name, fetch)) = running.next().await {
-            match fetch {
-                Some(fetch) if fetch.report.has_linked_proof() => return Ok(fetch),
-                fetch => fetches.insert(name, fetch),
-            };
-        }
-        let fetches: Vec<_> = fetches.into_values().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
+    /// Fetches once from each source, and keeps the result that tells most, with what the others could not read.
+    pub async fn fetch(&self, request: FetchRequest) -> Result<AnalyzedTraces, FetchUnavailable> {
+        let fetches = Vec::from_iter(self.sources.values().map(|source| source.fetch(&request)));
+        let fetches = join_all(fetches).await;
+        let mut fetches: Vec<_> = fetches.into_iter().collect::<Option<_>>().ok_or(FetchUnavailable::SourceBusy)?;
         // Where no source has any calls, one that failed may be the one that has them.
-        let best = fetches.into_iter().max_by_key(|fetch| {
-            (fetch.report.worst_severity(), fetch.report.summary.total_tool_calls_reviewed, fetch.failure.is_some())
+        fetches.sort_by_key(|AnalyzedTraces { report, failure, .. }| {
+            let calls = report.summary.total_tool_calls_reviewed;
+            (
+                report.has_linked_proof(),
+                report.worst_linked_severity(),
+                report.worst_severity(),
+                calls,
+                failure.is_some(),
+            )
         });
-        best.ok_or(FetchUnavailable::NoSource)
+        let best = fetches.pop().ok_or(FetchUnavailable::NoSource)?;
+        Ok(fetches.into_iter().fold(best, with_account_of))
     }
+}
+
+fn with_account_of(mut best: AnalyzedTraces, other: AnalyzedTraces) -> AnalyzedTraces {
+    let is_untold =
+        |it: &&Finding| best.report.findings.iter().all(|own| own.affected_resource != it.affected_resource);
+    let untold = other.report.active_findings().filter(is_untold).count();
+    if untold > 0 {
+        let cause = format!("Another source has {}.", count(untold, "more finding"));
+        let fix = "Give each service a `source` in [services], and investigate each.";
+        best.report.add_gap(Gap::new(GapKind::CutShort, cause, fix));
+    }
+    for gap in other.report.coverage.gaps {
+        if matches!(gap.kind, GapKind::SourceFailed | GapKind::CutShort) {
+            best.report.add_gap(gap);
+        }
+    }
+    best.no_agent_spans &= other.no_agent_spans;
+    best.still_arriving |= other.searchable_at.is_some();
+    best.searchable_at = best.searchable_at.max(other.searchable_at);
+    best.failure = best.failure.or(other.failure);
+    best
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Pipeline;
-use crate::analysis::report::Finding;
 use crate::service::fetch::{AnalyzedTraces, Cursor, FetchRequest, TraceFetcher};
 use crate::telemetry::UnreadReason;
 use crate::vendors::http::{Failure, Reason};
@@ -94,9 +93,4 @@ impl Pipeline {
         tracing::error!(work, from = %period.start, to = %period.end, ?reason, "a period was passed over unread");
         self.metrics.left_unread(work, reason, (period.end - period.start).to_std().unwrap_or_default());
     }
-}
-
-/// When a finding's last call at fault was made, which decides the slice and the period that it belongs to.
-pub(super) fn time_of_fault(finding: &Finding) -> Option<DateTime<Utc>> {
-    finding.tool_calls_involved.iter().filter(|call| call.at_fault).filter_map(|call| call.timestamp).max()
 }

@@ -20,11 +20,11 @@ use crate::analysis::meaning::Manifest;
 use crate::analysis::report::Report;
 use crate::analysis::trace::History;
 use crate::service::config::{LONGEST_PERIOD, SummarySettings};
-use crate::service::fetch::off_thread;
 use crate::service::model::{Attempt, Summarizer};
 use crate::service::store::{self, Json, Lease, NewInvestigation, ReviewCause, ReviewRequest, Store};
 use crate::telemetry::{SUMMARIES, UnreadReason};
 use crate::vendors::http::Failure;
+use crate::vendors::off_thread;
 use crate::vendors::sinks::SummaryNotice;
 use crate::vendors::webhooks::{check_id, is_plausible};
 

@@ -15,7 +15,7 @@ use super::conclude::FetchedIncident;
 use super::job_cache::JobCache;
 use super::locate::{Alerts, LocatedIncident};
 use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
-use super::slices::{Slice, SliceReader, time_of_fault};
+use super::slices::{Slice, SliceReader};
 use super::workers::Job;
 use crate::analysis::report::Report;
 use crate::service::config::{LONGEST_PERIOD, SweepSettings};
@@ -85,7 +85,7 @@ impl Pipeline {
     fn sweep_targets(&self) -> Vec<SweepTarget<'_>> {
         let mut targets = Vec::new();
         for (name, settings) in &self.sweeps {
-            let clues = Clues { services: vec![settings.service.as_ref().unwrap_or(name).clone()], ..Clues::default() };
+            let clues = Clues::of_service(settings.service.as_ref().unwrap_or(name));
             let context = self.contexts.of(&clues.services);
             for (source_name, source) in &context.sources {
                 let job = match context.sources.len() {
@@ -222,7 +222,7 @@ impl SweepJob {
         let Slice { period, mut analyzed, .. } = slice;
         let to = period.end;
         // A writer's whole session can reach past the slice, where its rivals have not been read yet.
-        analyzed.report.retain_findings(|finding| time_of_fault(finding).is_none_or(|time| time <= to));
+        analyzed.report.retain_findings(|finding| finding.time_of_fault().is_none_or(|time| time <= to));
         self.drop_known(&mut analyzed.report).await?;
 
         let window = Window { from: analyzed.report.coverage.from.unwrap_or(period.start), anchor: to, to };

@@ -108,6 +108,13 @@ impl JobTransaction<'_> {
         load(&mut self.transaction, subjects, &self.investigation).await
     }
 
+    /// Ends an investigation that was reported while it ran. A decision that was made meanwhile could not queue its
+    /// updates, since their job has the same id as this one.
+    pub async fn finish_and_tell_decisions(mut self) -> Result<()> {
+        let is_decided = !self.decisions().await?.standing.is_empty();
+        self.finish_into(is_decided.then(Lane::note_updates)).await
+    }
+
     /// Has a finding that this job's investigation found to be graver judged afresh, and here.
     pub(super) async fn lapse_decisions(&mut self, finding_id: &str) -> Result<()> {
         let requests = sqlx::query("UPDATE reviews SET investigation_id = $1 WHERE subject = $2 AND closed_at IS NULL");

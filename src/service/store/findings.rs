@@ -118,7 +118,8 @@ impl JobTransaction<'_> {
         findings.sort_by_key(|finding| (&finding.fingerprint, &finding.finding_id));
         let mut first_seen = Vec::new();
         for finding in findings {
-            if self.remember(finding, is_sweep).await? && finding.suppressed.is_none() {
+            let is_new_harm = !self.has_seen_fault(finding).await?;
+            if self.remember(finding, is_sweep).await? && is_new_harm && finding.suppressed.is_none() {
                 first_seen.push(finding);
             }
             let insert = sqlx::query(
@@ -131,16 +132,24 @@ impl JobTransaction<'_> {
             sqlx::query(
                 "INSERT INTO fingerprints (fingerprint, kind, resource_pattern, findings, last_seen_at)
                  VALUES ($1, $2, $3, 1, $4)
-                 ON CONFLICT (fingerprint) DO UPDATE SET findings = fingerprints.findings + 1, last_seen_at = $4",
+                 ON CONFLICT (fingerprint) DO UPDATE SET findings = fingerprints.findings + 1,
+                     last_seen_at = CASE WHEN fingerprints.last_seen_at < $4 THEN $4 ELSE fingerprints.last_seen_at END",
             )
             .bind(&finding.fingerprint)
             .bind(finding.kind.name())
             .bind(&*self.store.redacted(&finding.resource_pattern))
-            .bind(self.now)
+            .bind(finding.time_of_fault().map_or(self.now, Timestamp::from))
             .execute(&mut *self.transaction)
             .await?;
         }
         Ok(())
+    }
+
+    /// One harm can have several findings, as windows differ in how much of it they hold.
+    async fn has_seen_fault(&mut self, finding: &Finding) -> Result<bool> {
+        let query = sqlx::query("SELECT id FROM findings WHERE fault = $1 AND kind = $2 AND resource = $3 LIMIT 1");
+        let query = query.bind(fault(finding)).bind(finding.kind.name()).bind(name_digest(&finding.affected_resource));
+        Ok(query.fetch_optional(&mut *self.transaction).await?.is_some())
     }
 
     /// Returns whether it is new.

@@ -19,6 +19,7 @@ pub struct Investigation {
     pub sender: String,
     pub title: Option<String>,
     pub service: Option<String>,
+    /// This and the severity are those of its headline.
     verdict: Option<String>,
     severity: Option<String>,
     /// The first line of its note.
@@ -75,6 +76,11 @@ impl Store {
         Ok(query.bind(self.now()).bind(id).fetch_optional(&self.pools.readers).await?)
     }
 
+    pub async fn has_report(&self, id: &str) -> Result<bool> {
+        let query = sqlx::query("SELECT id FROM investigations WHERE id = $1 AND report IS NOT NULL").bind(id);
+        Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
+    }
+
     /// The trigger of an investigation that exists, and when it arrived. It is redacted unless we took it in.
     pub async fn trigger(&self, id: &str) -> Result<(Json, DateTime<Utc>)> {
         let query = sqlx::query_as("SELECT trigger_json, created_at FROM investigations WHERE id = $1").bind(id);
@@ -126,13 +132,13 @@ impl JobTransaction<'_> {
     /// Records the report.
     pub async fn conclude_investigation(&mut self, conclusion: Conclusion<'_>) -> Result<()> {
         let Conclusion { report, audience, evidence, provenance } = conclusion;
-        let document = Json::of(report)?;
+        let (document, lead) = (Json::of(report)?, report.lead());
         sqlx::query(
             "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, report = $4, evidence = $5, audience = $6
              WHERE id = $7",
         )
-        .bind(report.verdict.to_string())
-        .bind(report.worst_severity().map(|severity| severity.to_string()))
+        .bind(lead.verdict(report).to_string())
+        .bind(lead.finding().map(|finding| finding.severity.to_string()))
         .bind(Note::headline(report))
         .bind(keep(&mut self.transaction, &document, self.now).await?)
         .bind(keep(&mut self.transaction, &evidence, self.now).await?)
@@ -145,7 +151,7 @@ impl JobTransaction<'_> {
         self.audit(AuditEvent::new("reported", provenance).with_document(document)).await
     }
 
-    pub(super) async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {
+    pub async fn set_state(&mut self, state: &str, reason: Option<&str>) -> Result<()> {
         let update = sqlx::query("UPDATE investigations SET state = $1, reason = $2, updated_at = $3 WHERE id = $4");
         update
             .bind(state)

@@ -15,7 +15,8 @@ use crate::analysis::report::{Finding, Kind, Report, Severity, Verdict};
 
 const MAX_SERVICES: i64 = 500;
 
-/// Which investigations to list. `severity`, `kind` and `fingerprint` must all hold of one finding.
+/// Which investigations to list. `severity`, `kind` and `fingerprint` must all hold of one finding that the
+/// headline is about.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Filter {
     pub service: Option<String>,
@@ -106,10 +107,15 @@ impl Store {
 
 impl JobTransaction<'_> {
     pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
-        let tags: BTreeSet<String> =
-            report.active_findings().flat_map(tags_of).chain([report.verdict.to_string()]).collect();
-        // A model's reading can change the verdict.
-        for verdict in [Verdict::Clean, Verdict::Inconclusive].into_iter().filter(|it| *it != report.verdict) {
+        let (lead, mut tags) = (report.lead(), BTreeSet::new());
+        let headline_verdict = lead.verdict(report);
+        tags.insert(headline_verdict.to_string());
+        tags.extend(report.active_findings().filter(|finding| lead.is_about(finding)).flat_map(tags_of));
+        // A fault that recurs links to every investigation that saw it.
+        tags.extend(report.active_findings().filter_map(|finding| finding_tag(None, None, Some(&finding.fingerprint))));
+        // A model's reading, or the rest of the window, can change the verdict.
+        let verdicts = [Verdict::Clean, Verdict::Inconclusive, Verdict::Findings];
+        for verdict in verdicts.into_iter().filter(|it| *it != headline_verdict) {
             untag(&mut self.transaction, &self.investigation, &verdict.to_string()).await?;
         }
         for tag in &tags {

@@ -25,6 +25,7 @@ mod retention;
 mod reviews;
 mod services;
 mod sessions;
+mod storms;
 mod summaries;
 mod sweeps;
 #[cfg(test)]

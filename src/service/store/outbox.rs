@@ -103,7 +103,8 @@ impl Store {
 }
 
 impl JobTransaction<'_> {
-    /// Puts a message of this job's investigation in the outbox. A late one yields to a later investigation's equal.
+    /// Puts a message of this job's investigation in the outbox. A late one yields to a later investigation's equal, and
+    /// does not try its own failed message again, which may have arrived.
     pub async fn upsert_delivery(&mut self, new: NewDelivery<'_>) -> Result<()> {
         let payload = keep(&mut self.transaction, &new.payload, self.now).await?;
         let written = sqlx::query(
@@ -117,7 +118,8 @@ impl JobTransaction<'_> {
              WHERE deliveries.merit < $6
                 OR deliveries.investigation_id = $2 AND $7 <> '' AND deliveries.payload <> $5
                 OR deliveries.merit = $6 AND (deliveries.gist <> $7 OR deliveries.state = 'failed')
-                   AND ($9 IS NOT NULL OR deliveries.investigation_id <= $2)",
+                   AND ($9 IS NOT NULL OR deliveries.investigation_id < $2
+                        OR deliveries.investigation_id = $2 AND deliveries.gist <> $7)",
         )
         .bind(&new.id)
         .bind(&self.investigation)

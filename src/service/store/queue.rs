@@ -254,8 +254,17 @@ pub struct JobTransaction<'a> {
 
 impl JobTransaction<'_> {
     /// Commits, and ends the job.
-    pub async fn finish(mut self) -> Result<()> {
+    pub async fn finish(self) -> Result<()> {
+        self.finish_into(None).await
+    }
+
+    /// Commits, ends the job, and queues one with the same id in the lane `next`.
+    pub(super) async fn finish_into(mut self, next: Option<Lane>) -> Result<()> {
         sqlx::query("DELETE FROM jobs WHERE id = $1").bind(&self.lease.id).execute(&mut *self.transaction).await?;
+        if let Some(lane) = next {
+            enqueue(&mut self.transaction, &self.lease.id, &lane, self.now).await?;
+            self.lanes_to_wake.push(lane);
+        }
         let (store, lease) = (self.store, self.lease);
         self.commit().await?;
         store.raw_triggers.forget(&lease.id);

@@ -95,9 +95,11 @@ pub async fn start(
     payload: Payload,
 ) -> Result<HttpResponse, Problem> {
     let (body, request_id) = (body::read(&request, payload).await?, Uuid::now_v7().to_string());
-    let trigger = webhooks::read_manual_request(&body, &request_id).map_err(Problem::BadRequest)?;
+    let mut trigger = webhooks::read_manual_request(&body, &request_id).map_err(Problem::BadRequest)?;
     if !visitor.services.is_all() {
         check_is_confined(&trigger, &request_id, &visitor.services)?;
+        // A record is searched for in every service.
+        trigger.clues.words.clear();
     }
     if let Some(unknown) = trigger.incident_by_sink.keys().find(|name| !state.sink_names.contains(name)) {
         let known = &state.sink_names;

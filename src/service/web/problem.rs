@@ -4,7 +4,7 @@ use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
 use serde_json::json;
 
-use super::body::{MAX_BODY_BYTES, MAX_BODY_SECONDS};
+use super::body::MAX_BODY_SECONDS;
 use crate::service::config::Permission;
 use crate::service::store;
 
@@ -28,8 +28,8 @@ pub enum Problem {
     Conflict(String),
     #[error("the body did not arrive within {MAX_BODY_SECONDS} seconds")]
     TooSlow,
-    #[error("the body is over the limit of {MAX_BODY_BYTES} bytes")]
-    TooLarge,
+    #[error("the body is over the limit of {0} bytes")]
+    TooLarge(usize),
     /// The one status that every sender retries.
     #[error("the database is not available; try again")]
     Unavailable,
@@ -56,7 +56,7 @@ impl ResponseError for Problem {
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Unavailable | Self::Full => StatusCode::SERVICE_UNAVAILABLE,
         }
     }

@@ -118,7 +118,7 @@ impl Adapter for IncidentIo {
 
     fn fix(&self, failure: &Failure) -> &'static str {
         match failure.reason {
-            Reason::Unauthorized => "Check `token`, and that the key may view and edit incidents.",
+            Reason::Unauthorized => "Check `token`, and that the key may view and edit incidents, and view alerts.",
             reason => reason.fix(),
         }
     }

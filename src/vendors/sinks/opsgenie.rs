@@ -202,6 +202,7 @@ impl Opsgenie {
         let cursor_name = if self.product == Product::JsmRest { "after" } else { "offset" };
         let page = |cursor: Option<String>| async move {
             let request = self.alerts(Method::GET, &[alert, "notes"]).query("limit", PAGE_SIZE);
+            let request = request.query_if_some("size", (self.product == Product::JsmRest).then_some(PAGE_SIZE));
             let request = cursor.iter().fold(request, |request, cursor| request.query(cursor_name, cursor));
             let Listed { data, paging } = request.send().await?.json()?;
             // Only the cursor is taken from the link: our key goes to no address that a reply names.

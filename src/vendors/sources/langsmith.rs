@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -17,7 +17,8 @@ use uuid::Uuid;
 use super::paging::{Listing, MAX_PAGES, Page, Span};
 use super::search::quoted;
 use super::{
-    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi, Window,
+    Connect, Connection, Documents, Found, LinkTemplate, Lookup, MAX_UNLISTED_PROJECTS, Profile, Search, Service,
+    Target, TraceStoreApi, Window,
 };
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Reply, Request, Secret};
 
@@ -41,7 +42,7 @@ const WHOLE_RUN: &[&str] = &[
     "THREAD_ID",
     "PROJECT_ID",
 ];
-const PLACE_OF_RUN: &[&str] = &["ID", "TRACE_ID", "START_TIME"];
+const PLACE_OF_RUN: &[&str] = &["ID", "TRACE_ID", "START_TIME", "PROJECT_ID"];
 
 const PAGE_SIZE: usize = 1000;
 const PROJECTS_PER_PAGE: usize = 100;
@@ -62,7 +63,8 @@ pub(super) struct Settings {
     token: Secret,
     /// Needed by a key that belongs to a whole organisation.
     workspace_id: Option<String>,
-    /// Where to look for a trace, thread or value, besides the projects named like the incident's services.
+    /// The projects that hold agents, besides those named like the incident's services. By default every project, if
+    /// there are no more than 20.
     #[serde(default)]
     projects: Vec<String>,
 }
@@ -77,7 +79,8 @@ impl Connect for Settings {
             https://eu.api.smith.langchain.com: any other region refuses a valid key.";
         Profile {
             projects: Some(self.projects.clone()),
-            ..Profile::new("LangSmith", 40, Duration::from_secs(15), access)
+            // Half of the 300 queries in 10 s that a key may make.
+            ..Profile::new("LangSmith", 900, Duration::from_secs(15), access)
         }
     }
 
@@ -99,7 +102,8 @@ impl Connect for Settings {
             runs: api.clone(),
             directory: api.without_budget(),
             usual_projects: self.projects.clone(),
-            project_ids: Mutex::default(),
+            has_workspace: self.workspace_id.is_some(),
+            known_projects: Mutex::default(),
         })
     }
 }
@@ -109,7 +113,21 @@ struct LangSmith {
     /// Looking a project up does not count against the tight limit on queries.
     directory: Api,
     usual_projects: Vec<String>,
-    project_ids: Mutex<HashMap<String, (Instant, Option<Uuid>)>>,
+    has_workspace: bool,
+    /// By the name that was asked for, or `None` for all.
+    known_projects: Mutex<HashMap<Option<String>, KnownProjects>>,
+}
+
+struct KnownProjects {
+    learnt: Instant,
+    projects: Vec<Project>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Project {
+    id: Uuid,
+    name: String,
+    tenant_id: Option<Uuid>,
 }
 
 impl TraceStoreApi for LangSmith {
@@ -117,27 +135,26 @@ impl TraceStoreApi for LangSmith {
         Uuid::try_parse(text).ok().map(|id| id.to_string())
     }
 
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
-            for project in self.projects(&[lookup.services, &self.usual_projects].concat()).await? {
-                let listing = Listing::collect(usize::MAX, |cursor| self.trace_page(lookup.trace_id, project, cursor));
-                match listing.await.map(|listing| listing.into_trace("items")) {
-                    Ok(trace) if trace.pages.is_empty() => {}
-                    Ok(trace) => return Ok(Trace { service: Some(project.to_string()), ..trace }),
+            let (own, others) = self.projects_of(lookup.services).await?;
+            for project in &[own, others].concat() {
+                match Listing::collect(usize::MAX, |cursor| self.trace_page(lookup.trace_id, project, cursor)).await {
+                    Ok(listing) if listing.is_empty() => {}
+                    Ok(listing) => return Ok(listing.into_trace("items")),
                     Err(failure) if failure.reason == Reason::NotFound => {}
                     Err(failure) => return Err(failure),
                 }
             }
-            Ok(Trace::default())
+            Ok(None)
         }
         .boxed()
     }
 
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
-            let only_services = search.target == Target::ToolCalls && !search.services.is_empty();
-            let others = if only_services { &[][..] } else { &self.usual_projects };
-            let projects = self.projects(&[&search.services, others].concat()).await?;
+            let (own, others) = self.projects_of(&search.services).await?;
+            let projects = search.target.among_projects(&search.services, own, others);
             if projects.is_empty() {
                 return Ok(Found::default());
             }
@@ -164,64 +181,111 @@ impl TraceStoreApi for LangSmith {
 }
 
 impl LangSmith {
-    /// The ids of those projects that exist. Each may be given by name or by id.
-    async fn projects(&self, names: &[String]) -> Result<Vec<Uuid>, Failure> {
-        let mut known = self.project_ids.lock().await;
-        known.retain(|_, (learnt, _)| learnt.elapsed() < PROJECT_MEMORY);
-        let mut ids = Vec::new();
-        for name in names {
-            if !known.contains_key(name) {
-                known.insert(name.clone(), (Instant::now(), self.look_up_project(name).await?));
-            }
-            ids.extend(known.get(name).and_then(|(_, id)| *id).filter(|id| !ids.contains(id)));
-        }
-        Ok(ids)
+    /// The projects of `services`, and the others that may hold agents.
+    async fn projects_of(&self, services: &[String]) -> Result<(Vec<Project>, Vec<Project>), Failure> {
+        let own = self.named_projects(services).await?;
+        let mut others = match self.usual_projects.as_slice() {
+            [] => Some(self.look_up(None).await?).filter(|all| all.len() <= MAX_UNLISTED_PROJECTS).unwrap_or_default(),
+            names => self.named_projects(names).await?,
+        };
+        others.retain(|other| own.iter().all(|own| own.id != other.id));
+        Ok((own, others))
     }
 
-    async fn look_up_project(&self, name: &str) -> Result<Option<Uuid>, Failure> {
-        if let Ok(id) = Uuid::try_parse(name) {
-            return Ok(Some(id));
+    /// Those that exist. Each may be given by name or by id.
+    async fn named_projects(&self, names: &[String]) -> Result<Vec<Project>, Failure> {
+        let mut projects = Vec::<Project>::new();
+        for name in names {
+            let project = match Uuid::try_parse(name) {
+                Ok(id) => Some(Project { id, name: name.clone(), tenant_id: None }),
+                Err(_) => self.look_up(Some(name)).await?.into_iter().next(),
+            };
+            projects.extend(project.filter(|new| projects.iter().all(|known| known.id != new.id)));
         }
-        let request = self.directory.get(&["api", "v1", "sessions"]).query("name", name).query("limit", 1);
-        let projects: Vec<Service> = send(request).await?.json()?;
-        Ok(projects.first().and_then(|project| project.id.as_ref()?.parse().ok()))
+        Ok(projects)
+    }
+
+    /// The project of this name; or with none, enough of all projects to tell whether there are too many.
+    async fn look_up(&self, name: Option<&str>) -> Result<Vec<Project>, Failure> {
+        let (mut known, key) = (self.known_projects.lock().await, name.map(String::from));
+        known.retain(|_, known| known.learnt.elapsed() < PROJECT_MEMORY);
+        if let Some(known) = known.get(&key) {
+            return Ok(known.projects.clone());
+        }
+        let request = self.directory.get(&["api", "v1", "sessions"]).query_if_some("name", name);
+        let projects: Vec<Project> = send(request.query("limit", MAX_UNLISTED_PROJECTS + 1)).await?.json()?;
+        known.insert(key, KnownProjects { learnt: Instant::now(), projects: projects.clone() });
+        Ok(projects)
     }
 
     /// No times are sent, which on this endpoint means no limit.
-    async fn trace_page(&self, trace_id: &str, project: Uuid, cursor: Option<String>) -> Result<Page, Failure> {
-        let request = self.runs.get(&["api", "v2", "traces", trace_id, "runs"]).query("project_id", project);
+    async fn trace_page(&self, trace_id: &str, project: &Project, cursor: Option<String>) -> Result<Page, Failure> {
+        let request = self.runs.get(&["api", "v2", "traces", trace_id, "runs"]).query("project_id", project.id);
         let request = WHOLE_RUN.iter().fold(request, |request, field| request.query("selects", field));
-        read_page(&send(request.query_if_some("cursor", cursor)).await?)
+        self.page(request.query_if_some("cursor", cursor), std::slice::from_ref(project)).await
     }
 
-    async fn search_page(&self, search: &Search, projects: &[Uuid], cursor: Option<String>) -> Result<Page, Failure> {
+    async fn search_page(
+        &self,
+        search: &Search,
+        projects: &[Project],
+        cursor: Option<String>,
+    ) -> Result<Page, Failure> {
         let [from, to] = search.window.rfc3339();
         let mut query = json!({
-            "project_ids": projects.iter().map(Uuid::to_string).collect::<Vec<_>>(),
+            "project_ids": projects.iter().map(|project| project.id).collect::<Vec<_>>(),
             "min_start_time": from,
             "max_start_time": to,
             "page_size": PAGE_SIZE,
-            "selects": if search.target == Target::ToolCalls { WHOLE_RUN } else { PLACE_OF_RUN },
+            "selects": if search.target.extent().is_some() { WHOLE_RUN } else { PLACE_OF_RUN },
         });
         match &search.target {
-            Target::Session(id) => query["filter"] = json!(in_thread(id)),
-            Target::Value(value) => {
+            Target::Sessions(ids) => query["filter"] = json!(any(ids.iter().flat_map(|id| in_thread(id)))),
+            Target::Values(values) => {
                 query["run_type"] = json!("TOOL");
-                query["filter"] = json!(format!("search({})", quoted(value)));
+                query["filter"] = json!(any(values.iter().map(|value| format!("search({})", quoted(value)))));
             }
-            Target::ToolCalls => query["run_type"] = json!("TOOL"),
+            Target::ToolCalls | Target::OtherServices => query["run_type"] = json!("TOOL"),
         }
         if let Some(cursor) = cursor {
             query["cursor"] = json!(cursor);
         }
-        read_page(&send(self.runs.post(&["api", "v2", "runs", "query"]).json(&query)).await?)
+        self.page(self.runs.post(&["api", "v2", "runs", "query"]).json(&query), projects).await
+    }
+
+    async fn page(&self, mut request: Request<'_>, projects: &[Project]) -> Result<Page, Failure> {
+        // The v2 API may want a workspace with any key.
+        if let Some(workspace) = projects.iter().find_map(|project| project.tenant_id).filter(|_| !self.has_workspace) {
+            request = request.header("x-tenant-id", &workspace.to_string());
+        }
+        let reply = send(request).await?;
+        let Runs { items, next_cursor } = reply.json()?;
+        if items.is_none() && reply.json::<Map<String, Value>>()?.keys().any(|key| key != "next_cursor") {
+            return Err(self.runs.fail(Reason::BadReply, "answered with something other than runs"));
+        }
+        let spans = items.into_iter().flatten().map(|json| {
+            let SpanLocation { trace_id, start_time, project_id } =
+                serde_json::from_str(json.get()).unwrap_or_default();
+            let project = projects.iter().find(|project| project_id.is_none_or(|id| id == project.id));
+            let start = start_time.as_deref().and_then(time);
+            Span { json, trace_id, start, project: project.map(|project| project.name.clone()) }
+        });
+        Ok(Page { spans: spans.collect(), next: next_cursor, partial: false })
     }
 }
 
 /// In the function style, since servers with the older backend refuse the newer one.
-fn in_thread(id: &str) -> String {
+fn any(conditions: impl Iterator<Item = String>) -> String {
+    match Vec::from_iter(conditions).as_slice() {
+        [only] => only.clone(),
+        several => format!("or({})", several.join(", ")),
+    }
+}
+
+/// The SDKs ask in the first way, and the documentation in the second.
+fn in_thread(id: &str) -> [String; 2] {
     let (id, keys) = (quoted(id), r#"["session_id","conversation_id","thread_id"]"#);
-    format!("and(in(metadata_key, {keys}), eq(metadata_value, {id}))")
+    [format!("eq(thread_id, {id})"), format!("and(in(metadata_key, {keys}), eq(metadata_value, {id}))")]
 }
 
 async fn send(request: Request<'_>) -> Result<Reply, Failure> {
@@ -235,22 +299,15 @@ async fn send(request: Request<'_>) -> Result<Reply, Failure> {
     })
 }
 
-fn read_page(reply: &Reply) -> Result<Page, Failure> {
-    let Runs { items, next_cursor } = reply.json()?;
-    let spans = items.into_iter().map(|json| {
-        let SpanLocation { trace_id, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
-        let start = start_time.and_then(|time| {
-            let assumed_utc = || time.parse::<NaiveDateTime>().map(|time| time.and_utc());
-            DateTime::parse_from_rfc3339(&time).map(|time| time.to_utc()).or_else(|_| assumed_utc()).ok()
-        });
-        Span { json, trace_id, start }
-    });
-    Ok(Page { spans: spans.collect(), next: next_cursor, partial: false })
+/// One with no offset is in UTC.
+fn time(text: &str) -> Option<DateTime<Utc>> {
+    text.parse().or_else(|_| text.parse::<NaiveDateTime>().map(|time| time.and_utc())).ok()
 }
 
 #[derive(Deserialize)]
 struct Runs {
-    items: Vec<Box<RawValue>>,
+    /// It may be left out where there are none.
+    items: Option<Vec<Box<RawValue>>>,
     next_cursor: Option<String>,
 }
 
@@ -258,4 +315,5 @@ struct Runs {
 struct SpanLocation {
     trace_id: Option<String>,
     start_time: Option<String>,
+    project_id: Option<Uuid>,
 }

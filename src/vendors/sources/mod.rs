@@ -1,15 +1,15 @@
 //! Trace stores, a file each.
 //!
 //! A store answers two questions: what is in this trace, and which traces match this search. It knows its vendor's
-//! queries, envelopes and paging, and hands spans on as the vendor wrote them, for `trace` to read.
+//! queries, envelopes and paging. Whatever the vendor, [`Source`] gives both answers as recordings.
 
-mod conventions;
 mod datadog;
 mod langsmith;
 mod link;
 mod paging;
 mod phoenix;
 mod search;
+mod spans;
 mod tempo;
 
 use std::num::NonZeroU32;
@@ -17,17 +17,23 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use tokio::sync::Semaphore;
 
 pub use self::link::LinkTemplate;
 pub use self::search::{Found, Hit, Search, Target, Window};
+use self::spans::Documents;
+pub use self::spans::{Extent, Spans};
 use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure};
+use crate::vendors::off_thread;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Above Datadog's own cap of 50 MB a page.
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_CONCURRENT_REQUESTS: u32 = 8;
+const LONGEST_REACH: Duration = Duration::from_hours(7 * 24);
+/// Each may cost a request, so a store with more must be told which hold agents.
+const MAX_UNLISTED_PROJECTS: usize = 20;
 
 /// A `[sources.NAME]` table: a store of agents' traces.
 // Keys that are not here are its vendor's, which refuses those it does not know.
@@ -38,7 +44,7 @@ pub struct Settings {
     /// is `true` only for `datadog_apm`.
     #[serde(default)]
     sampled: Option<bool>,
-    /// The most requests a minute, over all replicas. The default is 3000 for Tempo and Phoenix, 60 for Datadog and 40
+    /// The most requests a minute, over all replicas. The default is 3000 for Tempo and Phoenix, 60 for Datadog and 900
     /// for LangSmith.
     #[serde(default)]
     requests_per_minute: Option<NonZeroU32>,
@@ -47,6 +53,11 @@ pub struct Settings {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     search_lag: Option<Duration>,
+    /// How far back a record that an incident names is searched, up to `7d`. The default is `7d` for Datadog and
+    /// LangSmith, `24h` for Tempo and `6h` for Phoenix.
+    #[serde(default, deserialize_with = "reach")]
+    #[schemars(with = "Option<String>")]
+    reach: Option<Duration>,
     /// The time limit of one request. The default is `30s`.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
@@ -57,6 +68,14 @@ pub struct Settings {
     link: Option<LinkTemplate>,
     #[serde(flatten)]
     vendor: Vendor,
+}
+
+fn reach<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let reach = humantime_serde::deserialize(deserializer)?;
+    if reach > Some(LONGEST_REACH) {
+        return Err(de::Error::custom(r#"`reach` may be at most "7d""#));
+    }
+    Ok(reach)
 }
 
 impl Settings {
@@ -95,6 +114,9 @@ struct Profile {
     name: &'static str,
     requests_per_minute: u32,
     search_lag: Duration,
+    reach: Duration,
+    /// A search that finds more is made again in halves, so this is lower where pages come slowly.
+    traces_per_search: usize,
     access: &'static str,
     sampled: bool,
     projects: Option<Vec<String>>,
@@ -102,7 +124,16 @@ struct Profile {
 
 impl Profile {
     fn new(name: &'static str, requests_per_minute: u32, search_lag: Duration, access: &'static str) -> Self {
-        Self { name, requests_per_minute, search_lag, access, sampled: false, projects: None }
+        Self {
+            name,
+            requests_per_minute,
+            search_lag,
+            reach: LONGEST_REACH,
+            traces_per_search: 4000,
+            access,
+            sampled: false,
+            projects: None,
+        }
     }
 }
 
@@ -131,8 +162,8 @@ impl Connection<'_> {
 /// A vendor's API.
 trait TraceStoreApi: Send + Sync {
     fn trace_id(&self, text: &str) -> Option<String>;
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>>;
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>>;
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>>;
 
     fn services(&self, _: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>> {
         Box::pin(async { Ok(None) })
@@ -165,17 +196,6 @@ pub struct Lookup<'a> {
     pub window: Window,
 }
 
-/// Every span that a store has of one trace.
-#[derive(Debug, Default)]
-pub struct Trace {
-    /// Documents in the vendor's format. None if the store does not have the trace.
-    pub pages: Vec<Vec<u8>>,
-    /// Whether the store has spans that it did not hand over.
-    pub cut: bool,
-    /// The service to search for its like, from stores whose spans do not say.
-    pub service: Option<String>,
-}
-
 /// A configured trace store.
 pub struct Source {
     store: Box<dyn TraceStoreApi>,
@@ -186,6 +206,11 @@ pub struct Source {
     pub sampled: bool,
     /// How old a span must be before a search is sure to find it.
     pub search_lag: Duration,
+    /// How far back a record is searched.
+    pub reach: Duration,
+    pub requests_per_minute: NonZeroU32,
+    /// The `limit` that suits a search of it.
+    pub traces_per_search: usize,
     /// What to check when the store refuses the credentials.
     pub access_advice: &'static str,
     /// In a store that is divided into projects, those that its settings list.
@@ -213,6 +238,9 @@ impl Source {
             vendor: profile.name,
             sampled: settings.sampled.unwrap_or(profile.sampled),
             search_lag: settings.search_lag.unwrap_or(profile.search_lag),
+            reach: settings.reach.unwrap_or(profile.reach),
+            requests_per_minute: rate,
+            traces_per_search: profile.traces_per_search,
             access_advice: profile.access,
             projects: profile.projects,
         }
@@ -223,16 +251,23 @@ impl Source {
         self.store.trace_id(text.trim())
     }
 
-    /// Fetches one trace whole.
-    pub async fn trace(&self, lookup: Lookup<'_>) -> Result<Trace, Failure> {
+    /// Fetches one trace whole. `None` if the store does not have it.
+    pub async fn trace(&self, lookup: Lookup<'_>) -> Result<Option<Spans>, Failure> {
         let _turn = self.turns.acquire().await;
-        self.store.trace(lookup).await
+        let documents = self.store.trace(lookup).await?;
+        off_thread(|| documents.map(Documents::read).transpose()).await
     }
 
     /// Finds traces.
     pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
         let _turn = self.turns.acquire().await;
-        self.store.search(search).await
+        let Found { hits, more } = self.store.search(search).await?;
+        // An excerpt that cannot be read leaves its trace to be fetched by id.
+        let read = |Hit { trace_id, when, project, excerpt }: Hit<Documents>| {
+            let excerpt = excerpt.and_then(|documents| documents.read().ok());
+            Hit { trace_id, when, project, excerpt }
+        };
+        Ok(Found { hits: off_thread(move || hits.into_iter().map(read).collect()).await, more })
     }
 
     /// The services that were active in `window`, or every project. `None` if the store cannot tell.

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use chrono::{DateTime, Utc};
 use serde_json::value::RawValue;
 
-use super::{Found, Hit, Search, Target, Trace, Window};
+use super::{Documents, Extent, Found, Hit, Search, Window};
 use crate::vendors::http::Failure;
 
 /// With these, a cursor that never ends cannot hold a worker or fill its memory.
@@ -26,6 +26,7 @@ pub(super) struct Span {
     pub json: Box<RawValue>,
     pub trace_id: Option<String>,
     pub start: Option<DateTime<Utc>>,
+    pub project: Option<String>,
 }
 
 /// The spans of a query's pages.
@@ -62,6 +63,10 @@ impl Listing {
         Ok(Self { cut: true, ..listing })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.traces.is_empty()
+    }
+
     /// Drops the spans that the store could not be asked to leave out.
     pub fn retain(&mut self, is_wanted: impl Fn(&Span) -> bool) {
         self.traces.values_mut().for_each(|spans| spans.retain(&is_wanted));
@@ -78,20 +83,25 @@ impl Listing {
         if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    /// The spans as one trace, in a document that lists them under `key`.
-    pub fn into_trace(self, key: &str) -> Trace {
-        Trace { pages: self.traces.values().map(|spans| document(key, spans)).collect(), cut: self.cut, service: None }
+    /// The spans, if there are any, as one trace in a document that lists them under `key`.
+    pub fn into_trace(self, key: &str) -> Option<Documents> {
+        let service = self.traces.values().flatten().next()?.project.clone();
+        let pages = self.traces.values().map(|spans| document(key, spans)).collect();
+        Some(Documents { pages, extent: if self.cut { Extent::Cut } else { Extent::Whole }, service })
     }
 
     /// The spans as the result of `search`, each trace's in a document that lists them under `key`.
-    pub fn into_found(self, search: &Search, key: &str) -> Found {
+    pub fn into_found(self, search: &Search, key: &str) -> Found<Documents> {
         let more = self.cut || self.traces.contains_key(&None);
         let hits = self.traces.into_iter().filter_map(|(trace_id, spans)| {
             let starts = spans.iter().filter_map(|span| span.start).map(Window::at);
+            let project = spans.first()?.project.clone();
+            let excerpt = |extent| Documents { pages: vec![document(key, &spans)], extent, service: project.clone() };
             Some(Hit {
                 trace_id: trace_id?,
                 when: starts.reduce(Window::spanning).unwrap_or(search.window),
-                excerpt: (search.target == Target::ToolCalls).then(|| document(key, &spans)),
+                excerpt: search.target.extent().map(excerpt),
+                project,
             })
         });
         Found { hits: hits.collect(), more }

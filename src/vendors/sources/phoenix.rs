@@ -12,19 +12,19 @@ use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::conventions::{ARGUMENT_KEYS, otel_trace_id};
 use super::paging::{Listing, MAX_PAGES, Page, Span};
-use super::search::quoted;
+use super::search::{otel_trace_id, quoted};
 use super::{
-    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi, Window,
+    Connect, Connection, Documents, Found, LinkTemplate, Lookup, MAX_UNLISTED_PROJECTS, Profile, Search, Service,
+    Target, TraceStoreApi, Window,
 };
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Secret};
 
 const PAGE_SIZE: usize = 1000;
 /// Short, because a project comes into being with its first trace.
 const PROJECT_MEMORY: Duration = Duration::from_secs(10);
-/// Each costs a request, so a server with more must be told which hold agents.
-const MAX_UNLISTED_PROJECTS: usize = 20;
+/// It gets the spans that name no project. Phoenix does not keep their `service.name`.
+const DEFAULT_PROJECT: &str = "default";
 
 /// Phoenix copies the session id of other conventions here.
 const SESSION_KEY: &str = "session.id";
@@ -39,8 +39,8 @@ pub(super) struct Settings {
     url: BaseUrl,
     /// An API key, if authentication is on.
     token: Option<Secret>,
-    /// Where to look for a trace, session or value, besides the projects named like the incident's services. By
-    /// default every project, if there are no more than 20.
+    /// The projects that hold agents, besides those named like the incident's services. By default every project, if
+    /// there are no more than 20.
     #[serde(default)]
     projects: Vec<String>,
 }
@@ -51,6 +51,8 @@ impl Connect for Settings {
             that made it; in Phoenix Cloud it ends in /s/SPACE.";
         Profile {
             projects: Some(self.projects.clone()),
+            // A search by value lists every tool call.
+            reach: Duration::from_hours(6),
             ..Profile::new("Phoenix", 3000, Duration::from_secs(5), access)
         }
     }
@@ -78,40 +80,46 @@ impl TraceStoreApi for Phoenix {
         otel_trace_id(text)
     }
 
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
             let filter = [("trace_id", lookup.trace_id.to_owned())];
-            for project in self.projects_to_ask(lookup.services, true).await? {
+            let (own, others) = self.projects_of(lookup.services).await?;
+            for project in [own, others].concat() {
                 let mut listing = Listing::collect(usize::MAX, |cursor| self.page(&project, &filter, cursor)).await?;
                 // A server too old for a filter ignores it.
                 listing.retain(|span| span.trace_id.as_deref() == Some(lookup.trace_id));
-                let trace = listing.into_trace("data");
-                if !trace.pages.is_empty() {
-                    return Ok(Trace { service: Some(project.name), ..trace });
+                if let Some(trace) = listing.into_trace("data") {
+                    return Ok(Some(trace));
                 }
             }
-            Ok(Trace::default())
+            Ok(None)
         }
         .boxed()
     }
 
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
             // The end is exclusive.
             let [from, to] = Window { to: search.window.to + TimeDelta::milliseconds(1), ..search.window }.rfc3339();
-            let kind = match &search.target {
-                Target::Session(id) => ("attribute", format!("{SESSION_KEY}:{}", quoted(id))),
-                Target::Value(_) | Target::ToolCalls => ("span_kind", "TOOL".to_owned()),
+            let kinds = match &search.target {
+                Target::Sessions(ids) => {
+                    ids.iter().map(|id| ("attribute", format!("{SESSION_KEY}:{}", quoted(id)))).collect()
+                }
+                _ => vec![("span_kind", "TOOL".to_owned())],
             };
-            let filter = [("start_time", from), ("end_time", to), kind];
-            let elsewhere = search.target != Target::ToolCalls || search.services.is_empty();
+            let (own, others) = self.projects_of(&search.services).await?;
+            let projects = search.target.among_projects(&search.services, own, others);
 
             let mut all = Listing::default();
-            for project in self.projects_to_ask(&search.services, elsewhere).await? {
-                let mut listing = Listing::collect(search.limit, |cursor| self.page(&project, &filter, cursor)).await?;
-                listing.retain(|span| is_wanted(span, &search.target));
-                if all.absorb(listing).is_break() {
-                    break;
+            'projects: for project in &projects {
+                for kind in &kinds {
+                    let filter = [("start_time", from.clone()), ("end_time", to.clone()), kind.clone()];
+                    let mut listing =
+                        Listing::collect(search.limit, |cursor| self.page(project, &filter, cursor)).await?;
+                    listing.retain(|span| is_wanted(span, &search.target));
+                    if all.absorb(listing).is_break() {
+                        break 'projects;
+                    }
                 }
             }
             Ok(all.into_found(search, "data"))
@@ -125,15 +133,20 @@ impl TraceStoreApi for Phoenix {
 }
 
 impl Phoenix {
-    /// Those of `services` that exist and then, if asked to look `elsewhere`, the usual ones.
-    async fn projects_to_ask(&self, services: &[String], elsewhere: bool) -> Result<Vec<Service>, Failure> {
+    /// The projects of `services`, and the others that may hold agents. Services with no project are in the default one.
+    async fn projects_of(&self, services: &[String]) -> Result<(Vec<Service>, Vec<Service>), Failure> {
         let projects = self.projects().await?;
-        let all_are_usual = self.usual_projects.is_empty() && projects.len() <= MAX_UNLISTED_PROJECTS;
+        let is_unlisted = self.usual_projects.is_empty();
+        let all_are_usual = is_unlisted && projects.len() <= MAX_UNLISTED_PROJECTS;
         let among = |names: &[String], project: &Service| names.iter().any(|name| project.has_name_or_id(name));
-        let (mut named, mut others): (Vec<_>, Vec<_>) = projects.into_iter().partition(|it| among(services, it));
-        others.retain(|project| elsewhere && (all_are_usual || among(&self.usual_projects, project)));
-        named.append(&mut others);
-        Ok(named)
+        let (mut own, mut others): (Vec<_>, Vec<_>) = projects.into_iter().partition(|it| among(services, it));
+        if own.is_empty() {
+            let is_default =
+                |it: &mut Service| it.name == DEFAULT_PROJECT && (is_unlisted || among(&self.usual_projects, it));
+            own.extend(others.extract_if(.., is_default));
+        }
+        others.retain(|project| all_are_usual || among(&self.usual_projects, project));
+        Ok((own, others))
     }
 
     async fn projects(&self) -> Result<Vec<Service>, Failure> {
@@ -168,7 +181,8 @@ impl Phoenix {
         let List { data, next_cursor } = request.send().await?.json::<List<Box<RawValue>>>()?;
         let spans = data.into_iter().map(|json| {
             let SpanLocation { context, start_time } = serde_json::from_str(json.get()).unwrap_or_default();
-            Span { json, trace_id: context.trace_id.as_deref().and_then(otel_trace_id), start: start_time }
+            let trace_id = context.trace_id.as_deref().and_then(otel_trace_id);
+            Span { json, trace_id, start: start_time, project: Some(project.name.clone()) }
         });
         Ok(Page { spans: spans.collect(), next: next_cursor, partial: false })
     }
@@ -176,16 +190,26 @@ impl Phoenix {
 
 /// No server can search inside an attribute, and an old one ignores the filters that it does not know.
 fn is_wanted(span: &Span, target: &Target) -> bool {
-    let span: Value = serde_json::from_str(span.json.get()).unwrap_or_default();
-    let attribute = |key: &str| span["attributes"][key].as_str();
-    let is_tool_call = span["span_kind"] == "TOOL";
+    let json = span.json.get();
+    let SpanContent { span_kind, attributes } = serde_json::from_str(json).unwrap_or_default();
     match target {
-        Target::Session(id) => attribute(SESSION_KEY) == Some(id),
-        Target::Value(value) => {
-            is_tool_call && ARGUMENT_KEYS.into_iter().filter_map(attribute).any(|text| text.contains(value))
-        }
-        Target::ToolCalls => is_tool_call,
+        Target::Sessions(ids) => ids.iter().any(|id| attributes.session == *id),
+        Target::Values(values) => span_kind == "TOOL" && values.iter().any(|value| json.contains(value)),
+        Target::ToolCalls | Target::OtherServices => span_kind == "TOOL",
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SpanContent {
+    span_kind: Value,
+    attributes: Attributes,
+}
+
+#[derive(Default, Deserialize)]
+struct Attributes {
+    #[serde(default, rename = "session.id")]
+    session: Value,
 }
 
 #[derive(Deserialize)]

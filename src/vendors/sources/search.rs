@@ -2,6 +2,8 @@
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
+use super::{Extent, Spans};
+
 /// A stretch of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Window {
@@ -27,6 +29,16 @@ impl Window {
         (self.from - other.to).max(other.from - self.to).max(TimeDelta::zero())
     }
 
+    /// Whether all of `other` is in it.
+    pub fn holds(self, other: Self) -> bool {
+        self.from <= other.from && other.to <= self.to
+    }
+
+    /// Longer by `margin` at each end.
+    pub fn widened(self, margin: TimeDelta) -> Self {
+        Self { from: self.from - margin, to: self.to + margin }
+    }
+
     /// Both ends in RFC 3339. Absolute times, because relative ones would move between pages.
     pub(super) fn rfc3339(self) -> [String; 2] {
         [self.from, self.to].map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true))
@@ -36,12 +48,37 @@ impl Window {
 /// Which spans make a trace match.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
-    /// Any span of this conversation, whatever its service.
-    Session(String),
-    /// Tool calls with this text in their arguments, whatever their service.
-    Value(String),
+    /// Any span of one of these conversations, whatever its service.
+    Sessions(Vec<String>),
+    /// Tool calls with one of these texts in their arguments, whatever their service. A store may add others.
+    Values(Vec<String>),
     /// The tool calls of the search's services; with none, of every service.
     ToolCalls,
+    /// The tool calls of every service but the search's.
+    OtherServices,
+}
+
+impl Target {
+    /// Which projects to search, given those of `services` and the others.
+    pub(super) fn among_projects<P>(&self, services: &[String], mut own: Vec<P>, others: Vec<P>) -> Vec<P> {
+        match self {
+            Self::ToolCalls if !services.is_empty() => own,
+            Self::OtherServices if !services.is_empty() => others,
+            _ => {
+                own.extend(others);
+                own
+            }
+        }
+    }
+
+    /// How much of each trace a search for it returns.
+    pub(super) fn extent(&self) -> Option<Extent> {
+        match self {
+            Self::Sessions(_) => None,
+            Self::Values(_) => Some(Extent::Matches),
+            Self::ToolCalls | Self::OtherServices => Some(Extent::ToolCalls),
+        }
+    }
 }
 
 /// One search.
@@ -49,7 +86,7 @@ pub enum Target {
 pub struct Search {
     /// What to find.
     pub target: Target,
-    /// The agents' services. A store that is divided by service looks only in these, whatever the target.
+    /// The agents' services.
     pub services: Vec<String>,
     /// When the matching spans started.
     pub window: Window,
@@ -58,23 +95,31 @@ pub struct Search {
 }
 
 /// The result of a search.
-#[derive(Debug, Default)]
-pub struct Found {
+#[derive(Debug)]
+pub struct Found<Excerpt = Spans> {
     /// One for each trace, in no order.
-    pub hits: Vec<Hit>,
+    pub hits: Vec<Hit<Excerpt>>,
     /// Whether there may be other matches. A shorter window will show them.
     pub more: bool,
 }
 
+impl<Excerpt> Default for Found<Excerpt> {
+    fn default() -> Self {
+        Self { hits: Vec::new(), more: false }
+    }
+}
+
 /// A trace that matched.
 #[derive(Clone, Debug)]
-pub struct Hit {
+pub struct Hit<Excerpt = Spans> {
     /// As the store spells it.
     pub trace_id: String,
     /// When its matching spans started.
     pub when: Window,
-    /// Those spans in the vendor's format, from stores whose searches return spans in full.
-    pub excerpt: Option<Vec<u8>>,
+    /// Where to look for it, in a store that is divided into projects.
+    pub project: Option<String>,
+    /// The matching tool calls, unless only a fetch by id gives them all in full.
+    pub excerpt: Option<Excerpt>,
 }
 
 /// The conditions in brackets, joined by the query language's `or`.
@@ -85,4 +130,11 @@ pub(super) fn any_of(conditions: impl IntoIterator<Item = String>, or: &str) -> 
 /// `text` as a JSON string, which is also a string in every store's query language.
 pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+/// `text` as 32 hex digits. Some stores drop leading zeros, and some senders write ids as UUIDs.
+pub(super) fn otel_trace_id(text: &str) -> Option<String> {
+    let hex = uuid::Uuid::try_parse(text).map_or_else(|_| text.to_ascii_lowercase(), |id| id.simple().to_string());
+    let valid = (1..=32).contains(&hex.len()) && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then(|| format!("{hex:0>32}"))
 }

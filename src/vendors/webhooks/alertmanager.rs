@@ -1,8 +1,9 @@
 //! Prometheus Alertmanager's webhook, whose body Grafana Alerting also sends.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -31,6 +32,7 @@ pub struct Alertmanager {
 #[serde(rename_all = "camelCase", expecting = "an object with `alerts`")]
 struct Group {
     group_key: Option<String>,
+    truncated_alerts: Option<usize>,
     alerts: Vec<Alert>,
 }
 
@@ -45,7 +47,38 @@ struct Alert {
     annotations: Value,
 }
 
+/// The firing alerts of one service in one group.
+#[derive(Debug)]
+pub struct Storm {
+    /// The same in every post about them, and again when they fire tomorrow.
+    pub key: String,
+    /// When the latest began, and the earliest that may be of one storm with it.
+    pub starts: RangeInclusive<DateTime<Utc>>,
+    trigger: Trigger,
+}
+
+impl Storm {
+    /// An alert that begins later than this after its storm did is investigated anew.
+    pub const LONGEST: TimeDelta = TimeDelta::minutes(30);
+
+    /// Fifty pods that begin to alert one after another ask one question. Only a new clue asks another.
+    pub fn since(self, began_at: DateTime<Utc>) -> Occurrence {
+        let mut trigger = self.trigger;
+        trigger.incident.id = digest([self.key.as_str(), &began_at.to_rfc3339()]);
+        trigger.clues.began_by(began_at);
+        // Each alert may have words of its own, such as a request's id.
+        let words = std::mem::take(&mut trigger.clues.words);
+        let mut occurrence = Occurrence::by_clues(trigger);
+        occurrence.trigger.clues.words = words;
+        occurrence
+    }
+}
+
 impl Sender for Alertmanager {
+    fn may_be_batch(&self, request: &Request<'_>) -> bool {
+        proof::token(&self.secrets, request).is_ok()
+    }
+
     fn verify(&self, request: &Request<'_>, _now: DateTime<Utc>) -> Result<(), String> {
         proof::token(&self.secrets, request)
     }
@@ -55,21 +88,40 @@ impl Sender for Alertmanager {
     }
 }
 
-/// Every post lists its whole group, so each alert is judged alone: its neighbours come and go.
+/// Every post lists its whole group, whose alerts come and go.
 pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8]) -> Result<WebhookEvent, String> {
-    let Group { group_key, alerts } = read_json(body)?;
+    let Group { group_key, truncated_alerts, alerts } = read_json(body)?;
     // What the same receiver gives PagerDuty as `dedup_key`, and Opsgenie as `alias`.
     let alert_key = group_key.map(|key| hex::encode(Sha256::digest(key)));
-    let firing = alerts.iter().filter(|alert| alert.status == "firing" && !NO_INCIDENTS.contains(&alert.name()));
-    let triggers = firing.map(|alert| alert.trigger(system, service_label, alert_key.as_deref()));
 
-    // Fifty pods that begin to alert together ask one question.
-    let mut seen = HashSet::new();
-    let distinct: Vec<_> = triggers.map(Occurrence::by_clues).filter(|new| seen.insert(new.id.clone())).collect();
-    if distinct.is_empty() {
+    let mut by_place = BTreeMap::<String, Vec<&Alert>>::new();
+    for alert in alerts.iter().filter(|alert| alert.status == "firing" && !NO_INCIDENTS.contains(&alert.name())) {
+        let mut clues = Clues::default();
+        alert.add_clues(service_label, &mut clues);
+        let place = clues.services.first().into_iter().chain(&clues.environment).map(String::as_str);
+        let key = digest([system, alert_key.as_deref().unwrap_or(alert.name())].into_iter().chain(place));
+        by_place.entry(key).or_default().push(alert);
+    }
+
+    let storm = |(key, mut alerts): (String, Vec<&Alert>)| {
+        alerts.sort_by_key(|alert| alert.starts_at);
+        let last = alerts.last()?.starts_at;
+        alerts.retain(|alert| last - alert.starts_at <= Storm::LONGEST);
+        let (first, mut clues) = (alerts.first()?, Clues::default());
+        alerts.iter().for_each(|alert| alert.add_clues(service_label, &mut clues));
+        let title = first.annotations["summary"].as_str().unwrap_or(first.name());
+        let trigger = Trigger {
+            alert_key: alert_key.clone(),
+            alerts_cut: truncated_alerts.unwrap_or_default(),
+            ..Trigger::new(Incident::new(system, &key), Some(title), None, clues)
+        };
+        Some(Storm { key, starts: first.starts_at..=last, trigger })
+    };
+    let storms = Vec::from_iter(by_place.into_iter().filter_map(storm));
+    if storms.is_empty() {
         return Ok(WebhookEvent::Ignored("no alert is firing, other than tests, heartbeats and broken queries"));
     }
-    Ok(WebhookEvent::Incidents(distinct))
+    Ok(WebhookEvent::Storms(storms))
 }
 
 impl Alert {
@@ -77,18 +129,9 @@ impl Alert {
         self.labels["alertname"].as_str().unwrap_or_default()
     }
 
-    fn trigger(&self, system: &str, service_label: Option<&str>, alert_key: Option<&str>) -> Trigger {
-        let mut clues = Clues::default();
+    fn add_clues(&self, service_label: Option<&str>, clues: &mut Clues) {
         clues.scan_field("service", service_label.map_or(&Value::Null, |label| &self.labels[label]));
         clues.scan(&self.labels);
         clues.scan(&self.annotations);
-        clues.began_by(self.starts_at);
-
-        // The start tells this episode from tomorrow's, which will have the same group and labels.
-        let service = clues.services.first().map_or("", String::as_str);
-        let id = digest([alert_key.unwrap_or(self.name()), service, &self.starts_at.to_rfc3339()]);
-        let title = self.annotations["summary"].as_str().unwrap_or(self.name());
-        let trigger = Trigger::new(Incident::new(system, id), Some(title), None, clues);
-        Trigger { alert_key: alert_key.map(str::to_owned), ..trigger }
     }
 }

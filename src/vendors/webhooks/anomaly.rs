@@ -33,8 +33,11 @@ pub(super) struct Anomaly {
 /// Reads a request to start an investigation by hand. `request_id` names its incident if nothing else does.
 pub fn read_manual_request(body: &[u8], request_id: &str) -> Result<Trigger, String> {
     let trigger = read_json::<Anomaly>(body)?.into_trigger("api", request_id, None)?;
-    if trigger.clues.services.is_empty() && !trigger.clues.names_traces() && trigger.incident_by_sink.is_empty() {
-        return Err("nothing to investigate: give `service`, `trace_ids`, `session_ids` or `incident`".into());
+    let Trigger { clues, incident_by_sink, .. } = &trigger;
+    if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() && incident_by_sink.is_empty() {
+        return Err(
+            "nothing to investigate: give `service`, `trace_ids`, `session_ids`, `resources` or `incident`".into()
+        );
     }
     Ok(trigger)
 }
@@ -54,11 +57,12 @@ impl Anomaly {
 
         let mut clues = Clues {
             services: checked("service", self.service)?,
-            environment: checked("env", self.env)?.pop(),
+            environment: checked("env", self.env.filter(|env| !clues::is_blank(env)))?.pop(),
             trace_ids: checked("trace_ids", self.trace_ids.into_iter().flatten())?,
             session_ids: checked("session_ids", self.session_ids.into_iter().flatten())?,
             resources: checked("resources", self.resources.into_iter().flatten())?,
             began_at: self.started_at,
+            ..Clues::default()
         };
         clues.scan(&self.rest.into());
         let trigger = Trigger::new(Incident::new(system, id), self.title.as_deref(), raised_at, clues);

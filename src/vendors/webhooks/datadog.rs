@@ -60,7 +60,7 @@ impl Sender for Datadog {
 
     fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
         let body: Body = read_json(request.body)?;
-        if body.title.as_deref().is_some_and(|title| title.starts_with("[TEST]") || title.ends_with("[TEST]")) {
+        if body.title.as_deref().is_some_and(|title| title.contains("[TEST]")) {
             return Ok(WebhookEvent::Ignored("the notification is a test"));
         }
         // An event monitor puts its own words before the title of the event that it matched.

@@ -26,6 +26,11 @@ pub struct GrafanaAlerting {
 }
 
 impl Sender for GrafanaAlerting {
+    fn may_be_batch(&self, request: &Request<'_>) -> bool {
+        let name = self.signature_header.as_deref().unwrap_or(DEFAULT_SIGNATURE_HEADER).to_ascii_lowercase();
+        (request.header)(&name).is_some() || proof::token(&self.secrets, request).is_ok()
+    }
+
     fn verify(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<(), String> {
         let header = |name: &str| {
             (request.header)(&name.to_ascii_lowercase()).ok_or_else(|| format!("the {name} header is missing"))

@@ -26,7 +26,7 @@ pub struct GrafanaIrm {
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct Body {
-    incident: Option<IrmIncident>,
+    incident: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -72,9 +72,13 @@ impl Sender for GrafanaIrm {
 
     /// Every event holds the whole incident, and its service is often labelled only after it has been declared.
     fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String> {
-        let Body { incident: Some(incident) } = read_json(request.body)? else {
+        let Body { incident: Some(mut incident) } = read_json(request.body)? else {
             return Ok(WebhookEvent::Ignored("the event is about no incident"));
         };
+        // The unified webhooks may put the incident one level down.
+        let fields = if incident["data"].is_object() { incident["data"].take() } else { incident };
+        let incident: IrmIncident =
+            read_json(fields.to_string().as_bytes()).map_err(|fault| format!("`incident`: {fault}"))?;
         if incident.is_drill == Some(true) || incident.status.as_deref() == Some("resolved") {
             return Ok(WebhookEvent::Ignored("the incident is a drill, or is resolved"));
         }

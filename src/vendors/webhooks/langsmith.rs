@@ -55,6 +55,10 @@ struct LangSmithRun {
 }
 
 impl Sender for LangSmith {
+    fn may_be_batch(&self, request: &Request<'_>) -> bool {
+        proof::token(&self.secrets, request).is_ok()
+    }
+
     fn verify(&self, request: &Request<'_>, _now: DateTime<Utc>) -> Result<(), String> {
         proof::token(&self.secrets, request)
     }

@@ -12,6 +12,7 @@ mod loose;
 mod opsgenie;
 mod pagerduty;
 mod proof;
+mod records;
 mod standard;
 mod trigger;
 
@@ -21,6 +22,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
+pub use self::alertmanager::Storm;
 pub use self::anomaly::read_manual_request;
 pub use self::clues::Clues;
 pub use self::pagerduty::sign as sign_as_pagerduty;
@@ -46,7 +48,17 @@ pub enum Settings {
 impl Settings {
     /// Verifies the request, and only then parses it.
     pub fn receive(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<WebhookEvent, Refusal> {
-        let sender: &dyn Sender = match self {
+        self.sender().verify(request, now).map_err(Refusal::Unauthentic)?;
+        self.sender().parse(request).map_err(Refusal::Malformed)
+    }
+
+    /// Whether the headers are those of an authentic sender whose bodies have no bound.
+    pub fn may_be_batch(&self, request: &Request<'_>) -> bool {
+        self.sender().may_be_batch(request)
+    }
+
+    fn sender(&self) -> &dyn Sender {
+        match self {
             Self::Alertmanager(sender) => sender,
             Self::Datadog(sender) => sender,
             Self::GrafanaAlerting(sender) => sender,
@@ -56,9 +68,7 @@ impl Settings {
             Self::Opsgenie(sender) => sender,
             Self::Pagerduty(sender) => sender,
             Self::Standard(sender) => sender,
-        };
-        sender.verify(request, now).map_err(Refusal::Unauthentic)?;
-        sender.parse(request).map_err(Refusal::Malformed)
+        }
     }
 }
 
@@ -66,6 +76,10 @@ impl Settings {
 trait Sender {
     fn verify(&self, request: &Request<'_>, now: DateTime<Utc>) -> Result<(), String>;
     fn parse(&self, request: &Request<'_>) -> Result<WebhookEvent, String>;
+
+    fn may_be_batch(&self, _: &Request<'_>) -> bool {
+        false
+    }
 }
 
 /// A request as it came off the wire.
@@ -80,8 +94,10 @@ pub struct Request<'a> {
 /// What an authentic request means.
 #[derive(Debug)]
 pub enum WebhookEvent {
-    /// One or more: a post may hold the alerts of several services.
+    /// One or more.
     Incidents(Vec<Occurrence>),
+    /// One or more: a post may hold the alerts of several services.
+    Storms(Vec<Storm>),
     /// Nothing to investigate, and why.
     Ignored(&'static str),
 }
@@ -98,7 +114,9 @@ impl Occurrence {
     /// For senders that post an incident again whenever it changes, even by our own note. Only a new clue is news.
     fn by_clues(trigger: Trigger) -> Self {
         let Clues { services, environment, trace_ids, session_ids, .. } = &trigger.clues;
-        let mut clues: Vec<_> = services.iter().chain(environment).chain(trace_ids).chain(session_ids).collect();
+        let records = trigger.clues.all_records();
+        let mut clues: Vec<_> =
+            [services, trace_ids, session_ids, &records].into_iter().flatten().chain(environment).collect();
         clues.sort();
         Self { id: digest([&trigger.incident.id].into_iter().chain(clues).map(String::as_str)), trigger }
     }

@@ -54,12 +54,16 @@ impl Sender for Opsgenie {
         if !read_json::<AnyAction>(request.body)?.action.eq_ignore_ascii_case("create") {
             return Ok(WebhookEvent::Ignored("only the action Create starts an investigation"));
         }
-        let Creation { alert } = read_json(request.body)?;
+        let Creation { mut alert } = read_json(request.body)?;
         check_id("alert.alertId", &alert.alert_id)?;
         if [&alert.alias, &alert.message].into_iter().flatten().any(|text| marker::is_our_own(text)) {
             return Ok(WebhookEvent::Ignored("racemark's own page opened this alert"));
         }
 
+        // These are Opsgenie's own ids, which would pass for records.
+        if let Some(fields) = alert.rest.as_object_mut() {
+            fields.retain(|name, _| !matches!(name.as_str(), "tinyId" | "userId" | "recipients" | "updatedAt"));
+        }
         let mut clues = Clues::default();
         clues.scan(&alert.rest);
         // An entity may as well be a host, so it is the last resort.

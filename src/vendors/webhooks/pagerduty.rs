@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::trigger::check_id;
-use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, read_json};
+use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, loose, read_json};
 use crate::vendors::http::Secret;
 use crate::vendors::incident::Incident;
 use crate::vendors::marker;
@@ -51,6 +51,8 @@ struct IncidentData {
     title: Option<String>,
     incident_key: Option<String>,
     created_at: Option<DateTime<Utc>>,
+    #[serde(default, deserialize_with = "loose::time")]
+    reopened_at: Option<DateTime<Utc>>,
     service: Option<Reference>,
 }
 
@@ -87,7 +89,7 @@ impl Sender for PagerDuty {
         }
 
         let incident = Incident::new(Incident::PAGERDUTY, data.id);
-        let mut clues = Clues::default();
+        let mut clues = Clues { reopened_at: data.reopened_at, ..Clues::default() };
         clues.scan(&json!({
             "service": data.service.and_then(|service| service.summary),
             "started_at": data.created_at,

@@ -31,6 +31,9 @@ pub struct Trigger {
     /// The configuration says that the incident is not private, in case no sink can ask.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_assumed_public: bool,
+    /// How many alerts the sender left out of its post.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub alerts_cut: usize,
     pub title: Option<String>,
     /// When the sender raised it, which may be long before we heard.
     pub raised_at: Option<DateTime<Utc>>,
@@ -57,7 +60,7 @@ impl Trigger {
         raised_at: Option<DateTime<Utc>>,
         mut clues: Clues,
     ) -> Self {
-        clues.scan_text(title.unwrap_or_default());
+        clues.scan_title(title.unwrap_or_default());
         let title = title.map(|title| cut_whole(title, MAX_TITLE_CHARS).replace(char::is_control, " "));
         let raised_at = raised_at.filter(is_plausible);
         Self {
@@ -65,6 +68,7 @@ impl Trigger {
             incident_by_sink: BTreeMap::new(),
             alert_key: None,
             is_assumed_public: false,
+            alerts_cut: 0,
             title,
             raised_at,
             from: None,
@@ -97,6 +101,15 @@ impl Trigger {
         let from = from.max(to - LONGEST_WINDOW);
         Window { from, anchor: began_at.max(from).min(to), to }
     }
+
+    /// Whether it asks for all the time since `from`, and `window` could not hold that.
+    pub fn goes_on_after(&self, window: Window, received_at: DateTime<Utc>) -> bool {
+        self.from.is_some() && self.to.is_none() && window.to < self.raised_at.unwrap_or(received_at)
+    }
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 /// Whether a time can be real. Some senders write the year 1 for "none", and arithmetic on the extremes overflows.

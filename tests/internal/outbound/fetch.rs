@@ -22,21 +22,21 @@ use crate::service::fetch::{FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Reason;
 
-const PROVEN: [(Kind, Evidence); 1] = [(Kind::LostUpdate, Evidence::Proven)];
+pub(super) const PROVEN: [(Kind, Evidence); 1] = [(Kind::LostUpdate, Evidence::Proven)];
 
-async fn tempo_with(runs: impl IntoIterator<Item = Run>) -> Double<Tempo> {
+pub(super) async fn tempo_with(runs: impl IntoIterator<Item = Run>) -> Double<Tempo> {
     let mut tempo = Tempo::default();
     runs.into_iter().for_each(|run| tempo.push(&run.otlp()));
     Double::start(tempo).await
 }
 
 /// Harmless runs, one every `gap` seconds back from the incident.
-fn bystanders(count: u32, gap: i64) -> impl Iterator<Item = Run> {
+pub(super) fn bystanders(count: u32, gap: i64) -> impl Iterator<Item = Run> {
     (0..count).map(move |n| Run::new(1000 + n, &format!("s{n}"), -1 - i64::from(n) * gap).reads(&format!("B-{n}"), 1))
 }
 
 /// Alice reads in one trace and writes in another. Bob sells in between.
-fn race_across_traces() -> [Run; 3] {
+pub(super) fn race_across_traces() -> [Run; 3] {
     [
         Run::new(1, "alice", -20).reads("SKU-42", 100),
         Run::new(2, "bob", -15).reads("SKU-42", 100).writes("SKU-42", 95),
@@ -51,18 +51,18 @@ fn query_has(text: &'static str) -> impl Fn(&Request) -> bool {
 async fn finds_the_race(vendor: impl Vendor, story: Story) {
     let double = Double::start(vendor).await;
     let named = look(&double, &incident_of(story)).await;
-    assert_eq!((findings(&named.report), traces_by_stage(&named.report)), (PROVEN.into(), vec![1, 1, 0, 0]));
+    assert_eq!((findings(&named.report), traces_by_stage(&named.report)), (PROVEN.into(), vec![1, 1, 0, 0, 0, 0]));
     assert!(named.report.coverage.stages.iter().all(|stage| stage.complete));
     assert_eq!((named.failure, named.still_arriving, named.no_agent_spans), (None, false, false));
 
     let unnamed = look(&double, &incident_at(story.ended())).await.report;
-    assert_eq!((findings(&unnamed), traces_by_stage(&unnamed)), (PROVEN.into(), vec![0, 0, 2, 0]));
+    assert_eq!((findings(&unnamed), traces_by_stage(&unnamed)), (PROVEN.into(), vec![0, 0, 0, 2, 0, 0]));
     assert_eq!(unnamed.findings[0].finding_id, named.report.findings[0].finding_id);
 
     let session = named.report.findings[0].tool_calls_involved[0].session.clone();
     let by_session =
         look(&double, &FetchRequest { session_ids: vec![session], ..incident_at(story.ended()) }).await.report;
-    assert_eq!((findings(&by_session), traces_by_stage(&by_session)), (PROVEN.into(), vec![1, 1, 0, 0]));
+    assert_eq!((findings(&by_session), traces_by_stage(&by_session)), (PROVEN.into(), vec![1, 1, 0, 0, 0, 0]));
 }
 
 #[tokio::test]
@@ -93,8 +93,7 @@ async fn a_busy_service_is_read_in_bulk_and_only_suspects_are_fetched_whole() {
     let langsmith = Double::start(vendor).await;
     let report = look(&langsmith, &incident_at(ended)).await.report;
     assert_eq!((findings(&report), report.coverage.traces), (PROVEN.into(), 202));
-    assert!(gaps(&report, GapKind::PartialTrace).starts_with("Only the tool calls were read of 195 traces"));
-    assert!(langsmith.requests().len() < 20, "{} requests", langsmith.requests().len());
+    assert!(langsmith.requests().len() < 25, "{} requests", langsmith.requests().len());
 }
 
 #[tokio::test]
@@ -116,7 +115,7 @@ async fn a_rival_in_another_service_is_found_by_the_resource_though_the_cap_is_h
         ..incident_at(at(0))
     };
     let report = look(&tempo, &fetch_request).await.report;
-    assert_eq!((findings(&report), traces_by_stage(&report)), (PROVEN.into(), vec![2, 1, 7, 0]));
+    assert_eq!((findings(&report), traces_by_stage(&report)), (PROVEN.into(), vec![2, 1, 0, 7, 0, 0]));
 }
 
 #[tokio::test]
@@ -139,7 +138,7 @@ async fn a_read_outside_the_window_acquits_a_writer() {
     let patient = Manifest::parse(MANIFEST.replace("1s", "5m"));
     let report =
         look(&tempo, &FetchRequest { manifest: Arc::new(patient.unwrap()), ..incident_at(at(0)) }).await.report;
-    assert_eq!((report.verdict, traces_by_stage(&report)), (Verdict::Clean, vec![0, 0, 2, 1]));
+    assert_eq!((report.verdict, traces_by_stage(&report)), (Verdict::Clean, vec![0, 0, 0, 2, 0, 1]));
 }
 
 #[tokio::test]
@@ -149,7 +148,7 @@ async fn a_re_read_that_no_sweep_saw_acquits_a_writer() {
 
     tempo.vendor().push(&Run::new(4, "alice", -10).with("service.name", "lookup").reads("SKU-42", 95).otlp());
     let report = look(&tempo, &incident_at(at(0))).await.report;
-    assert_eq!(traces_by_stage(&report), [0, 0, 3, 1]);
+    assert_eq!(traces_by_stage(&report), [0, 0, 0, 3, 1, 0]);
     assert!(report.findings.iter().all(|finding| finding.kind != Kind::LostUpdate), "{:?}", findings(&report));
 }
 
@@ -165,7 +164,7 @@ async fn nothing_is_proven_on_a_session_that_could_not_be_seen_whole() {
     let too_soon = fetcher(&tempo, &Clock::frozen_at(at(0))).fetch(&incident_at(at(0))).await;
     assert_eq!((findings(&too_soon.report), too_soon.still_arriving), (possible.into(), true));
 
-    tempo.fail_when(query_has("conversation.id"), Answer::text(400, "range exceeds 12h0m0s"));
+    tempo.fail_when(query_has("alice"), Answer::text(400, "range exceeds 12h0m0s"));
     let refused = look(&tempo, &incident_at(at(0))).await.report;
     assert_eq!(findings(&refused), possible);
     assert!(gaps(&refused, GapKind::SourceFailed).contains("range exceeds 12h"));
@@ -231,13 +230,61 @@ async fn the_cap_keeps_the_nearest_traces_and_forbids_a_clean_verdict() {
     assert_eq!(report.trace_ids, [1031, 1030, 1029].map(Run::trace_id));
     assert_eq!(report.verdict, Verdict::Inconclusive);
     assert!(gaps(&report, GapKind::CutShort).contains("Raise `max_traces`"));
+    let read = [report.coverage.from, report.coverage.to].map(|time| (time.unwrap() - at(0)).num_seconds());
+    assert_eq!(read, [-776, -725], "the report has the time that was read");
 }
 
 #[tokio::test]
-async fn a_full_search_is_split_until_every_trace_is_seen() {
-    let crowd = (0..520).map(|n| Run::new(n + 1, "crowd", -2 - i64::from(n % 40)).reads("SKU-1", 1));
-    let report = look(&tempo_with(crowd).await, &incident_at(at(0))).await.report;
-    assert_eq!((report.verdict, report.coverage.traces), (Verdict::Clean, 520));
+async fn a_search_whose_reply_is_too_large_is_split_until_every_trace_is_seen() {
+    let tempo = tempo_with(bystanders(40, 1)).await;
+    let is_long = |request: &Request| {
+        let [start, end] =
+            ["start", "end"].map(|name| parameter(request, name).map_or(0, |it| it.parse::<u32>().unwrap()));
+        end - start > 100
+    };
+    tempo.fail_when(is_long, Answer::text(500, "response larger than the max (26899746 vs 16777216)"));
+    let report = look(&tempo, &incident_at(at(0))).await.report;
+    assert_eq!((report.verdict, report.coverage.traces), (Verdict::Clean, 40));
+}
+
+#[tokio::test]
+async fn a_trace_with_more_calls_than_a_search_lists_is_fetched_by_id() {
+    let long = (0..120).fold(Run::new(1, "clerk", -60), |run, number| run.reads(&format!("B-{number}"), 1));
+    let tempo = tempo_with([long]).await;
+    let report = look(&tempo, &FetchRequest { traces_for_context: 0, ..incident_at(at(0)) }).await.report;
+    assert_eq!(report.summary.total_tool_calls_reviewed, 120);
+}
+
+#[tokio::test]
+async fn a_tempo_that_cannot_select_is_read_by_id() {
+    let tempo = tempo_with(race_across_traces()).await;
+    tempo.vendor().old = true;
+    assert_eq!(findings(&look(&tempo, &incident_at(at(0))).await.report), PROVEN);
+}
+
+#[tokio::test]
+async fn sessions_that_only_the_root_spans_name_cost_no_fetch_by_id() {
+    let talk = |n: u32| {
+        let (session, sku) = (format!("s{n}"), format!("B-{n}"));
+        [Run::new(2 * n, &session, -50).reads(&sku, 9), Run::new(2 * n + 1, &session, -49).writes(&sku, 8)]
+    };
+    let tempo = tempo_with((1..=30).flat_map(talk)).await;
+    let report = look(&tempo, &FetchRequest { traces_for_context: 0, ..incident_at(at(0)) }).await.report;
+    assert_eq!((report.verdict, report.coverage.sessions), (Verdict::Clean, 30));
+    assert!(tempo.requests().iter().all(|request| request.url.path() == "/api/search"));
+}
+
+#[tokio::test]
+async fn no_search_starts_in_the_time_that_tempo_cannot_show() {
+    // The slices' grid has a line at -416 and at 96.
+    for now in [96, 118, 126, 127] {
+        let (tempo, clock) = (tempo_with(race_across_traces()).await, Clock::frozen_at(at(now)));
+        tempo.vendor().clock = Some(clock.clone());
+        let analyzed = fetcher(&tempo, &clock).fetch(&incident_at(at(now + 15))).await;
+        assert_eq!((findings(&analyzed.report), analyzed.failure), (PROVEN.into(), None));
+        let starts = Vec::from_iter(tempo.requests().iter().filter_map(|it| parameter(it, "start")?.parse().ok()));
+        assert!(starts.iter().max() < Some(&at(now - 30).timestamp()), "at {now}: {starts:?}");
+    }
 }
 
 #[tokio::test]
@@ -269,11 +316,14 @@ async fn a_silent_source_is_given_up_on_at_the_deadline() {
 }
 
 #[tokio::test]
-async fn a_refused_search_by_value_costs_only_the_short_cut() {
+async fn a_refused_search_by_value_gives_way_to_reading_every_call() {
     let tempo = Double::start(Tempo::holding(SKU42_GENAI)).await;
-    tempo.fail_when(query_has("=~"), Answer::text(400, "regular expressions are disabled"));
+    tempo.fail_when(query_has(r"(?s).*"), Answer::text(400, "regular expressions are disabled"));
     let analyzed = look(&tempo, &incident_of(SKU42_GENAI)).await;
-    assert_eq!((findings(&analyzed.report), traces_by_stage(&analyzed.report)), (PROVEN.into(), vec![1, 0, 1, 0]));
+    assert_eq!(
+        (findings(&analyzed.report), traces_by_stage(&analyzed.report)),
+        (PROVEN.into(), vec![1, 1, 0, 0, 0, 0])
+    );
     assert_eq!(analyzed.failure, None);
 }
 
@@ -282,7 +332,7 @@ async fn one_bad_trace_is_a_gap_and_the_rest_are_read() {
     let tempo = tempo_with(bystanders(5, 1)).await;
     tempo.fail_when(|request| request.url.path().ends_with(&Run::trace_id(1001)), Answer::text(200, "{"));
     let report = look(&tempo, &incident_at(at(0))).await.report;
-    assert_eq!((report.verdict, report.coverage.traces), (Verdict::Inconclusive, 4));
+    assert_eq!((report.verdict, report.coverage.traces), (Verdict::Inconclusive, 5));
 
     tempo.recover();
     tempo.vendor().max_spans = Some(1);
@@ -315,7 +365,26 @@ async fn another_environments_race_stays_off_the_incident() {
 
     tempo
         .vendor()
+        .push(&Run::new(8, "dave", -9).with("deployment.environment.name", "prod-canary").reads("A", 1).otlp());
+    tempo
+        .vendor()
         .push(&Run::new(9, "carol", -9).with("deployment.environment.name", "Production").reads("A", 1).otlp());
     let report = look(&tempo, &in_prod).await.report;
     assert_eq!((report.verdict, report.trace_ids), (Verdict::Clean, vec![Run::trace_id(9)]));
+}
+
+#[tokio::test]
+async fn a_session_is_never_split_into_two_actors_by_fetching_only_some_of_its_traces() {
+    let sale = |n: u32| {
+        let (session, sku, seconds) = (format!("s{n}"), format!("B-{n}"), -600 + 10 * i64::from(n));
+        [
+            Run::new(3 * n + 1, &session, seconds).reads(&sku, 100),
+            Run::new(3 * n + 2, &session, seconds + 2).reads(&sku, 100).writes(&sku, 99),
+            Run::new(3 * n + 3, &session, seconds + 4).reads(&sku, 99),
+        ]
+    };
+    let tempo = tempo_with((0..10).flat_map(sale)).await;
+    assert_eq!(look(&tempo, &incident_at(at(0))).await.report.verdict, Verdict::Clean);
+    let by_id = tempo.requests().iter().filter(|request| request.url.path().contains("/traces/")).count();
+    assert_eq!(by_id, 6, "two sessions fit in the eight traces for context");
 }

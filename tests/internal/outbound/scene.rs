@@ -10,7 +10,8 @@ use super::doubles::recorded::{MANIFEST, SERVICE, Story};
 use super::doubles::{Double, Vendor};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Evidence, GapKind, Kind, Report, RiskLevel};
-use crate::service::fetch::{AnalyzedTraces, FetchRequest, TraceFetcher};
+use crate::service::config::InvestigationSettings;
+use crate::service::fetch::{AnalyzedTraces, FEW_TRACES, FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 use crate::vendors::sources::Window;
@@ -45,16 +46,19 @@ pub(super) fn incident_at(time: DateTime<Utc>) -> FetchRequest {
         trace_ids: Vec::new(),
         session_ids: Vec::new(),
         resources: Vec::new(),
+        possible_records: Vec::new(),
         services: vec![SERVICE.into()],
         environment: None,
         window: half_hour_to(time),
         anchor: time,
-        max_traces: 2000,
+        max_traces: InvestigationSettings::default().max_traces,
+        traces_for_context: FEW_TRACES,
         deadline: Duration::from_secs(600),
         manifest: Arc::new(Manifest::parse(MANIFEST).expect("the manifest is valid")),
         risk_level: RiskLevel::Medium,
         question_limits: None,
         every_session: false,
+        first_proof: None,
     }
 }
 
@@ -67,6 +71,7 @@ pub(super) fn findings(report: &Report) -> Vec<(Kind, Evidence)> {
     report.findings.iter().map(|finding| (finding.kind, finding.evidence)).collect()
 }
 
+/// Of the stages `named`, `resources`, `records`, `service`, `other_services` and `writers`.
 pub(super) fn traces_by_stage(report: &Report) -> Vec<usize> {
     report.coverage.stages.iter().map(|stage| stage.traces).collect()
 }
@@ -169,4 +174,11 @@ impl Run {
 
 fn attribute(key: &str, value: &str) -> Value {
     json!({"key": key, "value": {"stringValue": value}})
+}
+
+/// A recording of the shared shop, in OTLP.
+pub(crate) fn shop(name: &str) -> String {
+    let shared = std::env::var("RACEMARK_SHARED").expect("RACEMARK_SHARED names the folder of recorded traces");
+    let file = std::fs::File::open(format!("{shared}/shop/{name}.json.gz")).unwrap();
+    std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap()
 }

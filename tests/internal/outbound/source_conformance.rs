@@ -15,7 +15,7 @@ use super::scene::{half_hour_to, incident_of, look};
 use super::sources::{fetch, ids, search, search_in, source};
 use crate::analysis::report::Kind;
 use crate::vendors::http::{Failure, Reason};
-use crate::vendors::sources::{Settings as SourceSettings, Source, Target};
+use crate::vendors::sources::{Extent, Settings as SourceSettings, Source, Target};
 
 /// Runs each check on each `type = double holding story`. The last part makes the double's pages short.
 macro_rules! conform {
@@ -62,24 +62,30 @@ async fn an_investigation_finds_the_race(double: Double<impl Vendor>, story: Sto
     let store = source(&double.settings());
     let mut both = [story.seller, story.overwriter];
     both.sort_unstable();
-    for target in [Target::ToolCalls, Target::Value("SKU-42".into())] {
+    for target in [Target::ToolCalls, Target::Values(vec!["SKU-7".into(), "SKU-42".into()])] {
         let found = search(&store, story, target).await.expect("the search is accepted");
         assert_eq!((ids(&found), found.more), (both.to_vec(), false));
     }
+
+    assert!(search(&store, story, Target::OtherServices).await.expect("it is accepted").hits.is_empty());
+    let elsewhere = search_in(&store, "another", half_hour_to(story.ended()), Target::OtherServices).await;
+    assert_eq!(ids(&elsewhere.expect("it is accepted")), both);
 
     let report = look(&double, &incident_of(story)).await.report;
     assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| finding.kind)), [Kind::LostUpdate]);
     assert!(report.coverage.stages.iter().all(|stage| stage.complete), "{:#?}", report.coverage);
 
     let session = &report.findings[0].tool_calls_involved[0];
-    let found = search(&store, story, Target::Session(session.session.clone())).await.expect("it is accepted");
+    let found = search(&store, story, Target::Sessions(vec!["nobody".into(), session.session.clone()]))
+        .await
+        .expect("it is accepted");
     assert_eq!(ids(&found), [&session.trace_id]);
 }
 
 async fn finding_nothing_is_no_failure(double: Double<impl Vendor>, story: Story) {
     let store = source(&double.settings());
     let unknown = store.trace_id(&"1".repeat(32)).expect("it is well formed");
-    assert!(fetch(&store, story, &unknown).await.expect("it is answered").pages.is_empty());
+    assert!(fetch(&store, story, &unknown).await.expect("it is answered").is_none());
 
     let day_before = half_hour_to(story.ended() - Duration::from_hours(24));
     for (service, window) in [("ops-agent", day_before), ("nobody", half_hour_to(story.ended()))] {
@@ -107,8 +113,8 @@ async fn hostile_text_stays_text(double: Double<impl Vendor>, story: Story) {
     for hostile in [&wildcards[..], &escapes, &breakers].concat() {
         assert_eq!(store.trace_id(hostile), None);
         for found in [
-            search(&store, story, Target::Value(hostile.into())).await,
-            search(&store, story, Target::Session(hostile.into())).await,
+            search(&store, story, Target::Values(vec![hostile.into()])).await,
+            search(&store, story, Target::Sessions(vec![hostile.into()])).await,
             search_in(&store, hostile, window, Target::ToolCalls).await,
         ] {
             assert!(found.expect("the query stays well formed").hits.is_empty(), "{hostile} was read as syntax");
@@ -120,16 +126,17 @@ async fn pages_are_followed_to_the_last<V: Vendor>(double: Double<V>, story: Sto
     let everything = async || {
         let (store, before) = (source(&double.settings()), double.requests().len());
         let found = search(&store, story, Target::ToolCalls).await.expect("the search is accepted");
-        let excerpts = Vec::from_iter(found.hits.into_iter().map(|hit| hit.excerpt));
-        let trace = fetch(&store, story, story.seller).await.expect("it is there");
-        assert!(!found.more && !trace.cut && trace.pages.len() == 1);
-        (excerpts, trace.pages, double.requests().len() - before)
+        let excerpts =
+            Vec::from_iter(found.hits.into_iter().map(|hit| hit.excerpt.expect("it is read in bulk").outline));
+        let trace = fetch(&store, story, story.seller).await.unwrap().expect("it is there");
+        assert!(!found.more && trace.extent == Extent::Whole);
+        (excerpts, trace.outline, double.requests().len() - before)
     };
-    let (excerpts, pages, requests) = everything().await;
+    let (excerpts, trace, requests) = everything().await;
     if let Some(shorten) = shorten {
         shorten(&mut double.vendor());
         let paged = everything().await;
-        assert!(paged.0 == excerpts && paged.1 == pages && paged.2 > requests);
+        assert!(paged.0 == excerpts && paged.1 == trace && paged.2 > requests);
     }
 }
 

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::billing::{self, open_incident};
 use crate::outbound::doubles::Answer;
 use crate::outbound::doubles::recorded::SERVICE;
-use crate::serve::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, count, delivery, text};
+use crate::serve::app::{
+    HEADLINE, INCIDENT, STORY, TestApp, UNLINKED_HEADLINE, World, assert_has, count, delivery, text,
+};
 use crate::serve::process::racemark;
 use crate::serve::senders::RAISED_AT;
 
@@ -50,12 +52,29 @@ async fn configured() -> World {
 #[tokio::test]
 async fn investigate_prints_the_note_and_posts_and_stores_nothing() {
     let world = configured().await;
-    for subject in [["--incident", INCIDENT], ["--trace-id", STORY.overwriter], ["--service", SERVICE]] {
+    for (subject, headline) in [
+        (["--incident", INCIDENT], HEADLINE),
+        (["--trace-id", STORY.overwriter], HEADLINE),
+        (["--resource", "SKU-42"], HEADLINE),
+        (["--service", SERVICE], UNLINKED_HEADLINE),
+    ] {
         let args = [&["investigate", "--to", RAISED_AT][..], &subject].concat();
-        assert_has(&run(&world, &args).await.succeeded(), HEADLINE);
+        assert_has(&run(&world, &args).await.succeeded(), headline);
     }
     assert_eq!((count(&world.pagerduty, "POST", ""), world.siem().len()), (0, 0));
     assert!(!world.path("racemark.db").exists());
+}
+
+#[tokio::test]
+async fn investigate_prints_json_whether_or_not_there_is_a_report_and_refuses_a_week() {
+    let world = configured().await;
+    let json_on = async |record| -> Value {
+        let args = ["investigate", "--to", RAISED_AT, "--format", "json", "--resource", record];
+        serde_json::from_str(&run(&world, &args).await.succeeded()).unwrap()
+    };
+    assert_eq!(json_on("inventory/SKU-42").await["findings"][0]["relevance"], "linked");
+    assert_has(text(&json_on("SKU-404").await["skipped"]), "SKU-404");
+    run(&world, &["investigate", "--service", SERVICE, "--from", "7d"]).await.was_refused("24 hours");
 }
 
 #[tokio::test]
@@ -64,7 +83,7 @@ async fn investigate_looks_at_an_incidents_own_time() {
     world.write_config(&world.usual_config());
     open_incident(&world, INCIDENT, "Balances are off", json!({ "service": SERVICE }));
     let note = run(&world, &["investigate", "--incident", INCIDENT]).await.succeeded();
-    assert_has(&note, "lost update on customers/[email:");
+    assert_has(&note, "An example, on customers/[email:");
 }
 
 #[tokio::test]

@@ -58,5 +58,5 @@ async fn what_is_young_or_still_to_be_sent_is_spared() {
     app.pagerduty.recover();
     assert_eq!(app.investigation(&young).await["report"]["verdict"], "findings");
     app.run_to_the_end().await;
-    assert_has(&app.note(), "lost update on customers/");
+    assert_has(&app.note(), "lost update in set_balance");
 }

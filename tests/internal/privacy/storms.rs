@@ -15,7 +15,7 @@ use crate::outbound::doubles::recorded::{SERVICE, SKU42_LANGSMITH, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double, Vendor};
 use crate::outbound::scene::{Run, at};
-use crate::serve::app::{HEADLINE, TestApp, World, assert_has, count};
+use crate::serve::app::{HEADLINE, TestApp, UNLINKED_HEADLINE, World, assert_has, count};
 use crate::serve::doubles::pagerduty::alert;
 use crate::serve::senders::Webhook;
 use crate::telemetry::clock::Clock;
@@ -27,7 +27,7 @@ const WAVE: usize = 5;
 /// A vendor's limit: so many requests in so many seconds.
 type Limit = (usize, i64);
 const PAGERDUTY_LIMIT: Limit = (960, 60);
-const LANGSMITH_LIMIT: Limit = (10, 10);
+const LANGSMITH_LIMIT: Limit = (300, 10);
 /// Tempo states none. This is Datadog's, the next tightest.
 const USUAL_LIMIT: Limit = (60, 60);
 
@@ -114,9 +114,9 @@ async fn a_storm_about_one_race_shares_its_fetches_its_model_call_and_its_page()
     let labels = |number| json!({ "service": SERVICE, "trace_id": (number % 3 == 0).then_some(STORY.overwriter) });
     let (app, notes) = storm(world, &source, LANGSMITH_LIMIT, &config, labels).await;
 
-    for note in notes {
-        assert_has(&note, HEADLINE);
-        assert_has(&note, RECOMMENDATION);
+    for (number, note) in notes.iter().enumerate() {
+        assert_has(note, if number % 3 == 0 { HEADLINE } else { UNLINKED_HEADLINE });
+        assert_has(note, RECOMMENDATION);
     }
     assert!(source.requests().len() < INCIDENTS, "{} fetches", source.requests().len());
     assert_eq!((model.requests().len(), count(&app.pagerduty, "POST", "/enqueue")), (1, 1));

@@ -24,6 +24,9 @@ use crate::telemetry::clock::Clock;
 pub const INCIDENT: &str = "Q2RK7M4XW9TB1C";
 pub const STORY: Story = SKU42_VERCEL;
 pub const HEADLINE: &str = "HIGH: lost update on inventory/SKU-42 (proven)";
+/// Of the same race, on an incident that names only the service.
+pub const UNLINKED_HEADLINE: &str =
+    "HIGH: lost update in update_inventory_count, on 1 record (proven), not linked to this incident";
 pub const ACCESS_TOKEN: &str = "access-s3cret";
 
 /// Everything outside racemark.

@@ -64,6 +64,14 @@ fn senders() -> Vec<Sender> {
             ],
         ),
         sender(
+            "grafana_irm",
+            json!({ "event": { "type": "incident_declared" }, "incident": { "data": {
+                "incidentID": "7", "status": "active", "createdTime": RAISED_AT,
+                "labels": [{ "key": "service", "label": "ops-agent" }],
+            }}}),
+            &[("/incident/data/status", json!("resolved"))],
+        ),
+        sender(
             "datadog",
             datadog(
                 "monitor",
@@ -72,7 +80,7 @@ fn senders() -> Vec<Sender> {
             &[
                 ("/transition", json!("Recovered")),
                 ("/transition", json!("Renotify")),
-                ("/title", json!("[TEST] Oversold")),
+                ("/title", json!("[P2] [Triggered] [TEST] Oversold")),
                 ("/title", ours.clone()),
             ],
         ),
@@ -242,6 +250,46 @@ async fn an_alert_that_fires_again_tomorrow_is_news() {
     let today = app.fire(&signed("alertmanager", alert_group(), app.now())).await;
     let tomorrow = alert_group().to_string().replace("2026-12-25", "2026-12-26");
     assert_ne!(app.fire(&signed("alertmanager", tomorrow, app.now())).await, today);
+}
+
+/// The group of these pods, of which four begin to alert each minute.
+fn pods(numbers: std::ops::Range<i64>) -> Value {
+    let alert = |number: i64| {
+        let pod = format!("agent-7d9f-{number}");
+        json!({
+            "status": "firing", "startsAt": raised_at() + TimeDelta::minutes(number % 40 / 4),
+            "labels": { "alertname": "Oversold", "service": "ops-agent", "pod": pod },
+            "annotations": { "summary": format!("{pod} oversells"), "runbook": "x".repeat(500) },
+        })
+    };
+    json!({ "groupKey": GROUP_KEY, "truncatedAlerts": 30, "alerts": numbers.map(alert).collect::<Value>() })
+}
+
+#[tokio::test]
+async fn a_storm_is_one_investigation_as_its_pods_come_and_go_and_the_next_is_another() {
+    let app = start(World::new().await, "alertmanager", "").await;
+    let mut ids = Vec::new();
+    for firing in (1..=10).map(|step| 0..4 * step).chain((1..10).map(|step| 4 * step..40)) {
+        ids.push(app.fire(&signed("alertmanager", pods(firing), app.now())).await);
+    }
+    ids.dedup();
+    assert_eq!(ids.len(), 1);
+
+    let mut again = pods(0..1);
+    again["alerts"][0]["startsAt"] = json!(raised_at() + TimeDelta::minutes(15));
+    assert_ne!(app.fire(&signed("alertmanager", again, app.now())).await, ids[0]);
+}
+
+#[tokio::test]
+async fn a_large_group_is_taken_if_it_is_authentic_and_its_cut_alerts_are_a_gap() {
+    let app = start(World::new().await, "alertmanager", "").await;
+    let webhook = signed("alertmanager", pods(0..2400), app.now());
+    assert!(webhook.body.len() > 1 << 20);
+    let investigation = app.investigate(&webhook).await;
+    assert_has(&investigation["report"]["coverage"]["gaps"].to_string(), "left 30 alerts out of the group");
+
+    let forged = Webhook { body: vec![b' '; (1 << 20) + 1], ..webhook }.with("authorization", "Bearer wrong");
+    app.assert_refuses(&forged, 413, "limit of 1048576 bytes").await;
 }
 
 #[tokio::test]

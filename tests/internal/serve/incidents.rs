@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, count, delivery, text};
+use super::app::{HEADLINE, INCIDENT, STORY, TestApp, UNLINKED_HEADLINE, World, assert_has, count, delivery, text};
 use super::doubles::pagerduty::{Incident, alert};
 use super::senders::{RAISED_AT, Webhook, pagerduty_event};
 use crate::outbound::doubles::Answer;
@@ -108,7 +108,7 @@ async fn a_webhook_that_is_a_day_late_looks_at_the_time_of_the_earliest_alert() 
 
     let investigation = app.investigate(&Webhook::pagerduty(event.to_string())).await;
     assert_eq!(investigation["report"]["coverage"]["from"], "2026-12-25T04:10:00Z");
-    assert_has(&app.note(), HEADLINE);
+    assert_has(&app.note(), UNLINKED_HEADLINE);
 }
 
 #[tokio::test]
@@ -176,7 +176,7 @@ async fn when_the_alerts_cannot_be_read_the_service_is_still_searched_and_the_re
     let app = TestApp::start("").await;
     app.pagerduty.fail_when(|request| request.url.path().ends_with("/alerts"), Answer::text(503, "down"));
     let investigation = app.investigate_incident().await;
-    assert_has(&app.note(), HEADLINE);
+    assert_has(&app.note(), UNLINKED_HEADLINE);
     assert_has(&investigation["report"]["coverage"]["gaps"].to_string(), "PagerDuty answered 503");
 }
 

@@ -13,6 +13,7 @@ mod every_sender;
 mod files;
 mod incidents;
 mod intent;
+mod lead;
 mod metrics;
 mod models;
 pub(crate) mod process;

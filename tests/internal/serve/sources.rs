@@ -12,6 +12,7 @@ use crate::outbound::doubles::langsmith::LangSmith;
 use crate::outbound::doubles::recorded::{SKU42_DATADOG, SKU42_GENAI, SKU42_LANGSMITH, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double, Vendor};
+use crate::outbound::scene::{Run, at};
 
 async fn finds_the_race_in(source: impl Vendor, story: Story) {
     let (world, source) = (World::new().await, Double::start(source).await);
@@ -43,6 +44,31 @@ async fn with_several_sources_the_one_that_has_the_traces_is_used() {
     let app = TestApp::start(&format!("[sources.a_first_and_empty]\n{}", empty.settings())).await;
     app.investigate_incident().await;
     assert_has(&app.note(), HEADLINE);
+}
+
+#[tokio::test]
+async fn a_source_that_fails_forbids_a_clean_verdict_from_another() {
+    for status in [401, 503] {
+        let other = Double::start(Tempo::default()).await;
+        let seconds = (STORY.ended() - at(0)).num_seconds();
+        other.vendor().push(&Run::new(1, "clerk", seconds).reads("SKU-1", 1).otlp());
+        let app = TestApp::start(&format!("[sources.other]\n{}", other.settings())).await;
+        app.tempo.fail_when(|_| true, Answer::text(status, "no"));
+        let report = app.investigate_anomaly(json!({ "service": "ops-agent" })).await["report"].take();
+        assert_eq!(
+            [&report["verdict"], &report["summary"]["total_tool_calls_reviewed"]],
+            [&json!("inconclusive"), &json!(1)]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_window_that_is_cut_at_a_day_says_so() {
+    let app = TestApp::start("[services.ops-agent]").await;
+    let report =
+        app.investigate_anomaly(json!({ "service": "ops-agent", "from": "2026-12-18T00:00:00Z" })).await["report"]
+            .take();
+    assert_has(text(&report["explanation"]), "nothing after 2026-12-19 00:00 UTC was read");
 }
 
 #[tokio::test]

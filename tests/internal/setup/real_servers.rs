@@ -8,6 +8,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, TracesData};
 use prost::Message;
+use regex::Regex;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -15,6 +16,7 @@ use super::support::{Folder, made_recent};
 use crate::analysis::report::{Note, Report, Verdict};
 use crate::outbound::doubles::reader::race;
 use crate::outbound::doubles::recorded::SKU42_OPENINFERENCE;
+use crate::outbound::scene::shop;
 use crate::serve::running::App;
 use crate::telemetry::clock::Clock;
 
@@ -47,16 +49,7 @@ const RECORDING: &str = "corpus/openaiagents-openinference/sku42_sold_in_other_s
 async fn an_alert_becomes_a_finding_in_the_siem() {
     let http = Client::new();
     let recording = fs::read_to_string(Path::new(&variable("RACEMARK_SHARED")).join(RECORDING)).unwrap();
-    let (export, spans) = as_protobuf(&serde_json::from_str(&made_recent(&recording)).unwrap(), "shop/agents");
-    let push = http.post(variable("PHOENIX_URL") + "/v1/traces").header("content-type", "application/x-protobuf");
-    push.body(export).send().await.unwrap().error_for_status().unwrap();
-    until("Phoenix has every span", async || {
-        let projects = reply(http.get(variable("PHOENIX_URL") + "/v1/projects")).await;
-        let project = items(&projects["data"]).find(|project| project["name"] == "shop/agents")?["id"].as_str()?;
-        let stored = reply(http.get(format!("{}/v1/projects/{project}/spans", variable("PHOENIX_URL")))).await;
-        (items(&stored["data"]).count() == spans).then_some(())
-    })
-    .await;
+    push_to_phoenix(&recording, Some("shop/agents")).await;
 
     let folder = Folder::new().with("racemark.toml", &[CONFIG, MODEL].concat()).with("no-model.toml", CONFIG);
     let variables: Vec<_> = std::env::vars().collect();
@@ -94,6 +87,34 @@ async fn an_alert_becomes_a_finding_in_the_siem() {
     app.stop().await;
 }
 
+#[tokio::test]
+#[ignore = "needs real servers: run by .ci/servers"]
+async fn forty_lost_updates_are_all_found_through_phoenix_in_a_project_and_in_the_default_one() {
+    let config = "sources.traces = { type = 'phoenix', url = '${PHOENIX_URL}', projects = ['default'] }";
+    let (folder, url) = (Folder::new().with("racemark.toml", config), variable("PHOENIX_URL"));
+    let truth = fs::read(Path::new(&variable("RACEMARK_SHARED")).join("shop/truth.json")).unwrap();
+    let damaged = serde_json::from_slice::<Value>(&truth).unwrap()["forty-lost-updates"]["damaged"].take();
+
+    // The second copy has other customers and other ids, or Phoenix would take it for the first.
+    let recording = shop("forty-lost-updates");
+    let ids = Regex::new(r#"(?i)(traceId|spanId)": ?"..."#).unwrap();
+    let copy = ids.replace_all(&recording, r#"$1":"abc"#).replace("CUS-5", "CUS-7");
+    for (recording, project, service, prefix) in
+        [(&recording, Some("support-agent"), "support-agent", "CUS-5"), (&copy, None, "loyalty-agent", "CUS-7")]
+    {
+        push_to_phoenix(recording, project).await;
+        let command = format!("investigate --config racemark.toml --service {service} --format json");
+        let run = folder.run(&command, &[("PHOENIX_URL", &url)]);
+        let report: Report =
+            serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{}{}", run.stdout, run.stderr));
+        for customer in items(&damaged).map(|it| it.as_str().unwrap().replace("CUS-5", prefix)) {
+            let title = format!("HIGH: lost update on customer/{customer} (proven)");
+            assert!(report.findings.iter().any(|finding| finding.title() == title), "{title}: {}", report.explanation);
+        }
+        assert_eq!(report.findings.len(), 40);
+    }
+}
+
 /// A model this small seldom passes the controls. Either way, nothing is proven and nothing is called clean unread.
 #[test]
 #[ignore = "needs real servers: run by .ci/servers"]
@@ -115,6 +136,25 @@ fn a_small_models_reading_ends_in_an_honest_note() {
         Verdict::Clean => panic!("the race was called harmless: {note}"),
     };
     assert!(note.contains(expected) && !note.contains("did not answer"), "{note}\n{}", run.stderr);
+}
+
+/// Moves a recording to ten minutes ago, and waits until Phoenix has all of it.
+async fn push_to_phoenix(recording: &str, project: Option<&str>) {
+    let (http, url) = (Client::new(), variable("PHOENIX_URL"));
+    let (export, spans) = as_protobuf(&serde_json::from_str(&made_recent(recording)).unwrap(), project);
+    let push = http.post(format!("{url}/v1/traces")).header("content-type", "application/x-protobuf");
+    push.body(export).send().await.unwrap().error_for_status().unwrap();
+
+    // Counting the spans of the last trace is enough, as Phoenix stores them in order.
+    let last = &spans.last().unwrap().trace_id;
+    let (trace_id, count) = (hex::encode(last), spans.iter().filter(|span| span.trace_id == *last).count());
+    until("Phoenix has every span", async || {
+        let projects = reply(http.get(format!("{url}/v1/projects"))).await;
+        let id = items(&projects["data"]).find(|it| it["name"] == project.unwrap_or("default"))?["id"].as_str()?;
+        let stored = reply(http.get(format!("{url}/v1/projects/{id}/spans?trace_id={trace_id}"))).await;
+        (items(&stored["data"]).count() == count).then_some(())
+    })
+    .await;
 }
 
 fn variable(name: &str) -> String {
@@ -140,8 +180,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// The recording for a project of Phoenix, which takes no JSON, and the number of its spans.
-fn as_protobuf(otlp: &Value, project: &str) -> (Vec<u8>, usize) {
+/// The recording for a project of Phoenix, which takes no JSON, and its spans.
+fn as_protobuf(otlp: &Value, project: Option<&str>) -> (Vec<u8>, Vec<Span>) {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let attribute = |key: String, value: String| KeyValue {
         key,
@@ -162,11 +202,11 @@ fn as_protobuf(otlp: &Value, project: &str) -> (Vec<u8>, usize) {
     };
     let scopes = items(&otlp["resourceSpans"]).flat_map(|batch| items(&batch["scopeSpans"]));
     let spans: Vec<_> = scopes.flat_map(|scope| items(&scope["spans"])).map(span).collect();
-    let (count, attributes) = (spans.len(), vec![attribute("openinference.project.name".into(), project.into())]);
+    let attributes = Vec::from_iter(project.map(|name| attribute("openinference.project.name".into(), name.into())));
     let batch = ResourceSpans {
         resource: Some(Resource { attributes, ..Resource::default() }),
-        scope_spans: vec![ScopeSpans { spans, ..ScopeSpans::default() }],
+        scope_spans: vec![ScopeSpans { spans: spans.clone(), ..ScopeSpans::default() }],
         ..ResourceSpans::default()
     };
-    (TracesData { resource_spans: vec![batch] }.encode_to_vec(), count)
+    (TracesData { resource_spans: vec![batch] }.encode_to_vec(), spans)
 }

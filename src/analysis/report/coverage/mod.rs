@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
+use super::named::Named;
 use super::{Coverage, CrossingCounts, Gap, GapKind, Options, Scope};
 use crate::analysis::detect::count;
 use crate::analysis::meaning::{Access, CallMeaning, Certainty, Interpretation, Op};
@@ -53,6 +54,7 @@ pub(crate) fn coverage(history: &History, interpretation: &Interpretation, optio
         inferred_tools: inferred.into_iter().map(str::to_owned).collect(),
         crossings: CrossingCounts::default(),
         read_by: None,
+        records: Named::new(options).records(history, interpretation),
         stages: scope.stages.clone(),
         gaps,
     }

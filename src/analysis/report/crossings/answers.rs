@@ -265,6 +265,7 @@ fn involved(call: &ShownCall, at_fault: bool) -> InvolvedCall {
         span_id: call.span_id.clone(),
         session: call.session.clone(),
         service: call.service.clone(),
+        version: call.version.clone(),
         project_id: call.project_id.clone(),
         actor: call.actor.clone(),
         action: one_line(&action, MAX_ACTION_CHARS),

@@ -41,7 +41,7 @@ impl CrossingContext<'_> {
         let mut questions = Vec::from_iter(whole);
         for (place, shape) in ranked {
             let crossing = assessed[place].crossing;
-            let is_linked = named[place] || self.options.scope.names_nothing();
+            let is_linked = named[place] || self.options.scope.links_everything();
             let question = Question {
                 shape,
                 is_named: named[place],
@@ -65,7 +65,7 @@ impl CrossingContext<'_> {
             let redactor = self.options.redactor.as_ref().filter(|_| scope.names_pseudonyms());
             holds(text) || redactor.is_some_and(|redactor| holds(&redactor.text(text)))
         };
-        let mut keys = scope.named_resources.iter().filter_map(|name| name.rsplit('/').next());
+        let mut keys = scope.named_keys();
         scope.named_traces.iter().any(|id| **id == *call.trace_id)
             || in_either_form(&call.session, &|session| scope.named_sessions.iter().any(|id| id == session))
             || keys.any(|key| in_either_form(call.args.json(), &|args| has_name(args, key)))

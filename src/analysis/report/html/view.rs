@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::picture::Picture;
 use crate::analysis::detect::{clock_time, duration};
+use crate::analysis::report::lead::Lead;
 use crate::analysis::report::{
-    Coverage, EarlierFinding, Finding, IntentMismatch, InvolvedCall, KeptCalls, Note, Relevance, Report, Review,
-    Verdict, phrases,
+    Coverage, EarlierFinding, Finding, IntentMismatch, InvolvedCall, KeptCalls, Note, Report, Review, Verdict, phrases,
 };
 
 /// The JSON report lists them all.
@@ -69,10 +69,10 @@ impl<'a> ReportView<'a> {
         let suppressed = report.findings.iter().filter(|finding| finding.suppressed.is_some());
         let shown = report.active_findings().chain(suppressed).take(MAX_FINDINGS);
         Self {
-            verdict: report.verdict,
+            verdict: report.lead().verdict(report),
             headline,
             lead,
-            has_leading_finding: report.active_findings().any(|finding| finding.relevance == Relevance::Linked),
+            has_leading_finding: matches!(report.lead(), Lead::Linked(_)),
             findings: shown.map(|finding| FindingView::new(report, finding, calls, link)).collect(),
             unshown: report.findings.len().saturating_sub(MAX_FINDINGS),
             checked: phrases::checked(report),

@@ -58,6 +58,11 @@ pub(super) fn unify(spans: &mut [Span]) {
     }
 }
 
+/// `prod` is `Production`, and `prod-canary` is another.
+pub(crate) fn is_same_environment(one: &str, other: &str) -> bool {
+    one == other || spelled_out(one) == spelled_out(other)
+}
+
 fn spelled_out(name: &str) -> String {
     let name = name.to_lowercase();
     let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());

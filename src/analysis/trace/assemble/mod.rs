@@ -19,6 +19,7 @@ use std::cmp::Ordering;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::environments::is_same_environment;
 use self::tree::Tree;
 use super::span::{Execution, Role, Span};
 use super::{ActorId, History, Interval, Moment, Name, Recording, ToolCall, pause};

@@ -10,6 +10,7 @@ mod messages;
 mod mlflow;
 mod numbered;
 mod openinference;
+pub(crate) mod search_keys;
 mod traceloop;
 mod vercel;
 

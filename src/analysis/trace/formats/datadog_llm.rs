@@ -43,6 +43,7 @@ fn read(span: &Record, content: &Record, collector: &mut Collector) -> Result<()
             let recorded = |key| content.value(key).map(|side| Some(side["value"].clone()).filter(|value| value != ""));
             attributes.set(keys::CALL_ID, metadata["tool_id"].clone());
             attributes.set(keys::DESCRIPTION, metadata["tool_description"].clone());
+            attributes.set(keys::DESCRIPTION, metadata["description"].clone());
             attributes.set(keys::DESCRIPTION, metadata["tool_info"]["description"].clone());
             attributes.set(keys::ARGS, recorded("input")?);
             attributes.set(keys::RESULT, recorded("output")?);

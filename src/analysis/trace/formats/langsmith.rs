@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::format::{Format, Read, read_each};
 use super::record::Record;
@@ -74,7 +74,7 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
         Some("execute_tool") => {
             attributes.set(keys::CALL_ID, extra["tool_call_id"].clone());
             attributes.set(keys::DESCRIPTION, run.value(["serialized", "manifest"])?["description"].clone());
-            attributes.set(keys::ARGS, run.value("inputs")?);
+            attributes.set(keys::ARGS, given(run.value("inputs")?));
             attributes.set(keys::RESULT, returned(run.value("outputs")?));
         }
         Some(_) => {
@@ -110,9 +110,17 @@ fn read(run: &Record, collector: &mut Collector) -> Result<(), String> {
     Ok(())
 }
 
-/// What is not a dictionary is recorded as `{"output": …}`.
+/// JavaScript's SDK records several arguments as Python's does, but with no `kwargs` beside them.
+fn given(mut inputs: Value) -> Value {
+    if inputs["args"].is_array() && inputs.as_object().is_some_and(|fields| fields.len() == 1) {
+        inputs["kwargs"] = Value::Object(Map::new());
+    }
+    inputs
+}
+
+/// What is not a dictionary is recorded as `{"output": …}`, or by JavaScript's SDK as `{"outputs": …}`.
 fn returned(mut outputs: Value) -> Value {
-    let only =
-        outputs.as_object_mut().filter(|fields| fields.len() == 1).and_then(|fields| fields.swap_remove("output"));
+    let wrapper = outputs.as_object_mut().filter(|fields| fields.len() == 1);
+    let only = wrapper.and_then(|fields| fields.swap_remove("output").or_else(|| fields.swap_remove("outputs")));
     only.unwrap_or(outputs)
 }

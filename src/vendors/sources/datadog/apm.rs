@@ -1,7 +1,6 @@
 //! Datadog APM. A trace comes whole by its id, but a search sees only the spans that were indexed.
 
 use std::num::NonZeroU32;
-use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
@@ -11,13 +10,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Events, SpanEvent, escaped, first_site, page_request, parse_trace_id};
+use super::{Events, SpanEvent, any_equal, escaped, first_site, page_request, parse_trace_id};
+use crate::analysis::trace::search_keys::{self, TOOL_MARKS, TOOL_SPAN_NAMES};
 use crate::vendors::http::{Api, BaseUrl, Budget, Failure, Reason, Secret};
-use crate::vendors::sources::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES};
 use crate::vendors::sources::paging::{Listing, Page, Span};
 use crate::vendors::sources::search::{any_of, quoted};
 use crate::vendors::sources::{
-    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Target, Trace, TraceStoreApi, Window,
+    Connect, Connection, Documents, Extent, Found, LinkTemplate, Lookup, Profile, Search, Target, TraceStoreApi, Window,
 };
 
 /// The most that Datadog allows. Every page counts against the hourly limit.
@@ -47,7 +46,7 @@ fn usual_searches() -> NonZeroU32 {
 
 impl Connect for Settings {
     fn profile(&self) -> Profile {
-        Profile { sampled: true, ..Profile::new("Datadog APM", 60, Duration::from_secs(30), super::ACCESS) }
+        Profile { sampled: true, ..super::profile("Datadog APM") }
     }
 
     fn usual_link(&self) -> Option<LinkTemplate> {
@@ -71,7 +70,7 @@ impl TraceStoreApi for Apm {
         in_hex(text)
     }
 
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
             let reply = match self.traces.get(&["api", "v2", "trace", lookup.trace_id]).send().await {
                 // The endpoint is a preview that an organisation may lack, and it refuses a large trace.
@@ -79,13 +78,13 @@ impl TraceStoreApi for Apm {
                 reply => reply?,
             };
             let Whole { spans, is_truncated } = reply.json::<Envelope>()?.data.attributes;
-            let pages = if spans.is_empty() { Vec::new() } else { vec![reply.body] };
-            Ok(Trace { pages, cut: is_truncated, service: None })
+            let extent = if is_truncated { Extent::Cut } else { Extent::Whole };
+            Ok((!spans.is_empty()).then(|| Documents::of(reply.body, extent)))
         }
         .boxed()
     }
 
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
             let query = query(search);
             let listing = Listing::collect(search.limit, |cursor| self.page(&query, search.window, cursor)).await?;
@@ -102,22 +101,22 @@ impl TraceStoreApi for Apm {
 
 impl Apm {
     /// What a search finds of a trace, which is never known to be all of it.
-    async fn indexed(&self, lookup: Lookup<'_>) -> Result<Trace, Failure> {
+    async fn indexed(&self, lookup: Lookup<'_>) -> Result<Option<Documents>, Failure> {
         let id = parse_trace_id(lookup.trace_id);
         let id = id.ok_or_else(|| self.searches.fail(Reason::BadRequest, "cannot be asked for that id"))?;
         // It is not documented which of the two spellings a 128-bit id is indexed under.
         let query = format!("trace_id:{id:032x} OR trace_id:{}", id & u128::from(u64::MAX));
         let listing = Listing::collect(usize::MAX, |cursor| self.page(&query, lookup.window, cursor)).await?;
-        Ok(Trace { cut: true, ..listing.into_trace("data") })
+        Ok(listing.into_trace("data").map(|trace| Documents { extent: Extent::Cut, ..trace }))
     }
 
     async fn page(&self, query: &str, window: Window, cursor: Option<String>) -> Result<Page, Failure> {
         let body = page_request("search_request", json!({"query": query}), window, PAGE_SIZE, cursor);
-        let reply = self.searches.post(&["api", "v2", "spans", "events", "search"]).json(&body).send().await?;
-        Ok(reply.json::<Events>()?.into_page(|json| {
+        let request = self.searches.post(&["api", "v2", "spans", "events", "search"]).json(&body);
+        Ok(Events::get(request).await?.into_page(|json| {
             let SpanLocation { trace_id, start_timestamp } =
                 serde_json::from_str::<SpanEvent<SpanLocation>>(json.get()).unwrap_or_default().attributes;
-            Span { json, trace_id: trace_id.as_deref().and_then(in_hex), start: start_timestamp }
+            Span { json, trace_id: trace_id.as_deref().and_then(in_hex), start: start_timestamp, project: None }
         }))
     }
 }
@@ -131,15 +130,14 @@ fn query(search: &Search) -> String {
     let names = TOOL_SPAN_NAMES.map(|name| format!("resource_name:{}", quoted(name)));
     let is_tool_call = any_of(marks.into_iter().chain(names), "OR");
     match &search.target {
-        Target::Session(id) => any_of(SESSION_KEYS.map(|key| format!("@{key}:{}", quoted(id))), "OR"),
-        Target::Value(value) => {
-            format!("{is_tool_call} {}", any_of(ARGUMENT_KEYS.map(|key| format!("@{key}:*{}*", escaped(value))), "OR"))
+        Target::Sessions(ids) => any_of(search_keys::sessions().map(|key| any_equal(&[&format!("@{key}")], ids)), "OR"),
+        Target::Values(values) => {
+            let holds = |key| values.iter().map(move |value| format!("@{key}:*{}*", escaped(value)));
+            format!("{is_tool_call} {}", any_of(search_keys::arguments().flat_map(holds), "OR"))
         }
-        Target::ToolCalls if search.services.is_empty() => is_tool_call,
-        Target::ToolCalls => {
-            let services = search.services.iter().map(|name| format!("service:{}", quoted(name)));
-            format!("{} {is_tool_call}", any_of(services, "OR"))
-        }
+        _ if search.services.is_empty() => is_tool_call,
+        Target::ToolCalls => format!("{} {is_tool_call}", any_equal(&["service"], &search.services)),
+        Target::OtherServices => format!("-{} {is_tool_call}", any_equal(&["service"], &search.services)),
     }
 }
 

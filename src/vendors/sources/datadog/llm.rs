@@ -1,7 +1,5 @@
 //! Datadog LLM Observability's export API. Its trace ids are its own, not those of APM.
 
-use std::time::Duration;
-
 use chrono::{DateTime, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -9,12 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Events, SpanEvent, escaped, first_site, page_request, parse_trace_id};
+use super::{Events, SpanEvent, any_equal, escaped, first_site, page_request, parse_trace_id};
 use crate::vendors::http::{Api, BaseUrl, Failure, Secret};
 use crate::vendors::sources::paging::{Listing, Page, Span};
-use crate::vendors::sources::search::{any_of, quoted};
+use crate::vendors::sources::search::any_of;
 use crate::vendors::sources::{
-    Connect, Connection, Found, LinkTemplate, Lookup, Profile, Search, Target, Trace, TraceStoreApi, Window,
+    Connect, Connection, Documents, Found, LinkTemplate, Lookup, Profile, Search, Target, TraceStoreApi, Window,
 };
 
 /// Datadog allows 5,000, but is slow with large pages and caps them at 50 MB.
@@ -39,7 +37,7 @@ pub(in crate::vendors::sources) struct Settings {
 
 impl Connect for Settings {
     fn profile(&self) -> Profile {
-        Profile::new("Datadog", 60, Duration::from_secs(30), super::ACCESS)
+        super::profile("Datadog")
     }
 
     fn usual_link(&self) -> Option<LinkTemplate> {
@@ -61,7 +59,7 @@ impl TraceStoreApi for Datadog {
         Some(if id > u128::from(u64::MAX) { format!("{id:032x}") } else { id.to_string() })
     }
 
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
             let filter = json!({"trace_id": lookup.trace_id});
             let listing = Listing::collect(usize::MAX, |cursor| self.page(filter.clone(), lookup.window, cursor));
@@ -70,7 +68,7 @@ impl TraceStoreApi for Datadog {
         .boxed()
     }
 
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
             // Everything goes in the query, because a query makes Datadog ignore the structured filters.
             let filter = json!({"query": query(search)});
@@ -85,24 +83,30 @@ impl Datadog {
     async fn page(&self, filter: Value, window: Window, cursor: Option<String>) -> Result<Page, Failure> {
         let body = page_request("spans", filter, window, PAGE_SIZE, cursor).to_string();
         let request = self.api.post(&["api", "v2", "llm-obs", "v1", "spans", "events", "search"]);
-        let events: Events = request.body("application/vnd.api+json", body).send().await?.json()?;
+        let events = Events::get(request.body("application/vnd.api+json", body)).await?;
         Ok(events.into_page(|json| {
             let place = serde_json::from_str::<SpanEvent<SpanLocation>>(json.get()).unwrap_or_default().attributes;
-            Span { json, trace_id: place.trace_id, start: place.start_ns.and_then(start_time) }
+            Span { json, trace_id: place.trace_id, start: place.start_ns.and_then(start_time), project: None }
         }))
     }
 }
 
 fn query(search: &Search) -> String {
     const IS_TOOL_CALL: &str = "@meta.span.kind:tool";
+    let of_services = || any_equal(&["ml_app", "service"], &search.services);
     match &search.target {
-        Target::Session(id) => format!("@session_id:{}", quoted(id)),
-        Target::Value(value) => format!("{IS_TOOL_CALL} @meta.input.value:*{}*", escaped(value)),
-        Target::ToolCalls if search.services.is_empty() => IS_TOOL_CALL.to_owned(),
-        Target::ToolCalls => {
-            let names = search.services.iter().map(|name| format!("ml_app:{0} OR service:{0}", quoted(name)));
-            format!("{IS_TOOL_CALL} {}", any_of(names, "OR"))
+        Target::Sessions(ids) => {
+            // Tags are put in lower case, and the export has a span's session only as a tag.
+            let as_tags = Vec::from_iter(ids.iter().map(|id| id.to_lowercase()));
+            format!("{} OR {}", any_equal(&["@session_id"], ids), any_equal(&["session_id"], &as_tags))
         }
+        Target::Values(values) => {
+            let holds = values.iter().map(|value| format!("@meta.input.value:*{}*", escaped(value)));
+            format!("{IS_TOOL_CALL} {}", any_of(holds, "OR"))
+        }
+        _ if search.services.is_empty() => IS_TOOL_CALL.to_owned(),
+        Target::ToolCalls => format!("{IS_TOOL_CALL} {}", of_services()),
+        Target::OtherServices => format!("{IS_TOOL_CALL} -{}", of_services()),
     }
 }
 

@@ -3,16 +3,23 @@
 pub(super) mod apm;
 pub(super) mod llm;
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::paging::{Page, Span};
-use super::{Connection, LinkTemplate, Window};
-use crate::vendors::http::{Api, Auth, BaseUrl, Secret};
+use super::search::{any_of, quoted};
+use super::{Connection, LinkTemplate, Profile, Window};
+use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Request, Secret};
 
 const ACCESS: &str = "Check `api_key` and `application_key`, and that `url` is your site's API, such as \
     https://api.datadoghq.eu or https://api.us5.datadoghq.com: any other region refuses a valid key.";
+
+fn profile(name: &'static str) -> Profile {
+    Profile { traces_per_search: 1000, ..Profile::new(name, 60, Duration::from_secs(30), ACCESS) }
+}
 
 fn first_site() -> BaseUrl {
     BaseUrl::literal("https://api.datadoghq.com")
@@ -50,6 +57,11 @@ fn escaped(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// The spans in which any of `fields` is any of `values`.
+fn any_equal(fields: &[&str], values: &[String]) -> String {
+    any_of(fields.iter().flat_map(|field| values.iter().map(move |value| format!("{field}:{}", quoted(value)))), "OR")
+}
+
 /// The body that asks for one page of a search.
 fn page_request(kind: &str, mut filter: Value, window: Window, size: usize, cursor: Option<String>) -> Value {
     // Without these Datadog looks at the last 15 minutes, even for a trace id.
@@ -61,7 +73,7 @@ fn page_request(kind: &str, mut filter: Value, window: Window, size: usize, curs
     json!({"data": {"type": kind, "attributes": attributes}})
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Events {
     data: Vec<Box<RawValue>>,
     /// The last page may have no `meta`, a null `page`, or no `after`.
@@ -70,6 +82,14 @@ struct Events {
 }
 
 impl Events {
+    async fn get(request: Request<'_>) -> Result<Self, Failure> {
+        match request.send().await {
+            // This is how an organisation that has no spans yet is answered.
+            Err(failure) if failure.message.contains("No valid indexes specified") => Ok(Self::default()),
+            reply => reply?.json(),
+        }
+    }
+
     fn into_page(self, place: impl Fn(Box<RawValue>) -> Span) -> Page {
         let Self { data, meta } = self;
         Page {

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 use wiremock::Request;
 
+use super::otlp::Span;
 use super::query::{Condition, Scanner, all, any};
 use super::recorded::Story;
 use super::{Answer, TOKEN, Vendor, header, items, page, text};
@@ -24,7 +25,15 @@ pub(crate) struct Datadog {
 impl Datadog {
     pub(crate) fn holding(story: Story) -> Self {
         let sent: Value = serde_json::from_str(story.json).expect("the story is JSON");
-        let mut spans: Vec<_> = items(&sent).flat_map(|event| items(&event["spans"])).map(as_served).collect();
+        Self::serving(items(&sent).flat_map(|event| items(&event["spans"])).map(as_served).collect())
+    }
+
+    /// OpenInference's spans, as Datadog's own tracer would have recorded them.
+    pub(crate) fn with(spans: &[Span]) -> Self {
+        Self::serving(spans.iter().map(|span| as_served(&as_sent(span))).collect())
+    }
+
+    fn serving(mut spans: Vec<Value>) -> Self {
         spans.sort_by_key(|span| span["start_ns"].as_i64());
         Self { spans, max_page: 5000, milliseconds: false }
     }
@@ -104,6 +113,35 @@ pub(super) fn range(filter: &Value) -> Result<RangeInclusive<i64>, &'static str>
     if range.is_empty() { Err("from is after to") } else { Ok(range) }
 }
 
+fn as_sent(span: &Span) -> Value {
+    let request = |number: usize| {
+        let part = |name| format!("span.llm.output_messages.0.message.tool_calls.{number}.tool_call.{name}");
+        let (name, id) = (span.field(&part("function.name"))?, span.field(&part("id")));
+        Some(json!({"name": name, "tool_id": id, "arguments": span.parsed(&part("function.arguments"))}))
+    };
+    let output = match span.kind("workflow") {
+        "llm" => json!({"messages": [{"role": "assistant", "tool_calls": Vec::from_iter((0..).map_while(request))}]}),
+        _ => json!({"value": span.field("span.output.value")}),
+    };
+    let (service, session) = (span.service(), span.field("span.session.id").unwrap_or_default());
+    json!({
+        "trace_id": span.trace_id(),
+        "span_id": span.json["spanId"],
+        "parent_id": if span.is_root() { "undefined" } else { text(&span.json["parentSpanId"]) },
+        "name": span.json["name"],
+        "status": if span.error().is_some() { "error" } else { "ok" },
+        "start_ns": span.start(),
+        "duration": span.end() - span.start(),
+        "tags": [format!("ml_app:{service}"), format!("service:{service}"), format!("session_id:{session}")],
+        "meta": {
+            "span": {"kind": span.kind("workflow")},
+            "input": {"value": span.field("span.input.value")},
+            "output": output,
+            "metadata": {"description": span.field("span.tool.description")},
+        },
+    })
+}
+
 /// A span as the SDK sent it, in the shape that the export API serves.
 fn as_served(sent: &Value) -> Value {
     let own = ["trace_id", "span_id", "parent_id", "name", "status", "start_ns", "duration", "tags"];
@@ -141,6 +179,10 @@ fn alternatives(query: &mut Scanner, field: Field) -> Option<Condition<Value>> {
 }
 
 fn term(query: &mut Scanner, field: Field) -> Option<Condition<Value>> {
+    if query.eat("-").is_some() {
+        let holds = term(query, field)?;
+        return Some(Box::new(move |span| !holds(span)));
+    }
     if query.eat("(").is_some() {
         let inner = alternatives(query, field)?;
         return query.eat(")").map(|()| inner);

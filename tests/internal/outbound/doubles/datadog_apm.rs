@@ -1,16 +1,19 @@
 //! Datadog APM: its span search, and its trace by id.
 
+use std::borrow::Cow;
+
 use chrono::{DateTime, SecondsFormat};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use wiremock::Request;
 
 use super::datadog::{self, parse_query};
 use super::otlp::{self, Span};
-use super::recorded::{SERVICE, Story};
+use super::recorded::Story;
 use super::{Answer, Vendor, page, text};
 
 pub(crate) struct DatadogApm {
-    spans: Vec<Span>,
+    /// Each as it was sent, and as it is indexed.
+    spans: Vec<(Span, Value)>,
     /// Pages are no longer than this, whatever is asked.
     pub max_page: usize,
     /// Whether search knows a trace only by the low 64 bits of its id, in decimal.
@@ -21,12 +24,17 @@ pub(crate) struct DatadogApm {
 
 impl DatadogApm {
     pub(crate) fn holding(story: Story) -> Self {
-        Self { spans: otlp::spans_of(story), max_page: 1000, short_ids: false, preview: true }
+        Self::with(otlp::spans_of(story))
+    }
+
+    pub(crate) fn with(spans: Vec<Span>) -> Self {
+        let indexed = Vec::from_iter(spans.iter().map(as_indexed));
+        Self { spans: spans.into_iter().zip(indexed).collect(), max_page: 1000, short_ids: false, preview: true }
     }
 
     fn trace(&self, id: &str) -> Answer {
         let has_id = |span: &&Span| span.trace_id() == id || span.trace_id().ends_with(id.trim_start_matches('0'));
-        let spans: Vec<_> = self.spans.iter().filter(has_id).map(as_traced).collect();
+        let spans: Vec<_> = self.spans.iter().map(|(span, _)| span).filter(has_id).map(as_traced).collect();
         if spans.is_empty() {
             return refusal(404, "Not found");
         }
@@ -41,8 +49,9 @@ impl DatadogApm {
             return Err("invalid type or page limit");
         }
         let (range, matches) = (datadog::range(filter)?, parse_query(text(&filter["query"]), field)?);
-        let in_range = self.spans.iter().filter(|span| range.contains(&span.start()));
-        let spans: Vec<_> = in_range.map(|span| self.as_indexed(span)).filter(|span| matches(span)).collect();
+        let in_range = self.spans.iter().filter(|(span, _)| range.contains(&span.start()));
+        let spans: Vec<_> =
+            in_range.map(|(span, indexed)| self.under_its_id(span, indexed)).filter(|span| matches(span)).collect();
         let (spans, next) = page(&spans, paging["cursor"].as_str(), size.min(self.max_page));
         let data: Value =
             spans.iter().map(|span| json!({"id": "event", "type": "spans", "attributes": span})).collect();
@@ -52,22 +61,12 @@ impl DatadogApm {
         })
     }
 
-    fn as_indexed(&self, span: &Span) -> Value {
-        let mut custom = json!({"duration": span.end() - span.start()});
-        for (key, value) in span.attributes() {
-            *key.split('.').fold(&mut custom, |node, part| &mut node[part]) = value;
+    fn under_its_id<'a>(&self, span: &Span, indexed: &'a Value) -> Cow<'a, Value> {
+        let mut indexed = Cow::Borrowed(indexed);
+        if self.short_ids {
+            indexed.to_mut()["trace_id"] = low_bits(span.trace_id()).to_string().into();
         }
-        let millis = |nanos| DateTime::from_timestamp_nanos(nanos).to_rfc3339_opts(SecondsFormat::Millis, true);
-        json!({
-            "trace_id": if self.short_ids { low_bits(span.trace_id()).to_string() } else { span.trace_id().into() },
-            "span_id": low_bits(text(&span.json["spanId"])).to_string(),
-            "parent_id": low_bits(text(&span.json["parentSpanId"])).to_string(),
-            "service": SERVICE,
-            "resource_name": span.json["name"],
-            "start_timestamp": millis(span.start()),
-            "end_timestamp": millis(span.end()),
-            "custom": custom,
-        })
+        indexed
     }
 }
 
@@ -92,21 +91,50 @@ fn refusal(status: u16, title: &str) -> Answer {
     Answer::json(status, json!({"errors": [{"title": title}]}))
 }
 
+/// The Agent prefers this attribute to the span's name, and Vercel's SDK sets it to the function's id.
+fn resource(span: &Span) -> &str {
+    span.field("span.resource.name").unwrap_or(text(&span.json["name"]))
+}
+
+fn tags(span: &Span) -> Map<String, Value> {
+    let mut tags = span.attributes();
+    tags.extend(span.error().map(|message| ("error.message".into(), message.into())));
+    tags
+}
+
+fn as_indexed(span: &Span) -> Value {
+    let mut custom = json!({"duration": span.end() - span.start()});
+    for (key, value) in tags(span) {
+        *key.split('.').fold(&mut custom, |node, part| &mut node[part]) = value;
+    }
+    let millis = |nanos| DateTime::from_timestamp_nanos(nanos).to_rfc3339_opts(SecondsFormat::Millis, true);
+    json!({
+        "trace_id": span.trace_id(),
+        "span_id": low_bits(text(&span.json["spanId"])).to_string(),
+        "parent_id": low_bits(text(&span.json["parentSpanId"])).to_string(),
+        "service": span.service(),
+        "resource_name": resource(span),
+        "start_timestamp": millis(span.start()),
+        "end_timestamp": millis(span.end()),
+        "custom": custom,
+    })
+}
+
 fn as_traced(span: &Span) -> Value {
     json!({
         "traceIDFull": span.trace_id(),
         "traceID": low_bits(span.trace_id()),
         "spanID": low_bits(text(&span.json["spanId"])),
         "parentID": low_bits(text(&span.json["parentSpanId"])),
-        "service": SERVICE,
+        "service": span.service(),
         "name": "internal",
-        "resource": span.json["name"],
+        "resource": resource(span),
         "type": "custom",
-        "error": 0,
+        "error": u8::from(span.error().is_some()),
         "startTime": span.start(),
         "endTime": span.end(),
         "duration": span.end() - span.start(),
-        "meta": span.attributes(),
+        "meta": tags(span),
         "metrics": {},
     })
 }

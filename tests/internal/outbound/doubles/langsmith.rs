@@ -1,26 +1,30 @@
-//! LangSmith's v2 API, with one project.
+//! LangSmith's v2 API, with a project for each service.
+
+use std::collections::BTreeSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 use wiremock::Request;
 
-use super::query::{Condition, Scanner, all};
+use super::otlp::Span;
+use super::query::{Condition, Scanner, all, any};
 use super::recorded::{SERVICE, Story};
 use super::{Answer, TOKEN, Vendor, header, items, page, parameter, text};
 
-const PROJECT_ID: &str = "5b0c1c1e-0000-4000-8000-000000000001";
-const WORKSPACE_ID: &str = "5b0c1c1e-0000-4000-8000-0000000000aa";
+pub(crate) const WORKSPACE_ID: &str = "5b0c1c1e-0000-4000-8000-0000000000aa";
 
 pub(crate) struct LangSmith {
     runs: Vec<Value>,
+    projects: BTreeSet<String>,
     /// Pages are no longer than this, whatever is asked.
     pub max_page: usize,
 }
 
 impl Default for LangSmith {
     fn default() -> Self {
-        Self { runs: Vec::new(), max_page: 1000 }
+        Self { runs: Vec::new(), projects: [SERVICE.into()].into(), max_page: 1000 }
     }
 }
 
@@ -29,6 +33,12 @@ impl LangSmith {
         let mut langsmith = Self::default();
         langsmith.push(story.json);
         langsmith
+    }
+
+    /// OpenInference's spans, as LangSmith's own SDK would have recorded them.
+    pub(crate) fn with(spans: &[Span]) -> Self {
+        let projects = spans.iter().map(|span| span.service().to_owned()).collect();
+        Self { runs: spans.iter().map(as_run).collect(), projects, ..Self::default() }
     }
 
     /// Takes runs as the SDK sends them.
@@ -55,7 +65,8 @@ impl LangSmith {
         let project = parameter(request, "project_id").ok_or("project_id is required")?;
         Uuid::try_parse(id).map_err(|_| "trace_id is not a UUID")?;
         let selects: Value = request.url.query_pairs().filter(|(key, _)| key == "selects").map(|(_, v)| v).collect();
-        let runs: Vec<_> = self.runs.iter().filter(|run| project == PROJECT_ID && run["trace_id"] == id).collect();
+        let runs: Vec<_> =
+            self.runs.iter().filter(|run| run["trace_id"] == id && run["project_id"] == project).collect();
         Ok(selected_page(&runs, &selects, parameter(request, "cursor").as_deref(), self.max_page))
     }
 
@@ -75,9 +86,9 @@ impl LangSmith {
         let to = time(&query["max_start_time"]).unwrap_or(DateTime::<Utc>::MAX_UTC);
         let wanted = |run: &&Value| {
             projects.contains(&run["project_id"])
-                && time(&run["start_time"]).is_some_and(|start| (from..to).contains(&start))
                 && ["run_type", "trace_id"].iter().all(|key| query.get(key).is_none_or(|value| *value == run[key]))
                 && matches(run)
+                && time(&run["start_time"]).is_some_and(|start| (from..to).contains(&start))
         };
         let runs: Vec<_> = self.runs.iter().filter(wanted).collect();
         Ok(selected_page(&runs, &query["selects"], query["cursor"].as_str(), size.min(self.max_page)))
@@ -95,12 +106,9 @@ impl Vendor for LangSmith {
         }
         let result = match (request.method.as_str(), &request.url.path().split('/').collect::<Vec<_>>()[..]) {
             ("GET", ["", "api", "v1", "sessions"]) => {
-                let project = json!({"id": PROJECT_ID, "tenant_id": WORKSPACE_ID, "name": SERVICE});
-                Ok(parameter(request, "name")
-                    .is_none_or(|name| name == SERVICE)
-                    .then_some(project)
-                    .into_iter()
-                    .collect())
+                let names =
+                    self.projects.iter().filter(|name| parameter(request, "name").is_none_or(|it| it == **name));
+                Ok(names.map(|name| json!({"id": project_id(name), "tenant_id": WORKSPACE_ID, "name": name})).collect())
             }
             ("GET", ["", "api", "v2", "traces", id, "runs"]) => self.trace(id, request),
             ("POST", ["", "api", "v2", "runs", "query"]) => self.query(&request.body_json().unwrap_or_default()),
@@ -108,6 +116,31 @@ impl Vendor for LangSmith {
         };
         result.map_or_else(|error| Answer::json(422, json!({"detail": error})), |body| Answer::json(200, body))
     }
+}
+
+fn project_id(name: &str) -> Uuid {
+    Uuid::from_slice(&Sha256::digest(name)[..16]).unwrap()
+}
+
+fn as_run(span: &Span) -> Value {
+    let id = |hex: &str| Uuid::from_u128(u128::from_str_radix(hex, 16).unwrap());
+    let (input, output) = (span.parsed("span.input.value"), span.parsed("span.output.value"));
+    json!({
+        "id": id(text(&span.json["spanId"])),
+        "trace_id": id(span.trace_id()),
+        "parent_run_ids": Vec::from_iter((!span.is_root()).then(|| id(text(&span.json["parentSpanId"])))),
+        "project_id": project_id(span.service()),
+        "name": span.json["name"],
+        "run_type": span.kind("chain").to_uppercase(),
+        "status": if span.error().is_some() { "ERROR" } else { "SUCCESS" },
+        "error": span.error(),
+        "start_time": DateTime::from_timestamp_nanos(span.start()),
+        "end_time": DateTime::from_timestamp_nanos(span.end()),
+        "inputs": if input.is_object() { input } else { json!({"input": input}) },
+        "outputs": if span.kind("chain") == "tool" { json!({"output": output}) } else { output },
+        "thread_id": span.field("span.session.id"),
+        "manifest": {"description": span.field("span.tool.description")},
+    })
 }
 
 /// A run as the SDK sent it, in the shape that v2 serves.
@@ -122,7 +155,7 @@ fn as_served(sent: &Value) -> Value {
     run["metadata"] = run["extra"].as_object_mut().and_then(|extra| extra.remove("metadata")).unwrap_or_default();
     run["thread_id"] = run["metadata"]["thread_id"].clone();
     run["manifest"] = sent["serialized"].clone();
-    run["project_id"] = json!(PROJECT_ID);
+    run["project_id"] = json!(project_id(SERVICE));
     run
 }
 
@@ -145,6 +178,11 @@ fn function(filter: &mut Scanner) -> Option<Condition<Value>> {
     let metadata = |run: &Value| run["metadata"].as_object().cloned().unwrap_or_default();
     let condition: Condition<Value> = match (name, field) {
         ("and", _) => all(filter.list(|filter| filter.eat(",").is_some(), function)?),
+        ("or", _) => any(filter.list(|filter| filter.eat(",").is_some(), function)?),
+        ("eq", "thread_id") => {
+            let wanted: String = filter.json()?;
+            Box::new(move |run| run["thread_id"] == wanted)
+        }
         ("search", _) => {
             let wanted: String = filter.json()?;
             Box::new(move |run| ["inputs", "outputs"].iter().any(|key| run[key].to_string().contains(&wanted)))

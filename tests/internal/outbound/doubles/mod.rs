@@ -10,7 +10,7 @@ pub(crate) mod datadog;
 pub(crate) mod datadog_apm;
 pub(crate) mod langsmith;
 pub(crate) mod models;
-mod otlp;
+pub(crate) mod otlp;
 pub(crate) mod phoenix;
 mod query;
 pub(crate) mod reader;

@@ -2,28 +2,34 @@
 
 use serde_json::{Map, Value};
 
-use super::recorded::Story;
+use super::recorded::{SERVICE, Story};
 use super::{items, text};
 
 /// A span in OTLP/JSON, with its resource.
 pub(crate) struct Span {
     pub(super) resource: Value,
     pub(super) json: Value,
+    times: [i64; 2],
 }
 
 pub(super) fn spans_of(story: Story) -> Vec<Span> {
     spans_in(&serde_json::from_str(story.json).expect("the story is JSON"))
 }
 
-pub(super) fn spans_in(document: &Value) -> Vec<Span> {
+pub(crate) fn spans_in(document: &Value) -> Vec<Span> {
     let of_batch = |batch: &Value| -> Vec<Span> {
         let spans = items(&batch["scopeSpans"]).flat_map(|scope| items(&scope["spans"]));
-        spans.map(|span| Span { resource: batch["resource"].clone(), json: span.clone() }).collect()
+        spans.map(|span| Span::new(batch["resource"].clone(), span.clone())).collect()
     };
     items(&document["resourceSpans"]).flat_map(of_batch).collect()
 }
 
 impl Span {
+    fn new(resource: Value, json: Value) -> Self {
+        let nanos = |key| text(&json[key]).parse().expect("times are strings of digits");
+        Self { times: ["startTimeUnixNano", "endTimeUnixNano"].map(nanos), resource, json }
+    }
+
     pub(crate) fn trace_id(&self) -> &str {
         text(&self.json["traceId"])
     }
@@ -33,11 +39,34 @@ impl Span {
     }
 
     pub(super) fn start(&self) -> i64 {
-        text(&self.json["startTimeUnixNano"]).parse().expect("times are strings of digits")
+        self.times[0]
     }
 
-    pub(super) fn end(&self) -> i64 {
-        text(&self.json["endTimeUnixNano"]).parse().expect("times are strings of digits")
+    pub(crate) fn end(&self) -> i64 {
+        self.times[1]
+    }
+
+    pub(crate) fn service(&self) -> &str {
+        self.field("resource.service.name").unwrap_or(SERVICE)
+    }
+
+    /// The text of its error, if it failed.
+    pub(super) fn error(&self) -> Option<&str> {
+        (self.json["status"]["code"] == 2).then(|| text(&self.json["status"]["message"]))
+    }
+
+    /// An attribute that holds JSON, or else its text.
+    pub(super) fn parsed(&self, name: &str) -> Value {
+        self.field(name).map_or(Value::Null, |text| serde_json::from_str(text).unwrap_or_else(|_| text.into()))
+    }
+
+    /// OpenInference's kind of span, in the words of LangSmith and Datadog.
+    pub(super) fn kind(&self, otherwise: &'static str) -> &'static str {
+        match self.field("span.openinference.span.kind") {
+            Some("TOOL") => "tool",
+            Some("LLM") => "llm",
+            _ => otherwise,
+        }
     }
 
     /// By its name in TraceQL.

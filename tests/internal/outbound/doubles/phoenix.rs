@@ -1,19 +1,18 @@
-//! Phoenix 20's REST API, with the agents' project and the empty one that every server has.
+//! Phoenix 20's REST API, with a project for each service and the one that every server has.
+
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use wiremock::Request;
 
 use super::otlp::{self, Span};
-use super::recorded::{SERVICE, Story};
+use super::recorded::Story;
 use super::{Answer, TOKEN, Vendor, header, page, parameter, text};
 
-const PROJECT_ID: &str = "UHJvamVjdDoy";
-const DEFAULT_PROJECT_ID: &str = "UHJvamVjdDox";
-
 pub(crate) struct Phoenix {
-    spans: Vec<Value>,
-    pub project: &'static str,
+    /// The name and the spans of each.
+    pub projects: Vec<(String, Vec<Value>)>,
     /// Pages are no longer than this, whatever is asked.
     pub max_page: usize,
     /// Whether it predates the filters on trace, kind and attribute, and so ignores them.
@@ -22,15 +21,30 @@ pub(crate) struct Phoenix {
 
 impl Phoenix {
     pub(crate) fn holding(story: Story) -> Self {
-        let spans = otlp::spans_of(story).iter().rev().map(as_served).collect();
-        Self { spans, project: SERVICE, max_page: 1000, old: false }
+        Self::with(&otlp::spans_of(story))
+    }
+
+    pub(crate) fn with(spans: &[Span]) -> Self {
+        let mut by_service = BTreeMap::<String, Vec<Value>>::new();
+        for span in spans.iter().rev() {
+            by_service.entry(span.service().into()).or_default().push(as_served(span));
+        }
+        let projects = [("default".into(), Vec::new())].into_iter().chain(by_service).collect();
+        Self { projects, max_page: 1000, old: false }
+    }
+
+    /// As if no span had named its project.
+    pub(crate) fn in_default_project(mut self) -> Self {
+        self.projects = vec![("default".into(), self.projects.into_iter().flat_map(|(_, spans)| spans).collect())];
+        self
     }
 
     fn spans(&self, held: &[Value], request: &Request) -> Option<Answer> {
         let size = parameter(request, "limit").map_or(Some(100), |size| size.parse().ok().filter(|n| *n <= 1000))?;
         let mut spans: Vec<_> = held.iter().collect();
         let time = |text: &str| text.parse::<DateTime<Utc>>().ok();
-        for (name, value) in request.url.query_pairs() {
+        // The times are the dearest to compare, so they come last.
+        for (name, value) in Vec::from_iter(request.url.query_pairs()).into_iter().rev() {
             match &*name {
                 "start_time" => spans.retain(|span| time(text(&span["start_time"])) >= time(&value)),
                 "end_time" => spans.retain(|span| time(text(&span["start_time"])) < time(&value)),
@@ -61,15 +75,18 @@ impl Vendor for Phoenix {
         }
         let answer = match request.url.path().split('/').collect::<Vec<_>>()[..] {
             ["", "v1", "projects"] => {
-                let all = [
-                    json!({"name": "default", "id": DEFAULT_PROJECT_ID}),
-                    json!({"name": self.project, "id": PROJECT_ID}),
-                ];
+                let ids = (0..).map(|number| format!("project-{number}"));
+                let all = Vec::from_iter(
+                    self.projects.iter().zip(ids).map(|((name, _), id)| json!({"name": name, "id": id})),
+                );
                 let (data, next) = page(&all, parameter(request, "cursor").as_deref(), 1);
                 Some(Answer::json(200, json!({"data": data, "next_cursor": next})))
             }
-            ["", "v1", "projects", PROJECT_ID, "spans"] => self.spans(&self.spans, request),
-            ["", "v1", "projects", DEFAULT_PROJECT_ID, "spans"] => self.spans(&[], request),
+            ["", "v1", "projects", id, "spans"] => {
+                let project =
+                    id.strip_prefix("project-").and_then(|number| self.projects.get(number.parse::<usize>().ok()?));
+                project.map_or(Some(Answer::text(404, "Not Found")), |(_, spans)| self.spans(spans, request))
+            }
             _ => Some(Answer::text(404, "Not Found")),
         };
         answer.unwrap_or_else(|| Answer::text(422, "invalid parameter"))
@@ -86,7 +103,8 @@ fn as_served(span: &Span) -> Value {
         "parent_id": if span.is_root() { &Value::Null } else { &span.json["parentSpanId"] },
         "start_time": DateTime::from_timestamp_nanos(span.start()).to_rfc3339(),
         "end_time": DateTime::from_timestamp_nanos(span.end()).to_rfc3339(),
-        "status_code": "UNSET",
+        "status_code": if span.error().is_some() { "ERROR" } else { "UNSET" },
+        "status_message": span.error().unwrap_or_default(),
         "attributes": attributes,
     })
 }

@@ -53,7 +53,7 @@ async fn a_period_is_read_whole_and_a_session_in_several_slices_counts_once() {
 #[tokio::test]
 async fn a_source_that_keeps_throttling_is_read_on_from_where_it_stopped() {
     let world = world().await;
-    let config = world.usual_config().replace("600000", "120");
+    let config = world.usual_config().replace("600000", "120") + SMALL_SLICES;
     let app = world.start_with_only(&config).await;
     assert_is_whole(&summarize(&app, json!([])).await);
     assert!(app.audited("deferred").await.len() > 7);
@@ -70,7 +70,10 @@ async fn the_sessions_of_every_source_are_counted() {
 #[tokio::test]
 async fn a_source_that_fails_for_good_leaves_a_gap_that_says_what_was_not_read() {
     let app = world().await.start(SMALL_SLICES).await;
-    app.tempo.fail_when(|request| request.url.path().ends_with(&Run::trace_id(1060)), Answer::text(503, "down"));
+    // It has too many calls for a search to list.
+    let long = (0..101).fold(Run::new(9000, "long", 3600), |run, _| run.reads("CALM-60", 5));
+    app.tempo.vendor().push(&long.otlp());
+    app.tempo.fail_when(|request| request.url.path().ends_with(&Run::trace_id(9000)), Answer::text(503, "down"));
     let summary = summarize(&app, json!([])).await;
     let gap = text(&summary["gaps"][0]);
     assert_has(gap, "Tempo answered 503");

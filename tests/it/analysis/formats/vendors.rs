@@ -70,6 +70,16 @@ fn langsmith_posts_and_patches_in_any_order() {
 }
 
 #[test]
+fn langsmith_runs_from_javascript_lose_their_wrappers() {
+    let run = json!({
+        "id": "1", "trace_id": "1", "name": "set_stock", "run_type": "tool",
+        "start_time": "2026-03-02T10:00:00", "end_time": "2026-03-02T10:00:01",
+        "inputs": {"args": ["SKU-42", 97]}, "outputs": {"outputs": 97},
+    });
+    assert_eq!(fields(&calls(run.to_string()), &["args", "result"]), json!([[{"arg0": "SKU-42", "arg1": 97}, 97]]));
+}
+
+#[test]
 fn datadog_llm_spans_with_either_unit_of_start() {
     for nanos_per_unit in [1, 1_000_000] {
         let data = each(|span, own| {

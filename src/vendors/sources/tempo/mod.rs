@@ -1,8 +1,11 @@
 //! Grafana Tempo: direct, through Grafana's data source proxy, or in Grafana Cloud.
 
+mod results;
+mod traceql;
+
+use std::collections::HashMap;
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -10,13 +13,16 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::conventions::{ARGUMENT_KEYS, SESSION_KEYS, TOOL_MARKS, TOOL_SPAN_NAMES, otel_trace_id};
-use super::search::{any_of, quoted};
+use self::results::{ListedTrace, Results};
+use super::search::otel_trace_id;
 use super::{
-    Connect, Connection, Found, Hit, LinkTemplate, Lookup, Profile, Search, Service, Target, Trace, TraceStoreApi,
+    Connect, Connection, Documents, Extent, Found, LinkTemplate, Lookup, Profile, Search, Service, TraceStoreApi,
     Window,
 };
 use crate::vendors::http::{Api, Auth, BaseUrl, Failure, Reason, Request, Secret};
+
+/// The most that Tempo allows by default.
+const MAX_SPANS_LISTED: usize = 100;
 
 /// Grafana Tempo.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -56,7 +62,8 @@ impl Connect for Settings {
     fn profile(&self) -> Profile {
         let access = "Check `token`, and `tenant` if Tempo has several. In Grafana Cloud `user` is the Traces \
             instance's id, the token needs traces:read, and `url` must be your own stack's region.";
-        Profile::new("Tempo", 3000, Duration::from_secs(30), access)
+        // Tempo has no index, so a search reads every block of its window.
+        Profile { reach: Duration::from_hours(24), ..Profile::new("Tempo", 3000, Duration::from_secs(30), access) }
     }
 
     fn usual_link(&self) -> Option<LinkTemplate> {
@@ -92,7 +99,7 @@ impl TraceStoreApi for Tempo {
         otel_trace_id(text)
     }
 
-    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Trace, Failure>> {
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
             // No time range is sent: one that misses part of the trace loses that part silently.
             let request = self.get(&["api", "v2", "traces", lookup.trace_id]).query("span_pruning", false);
@@ -101,27 +108,26 @@ impl TraceStoreApi for Tempo {
                 reply => reply?,
             };
             let Envelope { trace, status } = reply.json()?;
-            let pages = if trace.resource_spans.is_empty() { Vec::new() } else { vec![reply.body] };
-            Ok(Trace { pages, cut: status.as_deref() == Some("PARTIAL"), service: None })
+            let extent = if status.as_deref() == Some("PARTIAL") { Extent::Cut } else { Extent::Whole };
+            Ok((!trace.resource_spans.is_empty()).then(|| Documents::of(reply.body, extent)))
         }
         .boxed()
     }
 
-    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>> {
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
-            let request = self.get(&["api", "search"]).query("q", self.traceql(search)).query("limit", search.limit);
-            let Results { traces, metrics } = during(search.window, request).send().await?.json()?;
-            if traces.is_none() && metrics.is_none() {
-                return Err(self.api.fail(Reason::BadReply, "answered a search with neither traces nor metrics"));
-            }
-            let traces = traces.unwrap_or_default();
+            let mut traces = match self.matches(search).await {
+                Err(failure) if failure.message.contains("larger than") => {
+                    return Ok(Found { hits: Vec::new(), more: true });
+                }
+                traces => traces?,
+            };
             // There is no paging: a full result is the only sign of more.
             let more = traces.len() >= search.limit;
-            let hits = traces.iter().filter_map(|trace| {
-                let when = trace.window().unwrap_or(search.window);
-                Some(Hit { trace_id: self.trace_id(&trace.id)?, when, excerpt: None })
-            });
-            Ok(Found { hits: hits.collect(), more })
+            if !more && search.target.extent() == Some(Extent::ToolCalls) {
+                self.add_sessions(&mut traces, search).await?;
+            }
+            Ok(Found { hits: traces.into_iter().filter_map(|trace| trace.into_hit(search)).collect(), more })
         }
         .boxed()
     }
@@ -145,36 +151,55 @@ impl Tempo {
     }
 
     /// For servers older than the v2 API. Here a 404 means that the trace is unknown.
-    async fn trace_v1(&self, trace_id: &str) -> Result<Trace, Failure> {
+    async fn trace_v1(&self, trace_id: &str) -> Result<Option<Documents>, Failure> {
         match self.get(&["api", "traces", trace_id]).send().await {
-            Ok(reply) => Ok(Trace { pages: vec![reply.body], ..Trace::default() }),
-            Err(failure) if failure.reason == Reason::NotFound => Ok(Trace::default()),
+            Ok(reply) => Ok(Some(Documents::of(reply.body, Extent::Whole))),
+            Err(failure) if failure.reason == Reason::NotFound => Ok(None),
             Err(failure) if failure.status == Some(422) => Err(failure.reclassified(Reason::TooLarge)),
             Err(failure) => Err(failure),
         }
     }
 
-    fn traceql(&self, search: &Search) -> String {
-        let marks = TOOL_MARKS.map(|(key, value)| format!("span.{key} = {}", quoted(value)));
-        let is_tool_call = any(marks.into_iter().chain(TOOL_SPAN_NAMES.map(|name| format!("name = {}", quoted(name)))));
-        let conditions = match &search.target {
-            Target::Session(id) => any(SESSION_KEYS.map(|key| format!("span.{key} = {}", quoted(id)))),
-            Target::Value(value) => {
-                let pattern = quoted(&format!("(?s).*{}.*", regex::escape(value)));
-                format!("{is_tool_call} && {}", any(ARGUMENT_KEYS.map(|key| format!("span.{key} =~ {pattern}"))))
+    async fn matches(&self, search: &Search) -> Result<Vec<ListedTrace>, Failure> {
+        let query = traceql::matching(search);
+        if search.target.extent().is_some() {
+            match self.list(&traceql::with_tool_calls(&query), search, MAX_SPANS_LISTED).await {
+                // An older server cannot select all of that, and a stricter one lists fewer spans. Ids will do.
+                Err(failure) if failure.status == Some(400) => {}
+                traces => return traces,
             }
-            Target::ToolCalls if search.services.is_empty() => is_tool_call,
-            Target::ToolCalls => {
-                let names = search.services.iter().map(|name| format!("resource.service.name = {}", quoted(name)));
-                format!("{} && {is_tool_call}", any(names))
-            }
-        };
-        format!("{{ {conditions} }}")
+        }
+        let mut traces = self.list(&query, search, 1).await?;
+        traces.iter_mut().for_each(ListedTrace::forget_spans);
+        Ok(traces)
     }
-}
 
-fn any(conditions: impl IntoIterator<Item = String>) -> String {
-    any_of(conditions, "||")
+    /// Many instrumentations put the session only on the spans around a tool call.
+    async fn add_sessions(&self, traces: &mut [ListedTrace], search: &Search) -> Result<(), Failure> {
+        if !traces.iter().any(ListedTrace::lacks_session) {
+            return Ok(());
+        }
+        // Traces with no tool call match too.
+        let search = Search { limit: search.limit * 4, ..search.clone() };
+        let with_sessions = self.list(&traceql::with_any_session(&search), &search, 1).await?;
+        let by_id: HashMap<&str, &ListedTrace> = with_sessions.iter().map(|trace| (trace.id.as_str(), trace)).collect();
+        for trace in traces.iter_mut().filter(|trace| trace.lacks_session()) {
+            if let Some(other) = by_id.get(trace.id.as_str()) {
+                trace.take_session_from(other);
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self, query: &str, search: &Search, spans_listed: usize) -> Result<Vec<ListedTrace>, Failure> {
+        let request = self.get(&["api", "search"]).query("q", query).query("limit", search.limit);
+        match during(search.window, request.query("spss", spans_listed)).send().await?.json()? {
+            Results { traces: None, metrics: None } => {
+                Err(self.api.fail(Reason::BadReply, "answered a search with neither traces nor metrics"))
+            }
+            Results { traces, .. } => Ok(traces.unwrap_or_default()),
+        }
+    }
 }
 
 /// Tempo takes whole seconds, and refuses a range that is empty.
@@ -206,28 +231,4 @@ struct Envelope {
 struct Spans {
     #[serde(default, alias = "batches")]
     resource_spans: Vec<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Results {
-    traces: Option<Vec<Summary>>,
-    metrics: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Summary {
-    #[serde(rename = "traceID")]
-    id: String,
-    start_time_unix_nano: Option<String>,
-    #[serde(default)]
-    duration_ms: u32,
-}
-
-impl Summary {
-    /// The whole trace's time, since only a few of its matching spans are listed.
-    fn window(&self) -> Option<Window> {
-        let from = DateTime::<Utc>::from_timestamp_nanos(self.start_time_unix_nano.as_ref()?.parse().ok()?);
-        Some(Window { from, to: from + TimeDelta::milliseconds(i64::from(self.duration_ms) + 1) })
-    }
 }
