@@ -10,7 +10,7 @@ pub(crate) mod trace;
 
 use self::detect::Context;
 use self::meaning::Manifest;
-use self::redact::HistoryMask;
+use self::redact::{HistoryMask, Mask, Unmasked};
 use self::report::{CrossingContext, Options, Report};
 use self::trace::History;
 
@@ -44,6 +44,10 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     let reported = report::select(detections, context, mask.as_ref(), options);
     let report = report::build(history, reported, coverage, crossings, mask.as_ref(), options);
 
-    let writes = if options.tally { detect::count_writes(&timelines, &hits, context) } else { Vec::new() };
-    Report { writes, ..report }
+    if !options.tally {
+        return report;
+    }
+    let writes = detect::count_writes(&timelines, &hits, context);
+    let tools = meaning.tools_by_service(history, manifest, mask.as_ref().map_or(&Unmasked as &dyn Mask, |mask| mask));
+    Report { writes, tools, ..report }
 }

@@ -119,9 +119,10 @@ pub(crate) fn accesses_of<'a, 'h>(accesses: &'a [Access<'h>], call: usize) -> &'
 
 impl Manifest {
     pub(crate) fn interpret<'h>(&self, history: &'h History) -> Interpretation<'h> {
-        let signatures = Signatures::of(history, self);
-        let proposals = learn::proposals(self, &signatures, history);
-        let rule_set = RuleSet::new(self, &signatures, &proposals);
+        let manifest = self.informed_for(history);
+        let signatures = Signatures::of(history, &manifest);
+        let proposals = learn::proposals(&manifest, &signatures, history);
+        let rule_set = RuleSet::new(&manifest, &signatures, &proposals);
         let batch = |&first: &usize| {
             let calls = history.calls[first..].iter().take(BATCH_CALLS).zip(first..);
             let mut accesses = Vec::with_capacity(BATCH_CALLS);

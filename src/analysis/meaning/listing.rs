@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::collect::action;
 use super::proposal::Proposal;
 use super::{Access, Certainty, Effect, Interpretation, Manifest, ToolRule, draft};
-use crate::analysis::trace::History;
+use crate::analysis::trace::{History, ToolCall};
 
 /// A tool, or one sort of statement or request that a tool was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +78,15 @@ impl ToolRule {
 impl Interpretation<'_> {
     /// The least sure first.
     pub(crate) fn tools(&self, history: &History, manifest: &Manifest) -> Vec<ToolMeaning> {
+        self.tools_among(history, manifest, |_| true)
+    }
+
+    pub(super) fn tools_among(
+        &self,
+        history: &History,
+        manifest: &Manifest,
+        is_wanted: impl Fn(&ToolCall) -> bool,
+    ) -> Vec<ToolMeaning> {
         let has_actions = self.signatures.0.values().any(|signature| signature.action.is_some());
         let mut tools = BTreeMap::<String, (usize, Option<&Access>)>::new();
         let mut operations = BTreeMap::<&str, (usize, &Access)>::new();
@@ -85,7 +94,7 @@ impl Interpretation<'_> {
         for (index, call) in history.calls.iter().enumerate() {
             let own;
             (own, rest) = rest.split_at(rest.iter().take_while(|access| access.index == index).count());
-            if call.change.is_some() {
+            if call.change.is_some() || !is_wanted(call) {
                 continue;
             }
             let with_action =

@@ -1,6 +1,6 @@
 //! A rule that no manifest declares. It is kept as a manifest would write it, so that a draft cannot differ from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use toml::Table;
 
@@ -48,6 +48,8 @@ impl Proposal {
 pub(super) struct Proposals {
     pub(super) tools: BTreeMap<String, Proposal>,
     pub(super) operations: BTreeMap<String, Proposal>,
+    /// Those for which this history has read-backs of its own.
+    pub(super) read_back: BTreeSet<String>,
 }
 
 impl Proposals {
@@ -55,7 +57,7 @@ impl Proposals {
     pub(super) fn new(manifest: &Manifest, signatures: &Signatures) -> Self {
         let operations =
             manifest.operations.iter().map(|(name, table)| (name.clone(), Proposal::of_entry(table.clone())));
-        let mut proposals = Self { tools: BTreeMap::new(), operations: operations.collect() };
+        let mut proposals = Self { operations: operations.collect(), ..Self::default() };
         let entry = |name: &str| manifest.entry(name).or_else(|| manifest.entry(signatures.0[name].tool(name)));
         let mut renamings = Vec::new();
         let mut unlisted = Vec::new();

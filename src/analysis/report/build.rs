@@ -72,6 +72,7 @@ pub(crate) fn build(
         earlier_findings: Vec::new(),
         intent_mismatches: Vec::new(),
         writes: Vec::new(),
+        tools: Vec::new(),
         pending,
         reviews: BTreeMap::new(),
     }

@@ -46,6 +46,9 @@ pub struct Report {
     /// Every write, for the metrics, if the options ask for them.
     #[serde(skip)]
     pub(crate) writes: Vec<crate::analysis::detect::Write>,
+    /// What each service's tools were taken to do, likewise.
+    #[serde(skip)]
+    pub(crate) tools: Vec<crate::analysis::meaning::ServiceTool>,
     /// What is left for a model to read, if the options ask for that.
     #[serde(skip)]
     pub(crate) pending: PendingQuestions,

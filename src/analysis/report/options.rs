@@ -14,7 +14,7 @@ pub struct Options {
     pub(crate) risk_level: RiskLevel,
     pub(crate) scope: Scope,
     pub(crate) redactor: Option<Redactor>,
-    /// Whether to fill in the report's `writes`.
+    /// Whether to fill in the report's `writes` and `tools`.
     pub(crate) tally: bool,
     /// Set if a model is to read what the rules leave.
     pub(crate) question_limits: Option<QuestionLimits>,

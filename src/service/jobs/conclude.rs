@@ -90,6 +90,7 @@ impl Pipeline {
         transaction: &mut JobTransaction<'_>,
     ) -> store::Result<()> {
         transaction.count_writes(&result.report.writes).await?;
+        transaction.keep_tools(&result.report.tools).await?;
         if sweep_sender.is_none() {
             self.record(result, None, transaction).await?;
         }

@@ -155,6 +155,7 @@ impl Investigate {
         let ((sender, mut proofs), (end, ended_with_proof)) = (mpsc::channel(1), oneshot::channel());
         let request = FetchRequest {
             first_proof: Some(sender).filter(|_| self.may_wait && !was_reported),
+            manifest: self.store.complete_manifest(&context.manifest).await?.into(),
             ..context.fetch_request(&located.trigger.clues, window, self.pipeline.intent.enabled)
         };
         let fetch = async {

@@ -61,7 +61,7 @@ pub(super) enum Interruption {
 
 impl PeriodReader {
     /// `None` if there is no source.
-    pub fn new(pipeline: &Pipeline, request: &SummaryRequest) -> Option<Self> {
+    pub fn new(pipeline: &Pipeline, request: &SummaryRequest, manifest: Arc<Manifest>) -> Option<Self> {
         let (from, to) = request.from.zip(request.to)?;
         let clues = Clues::of_service(&request.service);
         let context = pipeline.contexts.of(&clues.services);
@@ -75,12 +75,13 @@ impl PeriodReader {
         let max_traces = fetch_request.max_traces.min(MAX_TRACES_IN_SLICE);
         let fetch_request =
             FetchRequest { question_limits: None, max_traces, traces_for_context: max_traces, ..fetch_request };
+        let fetch_request = FetchRequest { manifest: manifest.clone(), ..fetch_request };
         let overlap = context.settings.lookback + AFTERMATH;
         let readers =
             context.sources.values().map(|source| SliceReader::new(&source.fetcher, fetch_request.clone(), overlap));
         Some(Self {
             period: from..to,
-            manifest: context.manifest.clone(),
+            manifest,
             dimension: pipeline.summaries.brief().dimension,
             flags: request.flagged.as_slice().into(),
             began: Instant::now(),

@@ -168,7 +168,7 @@ impl Pipeline {
     /// Makes a summary for somebody who is waiting, so a source that fails is waited for only while it yields
     /// something. `None` if there is no source.
     pub(crate) async fn summarize_now(&self, request: SummaryRequest, earlier: &[Summary]) -> Option<WrittenSummary> {
-        let mut reader = PeriodReader::new(self, &request)?;
+        let mut reader = PeriodReader::new(self, &request, self.manifest_for(&request).clone())?;
         while let Err(Interruption::LimitedSource { failure, made_progress }) = reader.read(None).await {
             match SOURCE_RETRIES.after_failure(0, &failure).filter(|_| made_progress) {
                 Some(wait) => tokio::time::sleep(wait).await,
@@ -176,6 +176,10 @@ impl Pipeline {
             }
         }
         Some(self.summarize(request.service, reader, earlier, 0).await)
+    }
+
+    fn manifest_for(&self, request: &SummaryRequest) -> &Arc<Manifest> {
+        &self.contexts.of(std::slice::from_ref(&request.service)).manifest
     }
 
     async fn summarize(
@@ -230,7 +234,8 @@ impl Job for Summarize {
         let job_cache = interrupted.take(&lease.id);
         // Without what the earlier runs read, this one's progress may be only theirs again.
         let is_continuous = job_cache.is_some() || lease.claims == 1;
-        let Some(mut reader) = job_cache.or_else(|| PeriodReader::new(pipeline, &request)) else {
+        let manifest = store.complete_manifest(pipeline.manifest_for(&request)).await?;
+        let Some(mut reader) = job_cache.or_else(|| PeriodReader::new(pipeline, &request, manifest.into())) else {
             return self.abandon(lease, "there is no [sources.NAME] to look in").await;
         };
         while let Err(interruption) = reader.read(Some(store)).await {

@@ -206,6 +206,7 @@ impl SweepJob {
         let window = Window { from: since - lookback, anchor: to, to };
         let mut fetch_request = target.context.fetch_request(&target.clues, window, self.pipeline.intent.enabled);
         fetch_request.max_traces = target.settings.max_traces.map_or(fetch_request.max_traces, Into::into);
+        fetch_request.manifest = self.store.complete_manifest(&target.context.manifest).await?.into();
         let reader = SliceReader::new(&target.source.fetcher, fetch_request, lookback);
         Ok(SweepRun { reader, watermark: since, outcome: SweepOutcome::Whole })
     }

@@ -13,6 +13,12 @@ use super::{Error, Result};
 #[sqlx(transparent)]
 pub struct Timestamp(i64);
 
+impl Timestamp {
+    pub(super) fn millis(self) -> i64 {
+        self.0
+    }
+}
+
 impl From<DateTime<Utc>> for Timestamp {
     fn from(time: DateTime<Utc>) -> Self {
         Self(time.timestamp_millis())

@@ -1,6 +1,8 @@
 //! What people decided in review. Decisions are only ever added, and the latest on a subject stands.
 //!
 //! A subject is a finding, in whichever investigations it appears, or else a request that is about no finding.
+//! A decision also holds for the findings that `covering_findings` pairs with its own: the same call at fault, under
+//! another id because another window was read.
 //! A decision lapses if its finding turns out to be graver, since the reviewer has not seen that evidence.
 
 use std::collections::BTreeMap;
@@ -14,6 +16,23 @@ use super::outbox::supersede_updates;
 use super::queue::enqueue_afresh;
 use super::{AuditEvent, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
 use crate::analysis::report::{Decision, Review, Words};
+
+/// The findings for which a decision on the one in `$1` holds, itself included.
+pub(super) const COVERED: &str = "SELECT finding_id FROM covering_findings WHERE by_id = $1";
+
+/// Each finding of the investigation in `$1`, with each whose decisions hold for it.
+const FINDINGS_OF_INVESTIGATION: &str = "SELECT seen.finding_id AS subject, by_id AS decided_on
+    FROM sightings seen JOIN covering_findings covering ON covering.finding_id = seen.finding_id
+    WHERE investigation_id = $1";
+
+/// SQL that holds if the decision that stands for the finding whose id is in `column` rejects it.
+pub(super) fn is_rejected(column: &str) -> String {
+    format!(
+        "(COALESCE((SELECT made.decision FROM covering_findings covering
+                    JOIN decisions made ON made.subject = covering.by_id AND made.lapsed_at IS NULL
+                    WHERE covering.finding_id = {column} ORDER BY made.id DESC LIMIT 1), '') = 'reject')"
+    )
+}
 
 /// A decision that is about to be stored.
 pub struct NewDecision<'a> {
@@ -78,8 +97,10 @@ impl Store {
             .bind(now)
             .execute(&mut *transaction)
             .await?;
-        let close = sqlx::query("UPDATE reviews SET closed_at = $1 WHERE subject = $2 AND closed_at IS NULL");
-        close.bind(now).bind(subject).execute(&mut *transaction).await?;
+        let close = sqlx::query(AssertSqlSafe(format!(
+            "UPDATE reviews SET closed_at = $2 WHERE subject IN (SELECT $1 UNION {COVERED}) AND closed_at IS NULL"
+        )));
+        close.bind(subject).bind(now).execute(&mut *transaction).await?;
 
         let detail = json!({
             "decision_id": id, subject_key: subject, "decision": decision, "reviewer": reviewer, "credential": credential,
@@ -95,17 +116,17 @@ impl Store {
 
     /// The latest decision on each of an investigation's findings and requests that has one.
     pub async fn decisions_in(&self, investigation: &str) -> Result<BTreeMap<String, Review>> {
-        let subjects = "SELECT finding_id FROM sightings WHERE investigation_id = $1
-                        UNION SELECT subject FROM reviews WHERE investigation_id = $1";
-        Ok(load(&mut *self.pools.readers.acquire().await?, subjects, investigation).await?.standing)
+        let subjects = format!(
+            "{FINDINGS_OF_INVESTIGATION} UNION SELECT subject, subject FROM reviews WHERE investigation_id = $1"
+        );
+        Ok(load(&mut *self.pools.readers.acquire().await?, &subjects, investigation).await?.standing)
     }
 }
 
 impl JobTransaction<'_> {
     /// The decisions on the findings that this job's investigation has reported.
     pub async fn decisions(&mut self) -> Result<Decisions> {
-        let subjects = "SELECT finding_id FROM sightings WHERE investigation_id = $1";
-        load(&mut self.transaction, subjects, &self.investigation).await
+        load(&mut self.transaction, FINDINGS_OF_INVESTIGATION, &self.investigation).await
     }
 
     /// Ends an investigation that was reported while it ran. A decision that was made meanwhile could not queue its
@@ -130,10 +151,11 @@ impl JobTransaction<'_> {
     }
 }
 
-async fn load(connection: &mut AnyConnection, subjects: &'static str, investigation: &str) -> Result<Decisions> {
+async fn load(connection: &mut AnyConnection, subjects: &str, investigation: &str) -> Result<Decisions> {
     let query = sqlx::query_as(AssertSqlSafe(format!(
-        "SELECT id, subject, decision, reviewer, body AS words, decided_at, lapsed_at
-         FROM decisions LEFT JOIN documents ON hash = decisions.words WHERE subject IN ({subjects}) ORDER BY id"
+        "SELECT id, wanted.subject, decision, reviewer, body AS words, decided_at, lapsed_at
+         FROM ({subjects}) wanted JOIN decisions ON decisions.subject = wanted.decided_on
+         LEFT JOIN documents ON hash = decisions.words ORDER BY id"
     )));
     let rows: Vec<Row> = query.bind(investigation).fetch_all(connection).await?;
     let mut decisions = Decisions::default();
@@ -163,7 +185,9 @@ async fn graver_occurrence(connection: &mut AnyConnection, finding_id: &str, see
 
 /// Has all that was said about a finding brought up to date, and withdraws the unsent news of earlier decisions.
 async fn update_notes(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
-    let seen_in = sqlx::query_scalar("SELECT investigation_id FROM sightings WHERE finding_id = $1 ORDER BY 1");
+    let seen_in = sqlx::query_scalar(AssertSqlSafe(format!(
+        "SELECT DISTINCT investigation_id FROM sightings WHERE finding_id IN ({COVERED}) ORDER BY 1"
+    )));
     let seen_in: Vec<String> = seen_in.bind(finding_id).fetch_all(&mut *connection).await?;
     for investigation in &seen_in {
         enqueue_afresh(connection, investigation, &Lane::note_updates(), now).await?;

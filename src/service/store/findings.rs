@@ -5,8 +5,9 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use sqlx::AssertSqlSafe;
 
+use super::decisions::is_rejected;
 use super::{JobTransaction, Json, Result, Services, Store, Timestamp};
-use crate::analysis::report::{EarlierFinding, Evidence, Finding};
+use crate::analysis::report::{Decision, EarlierFinding, Evidence, Finding};
 
 const MAX_RECURRING: i64 = 5;
 const MAX_EARLIER: i64 = 5;
@@ -64,25 +65,26 @@ impl Store {
         Ok(query.fetch_optional(&self.pools.readers).await?.is_some())
     }
 
-    /// Whether a reviewer rejected it, on evidence as strong as this.
+    /// Whether a reviewer rejected what it says of its last call at fault, on evidence as strong as this.
     pub async fn is_rejected(&self, finding: &Finding) -> Result<bool> {
-        let query = sqlx::query("SELECT id FROM findings WHERE id = $1 AND decision = 'reject' AND gravity >= $2");
-        Ok(query
-            .bind(&finding.finding_id)
-            .bind(severity_rank(finding))
-            .fetch_optional(&self.pools.readers)
-            .await?
-            .is_some())
+        let query = sqlx::query_scalar(
+            "SELECT d.decision FROM findings f JOIN decisions d ON d.subject = f.id AND d.lapsed_at IS NULL
+             WHERE (f.id = $1 OR f.fault = $2 AND f.kind = $3) AND f.gravity >= $4 ORDER BY d.id DESC LIMIT 1",
+        );
+        let query = query.bind(&finding.finding_id).bind(fault(finding)).bind(finding.kind.name());
+        let latest: Option<String> = query.bind(severity_rank(finding)).fetch_optional(&self.pools.readers).await?;
+        Ok(latest.as_deref() == Some(Decision::Reject.name()))
     }
 
     /// What sweeps have lately found on a resource, which may be named by its key alone. Nothing that was rejected.
     pub async fn sweep_findings_on(&self, resource: &str) -> Result<Vec<EarlierFinding>> {
-        let query = sqlx::query_as(
+        let is_rejected = is_rejected("findings.id");
+        let query = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT id, kind, found_at, swept_in, found_by FROM findings
              WHERE (resource = $1 AND swept_in IS NOT NULL OR resource_key = $1 AND swept_in IS NOT NULL)
-               AND found_at > $2 AND COALESCE(decision, '') <> 'reject'
+               AND found_at > $2 AND NOT {is_rejected}
              ORDER BY found_at DESC LIMIT $3",
-        );
+        )));
         let query = query.bind(name_digest(resource)).bind(Timestamp::from(self.clock.now() - MENTIONED_FOR));
         let rows: Vec<(String, String, Timestamp, String, Option<String>)> =
             query.bind(MAX_EARLIER).fetch_all(&self.pools.readers).await?;
@@ -145,11 +147,11 @@ impl JobTransaction<'_> {
         Ok(())
     }
 
-    /// One harm can have several findings, as windows differ in how much of it they hold.
+    /// One harm can have several findings, as windows differ in how much of it they hold. The idle update locks them.
     async fn has_seen_fault(&mut self, finding: &Finding) -> Result<bool> {
-        let query = sqlx::query("SELECT id FROM findings WHERE fault = $1 AND kind = $2 AND resource = $3 LIMIT 1");
-        let query = query.bind(fault(finding)).bind(finding.kind.name()).bind(name_digest(&finding.affected_resource));
-        Ok(query.fetch_optional(&mut *self.transaction).await?.is_some())
+        let query = sqlx::query("UPDATE findings SET gravity = gravity WHERE fault = $1 AND kind = $2");
+        let query = query.bind(fault(finding)).bind(finding.kind.name());
+        Ok(query.execute(&mut *self.transaction).await?.rows_affected() > 0)
     }
 
     /// Returns whether it is new.

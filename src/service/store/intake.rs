@@ -258,7 +258,7 @@ async fn record_other_services(
 }
 
 /// The rows go as one JSON parameter, so that groups of every size share a prepared statement.
-async fn for_all(
+pub(super) async fn for_all(
     pools: &Pools,
     connection: &mut AnyConnection,
     statement: &'static str,

@@ -31,6 +31,7 @@ mod sweeps;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod tools;
 mod writes;
 
 use std::io;
@@ -58,6 +59,7 @@ pub use self::replicas::HEARTBEAT_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
 pub use self::services::Services;
+pub use self::tools::KeptTool;
 use crate::analysis::redact::Redactor;
 use crate::telemetry::clock::Clock;
 

@@ -3,9 +3,10 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::json;
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::audit::{hash, keep};
+use super::decisions::COVERED;
 use super::queue::enqueue;
 use super::{AuditEvent, JobTransaction, Json, Lane, Lease, Result, Store, Timestamp};
 
@@ -221,11 +222,12 @@ impl JobTransaction<'_> {
 
 /// Withdraws each unsent message that tells of a decision on this finding. Its content hash is that decision's id.
 pub(super) async fn supersede_updates(connection: &mut AnyConnection, finding_id: &str, now: Timestamp) -> Result<()> {
-    let supersede = sqlx::query_scalar(
-        "UPDATE deliveries SET state = 'superseded', reason = NULL, updated_at = $1
-         WHERE state IN ('queued', 'failed') AND gist IN (SELECT id FROM decisions WHERE subject = $2) RETURNING id",
-    );
-    let superseded: Vec<String> = supersede.bind(now).bind(finding_id).fetch_all(&mut *connection).await?;
+    let supersede = sqlx::query_scalar(AssertSqlSafe(format!(
+        "UPDATE deliveries SET state = 'superseded', reason = NULL, updated_at = $2
+         WHERE state IN ('queued', 'failed') AND gist IN (SELECT id FROM decisions WHERE subject IN ({COVERED}))
+         RETURNING id",
+    )));
+    let superseded: Vec<String> = supersede.bind(finding_id).bind(now).fetch_all(&mut *connection).await?;
     for id in superseded {
         sqlx::query("DELETE FROM jobs WHERE id = $1").bind(id).execute(&mut *connection).await?;
     }

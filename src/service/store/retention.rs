@@ -15,7 +15,8 @@ impl Store {
         loop {
             let erased = self.erase_investigations(cutoff.into()).await?
                 + self.erase_documents(cutoff.into()).await?
-                + self.erase_changes(cutoff.into()).await?;
+                + self.erase_changes(cutoff.into()).await?
+                + self.erase_tools(cutoff.into()).await?;
             total += erased;
             if erased == 0 {
                 break;

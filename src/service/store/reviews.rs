@@ -67,7 +67,9 @@ impl Store {
         let query = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT {COLUMNS} FROM reviews r WHERE investigation_id = $1
              UNION SELECT {COLUMNS} FROM reviews r
-             WHERE subject IN (SELECT finding_id FROM sightings WHERE investigation_id = $1)
+             WHERE subject IN (SELECT by_id FROM sightings seen
+                               JOIN covering_findings covering ON covering.finding_id = seen.finding_id
+                               WHERE seen.investigation_id = $1)
              ORDER BY 1",
         )));
         Ok(query.bind(investigation).fetch_all(&self.pools.readers).await?)
@@ -96,6 +98,13 @@ impl JobTransaction<'_> {
     /// again only if no decision on it stands.
     pub async fn request_review(&mut self, request: &ReviewRequest) -> Result<()> {
         let cause = <&str>::from(request.cause);
+        let same_harm = sqlx::query(
+            "SELECT 1 FROM covering_findings covering JOIN reviews ON subject = by_id
+             WHERE covering.finding_id = $1 AND by_id <> $1 AND cause = $2 AND closed_at IS NULL LIMIT 1",
+        );
+        if same_harm.bind(&request.finding_id).bind(cause).fetch_optional(&mut *self.transaction).await?.is_some() {
+            return Ok(());
+        }
         let opened: Option<String> = sqlx::query_scalar(
             "INSERT INTO reviews (id, investigation_id, subject, cause, finding_id, reason, requested_at)
              VALUES ($1, $2, COALESCE($4, $1), $3, $4, $5, $6)

@@ -16,6 +16,7 @@ mod reviews;
 mod service;
 mod session;
 mod summaries;
+mod tools;
 mod unread_body;
 mod webhook;
 
@@ -70,6 +71,7 @@ const ROUTES: &[(&str, Methods)] = &[
     ("/v1/summaries", |path| path.get(summaries::list).post(summaries::start)),
     ("/v1/summaries/{id}", |path| path.get(summaries::show)),
     ("/v1/reviews", |path| path.get(reviews::list).post(reviews::post)),
+    ("/v1/tools", |path| path.get(tools::list)),
     ("/v1/audit", |path| path.get(audit::list)),
     ("/healthz", |path| path.get(health::alive).head(health::alive)),
     ("/readyz", |path| path.get(health::ready).head(health::ready)),

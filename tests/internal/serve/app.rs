@@ -255,6 +255,13 @@ impl TestApp {
         reply_to(self.request(reqwest::Method::GET, path).bearer_auth(ACCESS_TOKEN)).await
     }
 
+    /// The text of a reply that must succeed.
+    pub async fn page(&self, path: &str) -> String {
+        let reply = self.request(reqwest::Method::GET, path).bearer_auth(ACCESS_TOKEN).send().await.unwrap();
+        assert_eq!(reply.status(), 200, "{path}");
+        reply.text().await.unwrap()
+    }
+
     pub async fn post(&self, path: &str, body: Value) -> (u16, Value) {
         reply_to(self.request(reqwest::Method::POST, path).bearer_auth(ACCESS_TOKEN).json(&body)).await
     }

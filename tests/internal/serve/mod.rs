@@ -29,5 +29,6 @@ mod sources;
 mod stalled_clients;
 mod summaries;
 mod sweeps;
+mod tools;
 mod upgrade;
 mod webhooks;

@@ -209,6 +209,27 @@ async fn a_proven_finding_cannot_be_rejected_from_an_investigation_that_shows_it
 }
 
 #[tokio::test]
+async fn a_decision_follows_the_call_at_fault_when_its_finding_gets_another_id() {
+    let app = TestApp::start("").await;
+    let first = app.investigate_incident().await["report"]["findings"][0]["finding_id"].take();
+
+    // The id is made from the resource's pattern too.
+    let manifest = std::fs::read_to_string(app.path("manifest.toml")).unwrap();
+    std::fs::write(app.path("manifest.toml"), manifest.replace("inventory/", "stock/")).unwrap();
+    let app = app.stop().await.start("").await;
+    app.open_incident("Q2", json!({ "trace_id": STORY.overwriter }));
+    let second = app.investigate(&Webhook::triggered("Q2")).await["report"]["findings"][0]["finding_id"].take();
+    assert!(second.is_string() && second != first);
+    assert_eq!(queue(&app).await["reviews"].as_array().unwrap().len(), 1);
+
+    decide(&app, json!({ "finding_id": second, "decision": "accept", "reviewer": "dana" })).await;
+    assert_has(&app.note(), "Accepted by dana");
+    decide(&app, json!({ "finding_id": first, "decision": "reject" })).await;
+    assert_has(&app.notes_on("Q2").concat(), "Rejected in review");
+    assert_eq!(queue(&app).await["reviews"], json!([]));
+}
+
+#[tokio::test]
 async fn what_is_sent_after_a_rejection_never_says_otherwise() {
     let receiver = Double::start(Receiver::default()).await;
     receiver.fail_when(|_| true, Answer::text(503, "down").header("retry-after", "600"));

@@ -5,11 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use flate2::read::GzDecoder;
-use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
-use super::app::{ACCESS_TOKEN, HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
+use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
 use super::process::racemark;
 use super::senders::Webhook;
 use crate::outbound::doubles::Answer;
@@ -117,11 +116,11 @@ async fn the_report_and_its_review_are_whole(app: &TestApp, id: &str) {
     let decision = &investigation["decisions"][text(&finding["finding_id"])];
     assert_eq!([&decision["decision"], &decision["reviewer"]], ["accept", "on-call"]);
 
-    let shown = page(app, &format!("/investigations/{id}")).await;
+    let shown = app.page(&format!("/investigations/{id}")).await;
     for part in ["SKU-42", "wrote 97", MODELS_ADVICE, "Accepted by on-call"] {
         assert_has(&shown, part);
     }
-    assert_has(&page(app, "/").await, id);
+    assert_has(&app.page("/").await, id);
     let export = racemark(&["export", id, "--config"]).arg(app.path("racemark.toml")).output().unwrap();
     assert_has(&String::from_utf8_lossy(&export.stdout), "update_inventory_count");
 
@@ -138,9 +137,9 @@ async fn the_summary_is_whole(app: &TestApp) {
     let [request] = &requests.as_array().unwrap()[..] else { panic!("one open request: {requests}") };
     let id = text(&request["investigation_id"]);
     assert_eq!(app.get(&format!("/v1/summaries/{id}")).await.1["summary"]["sessions_flagged"], 1);
-    assert_has(&page(app, &format!("/summaries/{id}")).await, "Some tasks failed.");
+    assert_has(&app.page(&format!("/summaries/{id}")).await, "Some tasks failed.");
     for list in ["/summaries", "/reviews"] {
-        assert_has(&page(app, list).await, id);
+        assert_has(&app.page(list).await, id);
     }
 }
 
@@ -153,10 +152,4 @@ async fn the_sweep_goes_on_from_its_watermark(world: World) -> World {
     };
     eventually(async || app.tempo.requests()[earlier_requests..].iter().any(reaches_watermark).then_some(())).await;
     app.stop().await
-}
-
-async fn page(app: &TestApp, path: &str) -> String {
-    let reply = app.request(Method::GET, path).bearer_auth(ACCESS_TOKEN).send().await.unwrap();
-    assert_eq!(reply.status(), 200, "{path}");
-    reply.text().await.unwrap()
 }

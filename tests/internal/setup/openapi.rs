@@ -54,6 +54,7 @@ async fn replies_are_as_described() {
         (Method::GET, "/v1/investigations?limit=1".into(), Value::Null, 200),
         (Method::GET, "/v1/reviews".into(), Value::Null, 200),
         (Method::POST, "/v1/reviews".into(), rejection, 201),
+        (Method::GET, "/v1/tools".into(), Value::Null, 200),
         (Method::GET, "/v1/audit?after=1".into(), Value::Null, 200),
         (Method::GET, "/v1/summaries".into(), Value::Null, 200),
         (Method::GET, format!("/v1/summaries/{}", summary.as_str().unwrap()), Value::Null, 200),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml::{Table, Value};
 
-use super::lesson::{Learned, Lesson};
+use super::lesson::{Learned, Lesson, SEVERAL};
 use super::step::{Role, last_name};
 use super::trial::{Change, Vote, namesake, values};
 use crate::analysis::meaning::manifest::rule::MAX_LIST;
@@ -25,6 +25,14 @@ pub(super) fn with(proposals: &mut Proposals, lessons: &[Lesson], manifest: &Man
         // Of two tools that nothing is known of, one cannot both read and write.
         if taught.contains(reader) || fields_read.contains_key(writer) {
             continue;
+        }
+        if lesson.read_backs > 0 {
+            proposals.read_back.extend([reader, writer].map(str::to_owned));
+        }
+        // What an earlier history showed is not overturned by a likeness, or by fewer read-backs that may be chance.
+        let earlier = if lesson.write.is_statement { &proposals.operations } else { &proposals.tools };
+        if lesson.read_backs < SEVERAL.min(earlier.get(writer).map_or(0, Proposal::read_backs)) {
+            taught.insert(writer);
         }
         if lesson.write.is_statement {
             if !matches!(lesson.effect, Learned::Contradicted) && lesson.read_backs > 0 && taught.insert(writer) {
@@ -103,15 +111,15 @@ impl Proposal {
         keys.iter().for_each(|key| self.set(key, true));
     }
 
+    /// In how many read-backs it is said to have been seen.
+    fn read_backs(&self) -> usize {
+        let count = self.because.split(' ').find_map(|word| word.parse().ok());
+        count.filter(|_| self.certainty == Certainty::Observed).unwrap_or(0)
+    }
+
     /// What was seen in more read-backs stays as it is said.
     fn credit(&mut self, lesson: &Lesson, guess: impl FnOnce() -> String) {
-        let earlier: usize = self
-            .because
-            .split(' ')
-            .find_map(|word| word.parse().ok())
-            .filter(|_| self.certainty == Certainty::Observed)
-            .unwrap_or(0);
-        if lesson.read_backs > earlier {
+        if lesson.read_backs > self.read_backs() {
             let plural = if lesson.read_backs == 1 { "" } else { "s" };
             (self.certainty, self.because) =
                 (Certainty::Observed, format!("seen in {} read-back{plural}", lesson.read_backs));

@@ -13,7 +13,7 @@ use crate::analysis::meaning::compare::{are_equal, is_derived};
 use crate::analysis::trace::Name;
 
 /// Fewer trials than this may be one stale cache, and say nothing of the tool.
-const SEVERAL: usize = 3;
+pub(super) const SEVERAL: usize = 3;
 
 pub(super) struct Lesson<'s> {
     pub(super) pair: &'s Pair,

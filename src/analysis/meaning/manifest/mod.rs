@@ -56,6 +56,9 @@ pub struct Manifest {
     /// Each tool's entry as it was written.
     #[serde(skip)]
     pub(super) entries: BTreeMap<String, Table>,
+    /// What earlier histories showed of each service's tools, as a manifest's text.
+    #[serde(skip)]
+    pub(super) learned: Arc<BTreeMap<String, String>>,
     /// Known findings, which stay in the report and off notes.
     pub(crate) suppress: Vec<Suppression>,
 }
@@ -74,6 +77,7 @@ impl Default for Manifest {
             include: Vec::new(),
             packs: Vec::new(),
             entries: BTreeMap::new(),
+            learned: Arc::default(),
             suppress: Vec::new(),
         }
     }

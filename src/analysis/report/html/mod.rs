@@ -1,6 +1,6 @@
 //! The report as HTML with no scripts and no outside assets: a file of its own, or part of the service's pages.
 //!
-//! Templates escape all that they print, and nothing but the style sheet is ever marked as safe.
+//! Templates escape all that they print, and only the style sheet, and what `with_code` has escaped, is marked as safe.
 
 mod picture;
 mod view;
@@ -11,10 +11,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::view::{ReportView, SpanLink};
+use super::markup::entities;
 use super::{KeptCalls, Report};
 use crate::analysis::detect::count;
 
@@ -51,5 +53,18 @@ pub(crate) fn templates(more: &'static [(&str, &str)]) -> Environment<'static> {
     environment.add_filter("utc", |time: &str| {
         time.parse::<DateTime<Utc>>().map_or(String::new(), |time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string())
     });
+    environment.add_filter("code", with_code);
+    environment.add_filter("query_value", |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string());
     environment
+}
+
+/// Our own sentences put a name between backticks.
+fn with_code(text: &str) -> Value {
+    let parts = Vec::from_iter(text.split('`').map(|part| entities(part).replace('"', "&quot;")));
+    let part = |(place, part): (usize, &String)| match place % 2 {
+        0 => part.clone(),
+        _ if place + 1 == parts.len() => format!("`{part}"),
+        _ => format!("<code>{part}</code>"),
+    };
+    Value::from_safe_string(parts.iter().enumerate().map(part).collect())
 }

@@ -5,6 +5,7 @@ mod investigation;
 mod lists;
 mod sign_in;
 mod summaries;
+mod tools;
 
 use std::sync::LazyLock;
 
@@ -29,6 +30,7 @@ pub const ROUTES: &[(&str, Methods)] = &[
     ("/reviews", |path| path.get(lists::reviews).post(forms::decide)),
     ("/summaries", |path| path.get(summaries::list)),
     ("/summaries/{id}", |path| path.get(summaries::show)),
+    ("/tools", |path| path.get(tools::list)),
     ("/retry", |path| path.post(forms::retry)),
     ("/sign-in", |path| path.get(sign_in::show).post(sign_in::submit)),
     ("/sign-out", |path| path.post(sign_in::sign_out)),
@@ -45,6 +47,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         ("sign-in.html", include_str!("sign-in.html")),
         ("summaries.html", include_str!("summaries.html")),
         ("summary.html", include_str!("summary.html")),
+        ("tools.html", include_str!("tools.html")),
     ])
 });
 
