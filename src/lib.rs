@@ -8,8 +8,8 @@
 //!
 //! let calls = r#"
 //!     {"session":"a","tool":"get_stock","args":{"sku":"S"},"result":{"count":100},"start_s":1}
-//!     {"session":"b","tool":"set_stock","args":{"sku":"S","count":95},"start_s":2}
-//!     {"session":"a","tool":"set_stock","args":{"sku":"S","count":97},"start_s":3}
+//!     {"session":"b","tool":"set_stock","args":{"sku":"S","count":95},"result":"ok","start_s":2}
+//!     {"session":"a","tool":"set_stock","args":{"sku":"S","count":97},"result":"ok","start_s":3}
 //! "#;
 //! let manifest = Manifest::parse(
 //!     r#"

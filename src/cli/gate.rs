@@ -31,7 +31,7 @@ const SECRET_VARIABLE: &str = "RACEMARK_GATE_SECRET";
 #[derive(clap::Args)]
 #[command(after_help = "In an MCP client's configuration, put `racemark gate --` before the server's command.")]
 pub(super) struct Args {
-    /// What the tools do; without it, presets and inference say
+    /// What the tools do; without it, packs and inference say
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "enforce")]

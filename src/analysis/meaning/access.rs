@@ -30,6 +30,8 @@ pub(crate) struct Access<'h> {
     pub(super) request: Option<Name>,
     /// It is part of a transaction that a later call ends, so others do not see it yet.
     pub(crate) is_uncommitted: bool,
+    /// Its call names other resources of this kind too, and its result has a member for each.
+    pub(super) is_in_batch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +101,7 @@ impl<'h> Access<'h> {
             idempotency_key,
             request,
             is_uncommitted: false,
+            is_in_batch: false,
         }
     }
 
@@ -115,6 +118,7 @@ impl<'h> Access<'h> {
             idempotency_key,
             request,
             is_uncommitted,
+            is_in_batch,
             ..
         } = self;
         Access {
@@ -130,6 +134,7 @@ impl<'h> Access<'h> {
             idempotency_key,
             request,
             is_uncommitted,
+            is_in_batch,
         }
     }
 

@@ -59,14 +59,15 @@ pub(super) fn apply<'h>(
         // A call that failed touched nothing, whatever it lacked.
         meaning.untied |= resources.is_empty() && matches!(outcome, Outcome::Ok | Outcome::Unknown);
         // A batch has a value for each of its resources, and together they are the value of none.
-        let is_batch = resources.len() > 1 && rule.value.iter().any(|path| view.all(path).len() > 1);
-        let value = value.as_ref().filter(|_| !is_batch);
+        let is_in_batch = resources.len() > 1;
+        let value = value.as_ref().filter(|_| !is_in_batch || rule.value.iter().all(|path| view.all(path).len() < 2));
         let version = token(&rule.version).map(Box::new);
         accesses.extend(resources.into_iter().map(|mut resource| {
             resource.scope.clone_from(&scope);
             Access {
                 value: value.cloned(),
                 fields: fields.clone(),
+                is_in_batch,
                 version: version.clone(),
                 idempotency_key: idempotency_key.clone(),
                 ..Access::new((call, index), Arc::clone(rule), resource, effect.clone(), outcome)

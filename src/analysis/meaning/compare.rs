@@ -83,9 +83,10 @@ pub(crate) fn is_derived(seen: &Value, written: &Value) -> bool {
             is_most(seen.iter().filter(|(name, field)| are_equal(field, &written[name.as_str()])).count(), seen.len())
         }
         _ if CanonicalValue::from(written).number().is_some() => {
-            number_in(seen).zip(number_in(written)).is_some_and(|(seen, written)| {
-                written.checked_div(seen).is_some_and(|ratio| (Decimal::new(5, 1)..=Decimal::TEN).contains(&ratio))
-            })
+            // A number this long names something, as a card's does.
+            let seen = number_in(seen).filter(|seen| seen.abs() < Decimal::from(10_i64.pow(12)));
+            let ratio = seen.zip(number_in(written)).and_then(|(seen, written)| written.checked_div(seen));
+            ratio.is_some_and(|ratio| (Decimal::new(5, 1)..=Decimal::TEN).contains(&ratio))
         }
         (Value::String(seen), Value::String(written)) => {
             is_most(lines(seen).filter(|line| has_name(written, line)).count(), lines(seen).count())

@@ -109,7 +109,7 @@ impl<'h> Access<'h> {
 
     fn value_read(&self, resource: &Resource, field: Option<&str>) -> Option<Value> {
         let own = || self.value.as_ref().map(CanonicalValue::to_json);
-        let is_of_many = self.resource.name != resource.name;
+        let is_of_many = self.resource.name != resource.name || self.is_in_batch && self.value.is_none();
         let is_own_value = self.value == Some(CanonicalValue::Null) || field.is_none() || field == self.field();
         if !is_of_many && self.value.is_some() && is_own_value {
             return own();

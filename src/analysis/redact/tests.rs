@@ -226,7 +226,7 @@ fn race(key: (&str, &str), field: &str, values: [Value; 3]) -> (History, Manifes
     let [read, lost, written] = values;
     let calls = [
         json!({"id": "c1", "session": "ada@example.com", "tool": "get", "args": {name: id}, "result": {field: read}, "start": 1_772_445_601}),
-        json!({"id": "c2", "session": "b", "tool": "set", "args": {name: id, field: lost}, "start": 1_772_445_602}),
+        json!({"id": "c2", "session": "b", "tool": "set", "args": {name: id, field: lost}, "result": "ok", "start": 1_772_445_602}),
         json!({"id": "c3", "session": "ada@example.com", "tool": "set", "args": {name: id, field: written}, "start": 1_772_445_603,
                "result": format!("{id} is now {written}")}),
     ];

@@ -282,7 +282,7 @@ pub enum GapKind {
     PartialTrace,
     /// The trace store keeps only a sample.
     Sampled,
-    /// A shell command's effect is not known.
+    /// The effect of a shell command, a SQL statement or an HTTP request is not known.
     UncheckedCommand,
     /// Calls have no times, so only their order within a session is known.
     NoTimes,

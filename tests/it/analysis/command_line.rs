@@ -13,11 +13,11 @@ const MANIFEST: &str = r#"
 const CALLS: &str = r#"
 {"session":"a1","service":"shop","tool":"get","args":{"sku":"A"},"result":{"count":100},"start":"2026-03-02T10:00:00.120Z"}
 {"session":"b7","tool":"get","args":{"sku":"A"},"result":{"count":100},"start":"2026-03-02T10:04:59Z"}
-{"session":"b7","tool":"set","args":{"sku":"A","count":95},"start":"2026-03-02T10:05:00.004Z"}
-{"session":"a1","tool":"set","args":{"sku":"A","count":97},"start":"2026-03-02T10:10:00.310Z"}
-{"session":"c2","tool":"set","args":{"sku":"B","count":1},"start":"2026-03-02T10:00:00Z"}
+{"session":"b7","tool":"set","args":{"sku":"A","count":95},"result":"ok","start":"2026-03-02T10:05:00.004Z"}
+{"session":"a1","tool":"set","args":{"sku":"A","count":97},"result":"ok","start":"2026-03-02T10:10:00.310Z"}
+{"session":"c2","tool":"set","args":{"sku":"B","count":1},"result":"ok","start":"2026-03-02T10:00:00Z"}
 {"session":"d3","tool":"get","args":{"sku":"C"},"result":{"count":"few"},"start":"2026-03-02T10:00:00Z"}
-{"session":"d3","tool":"set","args":{"sku":"C","count":"none"},"start":"2026-03-02T10:09:00Z"}
+{"session":"d3","tool":"set","args":{"sku":"C","count":"none"},"result":"ok","start":"2026-03-02T10:09:00Z"}
 "#;
 
 fn run(command: &str, calls: &str, manifest: &str, flags: &[&str]) -> Run {

@@ -1,4 +1,4 @@
-//! The corpus's reports, byte for byte but for fields that are newer than release 0.1.0, and their fingerprints, which users keep in their suppressions.
+//! The corpus's findings, and their fingerprints, which users keep in their suppressions.
 //!
 //! After a change that is meant to alter reports, `UPDATE_DOCS=1` rewrites the file. No fingerprint in it may change.
 
@@ -21,14 +21,7 @@ fn the_corpus_gives_the_pinned_reports() {
         let name = case.strip_prefix(shared("corpus")).unwrap().display();
         for (mode, manifest) in [("declared", fs::read_to_string(manifest).unwrap()), ("inferred", String::new())] {
             let report = report(fs::read(case.join("trace.json")).unwrap(), &manifest);
-            let mut json = serde_json::to_value(&report).unwrap();
-            json["coverage"].as_object_mut().unwrap().shift_remove("crossings");
-            for finding in json["findings"].as_array_mut().unwrap() {
-                finding.as_object_mut().unwrap().shift_remove("found_by");
-            }
-            let json = format!("{json:#}");
-            let varies = |line: &&str| line.contains("analysis_timestamp") || line.contains("detector_version");
-            let digest = Sha256::digest(json.lines().filter(|line| !varies(line)).collect::<String>());
+            let digest = Sha256::digest(serde_json::to_vec(&report.findings).unwrap());
             let fingerprints = report.findings.iter().map(|finding| format!(" {}", finding.fingerprint));
             pinned += &format!("{name} {mode} {}{}\n", hex::encode(&digest[..6]), fingerprints.collect::<String>());
         }

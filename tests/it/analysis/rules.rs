@@ -31,7 +31,9 @@ fn history(script: &str) -> String {
     let call = |line: &str| {
         let (line, more) = line.split_once(" @ ").unwrap_or((line, "{}"));
         let (line, error) = line.split_once(" !! ").unwrap_or((line, ""));
-        let (line, result) = line.split_once(" => ").unwrap_or((line, "null"));
+        let (line, result) = line
+            .split_once(" => ")
+            .unwrap_or((line, if error.is_empty() && !line.contains("-null ") { "{}" } else { "null" }));
         let words: Vec<&str> = line.splitn(4, ' ').collect();
         let parse = |text: &str| serde_json::from_str::<Value>(text).expect("the script holds JSON");
         let (start, end) = words[1].split_once('-').expect("the script holds times");
@@ -170,6 +172,7 @@ fn an_outside_change_turns_a_stale_write_into_a_proven_loss() {
     let report = racemark::analyze(&recording.into_history(), &Manifest::parse(MANIFEST).unwrap(), &options());
     assert_eq!(grades(&report), ["lost_update HIGH proven"]);
     assert!(report.findings[0].summary.starts_with("An outside change by till set the value to 95 at 00:05:00."));
+    assert_eq!(report.findings[0].observed_behavior.matches("outside change").count(), 1);
     assert_eq!((report.summary.total_tool_calls_reviewed, report.trace_ids.len()), (2, 1));
 }
 
@@ -180,10 +183,64 @@ fn what_was_put_back_or_carried_along_is_not_lost() {
 }
 
 #[test]
-fn different_fields_are_low() {
-    check(
-        "a 0-1 get => {\"v\":1}\nb 0-1 get => {\"v\":1}\nb 2-5 set_other {\"w\":2}\na 3-6 set {\"v\":3}",
-        &["lost_update LOW possible"],
+fn overlapping_writes_of_different_fields_are_low() {
+    let writes = "a 0-1 get => {\"v\":1}\nb 0-1 get => {\"v\":1}\nb 2-5 set_other {\"w\":2}\na 3-6 set {\"v\":3}";
+    check(writes, &["lost_update LOW possible"]);
+}
+
+#[test]
+fn a_further_argument_of_each_write_hides_no_loss() {
+    let manifest = MANIFEST.replace("value = \"args.v\" }", r#"value = ["args.v", "args.note", "args.bin"] }"#);
+    let script = r#"
+        a 0-1 get => {"v":100}
+        b 0-1 get => {"v":100}
+        b 2-3 set {"v":95,"note":"sold five"}
+        a 4-5 set {"v":97,"bin":"B2"}
+    "#;
+    assert_eq!(grades(&report(history(script), &manifest)), ["lost_update HIGH proven"]);
+}
+
+#[test]
+fn the_right_value_counts_every_write() {
+    let intended = |script: &str| analyse(script).findings[0].serial_check.clone().and_then(|check| check.intended);
+    let tills = r#"
+        a 0-1 get => {"v":100}
+        b 0-1 get => {"v":100}
+        c 0-1 get => {"v":100}
+        a 2-3 set {"v":90}
+        b 4-5 set {"v":80}
+        c 6-7 set {"v":70}
+    "#;
+    assert_eq!(intended(tills).as_deref(), Some("40"));
+    let credits = r#"
+        a 0-1 get => {"v":1000}
+        b 0-1 get => {"v":1000}
+        a 2-3 set {"v":1250}
+        b 4-5 set {"v":600}
+        c 6-7 get => {"v":600}
+        c 8-9 set {"v":630}
+    "#;
+    assert_eq!(intended(credits).as_deref(), Some("880"));
+    assert_eq!(intended(&format!("{credits}d 10-11 put {{\"v\":5}}")), None);
+}
+
+#[test]
+fn a_write_with_no_recorded_result_proves_nothing_until_a_read_shows_it() {
+    let silent = STORY.replace("{\"v\":97}", "{\"v\":97} => null");
+    check(&silent, &["lost_update HIGH possible"]);
+    check(&format!("{silent}c 700-701 get => {{\"v\":97}}"), &["lost_update HIGH proven"]);
+    check(&STORY.replace("{\"v\":97}", "{\"v\":97} => \"\""), &["lost_update HIGH proven"]);
+}
+
+#[test]
+fn a_finding_says_what_it_assumes() {
+    assert_eq!(
+        analyse(STORY).findings[0].assumptions,
+        [
+            "get reads k/* (declared in the manifest)",
+            "put replaces `v` of k/* (declared in the manifest)",
+            "set replaces `v` of k/* (declared in the manifest)"
+        ]
     );
 }
 
@@ -303,10 +360,9 @@ fn a_repeat_is_proven_by_two_ids_or_by_a_read_that_shows_both() {
         proven,
     );
     let possible = &["duplicate_effect MEDIUM possible"];
-    check(
-        "a 0-1 open {\"n\":5} !! HTTP 504\na 2-3 open {\"n\":5} => {\"id\":\"t2\"}\na 4-5 all {} => [{\"n\":4},{\"n\":5}]",
-        possible,
-    );
+    let retry = "a 0-1 open {\"n\":5} !! HTTP 504\na 2-3 open {\"n\":5} => {\"id\":\"t2\"}";
+    check(retry, possible);
+    check(&format!("{retry}\na 4-5 all {{}} => [{{\"n\":4}},{{\"n\":5}}]"), &[]);
     check("a 0-1 pay => {\"request_id\":1}\nb 2-3 pay => {\"request_id\":2}", possible);
 }
 

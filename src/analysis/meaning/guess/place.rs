@@ -76,7 +76,7 @@ pub(super) fn places(tools: &[Tool]) -> Vec<Place> {
     let mut places: Vec<Place> = tools.iter().map(place).collect();
     join_creates(tools, &mut places);
     part_namesakes(tools, &mut places);
-    part_acts(tools, &mut places);
+
     places
 }
 
@@ -211,6 +211,10 @@ fn place_of_change(write: &Tool, reads: &[(&Tool, Place)]) -> Place {
     let is_of_a_part = place.keys.contains(&place.kind) && !facet.contains(&place.kind) && place.part.is_none();
     if is_of_a_part && matches!(write.verb, Verb::Delete | Verb::Remove) {
         place.part = facet.last().map(|noun| plural(noun));
+    }
+    // A restart or a lock writes nothing that a read shows.
+    if write.verb == Verb::Act && !write.name.verb_word.is_empty() {
+        place.part = Some(write.name.verb_word.clone());
     }
     place
 }
@@ -366,20 +370,5 @@ fn part_namesakes(tools: &[Tool], places: &mut [Place]) {
         if writes.iter().any(is_namesake) {
             places[*index].part = Some(place.part.iter().chain(aspect).cloned().collect::<Vec<_>>().join("/"));
         }
-    }
-}
-
-/// A restart or a lock writes nothing that a read shows. It shares a place only with the create that it must follow.
-fn part_acts(tools: &[Tool], places: &mut [Place]) {
-    let made: Vec<Place> = tools
-        .iter()
-        .zip(&*places)
-        .filter(|(tool, _)| tool.verb == Verb::Create)
-        .map(|(_, place)| place.clone())
-        .collect();
-    for (tool, place) in
-        tools.iter().zip(places).filter(|(tool, place)| tool.verb == Verb::Act && !made.contains(place))
-    {
-        place.part = Some(tool.name.verb_word.clone()).filter(|verb| !verb.is_empty()).or(place.part.take());
     }
 }

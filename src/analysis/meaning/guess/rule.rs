@@ -194,38 +194,7 @@ impl<'a> Guess<'a> {
             let fill = |key: &str| Some(format!("{{{}}}", if key == thing { &id } else { &tool.key(key)?.path }));
             (!is_given).then(|| Place { members: Vec::new(), ..other.place.clone() }.template_with(fill))
         };
-        // Adding to something fails if that is still being made. Where nothing overwrites it, it is safe to say so.
-        let parent = Place { part: None, ..place.clone() };
-        let is_on_parent =
-            |holds: fn(Verb) -> bool| all.iter().any(|other| holds(other.tool.verb) && *other.place == parent);
-        let follows_a_create = tool.verb == Verb::Add
-            && parent != *place
-            && is_on_parent(|verb| verb == Verb::Create)
-            && !is_on_parent(Verb::replaces);
-        let ends = self.ends(all);
-        if follows_a_create || !ends.is_empty() {
-            keys.turn_on(&["commutative"]);
-        }
-        let templates = [
-            Some(place.template(tool)),
-            all.iter().find_map(by_result),
-            follows_a_create.then(|| parent.template(tool)),
-        ];
-        keys.set_all("resource", templates.into_iter().flatten().chain(ends));
-    }
-
-    /// The accounts that a payment moves an amount between, as their reads name them.
-    fn ends(self, all: &[Self]) -> Vec<String> {
-        let as_read = |end: &Argument| {
-            let reads_it = |other: &&Self| {
-                other.tool.verb == Verb::Read
-                    && other.place.family == self.place.family
-                    && other.place.keys == [end.thing.as_str()]
-                    && number_field(other.tool).is_some()
-            };
-            Some(all.iter().find(reads_it)?.place.template_with(|_| Some(format!("{{{}}}", end.path))))
-        };
-        self.tool.keys().filter(|key| key.side.is_some() && self.tool.moves_an_amount()).filter_map(as_read).collect()
+        keys.set_all("resource", std::iter::once(place.template(tool)).chain(all.iter().find_map(by_result)));
     }
 
     fn change(self, all: &[Self], keys: &mut Keys) {

@@ -110,11 +110,11 @@ impl<'s> Tool<'s> {
             _ if is_handover || is_arithmetic || WORDS.private.has_any(nouns) && !any(Argument::is_identifier) => {
                 Verb::Inert
             }
-            _ if is("convert") && any(Argument::is_amount) || is("exchange") && nouns == &["rate"] => Verb::Inert,
+
             _ if is_payment && is("process take settle authorize debit credit") => Verb::Send,
             Verb::Manage if self.name.verb.is_some() => Verb::Act,
             Verb::Manage if is_payment && returns_a_receipt(self) => Verb::Send,
-            Verb::Manage if self.is_named_for_its_answer() => Verb::Read,
+
             Verb::Inert if self.head().is_some_and(|head| self.returns(head)) && returns_a_receipt(self) => {
                 Verb::Create
             }
@@ -139,9 +139,7 @@ impl<'s> Tool<'s> {
             Verb::Remove | Verb::Claim if is_quantity => Verb::Decrease,
             Verb::Transition if is("ship deliver fulfill fulfil") && returns_a_receipt(self) => Verb::Send,
             Verb::Create if is("open") && WORDS.documents.has_last(nouns) && self.only_asks() => Verb::Read,
-            Verb::Create if is("review") && self.arguments.iter().all(Argument::is_identifier) => Verb::Inert,
-            Verb::Create if is("allocate") && self.own_id().is_some() && self.arguments.len() > 1 => Verb::Claim,
-            Verb::Create if is("schedule") && self.key("slot").is_some() && self.own_id().is_none() => Verb::Claim,
+
             Verb::Put if self.name.verb_word == "apply" && any(Argument::is_amount) => Verb::Send,
             Verb::Claim if self.name.verb_word == "checkout" && !any(Argument::is_person) => Verb::Send,
             Verb::Claim if !self.is_exclusive() => Verb::Create,
@@ -153,7 +151,7 @@ impl<'s> Tool<'s> {
     }
 
     /// Whether it takes an amount from one thing and gives it to another.
-    pub(super) fn moves_an_amount(&self) -> bool {
+    fn moves_an_amount(&self) -> bool {
         let has_side = |side| self.keys().any(|key| key.side == Some(side));
         let is_amount = |argument: &Argument| argument.is_amount() || argument.is_plain_number();
         has_side(Side::From) && has_side(Side::To) && self.arguments.iter().any(is_amount)
@@ -172,15 +170,6 @@ impl<'s> Tool<'s> {
         self.arguments.iter().all(|argument| {
             argument.could_be_key() || matches!(argument.role, Role::Range | Role::Query | Role::Option)
         })
-    }
-
-    /// Whether a tool with no verb returns what its name ends in, as `tank_level` does.
-    fn is_named_for_its_answer(&self) -> bool {
-        let is_answer = |noun: &String| {
-            let is_given = self.arguments.iter().any(|argument| argument.words.contains(noun));
-            WORDS.fields.has(noun) && !is_given && (self.returns(noun) || self.signature.result.is_number())
-        };
-        self.only_asks() && self.name.nouns.last().is_some_and(is_answer)
     }
 
     /// Whether a search is given an id and nothing else, as `find_one` is.

@@ -84,7 +84,7 @@ fn of_pair<'s>(pair: &'s Pair, chains: &[Vec<&'s Step<'s>>]) -> Option<Lesson<'s
         is_shared: trials.iter().filter(backs).any(|trial| trial.is_across).then_some(true),
         depends_on_check: None,
         version: accepted.iter().find(|vote| vote.change == Change::Presents).and_then(|vote| vote.argument),
-        refusal: refusal.as_deref().map(|mark| regex::escape(mark)),
+        refusal: refusal.as_deref().map(regex::escape),
     };
     if let Some((argument, field, older)) = private_value(&trials) {
         return Some(Lesson {

@@ -239,8 +239,8 @@ fn call_gaps(calls: &[(&ToolCall, CallMeaning)], accesses: &[Access]) -> [Option
             GapKind::UncheckedCommand,
             tools(|_, meaning| meaning.unchecked),
             "call",
-            |calls| format!("{calls} ran shell commands that were not checked; only git's effects are known."),
-            "Have the agent change files through its file tools, or report such changes with --changes.",
+            |calls| format!("{calls} ran a command, a statement or a request whose effect is not known."),
+            "Give the agent tools that name what they change, or report such changes with --changes.",
         ),
         gap(
             GapKind::NoTimes,

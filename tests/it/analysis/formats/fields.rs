@@ -314,7 +314,8 @@ fn a_write_from_another_agents_read_is_not_called_clean() {
         assert_eq!(doubts(&report), [GapKind::NoSession], "{report:?}");
     }
     let in_turn = LOG.replace("a1", "b7").lines().skip(1).take(2).collect::<Vec<_>>().join("\n");
-    let twice = format!("{in_turn}\n{}", in_turn.replace("T10", "T11"));
+    let twice =
+        format!("{in_turn}\n{}", in_turn.replace("T10", "T11").replace(": 95}", ": 90}").replace(": 100}", ": 95}"));
     assert_eq!(with_agents(&twice, &["planner", "first", "planner", "second"]).verdict, Verdict::Clean);
 }
 
@@ -350,7 +351,7 @@ fn a_field_that_alternates_within_one_session_is_named() {
         }
     }
     let runs_in_turn = with(&json!({"session": "s", "run_id": 1}))
-        + &with(&json!({"session": "s", "run_id": 2})).replace("T10", "T11");
+        + &with(&json!({"session": "s", "run_id": 2})).replace("T10", "T11").replace("SKU-42", "SKU-43");
     assert_eq!(doubts(&report(runs_in_turn, "")), []);
 }
 

@@ -156,3 +156,21 @@ fn mlflow_and_agentcore_spans_are_read() {
         assert_eq!(read, json!([["s", "get_stock", {"sku": "S"}, "none left"]]), "{document}");
     }
 }
+
+#[test]
+fn a_database_span_says_what_the_tool_above_it_does() {
+    let call = |session: &str, id: u64, name: &str, statement: &str, result: Value| {
+        let during = (id as i64 * 10, id as i64 * 10 + 5);
+        let call = tool(id, name, during, json!({"clave": "S-1"})).with(RESULT, result.to_string());
+        let query = span(id + 100, "query", during, json!({ "db.query.text": statement })).under(id);
+        [call.with("gen_ai.conversation.id", session), query].map(|span| Span { trace: id.into(), ..span })
+    };
+    let read = |session, id| call(session, id, "uno", "SELECT n FROM stock WHERE id = 'S-1'", json!({"n": 100}));
+    let found = |[first, second]: [&str; 2]| {
+        let write =
+            |session, id, n| call(session, id, "dos", &format!("UPDATE stock SET n = {n} WHERE id = 'S-1'"), json!(1));
+        kinds(otlp(&[read("a", 1), read("b", 2), write("b", 3, first), write("a", 4, second)].concat()), "")
+    };
+    assert_eq!(found(["95", "97"]), [Kind::LostUpdate]);
+    assert_eq!(found(["n - 5", "n - 3"]), []);
+}

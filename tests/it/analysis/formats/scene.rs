@@ -117,9 +117,10 @@ pub(super) fn lost_update() -> Vec<Span> {
         let children = spans.into_iter().map(|span| Span { id: u64::MAX - span.id, ..span.under(u64::MAX) });
         children.chain([root]).map(move |span| Span { trace, ..span })
     };
+    let done = |write: Span| write.with("gen_ai.tool.call.result", r#"{"ok":true}"#);
     let failed = Span { error: Some("out of paper"), ..write(4, (300, 310), 95) };
-    let a = session("a", u128::MAX - 1, vec![read(1, (100, 110)), write(2, (500, 510), 97)]);
-    a.chain(session("b", u128::MAX - 2, vec![read(3, (200, 210)), failed, write(5, (400, 410), 95)])).collect()
+    let a = session("a", u128::MAX - 1, vec![read(1, (100, 110)), done(write(2, (500, 510), 97))]);
+    a.chain(session("b", u128::MAX - 2, vec![read(3, (200, 210)), failed, done(write(5, (400, 410), 95))])).collect()
 }
 
 #[track_caller]
@@ -129,8 +130,8 @@ pub(super) fn assert_tells_the_lost_update(document: impl AsRef<[u8]>) {
         ["a", "clerk", "get_stock", {"sku": "S"}, {"count": 100}, null],
         ["b", "clerk", "get_stock", {"sku": "S"}, {"count": 100}, null],
         ["b", "clerk", "set_stock", {"sku": "S", "count": 95}, null, "out of paper"],
-        ["b", "clerk", "set_stock", {"sku": "S", "count": 95}, null, null],
-        ["a", "clerk", "set_stock", {"sku": "S", "count": 97}, null, null],
+        ["b", "clerk", "set_stock", {"sku": "S", "count": 95}, {"ok": true}, null],
+        ["a", "clerk", "set_stock", {"sku": "S", "count": 97}, {"ok": true}, null],
     ]);
     assert_eq!(fields(&calls, &["session", "agent", "tool", "args", "result", "error"]), expected);
     assert_eq!(

@@ -147,7 +147,7 @@ fn a_refusal_names_its_cause() {
         (tool("op = 'read'\nresource = 'x'\npatch = true"), "`delta` and `patch` describe an update"),
         (update("delta = 'args.n'\npatch = false"), "a `delta` is a patch"),
         (update("delta = ['args.a', 'args.b']"), "one entry for each entry in `resource`"),
-        (update("shell = 'args.c'"), "the command says what a `shell` tool does"),
+        (update("shell = 'args.c'"), "the command says what a `shell`, `sql` or `http` tool does"),
         (update("value = 'count'"), "must start with args, result"),
         (update("value = 'args.my-key'"), "write a key with other characters as args['my-key']"),
         (update(&format!("value = 'args{}'", "[0]".repeat(9))), "256 bytes and 8 brackets at most"),

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use racemark::Recording;
-use racemark::report::Severity;
+use racemark::report::{Finding, Severity, Verdict};
 use serde_json::{Value, json};
 
 use super::{assert_draft_changes_nothing, draft_of};
@@ -29,8 +29,11 @@ fn traces_under(path: PathBuf) -> Vec<PathBuf> {
 #[test]
 #[ignore = "needs the labelled data: run by .ci/run"]
 fn every_case_gives_the_same_findings_with_its_draft() {
-    let traces = ["corpus", "hard-cases", "field-cases"].map(shared).map(traces_under).concat();
-    assert!(traces.len() >= 255, "only {} cases", traces.len());
+    let traces = ["corpus", "hard-cases", "hard-cases-2", "field-cases", "field-cases-2", "real-tools"]
+        .map(shared)
+        .map(traces_under)
+        .concat();
+    assert!(traces.len() >= 370, "only {} cases", traces.len());
     for trace in traces {
         assert_draft_changes_nothing(read(&trace).as_bytes(), &trace.display().to_string());
     }
@@ -84,6 +87,52 @@ fn the_real_filesystem_and_memory_servers_are_known() {
         for tool in serde_json::from_str::<Value>(&list).unwrap()["result"]["tools"].as_array().unwrap() {
             let op = draft["tools"][tool["name"].as_str().unwrap()]["op"].as_str().unwrap();
             assert_eq!(tool["annotations"]["readOnlyHint"], ["read", "list", "none"].contains(&op), "{}", tool["name"]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the labelled data: run by .ci/run"]
+fn real_agents_logs_are_clean_only_if_they_have_no_race() {
+    let analyse = |name: &str| report(read(&shared(&format!("public-traces-2/{name}.jsonl"))), "");
+    let is_loud = |finding: &Finding| finding.severity > Severity::Low;
+    for name in ["subagent-progress", "task-create-update", "edit-after-mv", "edit-after-grep", "scratch-repo"] {
+        let findings = analyse(&format!("entire-cli/claude-{name}")).findings;
+        assert!(!findings.iter().any(is_loud), "{name}: {findings:#?}");
+    }
+    for name in [
+        "agentv/codex-push-beside-status",
+        "agentv/codex-git-config-lock",
+        "agentv/codex-read-before-write",
+        "session-bridge/codex-torn-diff",
+        "agent-swarm/claude-partial-overwrite",
+    ] {
+        let report = analyse(name);
+        assert!(report.verdict == Verdict::Inconclusive || report.findings.iter().any(is_loud), "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the labelled data: run by .ci/run"]
+fn every_damaged_record_of_the_shop_is_found_and_no_other() {
+    let truth: BTreeMap<String, BTreeMap<String, Vec<String>>> =
+        serde_json::from_str(&read(&shared("shop/truth.json"))).unwrap();
+    assert_eq!(truth.len(), 6);
+    for (name, records) in truth {
+        let mut findings = report(fs::read(shared(&format!("shop/{name}.json.gz"))).unwrap(), "").findings;
+        findings.retain(|finding| finding.severity > Severity::Low);
+        let names = |finding: &Finding, key: &String| {
+            let at_fault = finding.tool_calls_involved.iter().filter(|call| call.at_fault);
+            at_fault
+                .map(|call| &call.arguments_summary)
+                .chain([&finding.affected_resource])
+                .any(|text| text.contains(key))
+        };
+        for key in &records["damaged"] {
+            assert!(findings.iter().any(|finding| names(finding, key)), "{name}: {key} was missed");
+        }
+        for finding in &findings {
+            assert!(records.values().flatten().any(|key| names(finding, key)), "{name}: {}", finding.summary);
         }
     }
 }

@@ -1,10 +1,11 @@
-//! Inference, presets and `manifest infer`.
+//! Where meaning comes from: packs, languages, learning and guesses; `tools` and `manifest infer`.
 
 mod draft;
 mod keys;
 mod labelled;
 mod retold;
 mod story;
+mod tools;
 
 use racemark::Report;
 use racemark::report::{Finding, GapKind, Verdict};
@@ -18,10 +19,10 @@ fn draft_of(document: impl AsRef<[u8]>) -> String {
     run.stdout
 }
 
-/// A declared tool is no longer marked as inferred. Nothing else may differ in a finding.
+/// A finding may say otherwise how a tool is known. Nothing else may differ in it.
 fn assert_draft_changes_nothing(document: &[u8], name: &str) {
     let unmarked = |mut finding: Finding| {
-        finding.inferred = false;
+        (finding.inferred, finding.assumptions) = (false, Vec::new());
         finding
     };
     let outline = |report: Report| report.findings.into_iter().map(unmarked).collect::<Vec<_>>();
@@ -35,8 +36,32 @@ fn tools_that_nobody_described_are_inferred() {
 }
 
 #[test]
-fn well_known_tools_come_from_the_presets() {
-    story::check_all(include_str!("../../../fixtures/inference/presets.stories"));
+fn well_known_tools_come_from_the_packs() {
+    story::check_all(include_str!("../../../fixtures/inference/packs.stories"));
+}
+
+#[test]
+fn statements_commands_and_requests_are_parsed() {
+    story::check_all(include_str!("../../../fixtures/inference/languages.stories"));
+}
+
+#[test]
+fn values_teach_what_names_do_not() {
+    story::check_all(include_str!("../../../fixtures/inference/learning.stories"));
+}
+
+#[test]
+fn an_unrelated_call_changes_neither_the_id_nor_the_fingerprint_of_a_guess() {
+    let race = r#"
+        A 1 get_sales_order {"order_id": "O1"} => {"total": 100}
+        B 2 get_sales_order {"order_id": "O1"} => {"total": 100}
+        B 3 update_sales_order {"order_id": "O1", "total": 95}
+        A 4 update_sales_order {"order_id": "O1", "total": 97}"#;
+    let names = |story: &str| {
+        let finding = report(story::calls(story), "").findings.remove(0);
+        (finding.affected_resource, finding.finding_id, finding.fingerprint)
+    };
+    assert_eq!(names(race), names(&format!("{race}\nC 5 get_purchase_order {{\"order_id\": \"P9\"}}")));
 }
 
 #[test]
@@ -47,7 +72,7 @@ fn guessed_tools_take_the_names_that_a_manifest_gives_to_the_others() {
         B 2 list_stock {} => [{"product_id": "P"}]
         B 3 set_stock {"productId": "P", "count": 1}
         A 4 set_stock {"productId": "P", "count": 2}"#;
-    assert_eq!(story::titles(story, manifest), ["HIGH: lost update on shelf:P (proven)"]);
+    assert_eq!(story::titles(story, manifest), ["MEDIUM: lost update on shelf:P (possible)"]);
     // Where the name cannot be carried over, the write has lost its read through no fault of the agent's.
     let story = "A 1 get_stock {\"product_id\": \"P\"}\nA 2 set_stock {\"productId\": \"P\", \"count\": 2}";
     assert_eq!(story::titles(story, &manifest.replace("args.product_id", "result.id")), [""; 0]);

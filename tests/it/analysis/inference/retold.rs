@@ -75,6 +75,9 @@ const PAIRS: [(&str, &str); 30] = [
     (r#"read_meter {"serial": "KEY"} => {"kwh": N}"#, r#"adjust_meter {"serial": "KEY", "new_value": N}"#),
 ];
 
+/// These write a field under another name than their read shows it, so no witness bears the guess out.
+const UNPROVABLE: [&str; 4] = ["setSeatCount", "put_copies", "revise_budget", "adjust_meter"];
+
 /// Each step is a session, a second, `r` or `w`, a key and a value.
 const STORIES: [(&str, Option<(Kind, Evidence)>); 7] = [
     ("A 1 r K1 100, B 2 r K1 100, B 3 w K1 95, A 4 w K1 97", Some((Kind::LostUpdate, Evidence::Proven))),
@@ -104,7 +107,10 @@ fn every_story_ends_the_same_with_any_tools() {
             let findings = report(tell(steps, pair), "").findings;
             let loud = findings.iter().filter(|finding| finding.severity > Severity::Low);
             let found = loud.map(|finding| (finding.kind, finding.evidence, finding.affected_resource.contains("K1")));
-            !found.eq(expected.map(|(kind, evidence)| (kind, evidence, true)))
+            let is_provable = !UNPROVABLE.iter().any(|tool| pair.1.starts_with(tool));
+            !found
+                .eq(expected
+                    .map(|(kind, evidence)| (kind, if is_provable { evidence } else { Evidence::Possible }, true)))
         };
         if let Some((steps, _)) = STORIES.iter().find(ends_wrongly) {
             failures.push(format!(

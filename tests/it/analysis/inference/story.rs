@@ -27,7 +27,8 @@ pub(super) fn calls(story: &str) -> String {
             [session, second, rest] => {
                 let (tool, rest) = rest.split_once(' ').expect(line);
                 let (rest, error) = rest.split_once(" !! ").map_or((rest, None), |(rest, error)| (rest, Some(error)));
-                let (args, result) = rest.split_once(" => ").unwrap_or((rest, "null"));
+                let (args, result) =
+                    rest.split_once(" => ").unwrap_or((rest, if error.is_some() { "null" } else { r#"{"ok": true}"# }));
                 let parse = |text| serde_json::from_str::<Value>(text).expect(line);
                 let start = 1.8e9 + second.parse::<f64>().expect(line);
                 let mut call = json!({

@@ -1,5 +1,6 @@
 //! Random agents run against a real store, and a brute-force oracle says whether they did harm.
 
+mod dialects;
 mod oracle;
 mod world;
 
@@ -7,6 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use racemark::report::{Evidence, Finding, Severity};
 
+use self::dialects::Dialect;
 use self::world::{Job, MANIFEST, Plan, Run, Task};
 use super::support::report;
 
@@ -39,12 +41,19 @@ fn check(
     plans: impl Strategy<Value = Plan>,
     property: impl Fn(&Run, &[Finding]) -> Result<bool, TestCaseError>,
 ) -> u32 {
+    check_runs(plans, CASES, |run| property(run, &report(&run.log, MANIFEST).findings))
+}
+
+fn check_runs(
+    plans: impl Strategy<Value = Plan>,
+    cases: u32,
+    property: impl Fn(&Run) -> Result<bool, TestCaseError>,
+) -> u32 {
     let config =
-        ProptestConfig { cases: CASES, rng_seed: RngSeed::Fixed(42), failure_persistence: None, ..Default::default() };
+        ProptestConfig { cases, rng_seed: RngSeed::Fixed(42), failure_persistence: None, ..Default::default() };
     let of_interest = std::cell::Cell::new(0);
     let outcome = TestRunner::new(config).run(&plans, |plan| {
-        let run = plan.run();
-        let is_of_interest = property(&run, &report(&run.log, MANIFEST).findings)?;
+        let is_of_interest = property(&plan.run())?;
         of_interest.set(of_interest.get() + u32::from(is_of_interest));
         Ok(())
     });
@@ -62,6 +71,36 @@ fn nothing_harmless_is_proven() {
         Ok(!proven.is_empty())
     });
     assert!(with_proof > CASES / 10, "only {with_proof} runs had a proof to check");
+}
+
+fn nothing_harmless_is_proven_in(dialect: Dialect) {
+    const CASES: u32 = 400;
+    let with_proof = check_runs(plans(any_task(), false), CASES, |run| {
+        let log = dialects::retell(&run.log, dialect);
+        let mut findings = report(&log, "").findings;
+        findings.retain(|finding| finding.evidence == Evidence::Proven);
+        for finding in &findings {
+            let is_about = |harmed: &String| finding.affected_resource.contains(&harmed.replace('/', "-"));
+            prop_assert!(oracle::harmed(run).iter().any(is_about), "{}\n{log}", finding.summary);
+        }
+        Ok(!findings.is_empty())
+    });
+    assert!(with_proof > CASES / 20, "only {with_proof} runs had a proof to check");
+}
+
+#[test]
+fn nothing_harmless_is_proven_in_sql() {
+    nothing_harmless_is_proven_in(dialects::sql);
+}
+
+#[test]
+fn nothing_harmless_is_proven_over_http() {
+    nothing_harmless_is_proven_in(dialects::http);
+}
+
+#[test]
+fn nothing_harmless_is_proven_under_opaque_names() {
+    nothing_harmless_is_proven_in(dialects::opaque);
 }
 
 #[test]

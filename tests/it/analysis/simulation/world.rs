@@ -148,6 +148,9 @@ impl World {
 
     fn log(&mut self, mut call: Value) {
         call["end_s"] = self.now().into();
+        if call["result"].is_null() && call["error"].is_null() {
+            call["result"] = "ok".into();
+        }
         self.run.log += &format!("{call}\n");
     }
 

@@ -3,6 +3,7 @@
 mod lost_patch;
 mod overwrite;
 mod proof;
+mod stray;
 mod untraced;
 mod wording;
 

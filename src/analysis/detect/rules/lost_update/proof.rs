@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::Overwrite;
+use super::stray::stray_numbers;
 use crate::analysis::detect::hit::Grade;
 use crate::analysis::detect::rules::set_different_fields;
 use crate::analysis::detect::serial::partial_sums;
 use crate::analysis::detect::timeline::TimelineEvent;
 use crate::analysis::meaning::compare::{are_equal, is_derived, number_in, shows};
-use crate::analysis::meaning::{Access, Certainty, Effect, field_named};
+use crate::analysis::meaning::{Access, CanonicalValue, Certainty, Effect, descendants, field_named};
 
 impl Overwrite<'_> {
     pub(super) fn grade(&self) -> Grade {
@@ -64,7 +65,8 @@ impl Overwrite<'_> {
     /// Both read one value of one record and wrote a field of that very name, and no read says otherwise.
     fn fits_the_guess(&self) -> bool {
         let Self { write, lost, basis, .. } = *self;
-        let has_the_name = self.field.as_ref().is_some_and(|field| field_named(&basis.access.shown(), field).is_some());
+        let is_shown = |field: &str| descendants(&basis.access.shown()).any(|part| field_named(part, field).is_some());
+        let has_the_name = self.field.as_deref().is_some_and(is_shown);
         let read_the_same = || {
             lost.basis
                 .and_then(|theirs| self.value(theirs.access))
@@ -138,11 +140,20 @@ impl Overwrite<'_> {
                 .mutations_near(other)
                 .any(|third| is_third(third) && !context.is_before(basis.access.call, third.call));
 
+        // A read beside it that shows neither the old value nor the new may show that the tool does something else.
+        let is_unexplained = other.rule.certainty != Certainty::Declared
+            && !context.is_before(basis.access.call, other.call)
+            && !self.shows_what_was_there(basis.access, other);
         let may_have_known =
             may_have_listed || may_have_been_briefed || context.is_delegation(write.call.actor, other.call.actor);
-        !may_have_known
-            && !may_have_been_covered
+        !(may_have_known || may_have_been_covered || is_unexplained)
             && !self.may_be_excused(write, other, self.value(basis.access).as_ref())
+    }
+
+    fn shows_what_was_there(&self, read: &Access, write: &TimelineEvent) -> bool {
+        let was = self.timeline.value_before(write, self.field.as_deref()).map(|(_, was)| was);
+        let was = was.or_else(|| self.value(write.basis?.access));
+        was.zip(self.value(read)).is_some_and(|(was, seen)| are_equal(&was, &seen))
     }
 
     /// Whether further mutations, landing between the two, could have put back the value that `write` had `seen`, or
@@ -160,15 +171,23 @@ impl Overwrite<'_> {
         });
         between.sort_by_key(|third| third.index);
         between.dedup_by_key(|third| third.index);
+        let stray = stray_numbers(timeline, write, other);
         if !other.is_replace() {
             // What it left depends on all that came before it, so nothing may be unsure of its place.
             let is_unsure = |third: &TimelineEvent| {
                 self.touches(third) && !is_before(third, self.basis.access) && !is_before(self.basis.access, third)
             };
-            return !between.is_empty() || timeline.mutations_near(self.basis.access).any(is_unsure);
+            return !between.is_empty()
+                || !stray.is_empty()
+                || timeline.mutations_near(self.basis.access).any(is_unsure);
         }
 
-        let (mut values, mut deltas) = (vec![self.value(other)], Vec::new());
+        let mut values = vec![self.value(other)];
+        values.extend(stray.iter().map(|number| Some(CanonicalValue::Number(*number).to_json())));
+        let mut deltas = Vec::from_iter(stray.iter().flat_map(|number| [*number, -*number]));
+        if values[1..].contains(&self.value(write)) {
+            return true;
+        }
         for third in between {
             match (&third.effect, self.value(third)) {
                 (Effect::Delta(Some(delta)), _) => deltas.push(*delta),

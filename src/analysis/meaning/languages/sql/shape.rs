@@ -16,6 +16,9 @@ const MAX_BYTES: usize = 256 << 10;
 /// Each operator can make the tree a level deeper, and a tree is dropped by recursion.
 const MAX_OPERATORS: usize = 512;
 
+/// What each slot holds, if that is known.
+type Slots = Vec<Option<Value>>;
+
 /// The values that a call binds to its statement.
 #[derive(Clone, Copy)]
 pub(super) struct Parameters<'a> {
@@ -44,11 +47,7 @@ impl<'a> Parameters<'a> {
 }
 
 /// The statements in `text` and what their slots hold, in the first dialect that can read it.
-pub(super) fn parse(
-    text: &str,
-    parameters: Parameters,
-    plans: &Plans,
-) -> Option<(Arc<[Statement]>, Vec<Option<Value>>)> {
+pub(super) fn parse(text: &str, parameters: Parameters, plans: &Plans) -> Option<(Arc<[Statement]>, Slots)> {
     let dialects: [&dyn Dialect; 5] =
         [&GenericDialect, &PostgreSqlDialect {}, &MySqlDialect {}, &MsSqlDialect {}, &SQLiteDialect {}];
     dialects.into_iter().enumerate().filter(|_| text.len() <= MAX_BYTES).find_map(|(number, dialect)| {
@@ -73,7 +72,7 @@ pub(super) fn parse(
 }
 
 /// Each slot keeps the sort of token that it stands for, since the grammar asks for one or the other.
-fn with_slots(mut tokens: Vec<Token>, mut parameters: Parameters) -> (Vec<Token>, Vec<Option<Value>>) {
+fn with_slots(mut tokens: Vec<Token>, mut parameters: Parameters) -> (Vec<Token>, Slots) {
     tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
     let (mut shaped, mut values, mut rest) = (Vec::<Token>::with_capacity(tokens.len()), Vec::new(), &tokens[..]);
     while let [first, after @ ..] = rest {
