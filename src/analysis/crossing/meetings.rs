@@ -99,13 +99,15 @@ impl Calls<'_> {
         u128::try_from(gap).ok().is_none_or(|gap| gap <= limit.as_nanos())
     }
 
-    /// Whether two calls overlap, are of one turn, or are the same call by two actors.
+    /// Whether two calls overlap, are of one turn, are the same call by two actors, or a write and the read that may lack it.
     fn meet(&self, first: usize, second: usize) -> bool {
         let (a, b) = (self.call(first), self.call(second));
         if !self.role(first).change.is_possible() && !self.role(second).change.is_possible() {
             return false;
         }
-        if a.turn() == b.turn() || b.during.start < a.during.end {
+        let may_lack_it =
+            self.role(first).is_contradicted && self.role(second).change == Change::No && second == first + 1;
+        if a.turn() == b.turn() || b.during.start < a.during.end || may_lack_it {
             return [first, second].iter().all(|&place| self.holders[place].hold != Hold::Inherited);
         }
         let window = if self.role(first).change == Change::Yes { self.walk.duplicate_window } else { CLOSE_IF_UNKNOWN };

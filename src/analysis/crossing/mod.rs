@@ -46,6 +46,8 @@ pub(crate) struct CallRole {
     pub(crate) is_routine: bool,
     /// What it touches is on its own host.
     pub(crate) is_local: bool,
+    /// Reads do not show what its tool seems to write. Either it does something else, or they are out of date.
+    pub(crate) is_contradicted: bool,
 }
 
 /// Whether a call is of a sort that changes something.

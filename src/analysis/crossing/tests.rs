@@ -15,6 +15,7 @@ fn crossings(calls: impl IntoIterator<Item = Value>) -> Vec<(Vec<usize>, Option<
         change: Change::Maybe,
         is_in_doubt: call.error.is_some(),
         is_routine: false,
+        is_contradicted: false,
         is_local: false,
     };
     let roles: Vec<_> = history.calls.iter().map(role).collect();

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::view::{CallView, mcp_content};
-use super::{CanonicalValue, Failure, Fields, Outcome, Patch, Resource, System, ToolRule};
+use super::{CanonicalValue, Certainty, Failure, Fields, Outcome, Patch, Resource, System, ToolRule};
 use crate::analysis::trace::{Name, ToolCall};
 use rust_decimal::Decimal;
 
@@ -20,6 +20,7 @@ pub(crate) struct Access<'h> {
     pub(crate) resource: Resource,
     pub(crate) effect: Effect,
     pub(crate) outcome: Outcome,
+    pub(crate) assurance: Assurance,
     /// The value read, written or selected.
     pub(crate) value: Option<CanonicalValue>,
     pub(crate) fields: Fields,
@@ -64,6 +65,16 @@ pub(crate) enum Effect {
     },
 }
 
+/// How far a write that reported no failure says that it took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Assurance {
+    /// It ran under a condition that may not have held, or may have been rolled back.
+    Doubtful,
+    Implied,
+    /// It counted the rows that it changed, or has a status of success.
+    Stated,
+}
+
 /// Which writes a read or a list can be the basis of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 pub(crate) enum Informs {
@@ -102,6 +113,7 @@ impl<'h> Access<'h> {
             request,
             is_uncommitted: false,
             is_in_batch: false,
+            assurance: Assurance::Implied,
         }
     }
 
@@ -119,6 +131,7 @@ impl<'h> Access<'h> {
             request,
             is_uncommitted,
             is_in_batch,
+            assurance,
             ..
         } = self;
         Access {
@@ -135,6 +148,7 @@ impl<'h> Access<'h> {
             request,
             is_uncommitted,
             is_in_batch,
+            assurance,
         }
     }
 
@@ -190,9 +204,10 @@ impl<'h> Access<'h> {
         self.call.change.is_some()
     }
 
-    /// Whether it is known where its resource is. A local one needs a host for that.
+    /// Whether it is known where its resource is. A local one needs a host for that, and a shell's variable may be anything.
     pub(crate) fn is_placed(&self) -> bool {
-        self.resource.system != System::Host || self.call.origin.host.is_some()
+        let has_a_variable = self.rule.certainty == Certainty::Parsed && self.resource.name.contains('$');
+        !has_a_variable && (self.resource.system != System::Host || self.call.origin.host.is_some())
     }
 
     /// Whether every session is known to reach the same one. A URL or a guessed name may stand for each user's own.
@@ -236,7 +251,8 @@ impl<'h> Access<'h> {
 
     /// It reported success, as against raising nothing.
     pub(crate) fn is_acknowledged(&self) -> bool {
-        self.is_ok() && (!self.call.result.is_absent() || self.call.result.cut || self.is_outside_change())
+        let has_answered = !self.call.result.is_absent() || self.call.result.cut || self.is_outside_change();
+        self.is_ok() && has_answered && self.assurance != Assurance::Doubtful
     }
 
     /// It adds to a collection, or has an effect outside.

@@ -165,6 +165,6 @@ pub(super) fn named_key(args: &Value) -> Option<CanonicalValue> {
         .map(|(_, key)| CanonicalValue::from(key))
 }
 
-fn is_dry_run(args: &Value) -> bool {
+pub(super) fn is_dry_run(args: &Value) -> bool {
     members(args, &["dry_run", "dryRun", "DryRun"]).any(|flag| flag == true)
 }

@@ -75,7 +75,7 @@ fn learn_all(calls: &[ToolCall]) -> HashMap<(&str, Option<CompactString>), Signa
 }
 
 fn is_picked_by(tool: &str, action: &str) -> bool {
-    guess::is_picked_by(tool, action) || packs::has_actions(tool) && guess::is_verb(action)
+    guess::is_picked_by(tool, action) || packs::has_actions(tool)
 }
 
 /// The word by which a call picks one of the things that its tool does.

@@ -57,7 +57,7 @@ pub(crate) struct CallMeaning {
 impl CallMeaning {
     pub(super) fn new(op: Op, certainty: Option<Certainty>) -> Self {
         let change = if op.mutates() { Change::Yes } else { Change::Unconcerned };
-        let role = CallRole { change, is_in_doubt: false, is_routine: false, is_local: false };
+        let role = CallRole { change, is_in_doubt: false, is_routine: false, is_local: false, is_contradicted: false };
         Self {
             op,
             certainty,
@@ -101,7 +101,8 @@ impl CallMeaning {
         let is_in_doubt = outcome == Outcome::Unknown || outcome != Outcome::Ok && !is_shell;
         let is_local =
             is_shell && accesses.is_empty() || accesses.iter().any(|access| access.resource.system == System::Host);
-        Self { role: CallRole { change, is_in_doubt, is_routine: is_shell && change != Change::Yes, is_local }, ..self }
+        let is_routine = is_shell && change != Change::Yes;
+        Self { role: CallRole { change, is_in_doubt, is_routine, is_local, ..self.role }, ..self }
     }
 }
 
@@ -139,6 +140,11 @@ impl Manifest {
                 all.call_meanings.extend(meanings);
             }
         }
+        for (call, meaning) in history.calls.iter().zip(&mut all.call_meanings) {
+            meaning.role.is_contradicted =
+                meaning.certainty.is_none() && all.proposals.contradicted.contains(&*call.tool);
+        }
+
         // What a call did can depend on the calls around it.
         languages::end_transactions(&mut all, history);
         containers::stand_aside(&mut all, history);

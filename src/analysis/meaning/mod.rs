@@ -36,7 +36,7 @@ mod tools_list;
 mod view;
 mod words;
 
-pub(crate) use self::access::{Access, Effect, Informs, descendants, leaves};
+pub(crate) use self::access::{Access, Assurance, Effect, Informs, descendants, leaves};
 pub(crate) use self::canonical::CanonicalValue;
 pub(crate) use self::catalogue::{Catalogue, PairedRead};
 pub(crate) use self::draft::draft;
@@ -46,6 +46,7 @@ pub(crate) use self::guess::{is_amount, is_for_one, is_person, is_remark};
 pub(crate) use self::identity::{is_bookkeeping, is_generated, is_key_or_token, result_ids};
 pub(crate) use self::interpret::{CallMeaning, Interpretation, accesses_of};
 pub(crate) use self::languages::shell::may_be_one_repository;
+pub(crate) use self::languages::stated_values;
 pub(crate) use self::listing::{ToolMeaning, learned_manifest};
 pub(crate) use self::manifest::rule::{Certainty, Op, ToolRule};
 pub use self::manifest::{Manifest, ManifestError};

@@ -157,6 +157,15 @@ pub(super) fn outcome(view: &CallView, rule: &ToolRule) -> Outcome {
     }
 }
 
+/// For an answer that holds no data, so that the words of an error can be nothing else. `None` if it has none.
+pub(super) fn outcome_of_text(text: &str) -> Option<Outcome> {
+    static ERROR: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\w*(?:error|exception)[:)]|\b[a-z]{3}-[0-9]{5}:"]));
+    let signs =
+        [(&REFUSED, Outcome::Refused), (&UNKNOWN, Outcome::Unknown), (&LOCKED, Outcome::Failed(Failure::Locked))];
+    let mut signs = signs.into_iter().chain([(&ERROR, Outcome::Failed(Failure::Other))]);
+    signs.find(|(sign, _)| sign.is_match(text)).map(|(_, outcome)| outcome)
+}
+
 fn text_of(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }

@@ -48,6 +48,8 @@ impl Proposal {
 pub(super) struct Proposals {
     pub(super) tools: BTreeMap<String, Proposal>,
     pub(super) operations: BTreeMap<String, Proposal>,
+    /// The tools that were guessed to write what the next read does not show.
+    pub(super) contradicted: BTreeSet<String>,
     /// Those for which this history has read-backs of its own.
     pub(super) read_back: BTreeSet<String>,
 }

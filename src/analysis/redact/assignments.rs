@@ -30,6 +30,7 @@ const UNNAMED: &str = r#"(?x)
       (?i: identified \s+ (?: with \s+ \w+ \s+ )? by ) \s+ (?: '((?:[^'\n]|'')+) | \\*"([^"\\\n]+) | (\w*[0-9]\w*) )
     | (?i: set \s+ password \s+ (?: for \s+ \S{1,100} \s* )? = \s* (?: password \s* \( \s* )? ) (?: '((?:[^'\n]|'')+) | \\*"([^"\\\n]+) )
     | :// [^\s/:@"']* : ([^\s/"']+) @
+    | (?-u: \b ) [\w.-]{1,64} : ([^\s/"'@:]+) @ [\w.-]+ /
     | (?i: bearer ) \  ( [\w.~+/=-]* [0-9] [\w.~+/=-]{7,} )
     | [?&] (?i: sig | signature | x-amz-signature ) = ([^\s&"'\\]+)"#;
 
@@ -42,7 +43,7 @@ const STATES: &str = "valid correct empty blank weak strong short long set unset
                       active inactive ready optional mandatory present absent available unavailable hidden secure";
 
 /// What stands before a name and a value that have only a space between them.
-const SETTERS: [&str; 4] = ["configure set", "config set", "setenv", "setx"];
+const SETTERS: [&str; 6] = ["configure set", "config set", "git config", "config --global", "setenv", "setx"];
 
 struct Patterns {
     name: Regex,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::shapes::stands_alone;
 use super::{Category, FieldPath, Span, assignments, has_pseudonym, names};
-use crate::analysis::meaning::{CanonicalValue, descendants, leaves};
+use crate::analysis::meaning::{CanonicalValue, descendants, leaves, stated_values};
 use crate::analysis::trace::{Change, ToolCall, is_placeholder, parse_text};
 
 /// How many times over JSON is looked for inside a string.
@@ -31,6 +31,9 @@ impl KnownValues {
     pub(super) fn learn(&mut self, call: &ToolCall, paths: &[FieldPath]) {
         for payload in [&call.args, &call.result].into_iter().filter(|payload| names::may_be_in(payload.json())) {
             self.learn_fields(&payload.peek());
+        }
+        if names::may_be_in(call.args.json()) {
+            stated_values(call, names::may_be_in).iter().for_each(|values| self.learn_fields(values));
         }
         if let Some(Change { resource, value: Some(value) }) = call.change.as_deref() {
             // A change to `users/7/password` has that field's value.

@@ -60,3 +60,24 @@ fn a_refusal_quotes_neither_a_secret_nor_half_a_card() {
         assert!(!run.stderr.contains("tulip") && !run.stderr.contains("4111"), "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_value_is_private_by_the_name_that_its_statement_gives_it() {
+    let calls = [
+        ("a", json!({"q": "SELECT password FROM users WHERE id = 1"}), json!([["tulip-one"]])),
+        ("b", json!({"q": "UPDATE users SET password = ? WHERE id = 1", "p": ["tulip-two"]}), json!("UPDATE 1")),
+        ("a", json!({"q": "UPDATE users SET password = 'tulip-three' WHERE id = 1"}), json!("UPDATE 1")),
+        ("a", json!({"q": "INSERT INTO keys (id, api_key) VALUES (5, 'tulip-four')"}), json!("INSERT 0 1")),
+        ("a", json!({"q": "redis-cli HSET u:1 password tulip-five"}), json!("0")),
+        ("a", json!({"q": "git config github.token tulip-6"}), json!("")),
+        ("a", json!({"q": "curl admin:tulip-seven@api.test/bins/7"}), json!("")),
+    ];
+    let line = |(second, (session, args, result))| {
+        format!("{}\n", json!({"session": session, "tool": "run", "args": args, "result": result, "start_s": second}))
+    };
+    let log: String = (1..).zip(calls).map(line).collect();
+    for args in [&["analyze", "-", "--format", "html"][..], &["calls", "-"]] {
+        let output = printed(args, &log);
+        assert!(output.contains("[secret:") && !output.contains("tulip"), "{args:?}: {output}");
+    }
+}

@@ -18,12 +18,13 @@ mod write_write;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub(super) use self::duplicate_effect::is_about;
 use super::hit::Hit;
 use super::rule::{Rule, rules};
 use super::timeline::Timeline;
-use crate::analysis::meaning::Access;
+use crate::analysis::meaning::{Access, CanonicalValue, descendants, first_list};
 
 // They run in this order, the most specific first.
 rules! {
@@ -73,4 +74,13 @@ pub(super) fn pending_write_hits<'a>(timeline: &'a Timeline<'a>) -> impl Iterato
 /// Two changes to different fields usually leave each other alone.
 fn set_different_fields(a: &Access, b: &Access) -> bool {
     !a.fields.overlap(&b.fields)
+}
+
+/// Whether a check came back with an empty list, a count of 0, or nothing.
+fn found_none(check: &Access) -> bool {
+    let shown = check.shown();
+    let is_none =
+        |value: &CanonicalValue| *value == CanonicalValue::Null || value.number().is_some_and(|count| count.is_zero());
+    check.value.as_ref().is_some_and(is_none)
+        || first_list(&shown).is_some() && descendants(&shown).filter_map(Value::as_array).all(Vec::is_empty)
 }

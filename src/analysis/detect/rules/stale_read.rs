@@ -43,11 +43,10 @@ fn find<'a>(timeline: &'a Timeline<'a>) -> impl Iterator<Item = Hit<'a>> {
             expected: format!("A read of {} should show every write that has finished.", formatter.resource),
             impact: "The reader was told an old value, unless the write never landed or was put back outside these traces.".to_owned(),
             fix: format!(
-                "Have {} read from where {} writes, and not from a cache, a replica or an old snapshot.",
-                formatter.tool(read),
-                formatter.tool(write)
-            ),
-        });
+                    "Have {} read from where the write went, and not from a cache, a replica or an old snapshot.",
+                    formatter.tool(read)
+                ),
+            });
         Some(Hit { field: field.map(Name::from), ..hit })
     })
 }

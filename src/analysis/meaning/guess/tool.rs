@@ -105,7 +105,7 @@ impl<'s> Tool<'s> {
         let is_handover = matches!(self.verb, Verb::Transfer | Verb::Run | Verb::Manage)
             && (Words("agent human assistant").has_any(nouns) || self.full_name.starts_with("transfer_to_"))
             && !any(Argument::is_amount);
-        let is_program = WORDS.programs.has_any(nouns) || any(|argument| WORDS.programs.has(argument.key));
+        let is_program = WORDS.programs.has_any(nouns) || any(|argument| WORDS.programs.has_last(&argument.words));
         match self.verb {
             _ if is_handover || is_arithmetic || WORDS.private.has_any(nouns) && !any(Argument::is_identifier) => {
                 Verb::Inert
@@ -119,6 +119,8 @@ impl<'s> Tool<'s> {
                 Verb::Create
             }
             Verb::Run if is_program => Verb::Run,
+            // Its action is the first word of a command, whose other words no name explains.
+            _ if self.signature.action.is_some() && WORDS.programs.has_last(nouns) => Verb::Run,
             // Whatever it is called, it may be sent an UPDATE.
             verb if verb.observes() && any(|argument| Words("sql statement cypher").has(argument.key)) => Verb::Run,
             Verb::Run if Words("query search report check analysis lookup test").has_any(nouns) => Verb::List,

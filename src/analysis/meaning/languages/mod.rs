@@ -6,6 +6,7 @@ mod recognise;
 mod redis;
 pub(super) mod shell;
 mod sql;
+mod stated;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -15,7 +16,8 @@ use serde_json::{Map, Value};
 
 pub(super) use self::recognise::{LanguageCounts, proposal};
 pub(super) use self::sql::{Transaction, end_transactions};
-use super::apply::scope;
+pub(crate) use self::stated::stated_values;
+use super::apply::{is_dry_run, scope};
 use super::manifest::template::MAX_RESOURCES;
 use super::outcome::outcome;
 use super::proposal::Proposal;
@@ -56,6 +58,9 @@ impl Languages {
         accesses: &mut Vec<Access<'h>>,
     ) -> CallMeaning {
         let mut reader = self.reader(view, index, outcome(view, rule));
+        if is_dry_run(&view.args) {
+            return reader.meaning;
+        }
         let given = [&rule.shell, &rule.sql, &rule.http].map(|path| view.all(path.as_ref()?).into_iter().next());
         match given.each_ref().map(Option::as_deref) {
             [Some(command), ..] => reader.shell(command),

@@ -13,15 +13,15 @@ use crate::analysis::meaning::{Certainty, guess};
 /// How many of an argument's values look like each language.
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::analysis::meaning) struct LanguageCounts {
-    sql: usize,
-    shell: usize,
+    pub(super) sql: usize,
+    pub(super) shell: usize,
     url: usize,
     method: usize,
 }
 
 impl LanguageCounts {
     pub(in crate::analysis::meaning) fn count(&mut self, text: &str) {
-        let text = text.trim_start();
+        let text = after_comments(text);
         let (first, rest) =
             text.split_at(text.bytes().take(16).position(|byte| byte.is_ascii_whitespace()).unwrap_or(0));
         if first.is_empty() {
@@ -48,6 +48,15 @@ impl LanguageCounts {
     }
 }
 
+fn after_comments(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start();
+        let line = text.strip_prefix("-- ").and_then(|rest| rest.split_once('\n'));
+        let Some((_, rest)) = line.or_else(|| text.strip_prefix("/*")?.split_once("*/")) else { return text };
+        text = rest;
+    }
+}
+
 /// "Select a seat" and "Update the ticket" are prose.
 fn starts_as_sql(first: &str, rest: &str) -> bool {
     const OPENINGS: [(&str, &str); 8] = [
@@ -62,8 +71,9 @@ fn starts_as_sql(first: &str, rest: &str) -> bool {
     ];
     let opening = OPENINGS.iter().find(|(word, _)| word.eq_ignore_ascii_case(first.trim_end_matches(';')));
     opening.is_some_and(|(_, next)| {
-        let is_prose = first.as_bytes()[0].is_ascii_uppercase() && first.as_bytes()[1].is_ascii_lowercase();
-        !is_prose && (next.is_empty() || rest.split_whitespace().any(|word| word.eq_ignore_ascii_case(next)))
+        let is_capitalised = |word: &str| word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase);
+        let is_next = |word: &str| word.eq_ignore_ascii_case(next) && (is_capitalised(word) || !is_capitalised(first));
+        next.is_empty() && !is_capitalised(first) || rest.split_whitespace().any(is_next)
     })
 }
 

@@ -47,7 +47,8 @@ pub(super) fn with(proposals: &mut Proposals, lessons: &[Lesson], manifest: &Man
         let is_readable = known.is_some_and(|known| known.table.get("blind").is_none());
         match lesson.effect {
             Learned::Contradicted if lesson.write.role == Role::Updates && is_readable => {
-                drop(proposals.tools.remove(writer))
+                proposals.tools.remove(writer);
+                proposals.contradicted.insert(writer.to_owned());
             }
             Learned::Contradicted => {}
             // A likeness is no better than a name.

@@ -8,8 +8,8 @@ use super::dependence::depends;
 use super::pairs::{Group, Pair};
 use super::step::{Role, Step};
 use super::trial::{CLEAR, Change, Miss, Trial, Vote, namesake, trials, values};
-use crate::analysis::meaning::Outcome;
 use crate::analysis::meaning::compare::{are_equal, is_derived};
+use crate::analysis::meaning::{Outcome, is_generated};
 use crate::analysis::trace::Name;
 
 /// Fewer trials than this may be one stale cache, and say nothing of the tool.
@@ -196,7 +196,15 @@ fn is_constant(argument: &str, trials: &[Trial]) -> bool {
     SEVERAL * given.len() <= trials.len()
 }
 
-/// With no read-back: the fields that every writer had just read under the same name, and plainly worked from.
+/// A text or a list keeps enough of itself to be known under another name. A number does not.
+fn is_grown_from(seen: &Value, written: &Value) -> bool {
+    const MIN_TELLING_BYTES: usize = 12;
+    (seen.is_array() || seen.as_str().is_some_and(|text| text.len() >= MIN_TELLING_BYTES && !is_generated(text)))
+        && !written.is_number()
+        && is_derived(seen, written)
+}
+
+/// With no read-back: the fields that every writer had just read, and plainly worked from.
 fn resembling<'s>(pair: &'s Pair, chains: &[Vec<&'s Step<'s>>]) -> Option<Vec<(&'s str, &'s str)>> {
     const NEAR: usize = 16;
     let mut derived = BTreeMap::<_, bool>::new();
@@ -219,9 +227,9 @@ fn resembling<'s>(pair: &'s Pair, chains: &[Vec<&'s Step<'s>>]) -> Option<Vec<(&
                 && !values(pair, write).all(|value| is_copied(&value))
                 && values(pair, write).count() > 2;
             for (argument, given) in values(pair, write) {
-                let Some((field, seen)) =
-                    namesake(read, argument).filter(|(_, seen)| is_written_back || !are_equal(seen, given))
-                else {
+                let source = namesake(read, argument)
+                    .or_else(|| read.result.iter().find(|(_, seen)| is_grown_from(seen, given)));
+                let Some((field, seen)) = source.filter(|(_, seen)| is_written_back || !are_equal(seen, given)) else {
                     continue;
                 };
                 *derived.entry((argument, field)).or_insert(true) &= is_written_back || is_derived(seen, given);

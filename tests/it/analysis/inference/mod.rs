@@ -96,6 +96,28 @@ fn what_was_guessed_and_what_was_not_checked_is_under_coverage() {
 }
 
 #[test]
+fn a_read_that_contradicts_a_guess_is_not_called_clean() {
+    let verdict = |last: u32| {
+        let story = r#"
+            A 1 get_grade {"student_id": "S-1"} => {"score": 58}
+            A 2 set_grade {"student_id": "S-1", "score": 71}
+            A 3 get_grade {"student_id": "S-1"} => {"score": LAST}"#;
+        report(story::calls(&story.replace("LAST", &last.to_string())), "").verdict
+    };
+    assert_eq!([71, 58].map(verdict), [Verdict::Clean, Verdict::Inconclusive]);
+}
+
+#[test]
+fn a_command_line_that_the_parser_cannot_take_is_not_understood() {
+    let nested = format!("echo $(({}1{}))", "(".repeat(5000), ")".repeat(5000));
+    for line in ["echo 1767200000000> at.txt", "echo ~+99999999999999999999999/\"x\"", &nested] {
+        let call = serde_json::json!({"tool": "Bash", "args": {"command": line}, "start_s": 1});
+        let run = racemark(&["analyze", "-", "--format", "json"], call.to_string());
+        assert!(run.code == 0 && run.stderr.is_empty() && run.stdout.contains("unchecked_command"), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn a_write_with_no_arguments_recorded_is_not_called_clean() {
     let report =
         report(r#"[{"tool": "update_order", "start_s": 1, "end_s": 3}, {"tool": "update_order", "start_s": 2}]"#, "");

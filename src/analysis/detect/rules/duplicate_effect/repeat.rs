@@ -9,6 +9,7 @@ use super::request::asked;
 use super::{Call, is_about};
 use crate::analysis::detect::hit::{Grade, Hit, WitnessStep};
 use crate::analysis::detect::rules::argument_kinds::{is_free_text, is_who};
+use crate::analysis::detect::rules::found_none;
 use crate::analysis::detect::timeline::{NEIGHBOURS, TimelineEvent};
 use crate::analysis::detect::{Context, Kind, RaceType};
 use crate::analysis::meaning::{Access, CanonicalValue, Certainty, Effect, is_generated, result_ids, words};
@@ -52,7 +53,9 @@ impl<'a> Repeat<'a> {
     /// Adding the same amount or line twice is ordinary, unless it is a retry.
     fn is_ordinary(&self) -> bool {
         let (first, second) = (self.first.event, self.second.event);
-        let is_retry = !first.is_ok() && first.call.session == second.call.session && !self.is_one_turn();
+        // A job that is run again after a timeout has a new session.
+        let is_its_own = first.call.session == second.call.session || first.took_effect();
+        let is_retry = !first.is_ok() && is_its_own && !self.is_one_turn();
         !is_retry && (!first.took_effect() || !first.is_addition() && first.rule.once_per.is_empty())
     }
 
@@ -72,7 +75,7 @@ impl<'a> Repeat<'a> {
         a.free_text == b.free_text
             || is_once_only
             || a.has_amount && (is_retry || is_blind_to_it)
-            || is_retry && is_reworded(first, second)
+            || (is_retry || is_blind_to_it && self.both_found_none()) && is_reworded(first, second)
             || self.are_two_runs_of_one_event()
     }
 
@@ -94,6 +97,24 @@ impl<'a> Repeat<'a> {
         self.context()
             .looks_before(second)
             .any(|look| self.context().is_before(first.call, look.call) && is_of_it(look))
+    }
+
+    /// Each had just made the same search, and it came back empty.
+    fn both_found_none(&self) -> bool {
+        let checks = [self.first, self.second].map(|call| self.context().looks_before(call.event).next());
+        let [Some(a), Some(b)] = checks else { return false };
+        !self.first.event.rule.commutative && is_same_read(a, b) && found_none(a) && found_none(b)
+    }
+
+    /// After no clear answer its actor looked at the record again, and found it as it had been.
+    pub(super) fn saw_no_effect(&self) -> bool {
+        let (context, first, second) = (self.context(), self.first.event, self.second.event);
+        let is_unchanged = |look: &Access| {
+            context.is_before(first.call, look.call)
+                && first.resource.keys.iter().any(|key| look.resource.has_key(key))
+                && context.looks_before(first).any(|was| is_same_read(was, look) && was.call.result == look.call.result)
+        };
+        !first.is_ok() && context.looks_before(second).any(is_unchanged)
     }
 
     /// Two traces of one conversation ran side by side and began alike, as when an event is delivered twice.
@@ -147,9 +168,7 @@ impl<'a> Repeat<'a> {
                 || first.resource.has_key(&CanonicalValue::from(value).to_string())
         };
         let is_same_check = |check: &Access| {
-            context.looks_before(second).any(|own| {
-                own.call.tool == check.call.tool && own.call.args == check.call.args && !own.resource.keys.is_empty()
-            })
+            context.looks_before(second).any(|own| is_same_read(own, check) && !own.resource.keys.is_empty())
         };
         first.is_statement() && !first.resource.keys.is_empty()
             || asked(first, &arguments).into_iter().any(names_it)
@@ -160,7 +179,8 @@ impl<'a> Repeat<'a> {
         let (context, first, second) = (self.context(), self.first.event, self.second.event);
         let is_one_session = first.call.session == second.call.session;
         let is_twice = self.has_two_ids() || self.shown.is_some_and(|shown| shown.is_twice);
-        if !second.took_effect() || !is_twice && self.ids().is_some() || !is_one_session && !self.has_a_subject() {
+        let is_once = !is_twice && (self.ids().is_some() || self.saw_no_effect());
+        if !second.took_effect() || is_once || !is_one_session && !self.has_a_subject() {
             return Grade::Low;
         }
         let is_deliberate = self.saw_ok()
@@ -195,6 +215,10 @@ impl<'a> Repeat<'a> {
         let kind = (Kind::DuplicateEffect, RaceType::MissingSynchronization);
         Hit::new(kind, grade, timeline, steps.into_iter().chain(read), move |formatter| self.wording(formatter, grade))
     }
+}
+
+fn is_same_read(a: &Access, b: &Access) -> bool {
+    a.call.tool == b.call.tool && a.call.args == b.call.args
 }
 
 /// Whether the free texts of two calls have a third of their words in common.

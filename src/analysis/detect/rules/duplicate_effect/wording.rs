@@ -31,6 +31,7 @@ impl Repeat<'_> {
             ),
         };
         let impact = match grade {
+            Grade::Low if self.saw_no_effect() => "A read between the two showed no effect of the first.",
             Grade::Low if second.took_effect() && self.ids().is_none_or(|(a, b)| a != b) => {
                 "Nothing ties the two to one record or recipient, so they may be two users' own."
             }

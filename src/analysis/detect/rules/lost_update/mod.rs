@@ -1,9 +1,9 @@
 //! A replace overwrote a change that its basis had not seen.
 
+mod doubts;
 mod lost_patch;
 mod overwrite;
 mod proof;
-mod stray;
 mod untraced;
 mod wording;
 

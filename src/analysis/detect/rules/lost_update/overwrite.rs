@@ -13,6 +13,7 @@ use crate::analysis::detect::{Kind, RaceType};
 use crate::analysis::meaning::compare::{are_equal, dropped, holds, number_in, shows};
 use crate::analysis::meaning::{Access, CanonicalValue, Effect, Fields, field_named, is_bookkeeping};
 use crate::analysis::trace::Name;
+use crate::analysis::trace::text::has_name;
 
 /// How many of the fields that both writes set are compared.
 const MAX_FIELDS: usize = 64;
@@ -142,7 +143,10 @@ impl<'a> Overwrite<'a> {
         let (seen, theirs, written) = (self.seen(), self.theirs(), self.value(write));
         let are_the_same =
             |a: &Option<Value>, b: &Option<Value>| a.as_ref().zip(b.as_ref()).is_some_and(|(a, b)| are_equal(a, b));
-        if are_the_same(&seen, &theirs) || self.sum_of_deltas() == Some(Decimal::ZERO) || self.was_told(theirs.as_ref())
+        if are_the_same(&seen, &theirs)
+            || self.sum_of_deltas() == Some(Decimal::ZERO)
+            || self.was_told(theirs.as_ref())
+            || theirs.as_ref().is_some_and(|theirs| self.was_told_elsewhere(theirs))
         {
             return false;
         }
@@ -221,6 +225,23 @@ impl<'a> Overwrite<'a> {
                 if event.is_observation() { self.value(event) } else { field_named(&event.shown(), field).cloned() };
             told.is_some_and(|told| shows(&told, theirs))
         })
+    }
+
+    /// The same for a call that is not known to show the record: one that names it, and whose result has the new value.
+    fn was_told_elsewhere(&self, theirs: &Value) -> bool {
+        let Self { timeline, write, lost, .. } = *self;
+        let (context, text) = (timeline.context, CanonicalValue::from(theirs).to_string());
+        let Some(key) = timeline.resource.keys.last().and_then(|key| key.rsplit('/').next()) else { return false };
+        let is_telling = (theirs.is_number() || theirs.is_string()) && text.len() > 1 && text != key;
+        let earlier =
+            context.history.earlier_calls(write.index).take(NEIGHBOURS).map(|call| &context.history.calls[call]);
+        let mut since =
+            earlier.filter(|call| context.is_before(lost.call, call) && call.answered() < write.call.decided);
+        is_telling
+            && since.any(|call| {
+                let names_it = has_name(call.args.json(), key) || call.result.mentions(key);
+                names_it && call.result.mentions(&text) && !has_name(call.args.json(), &text)
+            })
     }
 
     /// Of two overlapping writes, the one that evidently landed last is the one that overwrote.

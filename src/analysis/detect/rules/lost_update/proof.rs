@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Overwrite;
-use super::stray::stray_numbers;
+use super::doubts::{may_be_apart, may_have_been_refused, stray_numbers};
 use crate::analysis::detect::hit::Grade;
 use crate::analysis::detect::rules::set_different_fields;
 use crate::analysis::detect::serial::partial_sums;
@@ -20,6 +20,7 @@ impl Overwrite<'_> {
         match () {
             () if set_different_fields(write, lost) || may_be_private && !self.is_derived(write) => Grade::Low,
             () if !self.shows_the_loss() || !self.is_meaning_sure() && !self.fits_the_guess() => Grade::Medium,
+            () if self.may_have_failed(write, lost) || self.may_have_failed(lost, write) => Grade::Medium,
             () if self.is_basis_outdated || !self.is_meaning_sure() || !self.is_fully_recorded() => Grade::High,
             () => Grade::Proven,
         }
@@ -102,6 +103,10 @@ impl Overwrite<'_> {
             && theirs_is_whole
     }
 
+    fn may_have_failed(&self, write: &TimelineEvent, other: &TimelineEvent) -> bool {
+        may_have_been_refused(write, other) && !self.is_shown(write) && self.read_back(write).is_none()
+    }
+
     /// The next read after a write, if it shows that write.
     fn read_back(&self, write: &TimelineEvent) -> Option<&TimelineEvent<'_>> {
         let read = self.timeline.later_read(&[write])?;
@@ -113,8 +118,9 @@ impl Overwrite<'_> {
         let Self { write, lost, basis, .. } = *self;
         let calls = [write.access, lost.access, basis.access];
         let is_one_service = write.call.origin.service == lost.call.origin.service || lost.is_outside_change();
-        let is_one_store =
-            calls.iter().all(|access| access.is_placed()) && (is_one_service || !write.rule.is_inferred());
+        let is_one_store = calls.iter().all(|access| access.is_placed())
+            && (is_one_service || !write.rule.is_inferred())
+            && !may_be_apart(write, lost);
         let was_seen_by = |write: &TimelineEvent, other: &TimelineEvent| {
             self.read_back(write).is_some_and(|read| {
                 read.call.session == other.call.session || is_one_service && read.call.session != write.call.session
@@ -171,7 +177,7 @@ impl Overwrite<'_> {
         });
         between.sort_by_key(|third| third.index);
         between.dedup_by_key(|third| third.index);
-        let stray = stray_numbers(timeline, write, other);
+        let Some(stray) = stray_numbers(timeline, write, other) else { return true };
         if !other.is_replace() {
             // What it left depends on all that came before it, so nothing may be unsure of its place.
             let is_unsure = |third: &TimelineEvent| {

@@ -77,6 +77,12 @@ impl Overwrite<'_> {
             () if self.is_one_turn() => {
                 format!("Have the agent combine its changes into one call of {tool}, or run them one at a time.")
             }
+            () if write.is_statement() && write.rule.atomic => {
+                "Have the UPDATE work from the column itself, as in SET n = n - 3, or put the value that was read in its WHERE.".to_owned()
+            }
+            () if write.is_statement() => {
+                "Send the read's ETag in If-Match, and have the server refuse the request if that is out of date.".to_owned()
+            }
             () if self.value(write).as_ref().and_then(number_in).is_some() => {
                 format!("Have {tool} take the version from the read, or a delta.")
             }

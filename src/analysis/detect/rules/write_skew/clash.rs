@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::Act;
 use crate::analysis::detect::rules::argument_kinds::{is_free_text, is_prose, is_time, is_who, time_format};
+use crate::analysis::detect::rules::found_none;
 use crate::analysis::meaning::compare::{are_equal, holds, number_in};
 use crate::analysis::meaning::{
-    Access, CanonicalValue, Effect, descendants, first_list, is_amount, is_for_one, is_key_or_token, leaves, result_ids,
+    Access, Effect, first_list, is_amount, is_for_one, is_key_or_token, leaves, result_ids,
 };
 use crate::analysis::trace::Name;
 
@@ -147,13 +148,4 @@ fn differ_only_in_whose(differing: &[Pair]) -> bool {
     let says_whose = |(name, a, b): &&Pair| [a, b].iter().any(|value| is_who(name, value) || is_free_text(name, value));
     let others = differing.iter().filter(|pair| !says_whose(pair) && !is_amount(pair.0)).count();
     others == 0 || others == 1 && !differing.iter().any(|pair| says_whose(&pair))
-}
-
-/// An empty list, a count of 0, or nothing found.
-fn found_none(check: &Access) -> bool {
-    let shown = check.shown();
-    let is_none =
-        |value: &CanonicalValue| *value == CanonicalValue::Null || value.number().is_some_and(|count| count.is_zero());
-    check.value.as_ref().is_some_and(is_none)
-        || first_list(&shown).is_some() && descendants(&shown).filter_map(Value::as_array).all(Vec::is_empty)
 }

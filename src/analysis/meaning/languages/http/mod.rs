@@ -10,7 +10,9 @@ use self::route::Route;
 use super::{Reader, request};
 use crate::analysis::meaning::guess::is_version;
 use crate::analysis::meaning::identity::{is_idempotency_key, result_ids};
-use crate::analysis::meaning::{CanonicalValue, Effect, Failure, Fields, Op, Outcome, Resource, System, ToolRule};
+use crate::analysis::meaning::{
+    Assurance, CanonicalValue, Effect, Failure, Fields, Op, Outcome, Resource, System, ToolRule,
+};
 
 impl Reader<'_, '_> {
     pub(super) fn http_argument(&mut self, arguments: &Value) {
@@ -25,7 +27,10 @@ impl Reader<'_, '_> {
         let query = route.query.iter().chain(&sent.query).map(|(name, value)| (name.clone(), value.clone()));
         let mut arguments: Map<String, Value> = route.numbered_keys().chain(query).collect();
         let mut fields = sent.body.as_object().cloned().unwrap_or_default();
-        let version = sent.header("if-match").or_else(|| sent.header("if-none-match").filter(|_| sent.method != "GET"));
+        let version = sent
+            .header("if-match")
+            .filter(|etag| etag != "*")
+            .or_else(|| sent.header("if-none-match").filter(|_| sent.method != "GET"));
         let version = version.or_else(|| take(&mut fields, is_version));
         let key = sent.headers.iter().find(|(name, _)| is_idempotency_key(name)).map(|(_, key)| key.as_str().into());
         let key = key.or_else(|| take(&mut fields, is_idempotency_key));
@@ -63,7 +68,8 @@ impl Reader<'_, '_> {
         let is_named_by_query = !route.is_item && matches!(op, Op::Read | Op::Update | Op::Delete);
         let mut resource = self.languages.resource(System::Shared, &format!("http/{}", route.pattern));
         route.name(&mut resource, arguments.iter().skip(route.keys.len()).filter(|_| is_named_by_query));
-        resource.scope = route.is_own.then(|| self.view.call.session.clone());
+        let host = self.view.call.origin.host.clone().filter(|_| route.is_loopback());
+        resource.scope = route.is_own.then(|| self.view.call.session.clone()).or(host);
         let outcome = response.outcome(self.outcome, op);
 
         if is_one_row && op == Op::Read {
@@ -73,6 +79,11 @@ impl Reader<'_, '_> {
         }
         let access = self.push(&rule, resource, effect);
         access.outcome = outcome;
+        access.assurance = match response.status {
+            Some(200..300) => Assurance::Stated,
+            Some(_) => Assurance::Doubtful,
+            None => Assurance::Implied,
+        };
         (access.fields, access.value) = match (op, outcome) {
             (Op::Read, Outcome::Ok) => {
                 (Fields::default(), Some(&response.body).filter(|body| !body.is_null()).map(CanonicalValue::from))

@@ -26,6 +26,9 @@ impl Route {
     pub(super) fn of(url: &str) -> Self {
         let url = url.split('#').next().unwrap_or_default();
         let (url, query) = url.split_once('?').unwrap_or((url, ""));
+        // With no scheme, only its colon tells a password from an address in a path.
+        let user = url.split_once('@').filter(|(user, _)| user.contains(':') && !user.contains('/'));
+        let url = user.map_or(url, |(_, rest)| rest);
         let path_start =
             url.find("://").map_or(0, |scheme| url[scheme + 3..].find('/').map_or(url.len(), |at| scheme + 3 + at));
         let (origin, path) = url.split_at(path_start);
@@ -52,6 +55,10 @@ impl Route {
             route.keys.extend(route.is_item.then(|| segment.to_owned()));
         }
         route
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        Words("localhost 127.0.0.1").has(self.host_and_path().split([':', '/']).next().unwrap_or_default())
     }
 
     pub(super) fn host_and_path(&self) -> &str {
@@ -84,10 +91,13 @@ fn is_key(segment: &str, follows_a_plural: bool) -> bool {
     let is_api_version = segment
         .strip_prefix(['v', 'V'])
         .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()) && rest.len() <= 8);
+    let is_token = segment.len() >= 20 && !segment.contains(['-', '_', '.']) && segment.starts_with(char::is_uppercase);
     let is_action = || words(segment).len() == 1 && (guess::is_verb(segment) || singular(segment) != segment);
     !is_api_version
         && !segment.is_empty()
-        && (segment.contains(|c: char| c.is_ascii_digit() || "@%*".contains(c)) || follows_a_plural && !is_action())
+        && (segment.contains(|c: char| c.is_ascii_digit() || "@%*".contains(c))
+            || is_token
+            || follows_a_plural && !is_action())
 }
 
 /// The fields of a query or a form.
@@ -106,6 +116,7 @@ mod tests {
             ("/flags/dark-mode", "/flags/*"),
             ("http://h:81/orders/search", "http://h:81/orders/search"),
             ("https://h", "https://h"),
+            ("admin:pw@api.test/bins/7", "api.test/bins/*"),
         ] {
             assert_eq!(Route::of(url).pattern, pattern);
         }

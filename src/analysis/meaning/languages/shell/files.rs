@@ -116,8 +116,8 @@ impl Shell<'_, '_, '_> {
             let patch = Patch { new: Vec::from_iter(text), ..Patch::default() };
             return self.change(&SAFE, file, Effect::Patch(Box::new(patch)));
         }
-        if text.is_none() && self.read.contains(&path) {
-            // It was made from what the file held a moment ago, and not from what the agent remembers.
+        if (text.is_none() || self.is_conditional) && self.read.contains(&path) {
+            // It goes by what the file held a moment ago, and not by what the agent remembers.
             return self.edit(file, Patch::default());
         }
         let before = self.reader.accesses.len();

@@ -17,7 +17,7 @@ use self::script::{Command, Input, Output, Script, Step, Word, program};
 use super::Reader;
 use crate::analysis::meaning::manifest::template::resolve;
 use crate::analysis::meaning::words::{Words, words};
-use crate::analysis::meaning::{Access, Certainty, Effect, Resource, System, ToolRule};
+use crate::analysis::meaning::{Access, Assurance, Certainty, Effect, Resource, System, ToolRule};
 
 /// These print nothing when they succeed.
 const SILENT: Words = Words("cd pushd popd mv cp rm mkdir touch chmod sleep true : export set test [ ");
@@ -35,6 +35,8 @@ struct Shell<'r, 'a, 'h> {
     /// The files that it has written so far, with their content where that is known.
     written: BTreeMap<String, Option<String>>,
     read: BTreeSet<String>,
+    /// The command at hand runs only if a test passes.
+    is_conditional: bool,
 }
 
 /// Whether a text that starts with this word is likely to be a command line.
@@ -57,7 +59,14 @@ impl Reader<'_, '_> {
         let printed = printed.or_else(|| (!view.result().is_null()).then(|| view.result().to_string()));
         let printer = sole_printer(&script).filter(|_| !view.call.result.cut);
 
-        let mut shell = Shell { reader: self, folder, piped: None, written: BTreeMap::new(), read: BTreeSet::new() };
+        let mut shell = Shell {
+            reader: self,
+            folder,
+            piped: None,
+            written: BTreeMap::new(),
+            read: BTreeSet::new(),
+            is_conditional: false,
+        };
         let mut outer_folders = Vec::new();
         for (place, step) in script.steps.iter().enumerate() {
             match step {
@@ -109,7 +118,8 @@ fn sole_printer(script: &Script) -> Option<usize> {
 impl<'h> Shell<'_, '_, 'h> {
     /// `printed` is its output, if that is known.
     fn run(&mut self, command: &Command, printed: Option<&str>) {
-        let piped = self.piped.take();
+        let (piped, first) = (self.piped.take(), self.reader.accesses.len());
+        self.is_conditional = command.is_conditional;
         let input = match &command.input {
             Input::Pipe => piped,
             Input::Text(word) => word.is_exact.then(|| word.text.clone()),
@@ -134,6 +144,9 @@ impl<'h> Shell<'_, '_, 'h> {
             Output::File { path, appends } => self.write(&path.text, output, *appends),
             Output::Pipe => self.piped = output,
             Output::Terminal | Output::Captured => {}
+        }
+        for access in self.reader.accesses.iter_mut().skip(first).filter(|_| command.is_conditional) {
+            access.assurance = Assurance::Doubtful;
         }
     }
 

@@ -1,9 +1,12 @@
 //! A command line as the simple commands that it runs, in order.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use brush_parser::word::{self, WordPiece};
 use brush_parser::{ParserOptions, Token, ast};
+use regex::Regex;
 
 use crate::analysis::meaning::words::Words;
 
@@ -14,6 +17,7 @@ const MAX_COMMANDS: usize = 256;
 const MAX_EXPANSIONS: usize = 32;
 const MAX_EXPANSIONS_IN_A_WORD: usize = 5;
 const MAX_GROUPS: usize = 10;
+const MAX_BRACKET_DEPTH: usize = 32;
 /// How many shells deep a command is followed, as in `bash -c "..."` or `$(...)`.
 const MAX_NESTING: usize = 3;
 
@@ -24,6 +28,8 @@ pub(super) struct Script {
     pub(super) has_unknown: bool,
     variables: BTreeMap<String, String>,
     nesting: usize,
+    /// The commands being added run only if a test passes.
+    is_conditional: bool,
 }
 
 pub(super) enum Step {
@@ -38,6 +44,7 @@ pub(super) struct Command {
     pub(super) words: Vec<Word>,
     pub(super) input: Input,
     pub(super) output: Output,
+    pub(super) is_conditional: bool,
 }
 
 #[derive(Clone, Default)]
@@ -98,10 +105,14 @@ impl Script {
 
     fn add_list(&mut self, list: &ast::CompoundList, output: &Output) {
         for ast::CompoundListItem(chain, _) in &list.0 {
-            self.add_pipeline(&chain.first, output);
+            let (was_conditional, mut last) = (self.is_conditional, &chain.first);
+            self.add_pipeline(last, output);
             for link in &chain.additional {
                 match link {
-                    ast::AndOr::And(pipeline) => self.add_pipeline(pipeline, output),
+                    ast::AndOr::And(pipeline) => {
+                        self.is_conditional |= is_test(std::mem::replace(&mut last, pipeline));
+                        self.add_pipeline(pipeline, output);
+                    }
                     // It runs only if the command before it failed, which the result does not say.
                     ast::AndOr::Or(pipeline) => {
                         let text = pipeline.to_string();
@@ -110,12 +121,14 @@ impl Script {
                     }
                 }
             }
+            self.is_conditional = was_conditional;
         }
     }
 
     fn add_pipeline(&mut self, pipeline: &ast::Pipeline, output: &Output) {
         for (place, command) in pipeline.seq.iter().enumerate() {
             let mut own = Command {
+                is_conditional: self.is_conditional,
                 words: Vec::new(),
                 input: if place > 0 { Input::Pipe } else { Input::None },
                 output: if place + 1 < pipeline.seq.len() { Output::Pipe } else { output.clone() },
@@ -199,7 +212,7 @@ impl Script {
         }
         let mut word = Word { text: String::new(), is_exact: true };
         let pieces = (expansions(written) <= MAX_EXPANSIONS_IN_A_WORD)
-            .then(|| word::parse(written, &ParserOptions::default()).ok());
+            .then(|| guarded(|| word::parse(written, &ParserOptions::default()).ok()));
         match pieces.flatten() {
             Some(pieces) => self.add_pieces(&pieces, written, &mut word),
             None => (self.has_unknown, word.is_exact) = (true, false),
@@ -237,14 +250,44 @@ impl Script {
     }
 }
 
+fn is_test(pipeline: &ast::Pipeline) -> bool {
+    Words("[ [[ ! test grep cmp diff").has(pipeline.to_string().split(' ').next().unwrap_or_default())
+}
+
 fn parse(line: &str) -> Option<ast::Program> {
-    let options =
-        Some(ParserOptions::default()).filter(|_| line.len() <= MAX_BYTES && expansions(line) <= MAX_EXPANSIONS)?;
-    // A here-document needs a line's end after its last word.
-    let tokens = brush_parser::uncached_tokenize_str(&format!("{line}\n"), &options.tokenizer_options()).ok()?;
-    let opens_a_group = |token: &&Token| Words("( { [[ ! if while until for case function coproc").has(token.to_str());
-    (tokens.iter().filter(opens_a_group).count() <= MAX_GROUPS)
-        .then(|| brush_parser::parse_tokens(&tokens, &options).ok())?
+    // The parser takes these for a file descriptor or a place in the folder stack, and panics if they do not fit.
+    static LONG_NUMBER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[0-9]{10}[<>]|~[+-]?[0-9]{10}").expect("the pattern is valid"));
+    let is_within_limits = line.len() <= MAX_BYTES
+        && expansions(line) <= MAX_EXPANSIONS
+        && bracket_depth(line) <= MAX_BRACKET_DEPTH
+        && !LONG_NUMBER.is_match(line);
+    let options = is_within_limits.then(ParserOptions::default)?;
+    guarded(|| {
+        // A here-document needs a line's end after its last word.
+        let tokens = brush_parser::uncached_tokenize_str(&format!("{line}\n"), &options.tokenizer_options()).ok()?;
+        let opens_a_group =
+            |token: &&Token| Words("( { [[ ! if while until for case function coproc").has(token.to_str());
+        (tokens.iter().filter(opens_a_group).count() <= MAX_GROUPS)
+            .then(|| brush_parser::parse_tokens(&tokens, &options).ok())?
+    })
+}
+
+/// Any other panic of the parser costs only that line.
+fn guarded<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(parse)).ok()?
+}
+
+fn bracket_depth(text: &str) -> usize {
+    let step = |depth: &mut usize, byte| {
+        *depth = match byte {
+            b'(' | b'{' | b'[' => *depth + 1,
+            b')' | b'}' | b']' => depth.saturating_sub(1),
+            _ => *depth,
+        };
+        Some(*depth)
+    };
+    text.bytes().scan(0, step).max().unwrap_or(0)
 }
 
 fn expansions(text: &str) -> usize {

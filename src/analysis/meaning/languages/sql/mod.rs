@@ -15,11 +15,11 @@ pub(in crate::analysis::meaning) use self::transaction::{Transaction, end_transa
 use super::{Cache, Reader, request};
 use crate::analysis::meaning::guess::is_version;
 use crate::analysis::meaning::identity::is_bookkeeping;
+use crate::analysis::meaning::outcome::outcome_of_text;
 use crate::analysis::meaning::record::is_scalar;
-use crate::analysis::meaning::view::members;
-use crate::analysis::meaning::words::{singular, squashed};
+use crate::analysis::meaning::words::{Words, singular, squashed, stems};
 use crate::analysis::meaning::{
-    Access, CanonicalValue, Effect, Failure, Fields, Op, Outcome, Patch, System, ToolRule, guess,
+    Access, Assurance, CanonicalValue, Effect, Failure, Fields, Op, Outcome, Patch, System, ToolRule, guess,
 };
 use crate::analysis::trace::Name;
 
@@ -46,8 +46,10 @@ struct Run<'a> {
 impl<'h> Reader<'_, 'h> {
     pub(super) fn sql_argument(&mut self, statements: &Value) {
         let args = &*self.view.args;
-        let database = members(args, &["database", "db", "database_name", "db_name", "connection", "project_id"])
-            .find_map(Value::as_str);
+        let is_database =
+            |(name, _): &(&String, &Value)| Words("database db connection dsn project").has_any(&stems(name));
+        let database = args.as_object().into_iter().flatten().filter(is_database).filter(|(_, it)| *it != statements);
+        let database = database.filter_map(|(_, value)| value.as_str());
         let server = self.view.call.tool.rsplit_once("__").map(|(server, _)| server);
         let database = Vec::from_iter(server.into_iter().chain(database)).join("/");
         // The parameters are the one argument that is a list or an object, whatever it is called.
@@ -84,10 +86,11 @@ impl<'h> Reader<'_, 'h> {
                 Statement::Update(target, assignments) => self.change(target, Some(assignments), run),
                 Statement::Delete(target) => self.change(target, None, run),
                 Statement::Transaction(step) => {
-                    if *step == Transaction::Rollback {
-                        self.accesses[undone_from..].iter_mut().for_each(transaction::undo);
-                    }
-                    (undone_from, self.meaning.transaction) = (self.accesses.len(), Some(*step));
+                    // PostgreSQL answers so to the commit of a transaction that has failed.
+                    let is_refused = connection.result.is_some_and(|result| result == "ROLLBACK");
+                    let step = if *step == Transaction::Commit && is_refused { Transaction::Rollback } else { *step };
+                    self.accesses[undone_from..].iter_mut().for_each(|access| step.apply(access));
+                    (undone_from, self.meaning.transaction) = (self.accesses.len(), Some(step));
                 }
                 Statement::Harmless => {}
                 Statement::Unknown => self.meaning.unchecked = true,
@@ -134,8 +137,13 @@ impl<'h> Reader<'_, 'h> {
         };
         let keys = row.iter().filter(|(name, _)| is_target(name));
         let conditions = keys.map(|(column, value)| Condition { column: column.clone(), values: vec![value.clone()] });
-        let target =
-            Target { table: table.to_owned(), conditions: conditions.collect(), is_own: false, has_returning: false };
+        let target = Target {
+            table: table.to_owned(),
+            conditions: conditions.collect(),
+            is_own: false,
+            predicates: 0,
+            has_returning: false,
+        };
         if let Some(on_conflict) = on_conflict.filter(|it| !it.assignments.is_empty()) {
             return self.change(&target, Some(&on_conflict.with_row(row, &target)), run);
         }
@@ -168,9 +176,15 @@ impl<'h> Reader<'_, 'h> {
         let guards =
             target.conditions.iter().filter(|it| !keys.iter().any(|key| key.column == it.column)).filter(is_guard);
         let guard = guards
-            .filter_map(|guard| guard.values.first())
-            .map(|value| value.of(run.values).unwrap_or_default())
+            .filter_map(|guard| Some((&guard.column, guard.values.first()?.of(run.values).unwrap_or_default())))
             .next();
+        // A condition on one column of several says nothing of what became of the others.
+        let is_partial = |column: &Name| {
+            let is_meant = |name: &Name| !is_version(name) && !is_bookkeeping(name);
+            is_meant(column) && assigned.iter().any(|name| *name != column && is_meant(name))
+        };
+        let (guards_part, guard) = (guard.as_ref().is_some_and(|(column, _)| is_partial(column)), guard.map(|it| it.1));
+        let is_conditional = target.predicates > keys.len();
         let named = key_values(&keys, run);
         self.meaning.untied |= named.is_empty();
         for key in &named {
@@ -181,7 +195,13 @@ impl<'h> Reader<'_, 'h> {
             (access.fields, access.value) = (fields, value);
             access.version = guard.as_ref().map(|guard| Box::new(guard.into()));
             access.request = request(&conditions(target, key, assignments.unwrap_or_default(), run));
-            if changed_nothing(access, target, run) {
+            let result = run.connection.result.filter(|_| access.is_ok()).unwrap_or(&Value::Null);
+            if rows::changed_some(result, target.has_returning) {
+                access.assurance = Assurance::Stated;
+                access.version.take_if(|_| guards_part);
+            } else if !is_conditional && rows::may_count_returned_rows(result) {
+                access.assurance = Assurance::Doubtful;
+            } else if changed_nothing(access, target, run) {
                 // A claim that finds its row taken has done its job. A count that has moved on must be written again.
                 let must_be_redone = access.is_replace() && guard.as_ref().is_some_and(Value::is_number);
                 access.outcome = if must_be_redone {
@@ -189,6 +209,10 @@ impl<'h> Reader<'_, 'h> {
                 } else {
                     Outcome::Failed(if guard.is_some() { Failure::Other } else { Failure::NotFound })
                 };
+            } else if let Some(outcome) = result.as_str().filter(|_| !target.has_returning).and_then(outcome_of_text) {
+                access.outcome = outcome;
+            } else if is_conditional {
+                access.assurance = Assurance::Doubtful;
             }
         }
     }
@@ -240,6 +264,9 @@ fn key_columns<'t>(target: &'t Target, assigned: &[&Name]) -> Vec<&'t Condition>
     let mut keys: Vec<&Condition> = target.conditions.iter().filter(names_a_row).collect();
     if let Some(primary) = keys.iter().find(|it| is_primary(&target.table, &it.column)) {
         return vec![primary];
+    }
+    if keys.iter().any(|it| guess::is_identifier(&it.column)) {
+        keys.retain(|it| !Words("status state").has(&it.column));
     }
     keys.sort_by_key(|it| &it.column);
     keys

@@ -38,6 +38,8 @@ pub(in crate::analysis::meaning::languages) struct Target {
     pub(super) conditions: Vec<Condition>,
     /// They are those of whoever is connected.
     pub(super) is_own: bool,
+    /// How many conditions it has, understood or not.
+    pub(super) predicates: usize,
     pub(super) has_returning: bool,
 }
 
@@ -130,7 +132,7 @@ impl Statement {
             Parsed::Query(query) => select(query),
             Parsed::Insert(statement) => insert(statement),
             Parsed::Update(ast::Update { table, assignments, selection, returning, from: None, .. }) => {
-                Target::of(table, selection.as_ref(), returning.is_some())
+                Target::of(&table.relation, selection.as_ref(), returning.is_some())
                     .zip(assigned(assignments))
                     .map(|(target, all)| Self::Update(target, all))
             }
@@ -138,7 +140,7 @@ impl Statement {
                 let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = from;
                 tables
                     .first()
-                    .and_then(|table| Target::of(table, selection.as_ref(), returning.is_some()))
+                    .and_then(|table| Target::of(&table.relation, selection.as_ref(), returning.is_some()))
                     .map(Self::Delete)
             }
             Parsed::StartTransaction { statements, .. } if statements.is_empty() => {
@@ -146,6 +148,7 @@ impl Statement {
             }
             Parsed::Commit { .. } => Some(Self::Transaction(Transaction::Commit)),
             Parsed::Rollback { savepoint: None, .. } => Some(Self::Transaction(Transaction::Rollback)),
+            Parsed::Rollback { .. } => Some(Self::Transaction(Transaction::RollbackToSavepoint)),
             Parsed::Set(_)
             | Parsed::Pragma { .. }
             | Parsed::Savepoint { .. }
@@ -178,7 +181,12 @@ fn select(query: &ast::Query) -> Option<Statement> {
         let Statement::Select(inner) = self::select(subquery)? else { return None };
         return Some(Statement::Select(Query { columns: Some(vec!["exists".into()]), is_aggregate: true, ..inner }));
     };
-    let Some(target) = Target::of(from, select.selection.as_ref(), false) else { return Some(Statement::Harmless) };
+    // Of joined tables, it is about the one whose rows it asks for.
+    let tables = std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation));
+    let targets = tables.filter_map(|table| Target::of(table, select.selection.as_ref(), false));
+    let Some(target) = targets.min_by_key(|target| target.conditions.is_empty()) else {
+        return Some(Statement::Harmless);
+    };
     let is_total = |(expr, _): &(&Expr, _)| {
         ["COUNT(", "SUM(", "MAX(", "MIN("].iter().any(|name| expr.to_string().to_uppercase().contains(name))
     };
@@ -251,9 +259,10 @@ impl OnConflict {
 }
 
 impl Target {
-    fn of(from: &ast::TableWithJoins, selection: Option<&Expr>, has_returning: bool) -> Option<Self> {
-        let ast::TableFactor::Table { name, alias, .. } = &from.relation else { return None };
-        let mut target = Self { table: table_name(name)?, conditions: Vec::new(), is_own: false, has_returning };
+    fn of(table: &ast::TableFactor, selection: Option<&Expr>, has_returning: bool) -> Option<Self> {
+        let ast::TableFactor::Table { name, alias, .. } = table else { return None };
+        let mut target =
+            Self { table: table_name(name)?, conditions: Vec::new(), is_own: false, predicates: 0, has_returning };
         let qualifier =
             alias.as_ref().map(|alias| alias.name.value.to_lowercase().into()).or_else(|| last_name(name))?;
         let own_column = |expr: &Expr| match bare(expr) {
@@ -288,6 +297,7 @@ impl Target {
                 Expr::IsTrue(column) => (&**column, constant(true.into())),
                 column => (column, constant(true.into())),
             };
+            target.predicates += 1;
             target
                 .conditions
                 .extend(own_column(column).zip(values).map(|(column, values)| Condition { column, values }));

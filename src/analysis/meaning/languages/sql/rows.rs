@@ -114,14 +114,31 @@ pub(super) fn total(row: &Value) -> Option<CanonicalValue> {
 
 /// Whether a result says that its statement changed no row.
 pub(super) fn changed_none(result: &Value, has_returning: bool) -> bool {
+    changed_any(result, has_returning) == Some(false)
+}
+
+pub(super) fn changed_some(result: &Value, has_returning: bool) -> bool {
+    changed_any(result, has_returning) == Some(true)
+}
+
+fn changed_any(result: &Value, has_returning: bool) -> Option<bool> {
     if has_returning && rows(result, Some(&[])).is_some_and(|rows| rows.is_empty()) {
-        return true;
+        return Some(false);
     }
-    let text = result.as_str().map_or_else(|| result.to_string(), str::to_owned);
-    let mut counts = COUNT.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next()).peekable();
-    *result == 0
-        || counts.peek().is_some()
-            && counts.all(|count| count.as_str() == "0" || count.as_str().eq_ignore_ascii_case("no"))
+    let text = text_of(result);
+    let counts = COUNT.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next());
+    let are_some = counts.map(|count| count.as_str() != "0" && !count.as_str().eq_ignore_ascii_case("no"));
+    result.as_u64().map(|count| count > 0).or(are_some.max())
+}
+
+/// Whether its count may be of the rows that came back, which an update has none of.
+pub(super) fn may_count_returned_rows(result: &Value) -> bool {
+    let text = text_of(result).to_lowercase();
+    ["returned", "no result", "row_count"].iter().any(|words| text.contains(words))
+}
+
+fn text_of(result: &Value) -> String {
+    result.as_str().map_or_else(|| result.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

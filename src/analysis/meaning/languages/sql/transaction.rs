@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::meaning::{Access, Failure, Interpretation, Outcome};
+use crate::analysis::meaning::{Access, Assurance, Failure, Interpretation, Outcome};
 use crate::analysis::trace::History;
 
 /// The last such step that a call took.
@@ -11,32 +11,57 @@ pub(in crate::analysis::meaning) enum Transaction {
     Begin,
     Commit,
     Rollback,
+    RollbackToSavepoint,
 }
 
-pub(super) fn undo(access: &mut Access) {
-    if access.is_statement() && access.took_effect() {
-        access.outcome = Outcome::Failed(Failure::Other);
+/// How far back a rollback is followed, where it is not known how far it goes.
+const MAX_CALLS_UNDONE: usize = 32;
+
+impl Transaction {
+    /// What it makes of an access that came before it.
+    pub(super) fn apply(self, access: &mut Access) {
+        match self {
+            _ if !access.is_statement() || !access.took_effect() => {}
+            Self::Rollback => access.outcome = Outcome::Failed(Failure::Other),
+            Self::RollbackToSavepoint => access.assurance = Assurance::Doubtful,
+            Self::Begin | Self::Commit => {}
+        }
     }
 }
 
 /// Marks the writes that had to wait for a later call's commit, and undoes those that never got one.
 pub(in crate::analysis::meaning) fn end_transactions(all: &mut Interpretation, history: &History) {
+    let Interpretation { accesses, call_meanings, .. } = all;
     let mut begun = HashMap::default();
-    for (call, meaning) in all.call_meanings.iter().enumerate() {
-        let (Some(step), actor) = (meaning.transaction, history.calls[call].actor) else { continue };
-        if step == Transaction::Begin {
-            begun.entry(actor).or_insert(call);
-            continue;
-        }
-        let Some(begin) = begun.remove(&actor) else { continue };
-        for earlier in history.earlier_calls(call).take_while(|&earlier| earlier >= begin) {
-            let first = all.accesses.partition_point(|access| access.index < earlier);
-            for access in all.accesses[first..].iter_mut().take_while(|access| access.index == earlier) {
-                access.is_uncommitted = access.is_statement();
-                if step == Transaction::Rollback || meaning.role.is_in_doubt {
-                    undo(access);
+    for (call, meaning) in call_meanings.iter().enumerate() {
+        let actor = history.calls[call].actor;
+        match (meaning.transaction, begun.get(&actor).copied()) {
+            (Some(Transaction::Begin), None) => drop(begun.insert(actor, call)),
+            (None | Some(Transaction::Begin), _) | (Some(Transaction::Commit), None) => {}
+            (Some(step @ (Transaction::Commit | Transaction::Rollback)), Some(begin)) => {
+                begun.remove(&actor);
+                let step = if meaning.role.is_in_doubt { Transaction::Rollback } else { step };
+                for earlier in history.earlier_calls(call).take_while(|&earlier| earlier >= begin) {
+                    accesses_of(accesses, earlier).for_each(|access| step.apply(access));
+                }
+            }
+            // A driver may have begun it without a word.
+            (Some(Transaction::Rollback | Transaction::RollbackToSavepoint), _) => {
+                let earlier = history.earlier_calls(call).take(MAX_CALLS_UNDONE);
+                for earlier in
+                    earlier.take_while(|&earlier| call_meanings[earlier].transaction != Some(Transaction::Commit))
+                {
+                    accesses_of(accesses, earlier).for_each(|access| Transaction::RollbackToSavepoint.apply(access));
                 }
             }
         }
+        if begun.contains_key(&actor) {
+            accesses_of(accesses, call).for_each(|access| access.is_uncommitted = access.is_statement());
+        }
     }
+}
+
+fn accesses_of<'a, 'h>(accesses: &'a mut [Access<'h>], call: usize) -> impl Iterator<Item = &'a mut Access<'h>> {
+    let first = accesses.partition_point(|access| access.index < call);
+    accesses[first..].iter_mut().take_while(move |access| access.index == call)
 }
