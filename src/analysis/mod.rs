@@ -44,10 +44,13 @@ pub fn analyze(history: &History, manifest: &Manifest, options: &Options) -> Rep
     let reported = report::select(detections, context, mask.as_ref(), options);
     let report = report::build(history, reported, coverage, crossings, mask.as_ref(), options);
 
+    let mask = mask.as_ref().map_or(&Unmasked as &dyn Mask, |mask| mask);
+    let report = report.with_prevented(detect::prevented(&timelines, mask));
+
     if !options.tally {
         return report;
     }
     let writes = detect::count_writes(&timelines, &hits, context);
-    let tools = meaning.tools_by_service(history, manifest, mask.as_ref().map_or(&Unmasked as &dyn Mask, |mask| mask));
+    let tools = meaning.tools_by_service(history, manifest, mask);
     Report { writes, tools, ..report }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use chrono::Utc;
 
-use super::output::write_json;
+use super::output::{write_csv, write_json};
 use super::{input, user_key, with_model};
 use crate::analysis::analyze;
 use crate::analysis::report::{KeptCalls, Options, Report, RiskLevel, Severity, html, ocsf, text};
@@ -54,6 +54,10 @@ enum Format {
     Ocsf,
     /// One self-contained page, with a picture of each finding
     Html,
+    /// A row for each damaged record, with the value to restore
+    Csv,
+    /// A brief on each cause, for the tool's owner or a coding agent
+    Markdown,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -70,8 +74,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options::new(Utc::now()).risk_level(risk_level.unwrap_or_default());
     let (report, calls) = match (&config, args.format) {
         (Some(config), _) => with_model::report(config, &history, &manifest, options)?,
-        // A page holds whole arguments and results, and is made to be passed on.
-        (None, Format::Html) => {
+        // A page holds whole arguments and results, and it and a brief are made to be passed on.
+        (None, Format::Html | Format::Markdown) => {
             let redactor = (!args.no_redact).then(user_key::redactor);
             let report = analyze(&history, &manifest, &options.redactor(redactor.clone()));
             let excerpt = redactor.map(|redactor| redactor.excerpt(&history, report.cited_calls()));
@@ -103,6 +107,8 @@ fn print(report: &Report, calls: &KeptCalls, format: Format) -> io::Result<()> {
             let page = html::standalone(report, calls).map_err(io::Error::other)?;
             writeln!(out, "{page}")?;
         }
+        Format::Csv => write_csv(&mut out, report)?,
+        Format::Markdown => write!(out, "{}", report.briefs())?,
         Format::Ocsf => {
             let trace = report.trace_id.as_deref().unwrap_or_default();
             for finding in &report.findings {

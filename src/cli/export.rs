@@ -49,6 +49,8 @@ fn calls(report: &Report, kept: &KeptCalls) -> Vec<(Value, Vec<ExportedFinding>)
             calls[place].1.push(exported.clone());
         }
     }
+    // The others are kept for the page's picture, without the reads that they were made from.
+    calls.retain(|(_, findings)| !findings.is_empty());
     calls
 }
 

@@ -13,7 +13,7 @@ use tracing::Level;
 use uuid::Uuid;
 
 use super::{input, output, stored};
-use crate::analysis::report::{Note, Report};
+use crate::analysis::report::{Note, Report, csv};
 use crate::service::config::Config;
 use crate::service::jobs::Pipeline;
 use crate::service::store::{Database, Store};
@@ -67,6 +67,8 @@ enum Format {
     Text,
     /// The whole report
     Json,
+    /// A row for each damaged record, with the value to restore
+    Csv,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -127,6 +129,7 @@ async fn print(store: &Store, id: &str, format: Format) -> anyhow::Result<()> {
         return Ok(match format {
             Format::Text => writeln!(stdout(), "{}", Note::new(&report, None, None).text(usize::MAX)),
             Format::Json => output::write_json(&mut stdout(), &serde_json::to_string_pretty(&report)?),
+            Format::Csv => output::write_csv(&mut stdout(), &report),
         }?);
     }
     let investigation = store.investigation(id).await?.ok_or_else(|| anyhow!("the investigation is gone"))?;
@@ -134,6 +137,10 @@ async fn print(store: &Store, id: &str, format: Format) -> anyhow::Result<()> {
     Ok(match format {
         Format::Text => writeln!(stdout(), "No note, because the investigation is {}.", investigation.standing()),
         Format::Json => output::write_json(&mut stdout(), &json!({ "skipped": investigation.reason }).to_string()),
+        Format::Csv => {
+            anstream::eprintln!("No rows, because the investigation is {}.", investigation.standing());
+            csv::write(stdout(), &[])
+        }
     }?)
 }
 

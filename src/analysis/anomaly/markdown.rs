@@ -1,8 +1,7 @@
 //! A summary as Markdown, with trace text kept as text.
 
 use super::{Cluster, ModelSummary, Summary};
-use crate::analysis::report::markup::{defuse, escape_markdown};
-use crate::analysis::trace::text::one_line;
+use crate::analysis::report::markup::markdown_text as text;
 
 const MAX_TRACES: usize = 5;
 
@@ -70,8 +69,4 @@ fn section(heading: &str, cluster: &Cluster) -> [String; 4] {
             if more > 0 { format!(", and {more} more") } else { String::new() }
         ),
     ]
-}
-
-fn text(text: &str) -> String {
-    escape_markdown(&defuse(&one_line(text, usize::MAX)))
 }

@@ -7,10 +7,10 @@ use sha2::{Digest, Sha256};
 
 use super::formatter::{Formatter, clock_time, count, signed};
 use super::hit::{Hit, WitnessStep};
-use super::intent::{Intent, intent};
+use super::intent::{Amount, intent};
 use super::rule::GatePrevents;
-use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, serial};
-use crate::analysis::meaning::{Access, Effect};
+use super::{Detection, Finding, InvolvedCall, Kind, Operation, Relevance, Safeguard, Safeguards, repair, serial};
+use crate::analysis::meaning::{Access, CanonicalValue, Effect};
 use crate::analysis::redact::Mask;
 use crate::analysis::trace::text::one_line;
 use crate::analysis::trace::{Time, ToolCall};
@@ -26,12 +26,15 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     let by_agents = best.steps.iter().map(|step| step.access).filter(|access| !access.is_outside_change());
     let by_agent = by_agents.min_by_key(|access| access.resource.name != resource.name);
     let formatter = Formatter::new(best, mask);
-    let pattern = &*formatter.mask.name(by_agent.map_or("*", |access| &access.resource.pattern.text));
+    let raw_pattern = by_agent.map_or("*", |access| &access.resource.pattern.text);
     let mut wording = (best.wording)(&formatter);
     let mut summary = wording.observed.clone();
-    let intent =
-        best.outdated_write.and_then(|write| Some((write, intent(best.timeline, write, best.field.as_deref())?)));
-    if let Some((write, Intent { change, expected, has_more_writes })) = intent {
+    let intent = (best.kind == Kind::LostUpdate).then(|| intent(best)).flatten();
+    let figure = intent.iter().flatten().find_map(|intent| match (intent.change?, &intent.expected) {
+        (change, Amount::Number(expected)) => Some((change, *expected, intent.has_more_writes)),
+        _ => None,
+    });
+    if let Some((write, (change, expected, has_more_writes))) = best.outdated_write.zip(figure) {
         let field = formatter.field(write);
         wording.impact = if has_more_writes {
             format!(
@@ -45,21 +48,16 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     if further_mutations > 0 {
         summary = format!("{summary} It is tangled with {}.", count(further_mutations, "more write"));
     }
-    // Other tools in the window help to guess a resource's name. They must not change what a finding is known by.
-    let by_tool = best.culprits().filter(|access| !access.is_outside_change()).min_by_key(|access| &access.call.tool);
-    let own_pattern = by_tool.and_then(|access| access.rule.own_pattern.as_deref()).map(|own| formatter.mask.name(own));
-    let known_by = own_pattern.as_deref().unwrap_or(pattern);
+    let (known_by, fingerprint) = fingerprint(best.kind, best.culprits(), raw_pattern, &*formatter.mask);
     let names = best
         .culprits()
         .map(|Access { call, .. }| [&call.session, &call.trace_id].map(|name| formatter.mask.name(name)));
     let names: Vec<_> = names.collect();
     let calls = best.culprits().zip(&names).flat_map(|(access, [session, trace])| [&**session, trace, &access.call.id]);
-    let tools: BTreeSet<&str> =
-        best.culprits().filter(|access| !access.is_outside_change()).map(|access| &*access.call.tool).collect();
     let mut finding = Finding {
         // The calls settle which resource it is. With its name in the hash, a guess at that name could be confirmed.
-        finding_id: digest([best.kind.name(), known_by].into_iter().chain(calls), 8),
-        fingerprint: digest([best.kind.name(), known_by].into_iter().chain(tools), 4),
+        finding_id: digest([best.kind.name(), &known_by].into_iter().chain(calls), 8),
+        fingerprint,
         kind: best.kind,
         related_kinds: detection.related_kinds(),
         race_type: best.race_type,
@@ -67,12 +65,13 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         evidence: detection.evidence(),
         relevance,
         affected_resource: formatter.mask.text(&resource.name).into_owned(),
-        resource_pattern: pattern.to_owned(),
+        resource_pattern: formatter.mask.name(raw_pattern).into_owned(),
         inferred: best.steps.iter().any(|step| step.access.rule.is_inferred()),
         assumptions: assumptions(best, &formatter),
         summary,
         tool_calls_involved: best.steps.iter().map(|step| involved_call(step, &formatter)).collect(),
         further_mutations,
+        wider_witness: Vec::new(),
         timeline_description: best
             .steps
             .iter()
@@ -84,7 +83,12 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
         impact_assessment: wording.impact,
         recommendation: if gate_prevents(best) { format!("{} {GATE_ADVICE}", wording.fix) } else { wording.fix },
         safeguards: safeguards(best),
-        serial_check: serial::check(best, intent.map(|(_, intent)| intent.expected), &formatter),
+        serial_check: serial::check(best, figure.map(|(_, expected, _)| expected), &formatter),
+        repair: match &intent {
+            Some(intent) => Some(repair::of_lost_change(best, intent, &formatter)),
+            None => repair::of_duplicate(detection, &formatter),
+        },
+        code_location: best.culprits().filter_map(|access| code_location(access.call, &*formatter.mask)).last(),
         suppressed: None,
         found_by: Finding::RULES.to_owned(),
         explained_by: Finding::DETECTOR.to_owned(),
@@ -94,7 +98,43 @@ pub(crate) fn describe(detection: &Detection, relevance: Relevance, mask: Box<dy
     if best.steps.iter().any(|step| formatter.hides_number_of(step.access)) {
         finding.reword_without_values();
     }
+    let wider = detection.wider_witness();
+    if !wider.is_empty() {
+        let formatter = formatter.naming(&wider, best.timeline.context.history);
+        finding.wider_witness = wider.iter().map(|step| involved_call(step, &formatter)).collect();
+    }
     finding
+}
+
+/// The pattern that a fault of these calls is known by, and its fingerprint. `pattern` is that of their resource.
+pub(super) fn fingerprint<'a>(
+    kind: Kind,
+    culprits: impl Iterator<Item = &'a Access<'a>>,
+    pattern: &str,
+    mask: &dyn Mask,
+) -> (String, String) {
+    let by_agents = Vec::from_iter(culprits.filter(|access| !access.is_outside_change()));
+    // Other tools in the window help to guess a resource's name. They must not change what a finding is known by.
+    let by_tool = by_agents.iter().min_by_key(|access| &access.call.tool);
+    let known_by = mask.name(by_tool.and_then(|access| access.rule.own_pattern.as_deref()).unwrap_or(pattern));
+    let tools = BTreeSet::from_iter(by_agents.iter().map(|access| &*access.call.tool));
+    let fingerprint = digest([kind.name(), &*known_by].into_iter().chain(tools), 4);
+    (known_by.into_owned(), fingerprint)
+}
+
+/// Such as `shop/tools.py:88 (update_customer)`, from OpenTelemetry's `code` attributes, under their new or old names.
+fn code_location(call: &ToolCall, mask: &dyn Mask) -> Option<String> {
+    let attributes = call.attributes.as_ref()?.peek();
+    let text = |names: [&str; 2]| {
+        names.iter().find_map(|name| attributes.get(name)).map(|value| CanonicalValue::from(value).to_string())
+    };
+    let line = text(["code.line.number", "code.lineno"]).map(|line| format!(":{line}")).unwrap_or_default();
+    let location = match (text(["code.file.path", "code.filepath"]), text(["code.function.name", "code.function"])) {
+        (Some(file), Some(function)) => format!("{file}{line} ({function})"),
+        (Some(file), None) => file + &line,
+        (None, function) => function?,
+    };
+    Some(one_line(&mask.text(&location), MAX_ASSUMPTION_CHARS))
 }
 
 fn assumptions(hit: &Hit, formatter: &Formatter) -> Vec<String> {

@@ -1,12 +1,13 @@
 //! A finding, as the report publishes it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::{Kind, Repair};
 use crate::analysis::trace::text::one_line;
 
 /// One cause, with the fewest calls that show it.
@@ -44,6 +45,9 @@ pub struct Finding {
     pub tool_calls_involved: Vec<InvolvedCall>,
     /// How many more mutations have the same cause.
     pub further_mutations: usize,
+    /// If there are any, the witness with up to three of them, the last among those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wider_witness: Vec<InvolvedCall>,
     /// The calls, one after another.
     pub timeline_description: String,
     /// What should have happened.
@@ -59,6 +63,12 @@ pub struct Finding {
     /// What the calls could have given, beside what they gave. Absent where values are unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub serial_check: Option<SerialCheck>,
+    /// What it takes to put the record right, for a lost change or a duplicate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+    /// Where the tool at fault is in its source code, if its span says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code_location: Option<String>,
     /// Set if the manifest knows this finding, which keeps it off notes and pages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suppressed: Option<Suppressed>,
@@ -123,6 +133,16 @@ impl Finding {
     pub(crate) fn certainty(&self) -> String {
         let finder = self.model().map(|model| format!(", found by the model {}", one_line(model, 60)));
         format!("{}{}", self.evidence, finder.unwrap_or_default())
+    }
+
+    /// Its last call at fault that an agent made.
+    pub(crate) fn culprit(&self) -> Option<&InvolvedCall> {
+        self.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.outside_change)
+    }
+
+    pub(crate) fn tools_at_fault(&self) -> BTreeSet<&str> {
+        let culprits = self.tool_calls_involved.iter().filter(|call| call.at_fault && !call.outside_change);
+        culprits.map(|call| call.tool_name.as_str()).collect()
     }
 
     /// When its last call at fault was made.

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::hit::Hit;
+use super::hit::{Hit, WitnessStep};
 use crate::analysis::meaning::{Access, CanonicalValue, Effect, Failure, Outcome, Resource};
 use crate::analysis::redact::Mask;
 use crate::analysis::trace::text::one_line;
@@ -36,6 +36,11 @@ impl Formatter {
         let actors = ActorName::of_each(steps.iter().map(|step| step.access.call), timeline.context.history, &*mask);
         let resource = one_line(&mask.text(&timeline.resource.name), MAX_NAME_CHARS);
         Self { resource, actors, mask, part: (timeline.resource.clone(), field.clone()) }
+    }
+
+    /// With names for the actors of these steps instead.
+    pub(super) fn naming(self, steps: &[WitnessStep], history: &History) -> Self {
+        Self { actors: ActorName::of_each(steps.iter().map(|step| step.access.call), history, &*self.mask), ..self }
     }
 
     fn name(&self, access: &Access) -> Option<&ActorName> {

@@ -1,19 +1,22 @@
 //! One cause, one finding: joins the hits that share a mutation.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::hit::Hit;
+use super::hit::{Hit, WitnessStep};
 use super::{Evidence, Kind, Severity};
 use crate::analysis::meaning::Access;
 use crate::analysis::trace::ToolCall;
+
+/// Each may need a lane of its own in the picture.
+const MAX_MORE_CULPRITS: usize = 3;
 
 /// A finding as data. It has no words yet, and nothing in it is redacted.
 pub(crate) struct Detection<'a> {
     /// The hit that shows it best.
     pub(super) hit: &'a Hit<'a>,
     /// All the hits that share its mutations.
-    hits: Vec<&'a Hit<'a>>,
+    pub(super) hits: Vec<&'a Hit<'a>>,
 }
 
 /// In the order in which they happened.
@@ -51,6 +54,28 @@ impl<'a> Detection<'a> {
     /// The fewest calls that show it.
     pub(crate) fn witness(&self) -> Vec<&'a ToolCall> {
         self.hit.steps.iter().map(|step| step.access.call).collect()
+    }
+
+    /// The witness with the next few calls that are at fault in the same way, and the last. Empty if there are none.
+    pub(super) fn wider_witness(&self) -> Vec<WitnessStep<'a>> {
+        let alike = |hit: &&&Hit| hit.kind == self.kind() && std::ptr::eq(hit.timeline, self.hit.timeline);
+        let mut steps = BTreeMap::from_iter(self.hit.steps.iter().map(|step| (step.access.index, *step)));
+        let mut more = BTreeMap::new();
+        for step in self.hits.iter().filter(alike).flat_map(|hit| &hit.steps).filter(|step| step.is_culprit) {
+            let index = step.access.index;
+            let known = steps.get_mut(&index).unwrap_or_else(|| more.entry(index).or_insert(*step));
+            // A write that overwrote one may have been lost to the next.
+            known.remark = known.remark.or(step.remark);
+        }
+        let Some(last) = more.pop_last() else { return Vec::new() };
+        steps.extend(more.into_iter().take(MAX_MORE_CULPRITS - 1).chain([last]));
+        steps.into_values().collect()
+    }
+
+    /// All the calls that its finding quotes.
+    pub(crate) fn calls_shown(&self) -> Vec<&'a ToolCall> {
+        let wider = self.wider_witness();
+        if wider.is_empty() { self.witness() } else { wider.iter().map(|step| step.access.call).collect() }
     }
 
     /// Those of every hit, and not only of the witness.

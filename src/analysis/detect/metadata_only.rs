@@ -20,11 +20,12 @@ impl Operation {
 }
 
 impl Finding {
-    /// Replaces all prose, a model's too, and drops the serial check. The witness and the resource's name stay.
+    /// Replaces all prose, a model's too, and drops the figures. The witness and the resource's name stay.
     pub(crate) fn reword_without_values(&mut self) {
         self.describe_from_kind();
         self.summary.clone_from(&self.observed_behavior);
         self.serial_check = None;
+        self.repair = None;
         self.model_explanation = None;
     }
 

@@ -14,6 +14,8 @@ mod metadata_only;
 mod order;
 mod outdated;
 mod partition;
+mod prevented;
+mod repair;
 mod rule;
 mod rules;
 mod serial;
@@ -29,6 +31,8 @@ pub use self::finding::{
 pub(crate) use self::formatter::{actor_labels, clock_time, count, duration};
 pub(crate) use self::group::{Detection, group};
 pub(crate) use self::partition::timelines;
+pub(crate) use self::prevented::{Prevented, prevented};
+pub use self::repair::Repair;
 pub(crate) use self::rule::Setting;
 pub use self::rules::Kind;
 pub(crate) use self::rules::run_rules;

@@ -126,7 +126,7 @@ impl<'a> Earlier<'a> {
 }
 
 /// A call's own id may come from the model's turn, which a bulk search leaves out. Its span's id never changes.
-fn identity(call: &ToolCall) -> i64 {
+pub(super) fn identity(call: &ToolCall) -> i64 {
     let mut digest = Sha256::new_with_prefix(call.start.map_or(0, |start| start.0).to_be_bytes());
     for part in [&call.trace_id, call.span_id.as_ref().unwrap_or(&call.id), &call.tool] {
         digest.update(part.as_bytes());

@@ -67,12 +67,15 @@ pub(crate) fn build(
         no_findings: findings.is_empty(),
         explanation: explanation(&findings, &summary, &coverage),
         findings,
+        causes: Vec::new(),
+        regressions: Vec::new(),
         summary,
         coverage,
         earlier_findings: Vec::new(),
         intent_mismatches: Vec::new(),
         writes: Vec::new(),
         tools: Vec::new(),
+        prevented: Vec::new(),
         pending,
         reviews: BTreeMap::new(),
     }
@@ -81,7 +84,7 @@ pub(crate) fn build(
 impl Report {
     /// The trace and the id of each call in a finding.
     pub(crate) fn cited_calls(&self) -> impl Iterator<Item = (&str, &str)> {
-        let calls = self.findings.iter().flat_map(|finding| &finding.tool_calls_involved);
+        let calls = self.findings.iter().flat_map(|it| it.tool_calls_involved.iter().chain(&it.wider_witness));
         calls.map(|call| (&*call.trace_id, &*call.tool_call_id))
     }
 
@@ -103,6 +106,7 @@ impl Report {
     /// Brings the order, the counts and the verdict up to date with the findings and the gaps.
     pub(super) fn refresh(&mut self) {
         sort(&mut self.findings);
+        self.regroup();
         let Self { findings, summary, coverage, .. } = self;
         summary.count(findings);
         self.explanation = explanation(findings, summary, coverage);

@@ -1,86 +1,206 @@
-//! Findings grouped by the fault that caused them.
+//! One fault, with how many records it damaged, since when, and in which versions.
 
-use std::collections::BTreeSet;
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use hashlink::LinkedHashMap;
+use chrono::{DateTime, Utc};
+use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
 
-use super::{Finding, Relevance};
-use crate::analysis::detect::count;
+use super::{Evidence, Finding, Kind, Note, Report, Severity};
+use crate::analysis::detect::{Prevented, count};
 use crate::analysis::trace::text::one_line;
 
-const MAX_NAME_CHARS: usize = 80;
-const MAX_RECORDS_NAMED: usize = 3;
+const MAX_NAME_CHARS: usize = 100;
 
 /// The findings that share a fingerprint.
-pub(super) struct Cause<'a> {
-    /// The most pressing of them.
-    pub first: &'a Finding,
-    findings: Vec<&'a Finding>,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Cause {
+    /// That of each of its findings.
+    pub fingerprint: String,
+    /// The rule that they break.
+    pub kind: Kind,
+    /// That of the gravest.
+    pub severity: Severity,
+    /// `proven` if any is.
+    pub evidence: Evidence,
+    /// The tools at fault.
+    pub tools: Vec<String>,
+    /// What they met on, such as `inventory/*`.
+    pub pattern: String,
+    /// How many records it damaged.
+    pub records: usize,
+    /// When it first did harm.
+    pub first_seen: Option<DateTime<Utc>>,
+    /// When it last did harm.
+    pub last_seen: Option<DateTime<Utc>>,
+    /// How it fared in each version of the agent, the lowest first.
+    pub versions: Vec<CauseVersion>,
 }
 
-/// In the order of their first findings.
-pub(super) fn causes<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Cause<'a>> {
-    let mut causes = LinkedHashMap::<&str, Cause>::new();
-    for finding in findings {
-        match causes.get_mut(finding.fingerprint.as_str()) {
-            Some(cause) => cause.findings.push(finding),
-            None => drop(causes.insert(&finding.fingerprint, Cause { first: finding, findings: vec![finding] })),
+/// How a cause fared in one version of the agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CauseVersion {
+    /// `service.version`, or the vendor's equivalent. Null for calls that have none.
+    pub version: Option<String>,
+    /// How many findings it had.
+    pub findings: usize,
+    /// How often the same tools crossed on one record, and the store refused the late write.
+    pub prevented: usize,
+}
+
+/// A cause that did harm after a person had resolved it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Regression {
+    /// The cause's.
+    pub fingerprint: String,
+    /// The cause in a few words, such as `lost update in set_stock`.
+    pub cause: String,
+    /// Who had resolved it.
+    pub resolved_by: String,
+    /// When.
+    pub resolved_at: DateTime<Utc>,
+    /// The version that was to have the fix.
+    pub resolved_in: Option<String>,
+    /// When the new harm was done.
+    pub time: DateTime<Utc>,
+    /// The version that did it.
+    pub version: Option<String>,
+}
+
+impl Cause {
+    /// With nothing counted yet.
+    pub(crate) fn of(finding: &Finding) -> Self {
+        Self {
+            fingerprint: finding.fingerprint.clone(),
+            kind: finding.kind,
+            severity: finding.severity,
+            evidence: finding.evidence,
+            tools: finding.tools_at_fault().into_iter().map(str::to_owned).collect(),
+            pattern: finding.resource_pattern.clone(),
+            records: 0,
+            first_seen: None,
+            last_seen: None,
+            versions: Vec::new(),
         }
     }
-    causes.into_iter().map(|(_, cause)| cause).collect()
-}
 
-impl Cause<'_> {
-    /// Such as `HIGH: lost update in update_customer, on 3 records (proven)`.
-    pub fn title(&self) -> String {
-        let Finding { severity, kind, tool_calls_involved, .. } = self.first;
-        let culprits = tool_calls_involved.iter().filter(|call| call.at_fault && !call.outside_change);
-        let tools = BTreeSet::from_iter(culprits.map(|call| call.tool_name.as_str()));
-        let tools = one_line(&Vec::from_iter(tools).join(" and "), MAX_NAME_CHARS);
-        let records = count(self.records(|_| true).len(), "record");
-        let as_sure = self.records(|finding| finding.evidence == self.first.evidence).len();
-        let share = if as_sure < self.records(|_| true).len() { format!("{as_sure} ") } else { String::new() };
-        format!("{severity}: {} in {tools}, on {records} ({share}{})", kind.label(), self.first.certainty())
+    /// Such as `lost update in set_stock`.
+    pub(crate) fn title(&self) -> String {
+        format!("{} in {}", self.kind.label(), one_line(&self.tools.join(" and "), MAX_NAME_CHARS))
     }
 
-    /// Its title, with those of its records that the incident names.
-    pub fn line(&self) -> String {
-        let linked = self.records(|finding| finding.relevance == Relevance::Linked);
-        if linked.is_empty() { self.title() } else { format!("{}: {}", self.title(), listed(&linked)) }
+    /// Such as `1.42.0: 6 findings; 1.43.0: no findings, 3 prevented`. `None` if that would only repeat a count.
+    pub(crate) fn by_version(&self) -> Option<String> {
+        let line = |CauseVersion { version, findings, prevented }: &CauseVersion| {
+            let version = version.as_deref().map_or("no version".into(), |version| one_line(version, MAX_NAME_CHARS));
+            let findings = if *findings == 0 { "no findings".into() } else { count(*findings, "finding") };
+            let prevented = if *prevented == 0 { String::new() } else { format!(", {prevented} prevented") };
+            format!("{version}: {findings}{prevented}")
+        };
+        let says_more = self.versions.iter().any(|it| it.version.is_some() || it.prevented > 0);
+        says_more.then(|| Vec::from_iter(self.versions.iter().map(line)).join("; "))
     }
 
-    /// Which records it hit besides the one of `told`, and since when.
-    pub fn extent_beyond(&self, told: &Finding) -> Option<String> {
-        let others = self.records(|finding| finding.affected_resource != told.affected_resource);
-        if others.is_empty() {
-            return None;
+    /// Its counts for a version, which is put in its place if it is new.
+    pub(crate) fn in_version(&mut self, version: Option<&str>) -> &mut CauseVersion {
+        fn rank(version: Option<&str>) -> (Option<Vec<u64>>, Option<&str>) {
+            (version.and_then(release_numbers), version)
         }
-        let extent =
-            format!("The same fault was found on {}: {}.", count(others.len(), "more record"), listed(&others));
-        Some(self.first_seen().into_iter().fold(extent, |extent, first_seen| format!("{extent} {first_seen}")))
+        let place = self.versions.binary_search_by(|known| rank(known.version.as_deref()).cmp(&rank(version)));
+        if let Err(place) = place {
+            self.versions
+                .insert(place, CauseVersion { version: version.map(str::to_owned), ..CauseVersion::default() });
+        }
+        &mut self.versions[place.unwrap_or_else(|place| place)]
     }
 
-    fn first_seen(&self) -> Option<String> {
-        let culprits =
-            self.findings.iter().flat_map(|finding| &finding.tool_calls_involved).filter(|call| call.at_fault);
-        let (time, version) = culprits.filter_map(|call| Some((call.timestamp?, &call.version))).min()?;
-        let version = version.iter().map(|version| format!(", in version {}", one_line(version, MAX_NAME_CHARS)));
-        Some(format!("First seen {} UTC{}.", time.format("%-d %b %H:%M"), String::from_iter(version)))
-    }
-
-    /// Each once, in the findings' order.
-    fn records(&self, is_wanted: impl Fn(&Finding) -> bool) -> Vec<&str> {
-        let wanted = self.findings.iter().filter(|finding| is_wanted(finding));
-        let mut seen = BTreeSet::new();
-        wanted.map(|finding| finding.affected_resource.as_str()).filter(|record| seen.insert(*record)).collect()
+    fn add(&mut self, finding: &Finding) {
+        (self.severity, self.evidence) = (self.severity.max(finding.severity), self.evidence.max(finding.evidence));
+        let time = finding.time_of_fault();
+        (self.first_seen, self.last_seen) = (self.first_seen.into_iter().chain(time).min(), self.last_seen.max(time));
+        self.in_version(finding.culprit().and_then(|call| call.version.as_deref())).findings += 1;
     }
 }
 
-/// `a, b, c and 4 more`
-pub(super) fn listed(names: &[&str]) -> String {
-    let shown = Vec::from_iter(names.iter().take(MAX_RECORDS_NAMED).map(|name| one_line(name, MAX_NAME_CHARS)));
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+impl Report {
+    #[must_use]
+    pub(crate) fn with_prevented(mut self, prevented: Vec<Prevented>) -> Self {
+        self.regroup();
+        let mut causes = HashMap::from_iter(self.causes.iter_mut().map(|cause| (cause.fingerprint.clone(), cause)));
+        for Prevented { fingerprints, version, .. } in &prevented {
+            for fingerprint in fingerprints {
+                causes
+                    .entry(fingerprint.clone())
+                    .and_modify(|cause| cause.in_version(version.as_deref()).prevented += 1);
+            }
+        }
+        Self { prevented, ..self }
     }
+
+    /// Makes the causes from the findings. What each prevented stays as it was.
+    pub(crate) fn regroup(&mut self) {
+        let (mut causes, mut places, mut records) = (Vec::new(), BTreeMap::new(), HashSet::default());
+        for finding in self.active_findings() {
+            let place = *places.entry(&finding.fingerprint).or_insert_with(|| {
+                causes.push(Cause::of(finding));
+                causes.len() - 1
+            });
+            causes[place].add(finding);
+            causes[place].records += usize::from(records.insert((place, &finding.affected_resource)));
+        }
+        for (earlier, &place) in self.causes.iter().filter_map(|it| Some((it, places.get(&it.fingerprint)?))) {
+            for CauseVersion { version, prevented, .. } in earlier.versions.iter().filter(|it| it.prevented > 0) {
+                causes[place].in_version(version.as_deref()).prevented = *prevented;
+            }
+        }
+        self.causes = causes;
+    }
+}
+
+impl Regression {
+    pub(crate) fn sentence(&self) -> String {
+        format!("Regressed: {}. {}", self.cause, self.account())
+    }
+
+    /// For a sink that is told of it by itself. `evidence` is the address of the investigation that found it.
+    pub(crate) fn note(&self, evidence: Option<&str>) -> Note {
+        Note {
+            headline: format!("Regressed: {}", self.cause),
+            lead: Some(self.account()),
+            cause_link: evidence.and_then(|link| cause_link(link, &self.fingerprint)),
+            link: evidence.map(str::to_owned),
+            ..Note::default()
+        }
+    }
+
+    fn account(&self) -> String {
+        let when = |time: DateTime<Utc>, version: &Option<String>| {
+            let version = version.iter().map(|version| format!(" in version {}", one_line(version, MAX_NAME_CHARS)));
+            format!("{} at {} UTC", String::from_iter(version), time.format("%Y-%m-%d %H:%M"))
+        };
+        let (resolved, harmed) = (when(self.resolved_at, &self.resolved_in), when(self.time, &self.version));
+        format!("It was resolved by {}{resolved}, and did harm again{harmed}.", self.resolved_by)
+    }
+}
+
+/// The address of a cause's page, from that of an investigation's.
+pub(super) fn cause_link(evidence: &str, fingerprint: &str) -> Option<String> {
+    Some(Url::parse(evidence).ok()?.join(&format!("../causes/{fingerprint}")).ok()?.into())
+}
+
+/// `None` unless both are numbered releases, and with other numbers. A commit's hash says nothing of its age.
+pub(crate) fn compare_versions(a: &str, b: &str) -> Option<Ordering> {
+    Some(release_numbers(a)?.cmp(&release_numbers(b)?)).filter(|order| order.is_ne())
+}
+
+/// The 1, 42 and 0 of `v1.42.0-rc1`.
+fn release_numbers(version: &str) -> Option<Vec<u64>> {
+    let release = version.trim_start_matches('v').split(['-', '+']).next().filter(|release| release.contains('.'))?;
+    release.split('.').map(|part| part.parse().ok()).collect()
 }

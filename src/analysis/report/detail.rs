@@ -32,6 +32,7 @@ impl Report {
                 call.arguments_summary.clear();
                 call.action = call.operation.past_tense().to_owned();
             }
+            finding.wider_witness.clear();
             finding.reword_without_values();
         }
         report.reviews.values_mut().for_each(|review| review.words = Words::default());

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::analysis::trace::text::one_line;
+
 static LIVE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(?<scheme>https?|ftp)://|\b(?<www>www)\.|@+\b|\]\(|%{3,}"));
 
@@ -34,6 +36,11 @@ pub(crate) fn escape_markdown(text: &str) -> String {
     let escaped =
         |found: &Captures<'_>| format!("{}{}", if found.name("word").is_some() { "" } else { "\\" }, &found[0]);
     entities(&MARKDOWN.replace_all(text, escaped))
+}
+
+/// On one line, with no live link or formatting.
+pub(crate) fn markdown_text(text: &str) -> String {
+    escape_markdown(&defuse(&one_line(text, usize::MAX)))
 }
 
 #[cfg(test)]

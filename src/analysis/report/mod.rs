@@ -1,12 +1,15 @@
 //! The report, and its renderings.
 
+pub(crate) mod brief;
 mod build;
 mod cause;
 mod coverage;
 mod crossings;
+pub(crate) mod csv;
 mod detail;
 mod edges;
 mod evidence;
+mod groups;
 pub(crate) mod html;
 mod lanes;
 mod lead;
@@ -19,11 +22,14 @@ mod options;
 mod phrases;
 mod prevention;
 mod remarks;
+mod repair_list;
 mod review;
 mod select;
 pub(crate) mod text;
 
 pub(crate) use self::build::build;
+pub(crate) use self::cause::compare_versions;
+pub use self::cause::{Cause, CauseVersion, Regression};
 pub(crate) use self::coverage::coverage;
 pub(crate) use self::crossings::{
     Claim, CrossingContext, Judgement, ModelJudgements, PendingQuestions, Question, QuestionLimits, Quote, ShownCall,
@@ -38,9 +44,10 @@ pub use self::options::Options;
 pub(crate) use self::options::Scope;
 pub(crate) use self::prevention::Prevention;
 pub use self::remarks::{EarlierFinding, IntentMismatch};
+pub(crate) use self::repair_list::{DamagedRecord, Harm, Repaired, damaged_records};
 pub(crate) use self::review::{Decision, Review, Words};
 pub(crate) use self::select::select;
 pub use crate::analysis::detect::{
-    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Safeguard, Safeguards,
-    SerialCheck, Severity, Suppressed,
+    Evidence, Finding, InvolvedCall, Kind, ModelExplanation, Operation, RaceType, Relevance, Repair, Safeguard,
+    Safeguards, SerialCheck, Severity, Suppressed,
 };

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{EarlierFinding, IntentMismatch, PendingQuestions, Review};
+use super::{Cause, EarlierFinding, IntentMismatch, PendingQuestions, Regression, Review};
 use crate::analysis::detect::{Evidence, Finding, Relevance, Severity};
 
 /// What was found in a history, and what could not be seen. Readers must expect new kinds and fields.
@@ -33,6 +33,12 @@ pub struct Report {
     /// Linked findings first, then the worst first.
     #[serde(deserialize_with = "stored_findings")]
     pub findings: Vec<Finding>,
+    /// The faults behind the findings that are not suppressed, in the same order.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
+    /// The causes that a person had resolved, and that this report reopened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regressions: Vec<Regression>,
     /// Counts.
     pub summary: Summary,
     /// What was looked at, and what could not be checked.
@@ -49,6 +55,9 @@ pub struct Report {
     /// What each service's tools were taken to do, likewise.
     #[serde(skip)]
     pub(crate) tools: Vec<crate::analysis::meaning::ServiceTool>,
+    /// Every race that a store refused, whether or not its cause is in this report.
+    #[serde(skip)]
+    pub(crate) prevented: Vec<crate::analysis::detect::Prevented>,
     /// What is left for a model to read, if the options ask for that.
     #[serde(skip)]
     pub(crate) pending: PendingQuestions,

@@ -1,6 +1,7 @@
 //! The note: what on-call reads on a phone. Its first two lines are enough to act on.
 
-use super::cause::{Cause, causes, listed};
+use super::cause::cause_link;
+use super::groups::{FindingGroup, groups, listed};
 use super::lead::Lead;
 use super::{Finding, Gap, GapKind, ModelExplanation, NamedRecord, Report, phrases};
 use crate::analysis::detect::count;
@@ -24,13 +25,15 @@ pub(crate) struct Note {
     pub(crate) other_findings: Vec<String>,
     /// What was checked, and what was not.
     pub(crate) coverage: String,
+    /// Where every record of the leading fault is listed, if it has several.
+    pub(crate) cause_link: Option<String>,
     pub(crate) link: Option<String>,
 }
 
 impl Note {
     pub(crate) fn new(report: &Report, key: Option<&str>, link: Option<&str>) -> Self {
         let lead = report.lead();
-        let causes = causes(report.active_findings().filter(|finding| !report.is_rejected(finding)));
+        let causes = groups(report.active_findings().filter(|finding| !report.is_rejected(finding)));
         let own_cause =
             causes.iter().find(|cause| lead.finding().is_some_and(|it| it.fingerprint == cause.first.fingerprint));
         let note = match (lead, own_cause) {
@@ -43,6 +46,9 @@ impl Note {
         let note = Self {
             other_findings: other_findings(report, lead, &causes).into_iter().chain(report.remarks()).collect(),
             coverage: coverage(report, lead),
+            cause_link: own_cause
+                .filter(|cause| cause.extent_beyond(cause.first).is_some())
+                .and_then(|cause| cause_link(link?, &cause.first.fingerprint)),
             link: link.map(str::to_owned),
             ..note
         };
@@ -77,7 +83,7 @@ impl Note {
     }
 
     /// Its headline names no record, since that would be repaired for nothing.
-    fn of_unlinked_cause(report: &Report, example: &Finding, cause: &Cause) -> Self {
+    fn of_unlinked_cause(report: &Report, example: &Finding, cause: &FindingGroup) -> Self {
         let note = Self::of_finding(report, example);
         let (record, account) = (listed(&[&example.affected_resource]), note.lead.clone().unwrap_or_default());
         let unseen = report.coverage.gaps.iter().filter(|gap| gap.kind == GapKind::RecordNotFound);
@@ -134,12 +140,19 @@ impl Note {
         Self { headline: format!("[racemark:{key}] {}", self.headline), ..self }
     }
 
-    /// Changes every part that may hold trace text, which is all but the link.
+    /// Changes every part that may hold trace text, which is all but the links.
     pub(crate) fn map_text(mut self, change: impl Fn(&str) -> String) -> Self {
-        let Self { headline, lead, calls, explanation, fix, other_findings, coverage, link: _ } = &mut self;
+        let Self { headline, lead, calls, explanation, fix, other_findings, coverage, cause_link: _, link: _ } =
+            &mut self;
         let parts = [headline, coverage].into_iter().chain(lead).chain(calls).chain(explanation).chain(fix);
         parts.chain(other_findings).for_each(|part| *part = change(part));
         self
+    }
+
+    /// Each with its label.
+    pub(crate) fn links(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let links = [("Every damaged record", &self.cause_link), ("Evidence", &self.link)];
+        links.into_iter().filter_map(|(label, link)| Some((label, link.as_ref()?)))
     }
 
     /// The note as plain text.
@@ -169,13 +182,13 @@ impl Note {
     }
 
     fn whole_text(&self) -> String {
-        let link = self.link.as_ref().map(|link| format!("Evidence: {link}"));
+        let links = Vec::from_iter(self.links().map(|(label, link)| format!("{label}: {link}")));
         let paragraphs: [Vec<&String>; 5] = [
             std::iter::once(&self.headline).chain(&self.lead).collect(),
             self.calls.iter().collect(),
             self.fix.iter().chain(&self.explanation).collect(),
             self.other_findings.iter().collect(),
-            std::iter::once(&self.coverage).filter(|coverage| !coverage.is_empty()).chain(&link).collect(),
+            std::iter::once(&self.coverage).filter(|coverage| !coverage.is_empty()).chain(&links).collect(),
         ];
         let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
         let paragraphs: Vec<String> =
@@ -211,9 +224,9 @@ fn day_if_not_the_incidents(report: &Report, finding: &Finding) -> Option<String
 }
 
 /// How far the leading fault went, and a line for each other cause.
-fn other_findings(report: &Report, lead: Lead, causes: &[Cause]) -> Vec<String> {
+fn other_findings(report: &Report, lead: Lead, causes: &[FindingGroup]) -> Vec<String> {
     let told = lead.finding();
-    let is_leading = |cause: &&Cause| told.is_some_and(|told| told.fingerprint == cause.first.fingerprint);
+    let is_leading = |cause: &&FindingGroup| told.is_some_and(|told| told.fingerprint == cause.first.fingerprint);
     let (leading, others): (Vec<_>, Vec<_>) = causes.iter().partition(is_leading);
     let mut lines = Vec::from_iter(leading.first().zip(told).and_then(|(cause, told)| cause.extent_beyond(told)));
     if !others.is_empty() {

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Report};
+use super::{Kind, Regression, Report};
 use crate::analysis::trace::text::one_line;
 
 const MAX_QUOTE_CHARS: usize = 160;
@@ -75,6 +75,9 @@ impl Report {
                 String::from_iter(by)
             )
         });
-        earlier.chain(self.intent_mismatches.iter().take(MAX_OF_EACH_IN_NOTE).map(IntentMismatch::sentence))
+        let regressions = self.regressions.iter().take(MAX_OF_EACH_IN_NOTE).map(Regression::sentence);
+        regressions
+            .chain(earlier)
+            .chain(self.intent_mismatches.iter().take(MAX_OF_EACH_IN_NOTE).map(IntentMismatch::sentence))
     }
 }

@@ -32,7 +32,7 @@ pub(crate) fn select(
         let is_linked = detection.accesses().any(|access| named.links(access));
         let relevance = if is_linked { Relevance::Linked } else { Relevance::Background };
         let mask: Box<dyn Mask> = match mask {
-            Some(mask) => Box::new(mask.around(&detection.witness())),
+            Some(mask) => Box::new(mask.around(&detection.calls_shown())),
             None => Box::new(Unmasked),
         };
         let finding = detect::describe(detection, relevance, mask);

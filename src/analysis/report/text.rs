@@ -33,6 +33,7 @@ pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "{DIM}Suppressed: {}: {}{DIM:#}", finding.title(), one_line(reason, WIDTH))?;
     }
 
+    write_causes(out, report)?;
     let (style, verdict) = verdict(report);
     writeln!(out, "{style}{verdict}{style:#} {}", phrases::checked(report))?;
     if let Some(held_back) = phrases::held_back(&report.summary, &report.coverage) {
@@ -42,6 +43,24 @@ pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "\n{BOLD}Not checked{BOLD:#}")?;
     }
     report.coverage.gaps.iter().try_for_each(|gap| write_gap(out, gap))
+}
+
+/// Only where that says more than the findings did.
+fn write_causes(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let has_prevented = report.causes.iter().flat_map(|cause| &cause.versions).any(|version| version.prevented > 0);
+    if report.causes.len() == report.active_findings().count() && !has_prevented {
+        return Ok(());
+    }
+    writeln!(out, "{BOLD}Causes{BOLD:#}")?;
+    for cause in report.causes.iter().take(MAX_FINDINGS) {
+        let versions = cause.by_version().map(|versions| format!(" ({versions})")).unwrap_or_default();
+        let line = format!("{}, on {}{versions}", cause.title(), count(cause.records, "record"));
+        paragraph(out, &format!("{}: ", cause.severity), &line)?;
+    }
+    writeln!(
+        out,
+        "  {DIM}--format csv lists the records to repair, and --format markdown briefs each tool's owner.{DIM:#}\n"
+    )
 }
 
 fn verdict(report: &Report) -> (Style, String) {

@@ -18,7 +18,7 @@ pub(super) fn markdown(key: &str, note: &Note) -> String {
 /// All but the headline.
 pub(super) fn markdown_body(note: &Note) -> String {
     let after_calls = note.fix.iter().chain(&note.explanation).chain(&note.other_findings).chain([&note.coverage]);
-    let link = note.link.as_ref().map(|link| format!("[Evidence]({})", link.replace('(', "%28").replace(')', "%29")));
+    let link = note.links().map(|(label, link)| format!("[{label}]({})", link.replace('(', "%28").replace(')', "%29")));
     let paragraphs = (note.lead.as_deref().map(escape).into_iter())
         .chain(code_block(&note.calls))
         .chain(after_calls.map(|text| escape(text)))

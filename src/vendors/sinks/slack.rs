@@ -100,7 +100,8 @@ fn message(note: &Note, origin: &str) -> Value {
     let prose = |text: &String| section(plain(text, MAX_SECTION_CHARS));
     let calls = code_block(&note.calls).map(|block| entities(&block)).filter(|block| block.len() <= MAX_SECTION_CHARS);
     let others = Some(note.other_findings.join("\n")).filter(|others| !others.is_empty());
-    let link = note.link.as_ref().map(|link| format!("<{}|See the evidence>", entities(link).replace('|', "%7C")));
+    let links = note.links().map(|(label, link)| format!("<{}|{label}>", entities(link).replace('|', "%7C")));
+    let link = links.reduce(|links, link| format!("{links} · {link}"));
 
     let small_print = [&note.coverage, &*defuse(origin)];
     let small_print = small_print.iter().filter(|text| !text.is_empty()).map(|text| plain(text, MAX_CONTEXT_CHARS));

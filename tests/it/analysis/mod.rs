@@ -5,6 +5,7 @@ mod formats;
 mod inference;
 pub(crate) mod manual;
 mod pinned;
+mod repair;
 mod rules;
 mod secrets;
 mod simulation;

@@ -1,0 +1,170 @@
+//! The damaged records of a cause, each with what it takes to put it right. racemark itself repairs nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Evidence, Finding, Kind, Repair, Report, Severity};
+
+const NO_FIGURES: &str = "No value to restore was worked out.";
+
+/// What a repair list needs of one finding. It is stored as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Harm {
+    pub(crate) fingerprint: String,
+    pub(crate) kind: Kind,
+    pub(crate) severity: Severity,
+    pub(crate) evidence: Evidence,
+    pub(crate) resource: String,
+    pub(crate) time: Option<DateTime<Utc>>,
+    pub(crate) service: Option<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) finding_id: String,
+    pub(crate) trace_ids: BTreeSet<String>,
+    pub(crate) found_by: String,
+    #[serde(flatten)]
+    pub(crate) repair: Repair,
+    /// Set by the service.
+    pub(crate) investigation_id: Option<String>,
+    pub(crate) repaired: Option<Repaired>,
+}
+
+/// A person's word that a record has been put right.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Repaired {
+    pub(crate) by: String,
+    pub(crate) at: DateTime<Utc>,
+}
+
+/// A record, as all of one cause's findings on it leave it.
+#[derive(Debug, Serialize)]
+pub(crate) struct DamagedRecord {
+    /// The latest of them, with what holds of them all.
+    #[serde(flatten)]
+    pub(crate) harm: Harm,
+    pub(crate) findings: usize,
+}
+
+impl Harm {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        let culprit = finding.culprit();
+        let by_agents = finding.tool_calls_involved.iter().filter(|call| !call.outside_change);
+        // Release 0.1.0 put a figure that may be wrong in what it said of a lost update.
+        let unknown = || match finding.kind {
+            Kind::LostUpdate => Repair { note: NO_FIGURES.to_owned(), ..Repair::default() },
+            _ => Repair { note: format!("{NO_FIGURES} {}", finding.impact_assessment), ..Repair::default() },
+        };
+        Self {
+            fingerprint: finding.fingerprint.clone(),
+            kind: finding.kind,
+            severity: finding.severity,
+            evidence: finding.evidence,
+            resource: finding.affected_resource.clone(),
+            time: finding.time_of_fault(),
+            service: culprit.and_then(|call| call.service.clone()),
+            version: culprit.and_then(|call| call.version.clone()),
+            finding_id: finding.finding_id.clone(),
+            trace_ids: by_agents.map(|call| call.trace_id.clone()).collect(),
+            found_by: finding.found_by.clone(),
+            repair: finding.repair.clone().unwrap_or_else(unknown),
+            investigation_id: None,
+            repaired: None,
+        }
+    }
+}
+
+impl Repaired {
+    pub(crate) fn sentence(&self) -> String {
+        format!("Marked as repaired by {} at {} UTC.", self.by, self.at.format("%Y-%m-%d %H:%M"))
+    }
+}
+
+impl Report {
+    /// A cause after another, and within each in the order of the findings.
+    pub(crate) fn damaged_records(&self) -> Vec<DamagedRecord> {
+        let mut records = damaged_records(self.active_findings().map(Harm::of));
+        let places = BTreeMap::from_iter(self.causes.iter().enumerate().map(|(place, it)| (&it.fingerprint, place)));
+        records.sort_by_key(|record| places.get(&record.harm.fingerprint).copied());
+        records
+    }
+
+    /// Has each of these findings say that it was repaired in place of its figure, which would be applied twice.
+    pub(crate) fn mark_repaired(&mut self, by_finding: &BTreeMap<String, Repaired>) {
+        for finding in &mut self.findings {
+            let Some(repaired) = by_finding.get(&finding.finding_id) else { continue };
+            finding.impact_assessment = repaired.sentence();
+            finding.summary = format!("{} {}", finding.impact_assessment, finding.observed_behavior);
+            (finding.repair, finding.serial_check, finding.model_explanation) = (None, None, None);
+            self.reviews.entry(finding.finding_id.clone()).and_modify(|review| review.words.summary = None);
+        }
+    }
+}
+
+/// One for each cause and record, in the order in which they first come.
+pub(crate) fn damaged_records(harms: impl IntoIterator<Item = Harm>) -> Vec<DamagedRecord> {
+    let (mut groups, mut places) = (Vec::<Vec<Harm>>::new(), BTreeMap::new());
+    for harm in harms {
+        let place = *places.entry((harm.fingerprint.clone(), harm.resource.clone())).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.push(harm),
+            None => groups.push(vec![harm]),
+        }
+    }
+    groups.into_iter().filter_map(merge).collect()
+}
+
+fn merge(mut harms: Vec<Harm>) -> Option<DamagedRecord> {
+    harms.sort_by_key(|harm| harm.time);
+    let (open, mended): (Vec<&Harm>, Vec<&Harm>) = harms.iter().partition(|harm| harm.repaired.is_none());
+    let Some(&latest) = open.last() else {
+        let latest = harms.last()?;
+        let repair = without_figures(&latest.repair, &latest.repaired.as_ref()?.sentence());
+        return Some(DamagedRecord { harm: Harm { repair, ..latest.clone() }, findings: harms.len() });
+    };
+    let harm = Harm {
+        severity: open.iter().map(|harm| harm.severity).max()?,
+        evidence: open.iter().map(|harm| harm.evidence).max()?,
+        trace_ids: open.iter().flat_map(|harm| harm.trace_ids.clone()).collect(),
+        repair: if latest.kind == Kind::DuplicateEffect { all_effects(&open)? } else { one_value(&open, &mended)? },
+        ..latest.clone()
+    };
+    Some(DamagedRecord { harm, findings: harms.len() })
+}
+
+/// The freshest figures, if they account for every loss that is still to be repaired and for no other.
+fn one_value(open: &[&Harm], mended: &[&Harm]) -> Option<Repair> {
+    let freshest = &open.iter().max_by_key(|harm| harm.repair.observed_at)?.repair;
+    let is_counted = |harm: &&Harm| harm.time >= freshest.since && harm.repair.field == freshest.field;
+    Some(if freshest.expected.is_none() {
+        freshest.clone()
+    } else if !open.iter().all(is_counted) {
+        without_figures(freshest, "It was damaged more than once, and no one figure accounts for it all.")
+    } else if mended.iter().any(is_counted) {
+        without_figures(freshest, "Part of the loss has been marked as repaired.")
+    } else {
+        freshest.clone()
+    })
+}
+
+fn all_effects(open: &[&Harm]) -> Option<Repair> {
+    let repairs = || open.iter().map(|harm| &harm.repair);
+    let join = |part: fn(&Repair) -> &Option<String>| {
+        let parts = Vec::from_iter(repairs().filter_map(|repair| part(repair).as_deref()));
+        (!parts.is_empty()).then(|| parts.join(", "))
+    };
+    let joined = Repair {
+        observed: join(|repair| &repair.observed),
+        missing: join(|repair| &repair.missing),
+        expected: join(|repair| &repair.expected),
+        ..open.last()?.repair.clone()
+    };
+    Some(match repairs().find(|repair| repair.expected.is_none()) {
+        Some(unsure) => without_figures(&joined, &unsure.note),
+        None => joined,
+    })
+}
+
+fn without_figures(repair: &Repair, why: &str) -> Repair {
+    Repair { missing: None, expected: None, note: why.to_owned(), ..repair.clone() }
+}
