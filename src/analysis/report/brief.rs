@@ -6,7 +6,7 @@ use crate::analysis::detect::count;
 use crate::analysis::trace::text::one_line;
 
 /// The CSV has them all.
-pub(crate) const MAX_RECORDS: usize = 10;
+pub(crate) const MAX_RECORDS: u32 = 10;
 
 pub(crate) struct Brief<'a> {
     pub(crate) cause: &'a Cause,
@@ -94,8 +94,8 @@ impl Brief<'_> {
                 [&repair.observed, &repair.missing, &repair.expected].map(|it| text(it.as_deref().unwrap_or_default()));
             format!("\n| {} | {observed} | {missing} | {expected} | {} |", text(&harm.resource), text(&repair.note))
         };
-        let rows = String::from_iter(self.records.iter().take(MAX_RECORDS).map(row));
-        let more = match self.cause.records.saturating_sub(MAX_RECORDS) {
+        let rows = String::from_iter(self.records.iter().take(MAX_RECORDS as usize).map(row));
+        let more = match self.cause.records.saturating_sub(MAX_RECORDS as usize) {
             0 => String::new(),
             more => format!("\n\nAnd {more} more, which the CSV lists."),
         };

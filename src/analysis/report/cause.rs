@@ -179,7 +179,7 @@ impl Regression {
         }
     }
 
-    fn account(&self) -> String {
+    pub(crate) fn account(&self) -> String {
         let when = |time: DateTime<Utc>, version: &Option<String>| {
             let version = version.iter().map(|version| format!(" in version {}", one_line(version, MAX_NAME_CHARS)));
             format!("{} at {} UTC", String::from_iter(version), time.format("%Y-%m-%d %H:%M"))

@@ -84,6 +84,10 @@ impl Report {
         self.findings.iter().filter(|finding| finding.suppressed.is_none())
     }
 
+    pub(crate) fn finding(&self, id: &str) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.finding_id == id)
+    }
+
     /// The worst severity among the findings that are not suppressed.
     pub(crate) fn worst_severity(&self) -> Option<Severity> {
         self.active_findings().map(|finding| finding.severity).max()

@@ -103,7 +103,7 @@ pub(super) async fn enqueue_messages(
     Ok(())
 }
 
-/// Brings an investigation's notes and SIEM findings up to date with its reviews.
+/// Brings an investigation's notes and SIEM findings up to date with its reviews and repairs.
 pub(super) struct UpdateNotes {
     pub pipeline: Arc<Pipeline>,
     pub store: Store,
@@ -126,7 +126,9 @@ impl Job for UpdateNotes {
 
         let mut transaction = self.store.begin(lease).await?;
         let decisions = transaction.decisions().await?;
-        let report = report.with_reviews(decisions.standing.clone());
+        let mut report = report.with_reviews(decisions.standing.clone());
+        report.mark_repaired(&transaction.repairs().await?);
+        transaction.relist(&report).await?;
         let notice = audience.notice(&report, &decisions, link.as_deref());
         self.pipeline.announce_again(&ReportNotice { is_update: true, ..notice }, &mut transaction).await?;
         transaction.finish().await

@@ -94,6 +94,7 @@ impl Pipeline {
         if sweep_sender.is_none() {
             self.record(result, None, transaction).await?;
         }
+        transaction.count_prevented(&result.report.prevented).await?;
         let Some(work) = model_work else { return Ok(()) };
         let lane = if result.is_sweep() { Lane::models_for_sweeps() } else { Lane::models() };
         transaction.queue_model_work(&Json::of(&(result, work, sweep_sender))?, lane).await?;

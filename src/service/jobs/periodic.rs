@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::{Pipeline, Workers};
 use crate::service::store::{self, HEARTBEAT_INTERVAL, Store};
 
+const TIME_BETWEEN_BACKFILLS: Duration = Duration::from_mins(10);
 const TIME_BETWEEN_ERASURES: Duration = Duration::from_mins(10);
 const TIME_BETWEEN_MEMORY_RELEASES: Duration = Duration::from_secs(10);
 const TIME_BETWEEN_OUTBOX_CHECKS: Duration = Duration::from_mins(1);
@@ -21,6 +22,15 @@ impl Pipeline {
         workers.every(HEARTBEAT_INTERVAL, "heartbeat", move |store| {
             let (pipeline, name) = (pipeline.clone(), name.clone());
             async move { store.heartbeat(&name).await.map(|count| pipeline.replicas.set(count)) }
+        });
+
+        // Not only at the start, since a replica of an earlier release may still be storing reports.
+        workers.every(TIME_BETWEEN_BACKFILLS, "backfill", |store| async move {
+            let reports = store.file_earlier_reports().await?;
+            if reports > 0 {
+                tracing::info!(reports, "filed the findings of an earlier release under their causes");
+            }
+            Ok(())
         });
 
         if let Some(age) = self.erase_after {

@@ -54,9 +54,17 @@ impl Pipeline {
         // In this order, a decision is either seen here, or is made later and has this investigation's notes updated.
         transaction.record_sightings(&result.report.findings, result.is_sweep()).await?;
         let decisions = transaction.decisions().await?;
-        let report = result.reviewed_report(&decisions);
+        let mut report = result.reviewed_report(&decisions);
+        let regressions = transaction.record_harms(&report).await?;
+        if !regressions.is_empty() {
+            report.to_mut().regressions = regressions;
+        }
 
         transaction.conclude_investigation(result.conclusion(&report, &audience, runs)?).await?;
+        let repairs = transaction.repairs().await?;
+        if !repairs.is_empty() {
+            report.to_mut().mark_repaired(&repairs);
+        }
         let about_models = runs.map(|runs| runs.reviews(&report)).unwrap_or_default();
         for request in &[finding_reviews(&report, &decisions), about_models].concat() {
             transaction.request_review(request).await?;

@@ -12,6 +12,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use uuid::Uuid;
 
 use super::audit::keep;
+use super::harms::follow_decision;
 use super::outbox::supersede_updates;
 use super::queue::enqueue_afresh;
 use super::{AuditEvent, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
@@ -108,6 +109,7 @@ impl Store {
         let event = AuditEvent::new("reviewed", detail).with_document(words.clone());
         event.append(&mut transaction, investigation_id, now).await?;
 
+        follow_decision(&mut transaction, subject).await?;
         update_notes(&mut transaction, subject, now).await?;
         transaction.commit().await?;
         self.wake(&Lane::note_updates());
@@ -132,7 +134,7 @@ impl JobTransaction<'_> {
     /// Ends an investigation that was reported while it ran. A decision that was made meanwhile could not queue its
     /// updates, since their job has the same id as this one.
     pub async fn finish_and_tell_decisions(mut self) -> Result<()> {
-        let is_decided = !self.decisions().await?.standing.is_empty();
+        let is_decided = !self.decisions().await?.standing.is_empty() || !self.repairs().await?.is_empty();
         self.finish_into(is_decided.then(Lane::note_updates)).await
     }
 

@@ -1,30 +1,18 @@
-//! Findings across investigations: where each was seen, which faults recur, and how each rule fares in review.
+//! Findings across investigations: where each was seen, and how each rule fares in review.
 
 use chrono::TimeDelta;
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 use sqlx::AssertSqlSafe;
 
 use super::decisions::is_rejected;
 use super::{JobTransaction, Json, Result, Services, Store, Timestamp};
-use crate::analysis::report::{Decision, EarlierFinding, Evidence, Finding};
+use crate::analysis::report::{Decision, EarlierFinding, Evidence, Finding, Severity};
 
-const MAX_RECURRING: i64 = 5;
 const MAX_EARLIER: i64 = 5;
 const MENTIONED_FOR: TimeDelta = TimeDelta::days(30);
 
 /// The gravity of a proven finding. That of any other is its severity, from 0.
 pub(super) const PROVEN: i64 = 3;
-
-/// A fault that has been found more than once.
-#[derive(Debug, Serialize, sqlx::FromRow)]
-pub struct Recurrence {
-    fingerprint: String,
-    kind: String,
-    resource_pattern: String,
-    findings: i64,
-    last_seen_at: Timestamp,
-}
 
 /// How many of a rule's findings people have judged, by their latest decisions.
 #[derive(Debug, sqlx::FromRow)]
@@ -36,15 +24,6 @@ pub struct RuleRecord {
 }
 
 impl Store {
-    /// The faults that recurred most lately.
-    pub async fn recurring(&self) -> Result<Vec<Recurrence>> {
-        let query = sqlx::query_as(
-            "SELECT fingerprint, kind, resource_pattern, findings, last_seen_at FROM fingerprints
-             WHERE findings > 1 ORDER BY last_seen_at DESC LIMIT $1",
-        );
-        Ok(query.bind(MAX_RECURRING).fetch_all(&self.pools.readers).await?)
-    }
-
     pub async fn rule_records(&self, services: &Services) -> Result<Vec<RuleRecord>> {
         let is_allowed = services.condition("sightings.investigation_id", 0);
         let query = sqlx::query_as(AssertSqlSafe(format!(
@@ -118,44 +97,22 @@ impl JobTransaction<'_> {
         // In one order, so that two replicas with the same findings cannot deadlock.
         let mut findings = Vec::from_iter(findings);
         findings.sort_by_key(|finding| (&finding.fingerprint, &finding.finding_id));
-        let mut first_seen = Vec::new();
         for finding in findings {
-            let is_new_harm = !self.has_seen_fault(finding).await?;
-            if self.remember(finding, is_sweep).await? && is_new_harm && finding.suppressed.is_none() {
-                first_seen.push(finding);
-            }
+            self.remember(finding, is_sweep).await?;
             let insert = sqlx::query(
                 "INSERT INTO sightings (finding_id, investigation_id, gravity) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             );
             let insert = insert.bind(&finding.finding_id).bind(&self.investigation).bind(severity_rank(finding));
             insert.execute(&mut *self.transaction).await?;
         }
-        for finding in first_seen {
-            sqlx::query(
-                "INSERT INTO fingerprints (fingerprint, kind, resource_pattern, findings, last_seen_at)
-                 VALUES ($1, $2, $3, 1, $4)
-                 ON CONFLICT (fingerprint) DO UPDATE SET findings = fingerprints.findings + 1,
-                     last_seen_at = CASE WHEN fingerprints.last_seen_at < $4 THEN $4 ELSE fingerprints.last_seen_at END",
-            )
-            .bind(&finding.fingerprint)
-            .bind(finding.kind.name())
-            .bind(&*self.store.redacted(&finding.resource_pattern))
-            .bind(finding.time_of_fault().map_or(self.now, Timestamp::from))
-            .execute(&mut *self.transaction)
-            .await?;
-        }
         Ok(())
     }
 
-    /// One harm can have several findings, as windows differ in how much of it they hold. The idle update locks them.
-    async fn has_seen_fault(&mut self, finding: &Finding) -> Result<bool> {
-        let query = sqlx::query("UPDATE findings SET gravity = gravity WHERE fault = $1 AND kind = $2");
-        let query = query.bind(fault(finding)).bind(finding.kind.name());
-        Ok(query.execute(&mut *self.transaction).await?.rows_affected() > 0)
-    }
+    async fn remember(&mut self, finding: &Finding, is_sweep: bool) -> Result<()> {
+        // The idle update locks the other findings of the same harm, whose decisions hold for this one too.
+        let lock = sqlx::query("UPDATE findings SET gravity = gravity WHERE fault = $1 AND kind = $2");
+        lock.bind(fault(finding)).bind(finding.kind.name()).execute(&mut *self.transaction).await?;
 
-    /// Returns whether it is new.
-    async fn remember(&mut self, finding: &Finding, is_sweep: bool) -> Result<bool> {
         let times =
             || finding.tool_calls_involved.iter().flat_map(|call| [call.timestamp, call.end_timestamp]).flatten();
         let resource = &finding.affected_resource;
@@ -177,7 +134,7 @@ impl JobTransaction<'_> {
         .execute(&mut *self.transaction)
         .await?;
         if inserted.rows_affected() > 0 {
-            return Ok(true);
+            return Ok(());
         }
 
         // The idle update locks the row.
@@ -188,7 +145,7 @@ impl JobTransaction<'_> {
             raise.bind(severity_rank(finding)).bind(&finding.finding_id).execute(&mut *self.transaction).await?;
             self.lapse_decisions(&finding.finding_id).await?;
         }
-        Ok(false)
+        Ok(())
     }
 }
 
@@ -197,12 +154,16 @@ pub(super) fn name_digest(name: &str) -> String {
     hex::encode(&Sha256::digest(name)[..16])
 }
 
-fn fault(finding: &Finding) -> String {
-    let culprit = finding.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.outside_change);
-    let call = culprit.map(|call| (&call.trace_id, call.span_id.as_ref().unwrap_or(&call.tool_call_id)));
+pub(super) fn fault(finding: &Finding) -> String {
+    let call = finding.culprit().map(|call| (&call.trace_id, call.span_id.as_ref().unwrap_or(&call.tool_call_id)));
     name_digest(&call.map_or_else(|| finding.finding_id.clone(), |(trace, call)| format!("{trace} {call}")))
 }
 
-fn severity_rank(finding: &Finding) -> i64 {
+pub(super) fn severity_rank(finding: &Finding) -> i64 {
     if finding.evidence == Evidence::Proven { PROVEN } else { finding.severity as i64 }
+}
+
+pub(super) fn grade_of(gravity: i64) -> (Severity, Evidence) {
+    let severity = [Severity::Low, Severity::Medium].into_iter().find(|severity| *severity as i64 == gravity);
+    (severity.unwrap_or(Severity::High), if gravity == PROVEN { Evidence::Proven } else { Evidence::Possible })
 }

@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 
 use super::audit::keep;
 use super::{AuditEvent, JobTransaction, Json, Result, Store, Timestamp};
-use crate::analysis::report::{Note, Report};
+use crate::analysis::report::Report;
 
 /// An investigation, as the API lists it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -24,6 +24,8 @@ pub struct Investigation {
     severity: Option<String>,
     /// The first line of its note.
     headline: Option<String>,
+    /// That of a reviewer, on the finding that the headline is about.
+    decision: Option<String>,
     created_at: Timestamp,
     updated_at: Timestamp,
     /// When retention erased its trigger, title, report and evidence.
@@ -67,7 +69,7 @@ pub struct Conclusion<'a> {
 // `running` is never stored, so that no crash can leave it behind.
 pub(super) const SELECT_INVESTIGATIONS: &str = "
     SELECT i.id, CASE WHEN state = 'queued' AND lease IS NOT NULL AND due_at > $1 THEN 'running' ELSE state END AS state,
-           reason, sender, title, service, verdict, severity, headline, created_at, updated_at, erased_at
+           reason, sender, title, service, verdict, severity, headline, decision, created_at, updated_at, erased_at
     FROM investigations i LEFT JOIN jobs j ON j.id = i.id";
 
 impl Store {
@@ -132,14 +134,11 @@ impl JobTransaction<'_> {
     /// Records the report.
     pub async fn conclude_investigation(&mut self, conclusion: Conclusion<'_>) -> Result<()> {
         let Conclusion { report, audience, evidence, provenance } = conclusion;
-        let (document, lead) = (Json::of(report)?, report.lead());
+        let document = Json::of(report)?;
         sqlx::query(
-            "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, report = $4, evidence = $5, audience = $6
-             WHERE id = $7",
+            "UPDATE investigations SET harms_recorded_at = $1, report = $2, evidence = $3, audience = $4 WHERE id = $5",
         )
-        .bind(lead.verdict(report).to_string())
-        .bind(lead.finding().map(|finding| finding.severity.to_string()))
-        .bind(Note::headline(report))
+        .bind(self.now)
         .bind(keep(&mut self.transaction, &document, self.now).await?)
         .bind(keep(&mut self.transaction, &evidence, self.now).await?)
         .bind(audience)
@@ -147,7 +146,7 @@ impl JobTransaction<'_> {
         .execute(&mut *self.transaction)
         .await?;
         self.set_state("done", None).await?;
-        self.tag_report(report).await?;
+        self.relist(report).await?;
         self.audit(AuditEvent::new("reported", provenance).with_document(document)).await
     }
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::investigations::SELECT_INVESTIGATIONS;
 use super::{Investigation, JobTransaction, Result, Services, Store};
-use crate::analysis::report::{Finding, Kind, Report, Severity, Verdict};
+use crate::analysis::report::{Finding, Kind, Note, Report, Severity, Verdict};
 
 const MAX_SERVICES: i64 = 500;
 
@@ -106,32 +106,54 @@ impl Store {
 }
 
 impl JobTransaction<'_> {
-    pub(super) async fn tag_report(&mut self, report: &Report) -> Result<()> {
-        let (lead, mut tags) = (report.lead(), BTreeSet::new());
-        let headline_verdict = lead.verdict(report);
-        tags.insert(headline_verdict.to_string());
-        tags.extend(report.active_findings().filter(|finding| lead.is_about(finding)).flat_map(tags_of));
-        // A fault that recurs links to every investigation that saw it.
-        tags.extend(report.active_findings().filter_map(|finding| finding_tag(None, None, Some(&finding.fingerprint))));
-        // A model's reading, or the rest of the window, can change the verdict.
-        let verdicts = [Verdict::Clean, Verdict::Inconclusive, Verdict::Findings];
-        for verdict in verdicts.into_iter().filter(|it| *it != headline_verdict) {
-            untag(&mut self.transaction, &self.investigation, &verdict.to_string()).await?;
-        }
-        for tag in &tags {
-            self.tag(tag).await?;
-        }
-        Ok(())
+    /// Has the list say what the headline of this job's investigation now does.
+    pub async fn relist(&mut self, report: &Report) -> Result<()> {
+        relist(&mut self.transaction, &self.investigation, report).await
     }
 
-    pub(super) async fn tag(&mut self, tag: &str) -> Result<()> {
-        let insert = sqlx::query(
-            "INSERT INTO tags (tag, service, investigation_id)
-             SELECT $1, service, id FROM investigations WHERE id = $2 ON CONFLICT DO NOTHING",
-        );
-        insert.bind(tag).bind(&self.investigation).execute(&mut *self.transaction).await?;
-        Ok(())
+    pub(super) async fn tag(&mut self, name: &str) -> Result<()> {
+        tag(&mut self.transaction, &self.investigation, name).await
     }
+}
+
+pub(super) async fn relist(connection: &mut AnyConnection, investigation: &str, report: &Report) -> Result<()> {
+    let lead = report.lead();
+    let (verdict, review) = (lead.verdict(report).to_string(), lead.finding().and_then(|it| report.review_of(it)));
+    sqlx::query(
+        "UPDATE investigations SET verdict = $1, severity = $2, headline = $3, decision = $4
+         WHERE id = $5 AND erased_at IS NULL",
+    )
+    .bind(&verdict)
+    .bind(lead.finding().map(|finding| finding.severity.to_string()))
+    .bind(Note::headline(report))
+    .bind(review.map(|review| review.decision.name()))
+    .bind(investigation)
+    .execute(&mut *connection)
+    .await?;
+
+    let stands = |finding: &&Finding| lead.is_about(finding) && !report.is_rejected(finding);
+    let mut wanted = BTreeSet::from_iter(report.active_findings().filter(stands).flat_map(tags_of).chain([verdict]));
+    // A cause links to every investigation that saw it.
+    wanted.extend(report.active_findings().filter_map(|finding| finding_tag(None, None, Some(&finding.fingerprint))));
+    // A model's reading, the rest of the window or a review can change the headline.
+    let verdicts = [Verdict::Clean, Verdict::Inconclusive, Verdict::Findings].map(|verdict| verdict.to_string());
+    let possible = BTreeSet::from_iter(report.findings.iter().flat_map(tags_of).chain(verdicts));
+    for name in possible.difference(&wanted) {
+        untag(connection, investigation, name).await?;
+    }
+    for name in &wanted {
+        tag(connection, investigation, name).await?;
+    }
+    Ok(())
+}
+
+async fn tag(connection: &mut AnyConnection, investigation: &str, tag: &str) -> Result<()> {
+    let insert = sqlx::query(
+        "INSERT INTO tags (tag, service, investigation_id)
+         SELECT $1, service, id FROM investigations WHERE id = $2 ON CONFLICT DO NOTHING",
+    );
+    insert.bind(tag).bind(investigation).execute(connection).await?;
+    Ok(())
 }
 
 pub(super) async fn untag(connection: &mut AnyConnection, investigation: &str, tag: &str) -> Result<()> {

@@ -4,11 +4,14 @@
 //! has to say in one [`JobTransaction`], which is refused if the lease has meanwhile gone to another worker.
 
 mod audit;
+mod backfill;
+mod causes;
 mod changes;
 mod columns;
 mod database;
 mod decisions;
 mod findings;
+mod harms;
 mod id;
 mod intake;
 mod investigations;
@@ -16,6 +19,7 @@ mod keys;
 mod listing;
 mod model_work;
 mod outbox;
+mod parameters;
 mod postgres_driver;
 mod privacy;
 mod queue;
@@ -32,6 +36,7 @@ mod sweeps;
 mod tests;
 mod tokens;
 mod tools;
+mod triage;
 mod writes;
 
 use std::io;
@@ -39,12 +44,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::audit::{AuditEvent, AuditFilter};
+pub use self::causes::{CauseFilter, CauseState, StoredCause};
 pub use self::changes::NewChange;
 pub use self::columns::Json;
 use self::columns::Timestamp;
 pub use self::database::Database;
 use self::database::Pools;
 pub use self::decisions::{Decisions, NewDecision, Subject};
+pub use self::harms::MAX_VERSION_CHARS;
 pub use self::id::InvestigationId;
 use self::intake::Intake;
 pub use self::intake::NewInvestigation;
@@ -60,6 +67,7 @@ pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
 pub use self::services::Services;
 pub use self::tools::KeptTool;
+pub use self::triage::{Author, CauseChange};
 use crate::analysis::redact::Redactor;
 use crate::telemetry::clock::Clock;
 
@@ -87,6 +95,8 @@ pub enum Error {
     NoKey,
     #[error("investigation {investigation} has stronger evidence for this finding; decide on it there")]
     StrongerEvidence { investigation: String },
+    #[error("this cause has no record {0:.200}; name it as the repair list does. Nothing was changed")]
+    NoSuchRecord(String),
 }
 
 // Not `#[from]`: these errors repeat their sources' words, so a chain would say everything twice.

@@ -16,7 +16,8 @@ impl Store {
             let erased = self.erase_investigations(cutoff.into()).await?
                 + self.erase_documents(cutoff.into()).await?
                 + self.erase_changes(cutoff.into()).await?
-                + self.erase_tools(cutoff.into()).await?;
+                + self.erase_tools(cutoff.into()).await?
+                + self.erase_harms(cutoff.into()).await?;
             total += erased;
             if erased == 0 {
                 break;

@@ -59,6 +59,7 @@ impl InvestigationDetail {
 }
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    parameters::allow_only(&request, &[&Filter::KEYS, &Paging::KEYS])?;
     let (_, page) = search(&state.store, &visitor.services, &request).await?;
     Ok(Json(json!({ "investigations": page.items, "next": page.next })))
 }
@@ -68,7 +69,7 @@ pub async fn search(
     services: &Services,
     request: &HttpRequest,
 ) -> Result<(Filter, Page<Investigation>), Problem> {
-    let (paging, filter): (_, Filter) = (Paging::of(request, &Filter::KEYS)?, parameters::query(request)?);
+    let (paging, filter): (_, Filter) = (Paging::of(request)?, parameters::query(request)?);
     if filter.verdict.as_deref().is_some_and(|verdict| !Filter::VERDICTS.contains(&verdict)) {
         return Err(Problem::BadRequest(format!("`verdict` is one of {}", Filter::VERDICTS.join(", "))));
     }

@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod body;
+mod causes;
 mod changes;
 mod health;
 mod investigations;
@@ -67,6 +68,8 @@ const ROUTES: &[(&str, Methods)] = &[
     ("/webhooks/{name}", |path| path.route(web::post().to(webhook::receive).wrap(from_fn(metrics::count_webhook)))),
     ("/v1/investigations", |path| path.get(investigations::list).post(investigations::start)),
     ("/v1/investigations/{id}", |path| path.get(investigations::show)),
+    ("/v1/causes", |path| path.get(causes::list)),
+    ("/v1/causes/{fingerprint}", |path| path.get(causes::show).post(causes::post)),
     ("/v1/changes", |path| path.post(changes::post)),
     ("/v1/summaries", |path| path.get(summaries::list).post(summaries::start)),
     ("/v1/summaries/{id}", |path| path.get(summaries::show)),

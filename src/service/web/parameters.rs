@@ -1,5 +1,7 @@
 //! Query strings and forms, read so that a mistake is told what to change.
 
+use std::ops::Range;
+
 use actix_web::HttpRequest;
 use actix_web::web::Query;
 use serde::de::DeserializeOwned;
@@ -27,21 +29,70 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
-impl Paging {
-    /// Refuses any parameter but its own and `others`.
-    pub fn of(request: &HttpRequest, others: &[&str]) -> Result<Self, Problem> {
-        let mut names = form_urlencoded::parse(request.query_string().as_bytes());
-        let are_known = names.all(|(name, _)| ["limit", "before"].iter().chain(others).any(|known| *known == name));
-        let paging = query::<Self>(request).ok().filter(|it| are_known && (1..=MAX_LIMIT).contains(&it.limit()));
-        paging.ok_or_else(|| {
-            let others: String = others.iter().map(|name| format!("`{name}`; ")).collect();
-            Problem::BadRequest(format!(
-                "the parameters are {others}`limit`, from 1 to {MAX_LIMIT}; and `before`, a page's `next`"
-            ))
+/// Which page of a list whose order changes, and so has no cursor.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Offset {
+    limit: Option<u16>,
+    #[serde(default)]
+    offset: u32,
+}
+
+/// Refuses any parameter but these.
+pub fn allow_only(request: &HttpRequest, known: &[&[&str]]) -> Result<(), Problem> {
+    let (known, mut names) = (known.concat(), form_urlencoded::parse(request.query_string().as_bytes()));
+    if names.all(|(name, _)| known.contains(&&*name)) {
+        return Ok(());
+    }
+    let known = Vec::from_iter(known.iter().map(|name| format!("`{name}`")));
+    Err(Problem::BadRequest(format!("the parameters are {}", known.join(", "))))
+}
+
+fn check_limit(limit: Option<u16>) -> bool {
+    limit.is_none_or(|limit| (1..=MAX_LIMIT).contains(&limit))
+}
+
+impl Offset {
+    pub const KEYS: [&str; 2] = ["limit", "offset"];
+
+    pub fn of(request: &HttpRequest) -> Result<Self, Problem> {
+        query::<Self>(request).ok().filter(|it| check_limit(it.limit)).ok_or_else(|| {
+            Problem::BadRequest(format!("`limit` is from 1 to {MAX_LIMIT}, and `offset` is a page's `next`"))
         })
     }
 
-    fn limit(self) -> u16 {
+    fn limit(self) -> u32 {
+        self.limit.unwrap_or(DEFAULT_LIMIT).into()
+    }
+
+    /// One more than a page, which shows whether there is another.
+    pub fn rows(self) -> Range<u32> {
+        self.offset..self.offset.saturating_add(self.limit() + 1)
+    }
+
+    pub fn page<T>(self, mut items: Vec<T>) -> OffsetPage<T> {
+        let next = (items.len() > self.limit() as usize).then(|| self.offset.saturating_add(self.limit()));
+        items.truncate(self.limit() as usize);
+        OffsetPage { items, previous: (self.offset > 0).then(|| self.offset.saturating_sub(self.limit())), next }
+    }
+}
+
+#[derive(Serialize)]
+pub struct OffsetPage<T> {
+    pub items: Vec<T>,
+    previous: Option<u32>,
+    pub next: Option<u32>,
+}
+
+impl Paging {
+    pub const KEYS: [&str; 2] = ["limit", "before"];
+
+    pub fn of(request: &HttpRequest) -> Result<Self, Problem> {
+        query::<Self>(request).ok().filter(|it| check_limit(it.limit)).ok_or_else(|| {
+            Problem::BadRequest(format!("`limit` is from 1 to {MAX_LIMIT}, and `before` is a page's `next`"))
+        })
+    }
+
+    pub fn limit(self) -> u16 {
         self.limit.unwrap_or(DEFAULT_LIMIT)
     }
 

@@ -39,8 +39,10 @@ pub enum Problem {
 
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
-        if matches!(error, store::Error::StrongerEvidence { .. }) {
-            return Self::Conflict(error.to_string());
+        match error {
+            store::Error::StrongerEvidence { .. } => return Self::Conflict(error.to_string()),
+            store::Error::NoSuchRecord(_) => return Self::BadRequest(error.to_string()),
+            _ => {}
         }
         tracing::error!(%error, "a request was refused");
         if matches!(error, store::Error::Full) { Self::Full } else { Self::Unavailable }

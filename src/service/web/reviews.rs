@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::access::{Reader, Reviewer, Visitor, tidy_name};
-use super::parameters::Paging;
+use super::parameters::{self, Paging};
 use super::{Problem, State, body};
 use crate::analysis::report::{Decision, KeptCalls, Prevention, Report, Review, Words};
 use crate::analysis::trace::text::one_line;
@@ -44,11 +44,12 @@ pub struct Decided {
 }
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    parameters::allow_only(&request, &[&Paging::KEYS])?;
     queue(&state.store, &visitor.services, &request).await.map(Json)
 }
 
 pub async fn queue(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
-    let paging = Paging::of(request, &[])?;
+    let paging = Paging::of(request)?;
     let found = store.review_queue(services, paging.before, paging.to_fetch()).await?;
     let page = paging.page(found, |it| it.request.id.clone());
     let rules = store.rule_records(services).await?.into_iter().map(|rule| {

@@ -45,11 +45,12 @@ pub async fn start(
 }
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    parameters::allow_only(&request, &[&Paging::KEYS])?;
     latest(&state.store, &visitor.services, &request).await.map(Json)
 }
 
 pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
-    let paging = Paging::of(request, &[])?;
+    let paging = Paging::of(request)?;
     let found = store.summaries(services, paging.before, paging.to_fetch()).await?;
     let page =
         paging.page(found, |it| InvestigationId::parse(&it.id).map(|id| id.uuid().to_string()).unwrap_or_default());

@@ -35,7 +35,7 @@ use self::notice::TopicNotice;
 pub use self::notice::{ReportNotice, SummaryNotice};
 use self::routing::Routing;
 pub use self::routing::Topic;
-use crate::analysis::report::Detail;
+use crate::analysis::report::{Detail, Note, Regression};
 use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure, Reason};
 use crate::vendors::incident::{Tracker, TrackerLookup};
 use crate::vendors::marker;
@@ -158,6 +158,11 @@ trait Adapter: Send + Sync {
         None
     }
 
+    /// The payload that tells of a regression by itself, if this sink has a place for one. Others have it in their note.
+    fn regression_notice(&self, _regression: &Regression, _note: Note, _key: &str) -> Option<Value> {
+        None
+    }
+
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent>;
 
     /// Leaves nothing behind at the destination.
@@ -224,14 +229,32 @@ impl Sink {
         // A model's doubt may quote values too.
         let concern =
             notice.concern.map(|concern| if self.detail == Detail::Full { concern } else { WITHHELD_CONCERN });
-        let notice = &ReportNotice { report: &notice.report.with_detail(self.detail), concern, ..*notice };
+        let (mut report, regressions) = (notice.report.with_detail(self.detail), self.compose_regressions(notice));
+        if !regressions.is_empty() {
+            report.to_mut().regressions.clear();
+        }
+        let notice = &ReportNotice { report: &report, concern, ..*notice };
         let topics = self.routing.topics(self.audience);
         let min_severity = self.routing.min_severity(self.audience);
         let wanted = notice.topics().filter(|topic| topics.contains(topic) && self.routing.serves(notice.services));
         let notices = wanted.filter_map(|topic| TopicNotice::new(notice, &self.name, topic, min_severity));
-        let messages = notices.flat_map(|topic_notice| self.adapter.compose(&topic_notice));
+        let messages = notices.flat_map(|topic_notice| self.adapter.compose(&topic_notice)).chain(regressions);
         // What cannot be brought up to date is not said again.
         messages.filter(|message| !(notice.is_update && message.content_hash.is_empty())).collect()
+    }
+
+    /// Whatever their severity, since somebody thinks that they are fixed.
+    fn compose_regressions(&self, notice: &ReportNotice<'_>) -> Vec<Message> {
+        let is_wanted =
+            self.routing.topics(self.audience).contains(&Topic::Findings) && self.routing.serves(notice.services);
+        let message = |regression: &Regression| {
+            let resolved_at = regression.resolved_at.to_rfc3339();
+            let key = marker::digest([&*self.name, "regression", &regression.fingerprint, &resolved_at]);
+            let note = regression.note(notice.link).map_text(|text| markup::defuse(text).into_owned());
+            let payload = self.adapter.regression_notice(regression, note, &key)?;
+            Some(Message::once(key, Topic::Findings, payload))
+        };
+        notice.report.regressions.iter().filter(|_| is_wanted).filter_map(message).collect()
     }
 
     /// A summary's message, for a sink that wants summaries, or wants reviews and this is one.

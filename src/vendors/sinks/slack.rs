@@ -13,7 +13,7 @@ use super::routing::Readership;
 use super::{
     Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, TopicNotice,
 };
-use crate::analysis::report::{Detail, Note};
+use crate::analysis::report::{Detail, Note, Regression};
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Api, BaseUrl, Failure, Reason};
 use crate::vendors::marker::marker;
@@ -64,6 +64,10 @@ impl Adapter for Slack {
             &summary_notice.summary.note(summary_notice.link, detail).map_text(|text| defuse(text).into()),
             &marker(key),
         ))
+    }
+
+    fn regression_notice(&self, _regression: &Regression, note: Note, key: &str) -> Option<Value> {
+        Some(message(&note, &marker(key)))
     }
 
     fn send<'a>(&'a self, attempt: SendAttempt<'a>) -> BoxFuture<'a, Sent> {

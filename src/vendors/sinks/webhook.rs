@@ -11,7 +11,7 @@ use super::routing::Readership;
 use super::{
     Adapter, Check, Checked, Destination, Message, SendAttempt, Sent, SinkContext, SummaryNotice, Topic, TopicNotice,
 };
-use crate::analysis::report::{Detail, ocsf};
+use crate::analysis::report::{Detail, Note, Regression, ocsf};
 use crate::vendors::http::{Api, BaseUrl, Failure, Reason};
 use crate::vendors::signing::{Keys, StandardKey};
 
@@ -77,6 +77,13 @@ impl Adapter for Webhook {
             (summary.note(*link, detail).text(MAX_NOTE_BYTES), (detail == Detail::Full).then_some(summary));
         let data = json!({ "id": id, "service": summary.service, "note": note, "url": link, "summary": whole });
         Some(json!({ "type": "summary.created", "timestamp": summary.to, "data": data }))
+    }
+
+    fn regression_notice(&self, regression: &Regression, note: Note, _key: &str) -> Option<Value> {
+        let mut data = json!(regression);
+        data["url"] = json!(note.cause_link);
+        data["note"] = note.text(MAX_NOTE_BYTES).into();
+        Some(json!({ "type": "cause.regressed", "timestamp": regression.time, "data": data }))
     }
 
     /// A repeat has the same `webhook-id`, by which the scheme has its receiver drop it.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
 use super::doubles::grafana::Grafana;
@@ -268,6 +268,15 @@ impl TestApp {
 
     pub async fn investigation(&self, id: &str) -> Value {
         self.get(&format!("/v1/investigations/{id}")).await.1
+    }
+
+    pub async fn rows_in(&self, table: &str) -> i64 {
+        let file = format!("sqlite://{}", self.path("racemark.db").display());
+        let mut database = AnyConnection::connect(self.postgres.as_ref().unwrap_or(&file)).await.unwrap();
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
+            .fetch_one(&mut database)
+            .await
+            .unwrap()
     }
 
     pub async fn audit(&self) -> Vec<Value> {

@@ -106,8 +106,8 @@ async fn a_fault_that_keeps_happening_is_counted_and_dated_by_its_harms() {
         app.investigate_anomaly(json!({"service": "ops-agent", "from": at(from), "to": at(0)})).await;
     }
     let page = app.request(Method::GET, "/").bearer_auth(ACCESS_TOKEN).send().await.unwrap().text().await.unwrap();
-    assert_has(&page, "2 times");
-    assert_has(&page, "last 2026-03-02 09:55");
+    assert_has(&page, "2 records of");
+    assert_has(&page, "last harm 2026-03-02 09:55");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 pub(crate) mod app;
+pub(crate) mod causes;
 mod changes;
 mod configuration;
 mod contract;

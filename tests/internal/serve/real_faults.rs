@@ -232,3 +232,10 @@ async fn a_released_database_on_postgres() {
     world.start(&format!("[redaction]\nkey = '{key}'")).await.stop().await;
     assert_eq!(stored_key().fetch_optional(&mut database).await.unwrap(), None);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run by .ci/faults"]
+async fn a_released_database_on_postgres_has_its_findings_under_their_causes() {
+    let (world, _connection) = super::upgrade::released_on_postgres().await;
+    super::upgrade::findings_come_under_their_causes_and_are_erased(world).await;
+}

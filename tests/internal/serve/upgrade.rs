@@ -8,7 +8,8 @@ use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
-use super::app::{HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
+use super::app::{ACCESS_TOKEN, HEADLINE, INCIDENT, STORY, TestApp, World, assert_has, eventually, text};
+use super::causes::all_are_erased;
 use super::process::racemark;
 use super::senders::Webhook;
 use crate::outbound::doubles::Answer;
@@ -49,6 +50,25 @@ pub async fn released_on_postgres() -> (World, PgConnection) {
 #[tokio::test]
 async fn a_released_database_on_sqlite() {
     opens_whole_and_sends_what_was_waiting(released_on_sqlite().await).await;
+}
+
+#[tokio::test]
+async fn released_findings_on_sqlite_come_under_their_causes() {
+    findings_come_under_their_causes_and_are_erased(released_on_sqlite().await).await;
+}
+
+/// With no source, so that nothing but what was stored can be found.
+pub async fn findings_come_under_their_causes_and_are_erased(world: World) {
+    let config = format!("access.token = '{ACCESS_TOKEN}'\n[redaction]\n[retention]\nerase_after = '30d'");
+    let app = world.start_with_only(&config).await;
+    let cause = eventually(async || app.get("/v1/causes").await.1["causes"].as_array_mut().unwrap().pop()).await;
+    assert_eq!([&cause["title"], &cause["state"]], ["lost update in update_inventory_count", "open"]);
+    assert_eq!(cause["versions"], json!([{ "version": null, "findings": 1, "prevented": 0 }]));
+    let list = app.page(&format!("/v1/causes/{}?format=csv", text(&cause["fingerprint"]))).await;
+    assert!(list.contains("proven,inventory/SKU-42,") && list.contains("No value to restore"), "{list}");
+
+    app.advance(Duration::from_hours(31 * 24)).await;
+    all_are_erased(&app).await;
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ async fn a_route_takes_the_described_methods_and_asks_for_the_described_token() 
     let (description, id) = (description(&app).await, app.investigate_incident().await["id"].take());
     let contract = Contract::new(description.clone());
     for (template, item) in description["paths"].as_object().unwrap() {
-        let path = template.replace("{name}", "pd").replace("{id}", id.as_str().unwrap());
+        let path = template.replace("{name}", "pd").replace("{fingerprint}", "f").replace("{id}", id.as_str().unwrap());
         let mut taken = BTreeSet::new();
         for method in [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
             let (name, status) = (method.as_str().to_lowercase(), exchange(&app, &contract, method, &path, None).await);
@@ -43,6 +43,7 @@ async fn replies_are_as_described() {
 
     let summary = app.post("/v1/summaries", json!({"service": "ops-agent"})).await.1["id"].take();
     app.run_to_the_end().await;
+    let cause = format!("/v1/causes/{}", done["report"]["causes"][0]["fingerprint"].as_str().unwrap());
     let rejection = json!({"id": done["reviews"][0]["id"], "decision": "reject"});
     let by_hand = json!({"service": "ops-agent", "trace_ids": [STORY.seller], "incident": {"notes": "Q1"}});
     for (method, path, body, status) in [
@@ -52,6 +53,9 @@ async fn replies_are_as_described() {
         (Method::POST, "/v1/investigations".into(), json!({}), 400),
         (Method::GET, "/v1/investigations".into(), Value::Null, 200),
         (Method::GET, "/v1/investigations?limit=1".into(), Value::Null, 200),
+        (Method::GET, "/v1/causes".into(), Value::Null, 200),
+        (Method::POST, cause.clone(), json!({"state": "resolved", "repaired": ["inventory/SKU-42"]}), 200),
+        (Method::GET, cause, Value::Null, 200),
         (Method::GET, "/v1/reviews".into(), Value::Null, 200),
         (Method::POST, "/v1/reviews".into(), rejection, 201),
         (Method::GET, "/v1/tools".into(), Value::Null, 200),

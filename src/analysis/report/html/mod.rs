@@ -53,6 +53,9 @@ pub(crate) fn templates(more: &'static [(&str, &str)]) -> Environment<'static> {
     environment.add_filter("utc", |time: &str| {
         time.parse::<DateTime<Utc>>().map_or(String::new(), |time| time.format("%Y-%m-%d %H:%M:%S UTC").to_string())
     });
+    environment.add_filter("sentence", |text: &str| {
+        String::from_iter(text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)))
+    });
     environment.add_filter("code", with_code);
     environment.add_filter("query_value", |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string());
     environment

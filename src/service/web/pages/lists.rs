@@ -3,12 +3,15 @@
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use serde_json::json;
-use url::form_urlencoded;
 
-use super::render;
+use super::{other_parameters, render};
 use crate::analysis::report::Kind;
+use crate::service::store::{CauseFilter, CauseState, Filter};
 use crate::service::web::access::Reader;
+use crate::service::web::parameters::Paging;
 use crate::service::web::{Problem, State, investigations, reviews};
+
+const MAX_CAUSES: u32 = 5;
 
 pub async fn investigations(
     Reader(visitor): Reader,
@@ -16,20 +19,22 @@ pub async fn investigations(
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
     let (filter, page) = investigations::search(&state.store, &visitor.services, &request).await?;
-    let chosen = form_urlencoded::parse(request.query_string().as_bytes());
-    let chosen = chosen.filter(|(name, value)| name != "before" && !value.is_empty());
     let mut services = state.store.services().await?;
     services.retain(|service| visitor.services.allows(service));
-    // A fault is counted over every service that has it.
-    let recurring = if visitor.services.is_all() { state.store.recurring().await? } else { Vec::new() };
+    let is_whole_list = json!(filter) == json!(Filter::default()) && Paging::of(&request)?.before.is_none();
+    let (wanted, mut causes) = (CauseFilter::default(), Vec::new());
+    if is_whole_list {
+        causes = state.store.causes(&wanted, &visitor.services, 0..MAX_CAUSES).await?;
+        causes.retain(|cause| cause.state != CauseState::Resolved);
+    }
     let context = json!({
         "page": page,
         "filter": filter,
-        "query": form_urlencoded::Serializer::new(String::new()).extend_pairs(chosen).finish(),
-        "is_whole_list": request.query_string().is_empty(),
+        "query": other_parameters(&request, "before"),
+        "is_whole_list": is_whole_list,
         "services": services,
         "kinds": Vec::from_iter(Kind::ALL.iter().map(|kind| [kind.name(), kind.label()])),
-        "recurring": recurring,
+        "causes": causes,
         "webhooks": Vec::from_iter(state.webhooks.keys()),
         "address": state.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')),
     });

@@ -1,5 +1,6 @@
 //! The pages. Every link in them is relative, so they work under any prefix that a proxy gives them.
 
+mod causes;
 mod forms;
 mod investigation;
 mod lists;
@@ -18,6 +19,7 @@ use actix_web::{Error, HttpRequest, HttpResponse, HttpResponseBuilder, ResponseE
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
+use url::form_urlencoded;
 
 use super::access::Visitor;
 use super::{Methods, Problem};
@@ -26,6 +28,8 @@ use crate::service::config::Permission;
 
 pub const ROUTES: &[(&str, Methods)] = &[
     ("/", |path| path.get(lists::investigations)),
+    ("/causes", |path| path.get(causes::list).post(causes::change)),
+    ("/causes/{fingerprint}", |path| path.get(causes::show)),
     ("/investigations/{id}", |path| path.get(investigation::show)),
     ("/reviews", |path| path.get(lists::reviews).post(forms::decide)),
     ("/summaries", |path| path.get(summaries::list)),
@@ -38,6 +42,9 @@ pub const ROUTES: &[(&str, Methods)] = &[
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     html::templates(&[
+        ("cause-parts.html", include_str!("cause-parts.html")),
+        ("cause.html", include_str!("cause.html")),
+        ("causes.html", include_str!("causes.html")),
         ("controls.html", include_str!("controls.html")),
         ("investigation.html", include_str!("investigation.html")),
         ("investigations.html", include_str!("investigations.html")),
@@ -72,6 +79,14 @@ fn render(request: &HttpRequest, visitor: Option<&Visitor>, template: &str, mut 
             HttpResponse::InternalServerError().body("racemark has a bug, which its log describes; please report it")
         }
     }
+}
+
+/// The request's query without one parameter, for a link to add its own value of that.
+fn other_parameters(request: &HttpRequest, name: &str) -> String {
+    let others = form_urlencoded::parse(request.query_string().as_bytes());
+    let others = others.filter(|(other, value)| other != name && !value.is_empty());
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(others).finish();
+    if query.is_empty() { query } else { query + "&" }
 }
 
 /// From a route at the top level. It cannot lead to another site, whatever `page` holds.
