@@ -194,6 +194,7 @@ fn amend_writer(writer: &mut Proposal, lesson: &Lesson) {
                 writer.become_a("update", &["blind", "commutative"]);
                 writer.set("delta", format!("{}{argument}", if subtracts { "-" } else { "" }));
             }
+            Change::Appends { .. } if lesson.write.role == Role::Adds => field = writer.texts("field").pop(),
             Change::SetsNamed { name } => {
                 writer.become_a("update", &["upsert"]);
                 writer.set("value", argument);

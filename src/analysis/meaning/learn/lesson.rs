@@ -158,7 +158,10 @@ fn refusal(trials: &[Trial]) -> Option<String> {
         trials.flat_map(|trial| marks(trial.write)).for_each(|mark| *counts.entry(mark).or_default() += 1);
         counts
     };
-    let shown = trials.iter().any(|trial| is_shown(&trial)).then(|| count(&mut trials.iter().filter(is_shown)))?;
+    let shown = trials
+        .iter()
+        .any(|trial| is_shown(&trial))
+        .then(|| count(&mut trials.iter().filter(is_shown).filter(|trial| !trial.has_twin)))?;
     let lacked = count(
         &mut trials.iter().filter(|trial| !trial.misses.is_empty() && !is_shown(trial) && !trial.write.is_statement),
     );

@@ -11,6 +11,9 @@ const SMALL_HISTORY: usize = 4096;
 /// How many of a tool's calls give their keys. One tool for a whole language stands for many.
 const SEEDS: usize = 48;
 const SEEDS_OF_A_LANGUAGE: usize = 1024;
+/// A few more are taken for each form of result, since refusals are rare.
+const SEEDS_OF_A_FORM: usize = 8;
+const MAX_FORMS: usize = 8;
 const MAX_CALLS_ON_A_KEY: usize = 32;
 const MAX_CALLS: usize = 50_000;
 /// A longer payload costs more to compare than it teaches.
@@ -39,7 +42,8 @@ pub(super) fn of(history: &History, rule_set: &RuleSet) -> Vec<usize> {
     }
 
     let seeds = by_tool.iter().flat_map(|(tool, calls)| calls.iter().step_by(calls.len().div_ceil(seeds_of(tool))));
-    let wanted: HashSet<String> = seeds.flat_map(|call| keys(call)).collect();
+    let seeds = seeds.copied().chain(by_tool.values().flat_map(|calls| of_each_form(calls)));
+    let wanted: HashSet<String> = seeds.flat_map(keys).collect();
     let holds = |(index, call): (usize, &ToolCall)| {
         let mut held = Vec::new();
         each_candidate(call, |_, candidate| held.extend(wanted.get(candidate.text).map(|key| (key, index))));
@@ -53,6 +57,21 @@ pub(super) fn of(history: &History, rule_set: &RuleSet) -> Vec<usize> {
     sample.sort_unstable();
     sample.dedup();
     sample
+}
+
+/// The first calls with each form of short result, which is told by how it starts and whether it has a false flag.
+fn of_each_form<'c>(calls: &[&'c ToolCall]) -> Vec<&'c ToolCall> {
+    const MAX_ANSWER_BYTES: usize = 256;
+    let mut counts = HashMap::<_, usize>::default();
+    let is_wanted = |call: &&ToolCall| {
+        let json = call.result.json();
+        let start =
+            json.bytes().take(4).filter(|byte| !byte.is_ascii_digit()).fold(0, |all, byte| all << 8 | u32::from(byte));
+        let form = (start, json.contains("false"));
+        let has_room = counts.len() < MAX_FORMS || counts.contains_key(&form);
+        has_room && *counts.entry(form).and_modify(|count| *count += 1).or_insert(1) <= SEEDS_OF_A_FORM
+    };
+    calls.iter().copied().filter(|call| call.result.json().len() <= MAX_ANSWER_BYTES).filter(is_wanted).collect()
 }
 
 /// The values that look like ids, or else the first.

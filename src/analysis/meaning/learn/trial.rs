@@ -54,6 +54,8 @@ pub(super) struct Trial<'s> {
     pub(super) misses: Vec<Miss<'s>>,
     /// Another session made the read.
     pub(super) is_across: bool,
+    /// Another write since the last read was given the same, so the read cannot tell which of them worked.
+    pub(super) has_twin: bool,
     /// The write's own result stood for the read.
     pub(super) is_echo: bool,
 }
@@ -104,12 +106,20 @@ pub(super) fn trials<'s>(pair: &'s Pair, chain: &[&'s Step<'s>]) -> Vec<Trial<'s
 /// A result that has the fields of the record is a read-back too.
 fn echo<'s>(pair: &'s Pair, before: &'s Step<'s>, write: &'s Step<'s>) -> Option<Trial<'s>> {
     let is_given = |value: &Value| write.args.iter().any(|(_, given)| are_equal(given, value));
-    // A result that only repeats the arguments says nothing of the store.
-    let says_more = write.result.iter().any(|(field, value)| before.result.get(field).is_some() && !is_given(value));
+    // A sentence, or a result that only repeats the arguments, says nothing of the store.
+    let mut fields = write.result.iter().filter(|(field, value)| last_name(field).is_some() || !value.is_string());
+    let says_more = fields.any(|(field, value)| before.result.get(field).is_some() && !is_given(value));
     let votes =
         says_more.then(|| Window { before: Some(before), writes: &[write], after: write }.votes(pair, write))?;
     let votes: Vec<_> = votes.into_iter().filter(|(vote, _)| vote.argument.is_some()).collect();
-    (!votes.is_empty()).then(|| Trial { write, votes, misses: Vec::new(), is_across: false, is_echo: true })
+    (!votes.is_empty()).then(|| Trial {
+        write,
+        votes,
+        misses: Vec::new(),
+        is_across: false,
+        has_twin: false,
+        is_echo: true,
+    })
 }
 
 /// The arguments that are no keys.
@@ -164,7 +174,8 @@ impl<'s> Window<'_, 's> {
             shows_older: None,
         });
         let misses = if is_last { values(pair, write).filter_map(miss).chain(nothing).collect() } else { Vec::new() };
-        Trial { write, votes, misses, is_across: write.call.session != after.call.session, is_echo: false }
+        let has_twin = self.writes.iter().filter(|other| other.args == write.args).count() > 1;
+        Trial { write, votes, misses, is_across: write.call.session != after.call.session, has_twin, is_echo: false }
     }
 
     fn votes(&self, pair: &'s Pair, write: &'s Step<'s>) -> Vec<(Vote<'s>, usize)> {
