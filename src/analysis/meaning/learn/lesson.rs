@@ -158,16 +158,14 @@ fn refusal(trials: &[Trial]) -> Option<String> {
         trials.flat_map(|trial| marks(trial.write)).for_each(|mark| *counts.entry(mark).or_default() += 1);
         counts
     };
-    let shown = trials
-        .iter()
-        .any(|trial| is_shown(&trial))
-        .then(|| count(&mut trials.iter().filter(is_shown).filter(|trial| !trial.has_twin)))?;
+    let worked = || trials.iter().filter(is_shown).filter(|trial| !trial.has_twin);
+    let shown = count(&mut worked());
     let lacked = count(
         &mut trials.iter().filter(|trial| !trial.misses.is_empty() && !is_shown(trial) && !trial.write.is_statement),
     );
     let times_shown =
         |mark: &str| shown.iter().filter(|(own, _)| own.contains(mark)).map(|(_, count)| count).sum::<usize>();
-    let telling = lacked.into_iter().filter(|(mark, count)| *count > 2 * times_shown(mark));
+    let telling = lacked.into_iter().filter(|(mark, count)| worked().count().min(*count) > 2 * times_shown(mark));
     Some(telling.max_by_key(|(mark, count)| (*count, mark.ends_with(":false")))?.0)
 }
 
