@@ -294,11 +294,11 @@ class BusyTempo(Vendors):
             return
         query = dict(parse_qsl(url.query))
         start, end = int(query["start"]) * 10**9, int(query["end"]) * 10**9
-        session = re.search(r"conversation-\d+", query["q"])
+        sessions = re.findall(r"conversation-\d+", query["q"])
         hits = [
             {"traceID": trace_id, "startTimeUnixNano": str(trace.start_nanos), "durationMs": 3000}
             for trace_id, trace in self.traces.items()
-            if trace.start_nanos <= end and trace.end_nanos >= start and (not session or session[0] == trace.session)
+            if trace.start_nanos <= end and trace.end_nanos >= start and (not sessions or trace.session in sessions)
         ]
         self.reply({"traces": hits[: int(query["limit"])], "metrics": {}})
 

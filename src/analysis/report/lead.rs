@@ -1,6 +1,9 @@
 //! What a note's headline is about. On-call will repair the record in it, so that must be the incident's own.
 
+use std::cmp::Reverse;
+
 use super::{Finding, Gap, GapKind, NamedRecord, Relevance, Report, Verdict};
+use crate::analysis::trace::text::has_name;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Lead<'a> {
@@ -18,7 +21,7 @@ impl Report {
     pub(crate) fn lead(&self) -> Lead<'_> {
         let gravest = |relevance| {
             let findings = self.active_findings().filter(|finding| finding.relevance == relevance);
-            findings.min_by_key(|finding| self.is_rejected(finding))
+            findings.min_by_key(|it| (self.is_rejected(it), Reverse(it.severity), self.place_of_record(it)))
         };
         if let Some(finding) = gravest(Relevance::Linked) {
             return Lead::Linked(finding);
@@ -39,6 +42,12 @@ impl Report {
             (None, Some(finding)) => Lead::Unlinked(finding),
             (None, None) => blind_spots.next().map_or(Lead::Nothing, Lead::Inconclusive),
         }
+    }
+
+    /// A named session may have harmed other records too, and an incident may mention others after its own.
+    fn place_of_record(&self, finding: &Finding) -> usize {
+        let records = &self.coverage.records;
+        records.iter().position(|record| has_name(&finding.affected_resource, &record.name)).unwrap_or(records.len())
     }
 }
 

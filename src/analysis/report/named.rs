@@ -4,7 +4,7 @@ use wildmatch::WildMatch;
 
 use super::{NamedRecord, Options, Scope};
 use crate::analysis::meaning::{Access, Interpretation, Resource};
-use crate::analysis::redact::Redactor;
+use crate::analysis::redact::{Redactor, has_pseudonym};
 use crate::analysis::trace::History;
 use crate::analysis::trace::text::is_name_character;
 
@@ -45,7 +45,7 @@ impl<'a> Named<'a> {
         for (name, pattern) in self.scope.named_resources.iter().zip(&self.patterns) {
             let mut record = NamedRecord {
                 name: name.clone(),
-                searched_from: self.scope.records_searched_from,
+                searched_from: self.scope.records_searched_from.filter(|_| !has_pseudonym(name)),
                 calls: 0,
                 not_understood: 0,
                 held_back: 0,

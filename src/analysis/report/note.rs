@@ -211,8 +211,10 @@ fn names_of(records: &[NamedRecord]) -> String {
 }
 
 fn searched_back(records: &[NamedRecord]) -> Option<String> {
-    let from = records.first()?.searched_from?;
-    Some(format!("Searched for {} back to {} UTC.", names_of(records), from.format("%-d %b %H:%M")))
+    let from = records.iter().find_map(|record| record.searched_from)?;
+    let searched = records.iter().filter(|record| record.searched_from.is_some());
+    let names = listed(&Vec::from_iter(searched.map(|record| record.name.as_str())));
+    Some(format!("Searched for {names} back to {} UTC.", from.format("%-d %b %H:%M")))
 }
 
 /// The calls have times alone, and a record's fault may be days older than its incident.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::trace::Recording;
+use crate::analysis::trace::{ProblemKind, Recording};
 use crate::vendors::http::Failure;
 use crate::vendors::sources::{Lookup, Search, Source, Spans, Target, Window};
 
@@ -21,6 +21,8 @@ pub(super) struct Sample {
     pub cut: usize,
     pub has_sessions: bool,
     pub services: BTreeSet<String>,
+    /// Ways in which the spans misstate who made their calls.
+    pub tracing_faults: Vec<String>,
 }
 
 impl Sample {
@@ -29,7 +31,7 @@ impl Sample {
         let services = Vec::from_iter(service.map(String::from));
         let search = Search { target: Target::ToolCalls, services, window, limit: MAX_TRACES };
         let mut found = source.search(&search).await?;
-        let mut sample = Self { is_partial: found.more || found.hits.len() > MAX_TRACES, ..Self::default() };
+        let (is_partial, mut traces) = (found.more || found.hits.len() > MAX_TRACES, Vec::new());
         found.hits.sort_by_key(|hit| std::cmp::Reverse(hit.when));
         for hit in found.hits.into_iter().take(MAX_TRACES) {
             let services = Vec::from_iter(hit.project.into_iter().chain(service.map(String::from)));
@@ -38,23 +40,31 @@ impl Sample {
                 Some(excerpt) if service.is_none() => Some(excerpt),
                 _ => source.trace(Lookup { trace_id: &hit.trace_id, services: &services, window }).await?,
             };
-            spans.iter().for_each(|spans| sample.add(spans));
+            traces.extend(spans);
         }
-        Ok(sample)
+        Ok(Self { is_partial, ..Self::of(&traces) })
     }
 
-    fn add(&mut self, trace: &Spans) {
-        self.traces += 1;
-        self.has_sessions |= trace.outline.session.is_some();
-        for call in Recording::history_of(&[&trace.recording]).agent_calls().filter(|call| !call.container) {
-            self.calls += 1;
-            self.cut += usize::from(call.args.cut || call.result.cut);
-            self.services.extend(call.origin.service.as_deref().map(String::from));
+    fn of(traces: &[Spans]) -> Self {
+        // All together, since a session that users share shows only across their traces.
+        let history = Recording::history_of(&Vec::from_iter(traces.iter().map(|trace| &*trace.recording)));
+        let faults = history.problems.iter().filter(|problem| problem.kind == ProblemKind::FaultyTracing);
+        let mut sample = Self {
+            traces: traces.len(),
+            has_sessions: traces.iter().any(|trace| trace.outline.session.is_some()),
+            tracing_faults: faults.map(ToString::to_string).collect(),
+            ..Self::default()
+        };
+        for call in history.agent_calls().filter(|call| !call.container) {
+            sample.calls += 1;
+            sample.cut += usize::from(call.args.cut || call.result.cut);
+            sample.services.extend(call.origin.service.as_deref().map(String::from));
             if call.args.is_absent() {
-                self.tools_without_arguments.insert(call.tool.to_string());
+                sample.tools_without_arguments.insert(call.tool.to_string());
             } else {
-                self.with_arguments += 1;
+                sample.with_arguments += 1;
             }
         }
+        sample
     }
 }

@@ -63,9 +63,18 @@ async fn find(subject: &str, name: &str, visits: &[&SourceProbe], all_answered: 
 async fn check_service(subject: &str, name: &str, probe: &SourceProbe) -> Vec<Check> {
     match Sample::take(&probe.source, Some(name), probe.window).await {
         Ok(sample) if sample.calls == 0 => Vec::new(),
-        Ok(sample) => judge(subject, name, &sample),
+        Ok(sample) => judge(subject, name, &sample).into_iter().chain(lack_of_project(subject, name, probe)).collect(),
         Err(failure) => vec![probe.failed(subject.to_owned(), failure)],
     }
+}
+
+/// Phoenix then gives the calls that named no project, which may be any agent's.
+fn lack_of_project(subject: &str, name: &str, probe: &SourceProbe) -> Option<Check> {
+    (probe.source.projects.is_some() && probe.knows(name) == Some(false)).then(|| {
+        let finding = format!("{} has no project {name:?}, so all of its default one is read", probe.source.vendor);
+        let fix = format!("Have the agent name its project, or set `names` to that project. {}", probe.hint(name));
+        Check::warning(subject, finding).fix(fix)
+    })
 }
 
 fn absence(subject: &str, name: &str, probe: &SourceProbe) -> Check {
@@ -110,6 +119,12 @@ fn judge(subject: &str, name: &str, sample: &Sample) -> Vec<Check> {
         let finding =
             format!("{name:?}: no trace has a session id, so what an agent read in an earlier one is not seen");
         checks.push(Check::warning(subject, finding).fix(format!("Record the conversation's id; {HOW_TO_RECORD}")));
+    }
+    if !sample.tracing_faults.is_empty() {
+        let faults = sample.tracing_faults.join("; ");
+        let finding = format!("{name:?}: calls may be put down to the wrong session or turn: {faults}");
+        let fix = "Give each conversation its own session id, and pass the agent's trace context to its tools";
+        checks.push(Check::warning(subject, finding).fix(format!("{fix}; {HOW_TO_RECORD}")));
     }
     checks
 }

@@ -8,7 +8,7 @@ use super::Check;
 use super::check::listed;
 use super::sample::Sample;
 use crate::vendors::http::{Client, Failure, Reason};
-use crate::vendors::sources::{self, Service, Source, Window};
+use crate::vendors::sources::{self, MAX_UNLISTED_PROJECTS, Service, Source, Window};
 
 /// Long enough for an agent that runs once a day.
 pub(super) const RECENT_HOURS: i64 = 24;
@@ -58,14 +58,23 @@ impl SourceProbe {
         format!("sources.{}", self.name)
     }
 
-    /// That it answered, and which of the projects in its settings do not exist.
+    /// That it answered, and what is wrong with the projects in its settings.
     pub fn checks(&self) -> impl Iterator<Item = Check> {
         let unknown = self.source.projects.iter().flatten().filter(|project| self.knows(project) == Some(false));
         let unknown = unknown.map(|project| {
             let finding = format!("{} has no project {project:?}", self.source.vendor);
             Check::failed(self.subject(), finding).fix(format!("Correct `projects`. {}", self.hint(project)))
         });
-        std::iter::once(Check::passed(self.subject(), format!("{} answered", self.source.vendor))).chain(unknown)
+        let answered = Check::passed(self.subject(), format!("{} answered", self.source.vendor));
+        std::iter::once(answered).chain(unknown).chain(self.too_many_projects())
+    }
+
+    fn too_many_projects(&self) -> Option<Check> {
+        let (vendor, projects) = (self.source.vendor, self.directory.as_ref()?.len());
+        (self.source.projects.as_ref()?.is_empty() && projects > MAX_UNLISTED_PROJECTS).then(|| {
+            let finding = format!("{vendor} has {projects} projects, too many to search for another agent's calls");
+            Check::warning(self.subject(), finding).fix("List those that hold agents in `projects`.")
+        })
     }
 
     pub fn failed(&self, subject: String, failure: Failure) -> Check {

@@ -24,13 +24,19 @@ pub(super) async fn conclude(fetch: &mut FetchState<'_>) -> AnalyzedTraces {
     let (store, window) = (&fetch.source.store, fetch.request.window);
     let is_too_recent = fetch.scan.is_none() && fetch.horizon() < window.to;
     let too_recent = is_too_recent.then(|| gaps::not_searchable_yet(store.vendor, fetch.horizon(), store.search_lag));
-    let more = [fetch.environments.gap(), too_recent.filter(|_| fetch.failure.is_none())].into_iter().flatten();
-    let mut analyzed = report_with(fetch, more.chain(gap_in_records(fetch)).collect()).await;
+    let more_gaps = [
+        fetch.environments.gap(),
+        too_recent.filter(|_| fetch.failure.is_none()),
+        fetch.skipped_projects.then(|| gaps::too_many_projects(store.vendor)),
+        fetch.scope.named_keys().any(has_pseudonym).then(gaps::private_record),
+        gap_in_records(fetch),
+    ];
+    let mut analyzed = report_with(fetch, more_gaps.into_iter().flatten().collect()).await;
 
     let seen = &analyzed.report.coverage.records;
     let is_unseen = |name: &&String| seen.iter().all(|record| record.name != fetch.redacted(name));
-    let unseen = Vec::from_iter(fetch.request.resources.iter().filter(is_unseen));
-    if !unseen.is_empty() && fetch.traces_of_records.is_some() {
+    let unseen = Vec::from_iter(fetch.request.resources.iter().filter(is_unseen).filter(|name| !has_pseudonym(name)));
+    if !unseen.is_empty() && fetch.traces_of_records.is_some() && fetch.record_gap.is_none() {
         let names = Vec::from_iter(unseen.into_iter().map(|name| fetch.redacted(name).into_owned()));
         analyzed.report.add_gap(gaps::records_not_found(&names, fetch.reach().from));
     }
@@ -40,11 +46,11 @@ pub(super) async fn conclude(fetch: &mut FetchState<'_>) -> AnalyzedTraces {
 
 /// Why the named records may have calls that were not read.
 fn gap_in_records(fetch: &FetchState<'_>) -> Option<Gap> {
-    let keys = Keys::from_iter(fetch.scope.named_keys());
-    let mut holders = fetch.fetched.iter().filter(|(_, spans)| !keys.is_empty() && keys.are_in(spans));
-    if let Some(gap) = fetch.record_gap.clone() {
-        return Some(Gap { inconclusive: gap.inconclusive || holders.next().is_some(), ..gap });
+    if fetch.record_gap.is_some() {
+        return fetch.record_gap.clone();
     }
+    let keys = Keys::from_iter(fetch.scope.named_keys());
+    let holders = fetch.fetched.iter().filter(|(_, spans)| !keys.is_empty() && keys.are_in(spans));
     let listed = fetch.traces_of_records.as_ref()?;
     fetch.misses_any(holders.map(|(id, _)| id), listed, fetch.reach()).then(|| Shortfall::BlindSearch.gap())
 }

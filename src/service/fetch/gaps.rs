@@ -10,6 +10,7 @@ use super::traces::MAX_BYTES;
 use crate::analysis::report::{Gap, GapKind};
 use crate::analysis::trace::text::one_line;
 use crate::vendors::http::{Failure, Reason};
+use crate::vendors::sources::MAX_UNLISTED_PROJECTS;
 
 const MAX_EXAMPLES: usize = 5;
 const MAX_NAME_CHARS: usize = 256;
@@ -127,6 +128,23 @@ pub(super) fn not_searchable_yet(vendor: &str, horizon: DateTime<Utc>, lag: Dura
         GapKind::CutShort,
         format!("{vendor} could not yet show what happened after {horizon} UTC."),
         format!("Investigate again {lag} after the window's end, or raise `settle`."),
+    )
+}
+
+pub(super) fn too_many_projects(vendor: &str) -> Gap {
+    Gap::new(
+        GapKind::CutShort,
+        format!("{vendor} has over {MAX_UNLISTED_PROJECTS} projects, so only the service's own were searched."),
+        "List those that hold agents in the source's `projects`.",
+    )
+}
+
+/// An incident is redacted before it is stored, and a store cannot be asked for a pseudonym.
+pub(super) fn private_record() -> Gap {
+    Gap::new(
+        GapKind::CutShort,
+        "The incident names a record by a private value, which cannot be searched for before the window.",
+        "Name the record by its id, or investigate the time of its calls.",
     )
 }
 

@@ -58,6 +58,16 @@ impl Keys {
         (keys.into_iter().collect(), traces)
     }
 
+    /// A word of a trace's arguments, by which a search should find that trace.
+    pub fn one_of(spans: &Spans) -> Option<Self> {
+        let mut all = Vec::new();
+        for arguments in spans.recording.arguments() {
+            arguments.each_scalar(&mut |_, text| all.extend(rarest(words(text)).map(String::from)));
+        }
+        let key = Self::from_iter([rarest(all.iter().map(String::as_str))?]);
+        key.suit_a_search().then_some(key)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_word.is_empty()
     }

@@ -133,8 +133,6 @@ fn record(fetch: &mut FetchState<'_>, step: StageKind, shortfall: Shortfall) {
         fetch.failure = Some(failure);
     } else if step == StageKind::Records {
         gap.cause = format!("The search for what the incident names did not reach all the way back. {}", gap.cause);
-        // Until a call is seen to hold it, a word such as `db-3` is probably no record.
-        gap.inconclusive = !fetch.request.resources.is_empty();
         fetch.record_gap.get_or_insert(gap);
         return;
     }
@@ -195,7 +193,27 @@ async fn other_services(fetch: &mut FetchState<'_>) -> Progress {
     if fetch.services.is_empty() {
         return Ok(());
     }
-    add_rivals(fetch, fetch.request.window, true).await
+    add_rivals(fetch, fetch.request.window, true).await?;
+    check_search_by_value(fetch).await
+}
+
+/// That no call holds the incident's records means nothing if the search cannot find a value that a call does hold.
+async fn check_search_by_value(fetch: &mut FetchState<'_>) -> Progress {
+    let has_searched = fetch.scope.named_keys().any(|key| !has_pseudonym(key));
+    if !has_searched || !fetch.traces_of_records.as_ref().is_some_and(BTreeSet::is_empty) {
+        return Ok(());
+    }
+    let control = fetch.fetched.iter().find_map(|(trace_id, spans)| {
+        let when = spans.when().filter(|when| when.to <= fetch.horizon())?;
+        Some((trace_id.clone(), when, Keys::one_of(spans)?))
+    });
+    let Some((trace_id, when, key)) = control else { return Ok(()) };
+    let (window, limit) = (when.widened(TimeDelta::seconds(1)), fetch.source.store.traces_per_search);
+    let found = fetch.search(key.target(), window, limit, when.to).await?;
+    if !found.answer.more && found.answer.hits.iter().all(|hit| hit.trace_id != trace_id) {
+        fetch.record_gap = Some(Shortfall::BlindSearch.gap());
+    }
+    Ok(())
 }
 
 async fn writers(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>, for_context: usize) -> Progress {

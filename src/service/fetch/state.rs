@@ -57,7 +57,7 @@ pub(super) struct FetchState<'a> {
     pub read: Option<Window>,
     /// What the search for the named records listed, if it got to its end.
     pub traces_of_records: Option<BTreeSet<String>>,
-    /// Why it did not.
+    /// Why it did not, or why what it listed is not to be trusted.
     pub record_gap: Option<Gap>,
     /// Non-fatal errors and caps hit in the running stage.
     pub shortfalls: Vec<Shortfall>,
@@ -65,6 +65,8 @@ pub(super) struct FetchState<'a> {
     pub answers: usize,
     pub failure: Option<Failure>,
     pub saw_tool_calls: bool,
+    /// A search left out projects that may hold agents.
+    pub skipped_projects: bool,
     /// The running stage has followed up a finding on something that the incident names.
     pub has_linked_suspect: bool,
     /// Set if the fetch started from a cursor.
@@ -106,6 +108,7 @@ impl<'a> FetchState<'a> {
             answers: 0,
             failure: None,
             saw_tool_calls: false,
+            skipped_projects: false,
             has_linked_suspect: false,
             scan: None,
         }
@@ -189,6 +192,7 @@ impl<'a> FetchState<'a> {
             Shortfall::Failed(if is_private { without_complaint(failure, self.source.store.vendor) } else { failure })
         })?;
         self.answers += 1;
+        self.skipped_projects |= found.answer.skipped_projects;
         self.listed.extend(found.answer.hits.iter().map(|hit| (hit.trace_id.clone(), hit.project.clone())));
         Ok(found)
     }

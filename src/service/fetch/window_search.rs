@@ -124,7 +124,7 @@ mod tests {
                 let matches = seconds.iter().filter(|&&second| (slice.from..slice.to).contains(&at(second)));
                 let hit = |&second: &i64| Hit { trace_id: second.to_string(), when: Window::at(at(second)), project: None, excerpt: None };
                 let hits: Vec<_> = matches.take(4).map(hit).collect();
-                let ready = search.advance(slice, &Found { more: hits.len() == 4, hits });
+                let ready = search.advance(slice, &Found { more: hits.len() == 4, hits, skipped_projects: false });
                 seen.extend(ready.iter().map(|hit| hit.trace_id.parse::<i64>().unwrap()));
             }
             prop_assert!(seen.is_sorted_by_key(|second| (second - anchor).abs()));

@@ -316,7 +316,9 @@ fn check_concerns_agents(
     let [from, to] = [window.from, window.to].map(|time| time.format("%Y-%m-%d %H:%M"));
     let mut reason = String::from("the incident names no trace");
     if !records.is_empty() {
-        reason += &format!(", no tool call within the source's `reach` names {records}");
+        let is_cut_short = analyzed.report.coverage.stages.iter().any(|stage| !stage.complete);
+        let searched = if is_cut_short { "that could be read in time" } else { "within the source's `reach`" };
+        reason += &format!(", no tool call {searched} names {records}");
     }
     if !services.is_empty() {
         reason += &format!(

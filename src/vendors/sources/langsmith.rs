@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::paging::{Listing, MAX_PAGES, Page, Span};
-use super::search::quoted;
+use super::search::{Projects, quoted};
 use super::{
     Connect, Connection, Documents, Found, LinkTemplate, Lookup, MAX_UNLISTED_PROJECTS, Profile, Search, Service,
     Target, TraceStoreApi, Window,
@@ -137,8 +137,7 @@ impl TraceStoreApi for LangSmith {
 
     fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
-            let (own, others) = self.projects_of(lookup.services).await?;
-            for project in &[own, others].concat() {
+            for project in &self.projects_of(lookup.services).await?.all() {
                 match Listing::collect(usize::MAX, |cursor| self.trace_page(lookup.trace_id, project, cursor)).await {
                     Ok(listing) if listing.is_empty() => {}
                     Ok(listing) => return Ok(listing.into_trace("items")),
@@ -153,13 +152,12 @@ impl TraceStoreApi for LangSmith {
 
     fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found<Documents>, Failure>> {
         async move {
-            let (own, others) = self.projects_of(&search.services).await?;
-            let projects = search.target.among_projects(&search.services, own, others);
+            let (projects, skipped_projects) = self.projects_of(&search.services).await?.of(search);
             if projects.is_empty() {
-                return Ok(Found::default());
+                return Ok(Found { skipped_projects, ..Found::default() });
             }
             let listing = Listing::collect(search.limit, |cursor| self.search_page(search, &projects, cursor)).await?;
-            Ok(listing.into_found(search, "items"))
+            Ok(Found { skipped_projects, ..listing.into_found(search, "items") })
         }
         .boxed()
     }
@@ -181,15 +179,15 @@ impl TraceStoreApi for LangSmith {
 }
 
 impl LangSmith {
-    /// The projects of `services`, and the others that may hold agents.
-    async fn projects_of(&self, services: &[String]) -> Result<(Vec<Project>, Vec<Project>), Failure> {
+    async fn projects_of(&self, services: &[String]) -> Result<Projects<Project>, Failure> {
         let own = self.named_projects(services).await?;
         let mut others = match self.usual_projects.as_slice() {
-            [] => Some(self.look_up(None).await?).filter(|all| all.len() <= MAX_UNLISTED_PROJECTS).unwrap_or_default(),
+            [] => self.look_up(None).await?,
             names => self.named_projects(names).await?,
         };
-        others.retain(|other| own.iter().all(|own| own.id != other.id));
-        Ok((own, others))
+        let are_too_many = self.usual_projects.is_empty() && others.len() > MAX_UNLISTED_PROJECTS;
+        others.retain(|other| !are_too_many && own.iter().all(|own| own.id != other.id));
+        Ok(Projects { own, others, are_too_many })
     }
 
     /// Those that exist. Each may be given by name or by id.

@@ -33,7 +33,7 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_CONCURRENT_REQUESTS: u32 = 8;
 const LONGEST_REACH: Duration = Duration::from_hours(7 * 24);
 /// Each may cost a request, so a store with more must be told which hold agents.
-const MAX_UNLISTED_PROJECTS: usize = 20;
+pub const MAX_UNLISTED_PROJECTS: usize = 20;
 
 /// A `[sources.NAME]` table: a store of agents' traces.
 // Keys that are not here are its vendor's, which refuses those it does not know.
@@ -261,13 +261,13 @@ impl Source {
     /// Finds traces.
     pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
         let _turn = self.turns.acquire().await;
-        let Found { hits, more } = self.store.search(search).await?;
+        let Found { hits, more, skipped_projects } = self.store.search(search).await?;
         // An excerpt that cannot be read leaves its trace to be fetched by id.
         let read = |Hit { trace_id, when, project, excerpt }: Hit<Documents>| {
             let excerpt = excerpt.and_then(|documents| documents.read().ok());
             Hit { trace_id, when, project, excerpt }
         };
-        Ok(Found { hits: off_thread(move || hits.into_iter().map(read).collect()).await, more })
+        Ok(Found { hits: off_thread(move || hits.into_iter().map(read).collect()).await, more, skipped_projects })
     }
 
     /// The services that were active in `window`, or every project. `None` if the store cannot tell.

@@ -104,7 +104,7 @@ impl Listing {
                 project,
             })
         });
-        Found { hits: hits.collect(), more }
+        Found { hits: hits.collect(), more, skipped_projects: false }
     }
 }
 

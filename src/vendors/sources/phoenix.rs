@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::paging::{Listing, MAX_PAGES, Page, Span};
-use super::search::{otel_trace_id, quoted};
+use super::search::{Projects, otel_trace_id, quoted};
 use super::{
     Connect, Connection, Documents, Found, LinkTemplate, Lookup, MAX_UNLISTED_PROJECTS, Profile, Search, Service,
     Target, TraceStoreApi, Window,
@@ -83,8 +83,7 @@ impl TraceStoreApi for Phoenix {
     fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Documents>, Failure>> {
         async move {
             let filter = [("trace_id", lookup.trace_id.to_owned())];
-            let (own, others) = self.projects_of(lookup.services).await?;
-            for project in [own, others].concat() {
+            for project in self.projects_of(lookup.services).await?.all() {
                 let mut listing = Listing::collect(usize::MAX, |cursor| self.page(&project, &filter, cursor)).await?;
                 // A server too old for a filter ignores it.
                 listing.retain(|span| span.trace_id.as_deref() == Some(lookup.trace_id));
@@ -107,8 +106,7 @@ impl TraceStoreApi for Phoenix {
                 }
                 _ => vec![("span_kind", "TOOL".to_owned())],
             };
-            let (own, others) = self.projects_of(&search.services).await?;
-            let projects = search.target.among_projects(&search.services, own, others);
+            let (projects, skipped_projects) = self.projects_of(&search.services).await?.of(search);
 
             let mut all = Listing::default();
             'projects: for project in &projects {
@@ -122,7 +120,7 @@ impl TraceStoreApi for Phoenix {
                     }
                 }
             }
-            Ok(all.into_found(search, "data"))
+            Ok(Found { skipped_projects, ..all.into_found(search, "data") })
         }
         .boxed()
     }
@@ -133,8 +131,8 @@ impl TraceStoreApi for Phoenix {
 }
 
 impl Phoenix {
-    /// The projects of `services`, and the others that may hold agents. Services with no project are in the default one.
-    async fn projects_of(&self, services: &[String]) -> Result<(Vec<Service>, Vec<Service>), Failure> {
+    /// Services with no project are in the default one.
+    async fn projects_of(&self, services: &[String]) -> Result<Projects<Service>, Failure> {
         let projects = self.projects().await?;
         let is_unlisted = self.usual_projects.is_empty();
         let all_are_usual = is_unlisted && projects.len() <= MAX_UNLISTED_PROJECTS;
@@ -146,7 +144,7 @@ impl Phoenix {
             own.extend(others.extract_if(.., is_default));
         }
         others.retain(|project| all_are_usual || among(&self.usual_projects, project));
-        Ok((own, others))
+        Ok(Projects { own, others, are_too_many: is_unlisted && !all_are_usual })
     }
 
     async fn projects(&self) -> Result<Vec<Service>, Failure> {

@@ -59,18 +59,6 @@ pub enum Target {
 }
 
 impl Target {
-    /// Which projects to search, given those of `services` and the others.
-    pub(super) fn among_projects<P>(&self, services: &[String], mut own: Vec<P>, others: Vec<P>) -> Vec<P> {
-        match self {
-            Self::ToolCalls if !services.is_empty() => own,
-            Self::OtherServices if !services.is_empty() => others,
-            _ => {
-                own.extend(others);
-                own
-            }
-        }
-    }
-
     /// How much of each trace a search for it returns.
     pub(super) fn extent(&self) -> Option<Extent> {
         match self {
@@ -94,6 +82,33 @@ pub struct Search {
     pub limit: usize,
 }
 
+/// The projects of a store that may hold agents.
+pub(super) struct Projects<P> {
+    /// Those of the search's services.
+    pub own: Vec<P>,
+    pub others: Vec<P>,
+    /// The settings list none and the store has too many to try, so `others` is empty.
+    pub are_too_many: bool,
+}
+
+impl<P> Projects<P> {
+    pub fn all(mut self) -> Vec<P> {
+        self.own.append(&mut self.others);
+        self.own
+    }
+
+    /// Those to search, and whether any that may have a match are left out.
+    pub fn of(self, search: &Search) -> (Vec<P>, bool) {
+        let (has_services, are_too_many) = (!search.services.is_empty(), self.are_too_many);
+        match search.target {
+            Target::ToolCalls if has_services => (self.own, false),
+            Target::OtherServices if has_services => (self.others, are_too_many),
+            Target::Sessions(_) => (self.all(), false),
+            _ => (self.all(), are_too_many),
+        }
+    }
+}
+
 /// The result of a search.
 #[derive(Debug)]
 pub struct Found<Excerpt = Spans> {
@@ -101,11 +116,13 @@ pub struct Found<Excerpt = Spans> {
     pub hits: Vec<Hit<Excerpt>>,
     /// Whether there may be other matches. A shorter window will show them.
     pub more: bool,
+    /// Whether the store has projects that were not searched, and that its settings do not rule out.
+    pub skipped_projects: bool,
 }
 
 impl<Excerpt> Default for Found<Excerpt> {
     fn default() -> Self {
-        Self { hits: Vec::new(), more: false }
+        Self { hits: Vec::new(), more: false, skipped_projects: false }
     }
 }
 

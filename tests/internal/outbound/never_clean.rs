@@ -1,18 +1,25 @@
 //! Ways in which a fetch can miss half of a race. Each must find it after all, or say that it could not tell.
 
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 use wiremock::Request;
 
+use super::doubles::phoenix::Phoenix;
+use super::doubles::recorded::SKU42_OPENINFERENCE;
 use super::doubles::tempo::Tempo;
-use super::doubles::{Answer, Double};
+use super::doubles::{Answer, Double, parameter};
 use super::fetch::{PROVEN, bystanders, race_across_traces, tempo_with};
-use super::scene::{Run, at, fetcher, findings, gaps, incident_at, look};
+use super::scene::{Run, at, client, fetcher, findings, gaps, incident_at, look, settings};
 use crate::analysis::report::{GapKind, Verdict};
-use crate::service::fetch::FetchRequest;
+use crate::service::fetch::{FetchRequest, TraceFetcher};
 use crate::telemetry::clock::Clock;
 
 fn naming_the_overwriter() -> FetchRequest {
     FetchRequest { trace_ids: vec!["1".into()], ..incident_at(at(0)) }
+}
+
+fn mentioning(word: &str) -> FetchRequest {
+    FetchRequest { possible_records: vec![word.into()], ..incident_at(at(0)) }
 }
 
 /// The trace 1 overwrites what the trace 2, of another service, wrote between its calls.
@@ -79,6 +86,19 @@ async fn an_environment_that_the_traces_spell_otherwise() {
 }
 
 #[tokio::test]
+async fn users_who_share_a_session_id_that_only_their_root_spans_name() {
+    let run = |number, user, seconds| Run::new(number, "default", seconds).for_user(user);
+    let tempo = tempo_with([
+        run(1, "ann", -20).reads("SKU-42", 100),
+        run(2, "bob", -15).reads("SKU-42", 100).writes("SKU-42", 95),
+        run(3, "ann", -5).writes("SKU-42", 92),
+    ])
+    .await;
+    let report = look(&tempo, &FetchRequest { traces_for_context: 0, ..incident_at(at(0)) }).await.report;
+    assert_eq!(findings(&report), PROVEN, "{:#?}", report.coverage.gaps);
+}
+
+#[tokio::test]
 async fn a_race_that_search_cannot_show_yet() {
     let tempo = tempo_with(race_across_traces().into_iter().chain([Run::new(9, "early", -600).reads("A", 1)])).await;
     tempo.vendor().searchable_until = Some(at(-25));
@@ -100,13 +120,48 @@ async fn keys_that_json_escapes_and_arguments_that_are_a_map() {
 
 #[tokio::test]
 async fn a_record_whose_history_cannot_be_searched_for() {
-    let recent = Run::new(3, "carol", -60).reads("SKU-42", 97).otlp();
-    let traces = race_with_the_till("SKU-42", -3 * 3600).into_iter().chain([recent]);
-    let tempo = tempo_holding(traces.map(|it| with_arguments(it, as_map))).await;
-    let report =
-        look(&tempo, &FetchRequest { possible_records: vec!["SKU-42".into()], ..incident_at(at(0)) }).await.report;
+    for read_lately in ["SKU-42", "OTHER-7"] {
+        let recent = Run::new(3, "carol", -60).reads(read_lately, 97).otlp();
+        let traces = race_with_the_till("SKU-42", -3 * 3600).into_iter().chain([recent]);
+        let tempo = tempo_holding(traces.map(|it| with_arguments(it, as_map))).await;
+        let report = look(&tempo, &mentioning("SKU-42")).await.report;
+        assert_eq!(report.verdict, Verdict::Inconclusive, "{read_lately}");
+        assert!(gaps(&report, GapKind::CutShort).contains("cannot search these agents' arguments"));
+    }
+}
+
+#[tokio::test]
+async fn a_word_is_taken_for_no_record_only_once_its_search_has_ended() {
+    let tempo = tempo_with([Run::new(3, "carol", -60).reads("SKU-7001", 97)]).await;
+    assert_eq!(look(&tempo, &mentioning("ORD-3912")).await.report.verdict, Verdict::Clean);
+
+    let pseudonym = look(&tempo, &mentioning("[email:0123456789ab]")).await.report;
+    assert_eq!(pseudonym.verdict, Verdict::Inconclusive);
+    assert!(gaps(&pseudonym, GapKind::CutShort).contains("by a private value"));
+
+    tempo.fail_when(|request| parameter(request, "q").is_some_and(|it| it.contains("ORD-3912")), Answer::hang());
+    let clock = Clock::frozen_at(at(600));
+    let impatient = TraceFetcher::new(&settings(&(tempo.settings() + "timeout = '2s'")), &client(&clock), clock);
+    let report = impatient.fetch(&mentioning("ORD-3912")).await.report;
+    assert_eq!((report.verdict, report.coverage.traces), (Verdict::Inconclusive, 1));
+    assert!(gaps(&report, GapKind::CutShort).contains("did not reach all the way back"));
+}
+
+#[tokio::test]
+async fn a_rival_among_more_projects_than_are_searched() {
+    let story = SKU42_OPENINFERENCE;
+    let mut phoenix = Phoenix::holding(story);
+    let rival = phoenix.projects[1].1.extract_if(.., |span| span["context"]["trace_id"] == story.seller).collect();
+    phoenix.projects.push(("till".into(), rival));
+    phoenix.projects.extend((0..20).map(|number| (format!("idle-{number}"), Vec::new())));
+    let (phoenix, clock) = (Double::start(phoenix).await, Clock::frozen_at(story.ended() + TimeDelta::minutes(10)));
+
+    let report = look(&phoenix, &incident_at(story.ended())).await.report;
     assert_eq!(report.verdict, Verdict::Inconclusive);
-    assert!(gaps(&report, GapKind::CutShort).contains("cannot search these agents' arguments"));
+    assert!(gaps(&report, GapKind::CutShort).contains("over 20 projects"));
+
+    let told = TraceFetcher::new(&settings(&(phoenix.settings() + "projects = ['till']")), &client(&clock), clock);
+    assert_eq!(findings(&told.fetch(&incident_at(story.ended())).await.report), PROVEN);
 }
 
 #[tokio::test]

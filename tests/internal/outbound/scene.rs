@@ -93,6 +93,7 @@ pub(crate) struct Run {
     number: u32,
     start: DateTime<Utc>,
     session: String,
+    user: Option<&'static str>,
     resource: Vec<Value>,
     calls: Vec<(&'static str, Value, Value)>,
 }
@@ -100,7 +101,15 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn new(number: u32, session: &str, seconds: i64) -> Self {
         let resource = vec![attribute("service.name", SERVICE)];
-        Self { words: None, number, start: at(seconds), session: session.into(), resource, calls: Vec::new() }
+        Self {
+            words: None,
+            number,
+            start: at(seconds),
+            session: session.into(),
+            user: None,
+            resource,
+            calls: Vec::new(),
+        }
     }
 
     pub(crate) fn trace_id(number: u32) -> String {
@@ -121,6 +130,10 @@ impl Run {
     /// What its model says before the calls.
     pub(crate) fn saying(self, words: &'static str) -> Self {
         Self { words: Some(words), ..self }
+    }
+
+    pub(crate) fn for_user(self, user: &'static str) -> Self {
+        Self { user: Some(user), ..self }
     }
 
     pub(crate) fn reads(self, sku: &str, count: u32) -> Self {
@@ -145,10 +158,11 @@ impl Run {
                 "attributes": attributes,
             })
         };
-        let root = vec![
+        let mut root = vec![
             attribute("gen_ai.operation.name", "invoke_agent"),
             attribute("gen_ai.conversation.id", &self.session),
         ];
+        root.extend(self.user.map(|user| attribute("user.id", user)));
         let mut spans = vec![span(0, 0, self.calls.len() * 200 + 200, root)];
         spans.extend(self.words.map(|words| {
             let output = json!([{ "role": "assistant", "parts": [{ "type": "text", "content": words }] }]).to_string();

@@ -67,6 +67,18 @@ async fn a_record_that_was_harmed_hours_ago_leads_however_the_incident_names_it(
 }
 
 #[tokio::test]
+async fn the_titles_record_leads_one_that_is_only_mentioned_or_that_a_named_session_harmed() {
+    for others in [json!({"description": "Like SKU-42 and SKU-51."}), json!({"session_ids": ["ann0", "ann1"]})] {
+        for sku in ["SKU-51", "SKU-52"] {
+            let (app, mut clues) = (start(600).await, others.clone());
+            clues["title"] = json!(format!("{sku} was oversold"));
+            app.investigate(&incident(&app, clues)).await;
+            assert_eq!(headline(&app.note()), HEADLINE.replace("SKU-42", sku));
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_healthy_record_is_said_to_be_so_first_and_the_list_agrees() {
     let app = start(600).await;
     let investigation = app.investigate(&incident(&app, json!({"title": "Is SKU-77 off? It runs on db-3"}))).await;

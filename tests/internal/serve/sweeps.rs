@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, TimeDelta};
 use serde_json::{Value, json};
 
 use super::app::{HEADLINE, TestApp, World, assert_has, count, eventually, text};
 use super::doubles::Inbox;
 use super::doubles::slack::Slack;
+use crate::outbound::doubles::otlp::{Span, spans_in};
+use crate::outbound::doubles::phoenix::Phoenix;
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double};
-use crate::outbound::scene::{Run, at};
+use crate::outbound::scene::{Run, at, shop};
 
 const SWEEP: &str = "\n[sweeps.ops-agent]\nevery = '5m'\n";
 const INTERVAL: Duration = Duration::from_mins(5);
@@ -68,6 +71,19 @@ async fn a_race_that_straddles_two_runs_is_reported_once_and_routed_like_any_oth
     assert_has(&slack.vendor().messages().concat(), HEADLINE);
     assert_eq!([slack.vendor().posts.len(), app.pagerduty.vendor().pages.len(), app.siem().len()], [1; 3]);
     assert_eq!(metric(&app, r#"racemark_writes_total{service="ops-agent"}"#).await, Some(2.0));
+}
+
+#[tokio::test]
+#[ignore = "needs the shop's recordings: run by .ci/run"]
+async fn a_sweep_through_phoenix_finds_all_forty_lost_updates_and_names_their_service() {
+    let spans = spans_in(&serde_json::from_str(&shop("forty-lost-updates")).unwrap());
+    let ended = DateTime::from_timestamp_nanos(spans.iter().map(Span::end).max().unwrap());
+    let (world, phoenix) = (World::at(ended + TimeDelta::minutes(2)).await, Double::start(Phoenix::with(&spans)).await);
+    let config = world.config_with_source(&phoenix).replace("manifest = 'manifest.toml'", "");
+    let app = world.start_with_only(&(config + "[sweeps.ops-agent]\nservice = 'support-agent'\nevery = '1h'")).await;
+    after_runs(&app, 1).await;
+    assert_eq!(app.siem().len(), 40);
+    assert!(metric(&app, r#"racemark_writes_total{service="support-agent"}"#).await >= Some(80.0));
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! `racemark doctor` names the cause and the cure of each usual mistake.
 
-use serde_json::json;
+use chrono::Utc;
+use serde_json::{Value, json};
 
 use super::support::{Folder, Run, made_recent};
 use crate::outbound::doubles::datadog::Datadog;
@@ -11,6 +12,7 @@ use crate::outbound::doubles::phoenix::Phoenix;
 use crate::outbound::doubles::recorded::{MANIFEST, SKU42_DATADOG, SKU42_GENAI, SKU42_OPENINFERENCE, Story};
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double, TOKEN, Vendor};
+use crate::outbound::scene::{self, at};
 use crate::serve::doubles::grafana::{DASHBOARD, Grafana};
 use crate::serve::doubles::incident_io::IncidentIo;
 use crate::serve::doubles::pagerduty::PagerDuty;
@@ -146,6 +148,42 @@ async fn traces_without_arguments_or_sessions() {
         "Turn on the recording of tool arguments",
     );
     assert_says(&run, "warn", "no trace has a session id", "docs/traces.md");
+}
+
+#[tokio::test]
+async fn tracing_that_misstates_who_made_a_call() {
+    let lately = (Utc::now() - at(0)).num_seconds() - 600;
+    let call = |number, session, user| scene::Run::new(number, session, lately).for_user(user).reads("A-1", 9).otlp();
+    let examine = async |traces: [Value; 2]| {
+        let tempo = Double::start(Tempo::default()).await;
+        traces.iter().for_each(|trace| tempo.vendor().push(trace));
+        doctor(&(source(&tempo) + SERVICE))
+    };
+    let sound = examine([call(1, "s1", "ann"), call(2, "s2", "bob")]).await;
+    assert_says(&sound, "ok", "2 tool calls", "");
+    assert!(!sound.stdout.contains("wrong session"), "{}", sound.stdout);
+
+    let shared = examine([call(1, "default", "ann"), call(2, "default", "bob")]).await;
+    assert_says(&shared, "warn", r#"2 users share the session id "default""#, "its own session id");
+
+    let mut orphan = call(2, "s2", "bob");
+    orphan["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["parentSpanId"] = json!("");
+    let parentless = examine([call(1, "s1", "ann"), orphan]).await;
+    assert_says(&parentless, "warn", "spans of get_inventory_count have no parent", "trace context");
+}
+
+#[tokio::test]
+async fn projects_that_are_not_named_or_are_too_many() {
+    let phoenix = Double::start(Phoenix::holding(lately(SKU42_OPENINFERENCE, &[])).in_default_project()).await;
+    let run = doctor(&(source(&phoenix) + SERVICE));
+    assert_says(&run, "ok", r#""ops-agent": 4 tool calls"#, "");
+    assert_says(&run, "warn", r#"no project "ops-agent", so all of its default one is read"#, "name its project");
+
+    let mut crowded = LangSmith::default();
+    crowded.projects.extend((0..30).map(|number| format!("project-{number}")));
+    let langsmith = Double::start(crowded).await;
+    let run = doctor(&(source(&langsmith) + SERVICE));
+    assert_says(&run, "warn", "LangSmith has 31 projects, too many", "`projects`");
 }
 
 #[tokio::test]

@@ -54,6 +54,10 @@ pub(crate) fn sessions() -> impl Iterator<Item = &'static str> {
     all_keys(|convention| convention.session)
 }
 
+pub(crate) fn users() -> impl Iterator<Item = &'static str> {
+    all_keys(|convention| convention.user)
+}
+
 /// The attributes that are read of a tool's span. Some come twice.
 pub(crate) fn of_tool_spans() -> impl Iterator<Item = &'static str> {
     let fields: [fn(&Convention) -> Keys; 8] = [

@@ -118,7 +118,7 @@ impl TraceStoreApi for Tempo {
         async move {
             let mut traces = match self.matches(search).await {
                 Err(failure) if failure.message.contains("larger than") => {
-                    return Ok(Found { hits: Vec::new(), more: true });
+                    return Ok(Found { more: true, ..Found::default() });
                 }
                 traces => traces?,
             };
@@ -127,7 +127,8 @@ impl TraceStoreApi for Tempo {
             if !more && search.target.extent() == Some(Extent::ToolCalls) {
                 self.add_sessions(&mut traces, search).await?;
             }
-            Ok(Found { hits: traces.into_iter().filter_map(|trace| trace.into_hit(search)).collect(), more })
+            let hits = traces.into_iter().filter_map(|trace| trace.into_hit(search)).collect();
+            Ok(Found { hits, more, skipped_projects: false })
         }
         .boxed()
     }

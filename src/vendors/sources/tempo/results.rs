@@ -64,9 +64,11 @@ impl ListedTrace {
         self.has_all_tool_calls() && self.session().is_none()
     }
 
+    /// With its user, without whom several who share a session id would pass for one agent.
     pub fn take_session_from(&mut self, other: &Self) {
+        let user = other.spans().find_map(|span| span.first_of(search_keys::users()));
         if let Some(first) = self.span_sets.iter_mut().find_map(|set| set.spans.first_mut()) {
-            first.attributes.extend(other.session().cloned());
+            first.attributes.extend(other.session().into_iter().chain(user).cloned());
         }
     }
 

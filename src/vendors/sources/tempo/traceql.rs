@@ -26,9 +26,11 @@ pub(super) fn with_tool_calls(query: &str) -> String {
     format!("{query} | select(name, status, statusMessage, span:parentID, {})", attributes.join(","))
 }
 
-/// Tempo lists the attributes that a query compares, so this gives each trace's session.
+/// Tempo lists the attributes that a query compares, so this gives each trace's session, and its user beside that.
 pub(super) fn with_any_session(search: &Search) -> String {
-    all(of_services(search).into_iter().chain([any_fits(search_keys::sessions(), ".+")]))
+    let query = all(of_services(search).into_iter().chain([any_fits(search_keys::sessions(), ".+")]));
+    let users = Vec::from_iter(search_keys::users().map(|key| format!("span.{key}")));
+    format!("{query} | select({})", users.join(","))
 }
 
 fn of_services(search: &Search) -> Vec<String> {

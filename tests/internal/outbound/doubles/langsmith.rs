@@ -17,7 +17,7 @@ pub(crate) const WORKSPACE_ID: &str = "5b0c1c1e-0000-4000-8000-0000000000aa";
 
 pub(crate) struct LangSmith {
     runs: Vec<Value>,
-    projects: BTreeSet<String>,
+    pub projects: BTreeSet<String>,
     /// Pages are no longer than this, whatever is asked.
     pub max_page: usize,
 }

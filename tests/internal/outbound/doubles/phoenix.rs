@@ -79,7 +79,7 @@ impl Vendor for Phoenix {
                 let all = Vec::from_iter(
                     self.projects.iter().zip(ids).map(|((name, _), id)| json!({"name": name, "id": id})),
                 );
-                let (data, next) = page(&all, parameter(request, "cursor").as_deref(), 1);
+                let (data, next) = page(&all, parameter(request, "cursor").as_deref(), self.max_page.min(2));
                 Some(Answer::json(200, json!({"data": data, "next_cursor": next})))
             }
             ["", "v1", "projects", id, "spans"] => {
