@@ -38,7 +38,8 @@ impl Timeline {
 
 pub fn routes(app: &mut ServiceConfig) {
     app.service(web::resource(format!("/incidents/{INCIDENT_ID}/alerts")).get(alerts))
-        .service(web::resource(format!("/incidents/{INCIDENT_ID}/notes")).get(notes).post(add_note));
+        .service(web::resource(format!("/incidents/{INCIDENT_ID}/notes")).get(notes).post(add_note))
+        .service(web::resource(format!("/incidents/{INCIDENT_ID}/notes/N1")).put(edit_note));
 }
 
 async fn alerts(timeline: Data<Timeline>) -> Json<Value> {
@@ -54,5 +55,11 @@ async fn add_note(timeline: Data<Timeline>, Json(request): Json<Value>) -> Json<
     let id = format!("N{}", timeline.notes.borrow().len() + 1);
     let note = json!({ "id": id, "content": request["note"]["content"] });
     timeline.notes.send_modify(|notes| notes.push(note.clone()));
+    Json(json!({ "note": note }))
+}
+
+async fn edit_note(timeline: Data<Timeline>, Json(request): Json<Value>) -> Json<Value> {
+    let note = json!({ "id": "N1", "content": request["note"]["content"] });
+    timeline.notes.send_replace(vec![note.clone()]);
     Json(json!({ "note": note }))
 }

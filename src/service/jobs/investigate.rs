@@ -1,6 +1,7 @@
 //! One fetch of an incident's traces, and the decision whether to report, fetch again or skip it.
 //!
-//! A proof of something that the incident names does not wait for a long fetch, whose end then edits its report.
+//! A proof of something that the incident names waits neither for a long fetch nor for late spans. The last fetch then
+//! edits its report.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -176,17 +177,29 @@ impl Investigate {
         let run =
             FetchRun { lease, is_reported: is_reported?, left_to_settle: left_to_settle.to_std().unwrap_or_default() };
 
-        let analyzed = fetched.map_err(|unavailable| run.without_fetch(&unavailable)).and_then(|analyzed| {
-            self.check_is_final(&analyzed, &run)?;
-            check_concerns_agents(&analyzed, context, located, window)?;
-            Ok(analyzed)
-        });
-        Ok(analyzed.map(|analyzed| incident(analyzed).replacing_a_report(run.is_reported)))
+        let analyzed = match fetched {
+            Ok(analyzed) => analyzed,
+            Err(unavailable) => return Ok(Err(run.without_fetch(&unavailable))),
+        };
+        let is_final = self
+            .check_is_final(&analyzed, &run)
+            .and_then(|()| check_concerns_agents(&analyzed, context, located, window));
+        let has_news = !was_reported && analyzed.report.has_linked_proof();
+        let fetched = incident(analyzed).replacing_a_report(run.is_reported);
+        match is_final {
+            Ok(()) => Ok(Ok(fetched)),
+            Err(stop @ StopReason::Wait(..)) if has_news => {
+                self.pipeline.report_early(fetched, &self.store, lease).await.map(|()| Err(stop))
+            }
+            Err(stop) => Ok(Err(stop)),
+        }
     }
 
     /// Stops if a later fetch may see more and there is still time for one, or if an earlier one saw more.
     fn check_is_final(&self, analyzed: &AnalyzedTraces, run: &FetchRun<'_>) -> Result<(), StopReason> {
         let AnalyzedTraces { report, failure, searchable_at, .. } = analyzed;
+        let until_searchable =
+            searchable_at.map(|time| (time - self.pipeline.clock.now()).to_std().unwrap_or_default());
         let wait = match failure {
             Some(failure) => {
                 self.pipeline.metrics.source_failed(failure.reason.as_str());
@@ -196,10 +209,10 @@ impl Investigate {
                 None
             }
             // Somebody is waiting, so this is only worth it where the answer would be "cannot say yet".
-            None if !self.may_wait => searchable_at
-                .filter(|_| report.findings.is_empty())
-                .and_then(|time| (time - self.pipeline.clock.now()).to_std().ok()),
-            None => (analyzed.still_arriving && !report.has_linked_proof()).then(|| run.next_refetch()),
+            None if !self.may_wait => until_searchable.filter(|_| report.findings.is_empty()),
+            // On-call has the proof, so one more fetch will do, once the store can show all of the window.
+            None if report.has_linked_proof() => until_searchable,
+            None => analyzed.still_arriving.then(|| run.next_refetch()),
         };
         if let Some(wait) = wait.filter(|_| !run.left_to_settle.is_zero()) {
             return Err(StopReason::Wait(wait.min(run.left_to_settle), "waiting for spans that may not have arrived"));

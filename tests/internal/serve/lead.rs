@@ -134,6 +134,23 @@ async fn an_old_race_does_not_end_the_wait_for_a_fresh_one() {
     assert_has(&app.note(), "on 3 records (proven)");
 }
 
+#[tokio::test]
+async fn a_linked_proof_is_told_before_the_last_seconds_can_be_searched_and_then_edited() {
+    let app = start(0).await;
+    race(3, "SKU-53", -10).iter().for_each(|run| app.tempo.vendor().push(&run.otlp()));
+    app.tempo.vendor().searchable_until = Some(at(-30));
+    app.fire(&incident(&app, json!({"title": "SKU-42 was oversold"}))).await;
+    app.idle().await;
+    assert_eq!(headline(&app.note()), HEADLINE);
+    assert_has(&app.note(), "Tempo could not yet show what happened after 09:59:30 UTC.");
+
+    app.tempo.vendor().searchable_until = None;
+    app.run_to_the_end().await;
+    let note = app.note();
+    assert!(note.contains("found on 3 more records") && !note.contains("could not yet show"), "{note}");
+    assert_eq!(app.now(), at(30));
+}
+
 fn reads_the_window(request: &wiremock::Request) -> bool {
     parameter(request, "q").is_some_and(|query| query.contains("service.name ="))
 }
