@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use chrono::{DateTime, Utc};
+
 use super::AnalyzedTraces;
 use super::gaps::{self, Shortfall};
 use super::keys::Keys;
 use super::state::FetchState;
 use crate::analysis::redact::has_pseudonym;
 use crate::analysis::report::{Finding, Gap, InvolvedCall, Kind, Report, Scope};
+use crate::analysis::trace::History;
 use crate::vendors::http::Failure;
 use crate::vendors::sources::Extent;
 
@@ -76,7 +79,7 @@ async fn report_with(fetch: &mut FetchState<'_>, more_gaps: Vec<Gap>) -> Analyze
 
 /// The report, and whether a finding in it waits for the rest of a session.
 async fn judge(fetch: &FetchState<'_>, mut scope: Scope) -> (Report, bool) {
-    let (risk_level, mut whole) = (fetch.request.risk_level, whole_sessions(fetch));
+    let (risk_level, mut whole) = (fetch.request.risk_level, whole_sessions(fetch).await);
     let report = fetch.analyze(risk_level, Scope { whole_sessions: Some(whole.clone()), ..scope.clone() }, None).await;
     let findings = report.findings.iter();
     let unsettled: BTreeSet<_> = findings.flat_map(|finding| unsettled_sessions(fetch, finding)).cloned().collect();
@@ -90,10 +93,21 @@ async fn judge(fetch: &FetchState<'_>, mut scope: Scope) -> (Report, bool) {
 }
 
 /// A trace with no conversation id is a session by itself.
-fn whole_sessions(fetch: &FetchState<'_>) -> BTreeSet<String> {
+async fn whole_sessions(fetch: &FetchState<'_>) -> BTreeSet<String> {
+    let places = |history: &History| {
+        BTreeSet::from_iter(history.agent_calls().map(|call| (call.trace_id.clone(), call.session.clone())))
+    };
+    let mut places = fetch.fetched.with_history(places).await;
+    places.retain(|(trace_id, session)| horizon_of(fetch, trace_id, session).is_some());
     let lone =
         fetch.fetched.iter().filter(|(_, spans)| spans.outline.session.is_none() && spans.extent == Extent::Whole);
-    fetch.sessions.keys().chain(lone.map(|(id, _)| id)).cloned().collect()
+    let sessions = places.iter().map(|(_, session)| session.to_string());
+    sessions.chain(lone.map(|(id, _)| id.clone())).collect()
+}
+
+/// What [`FetchState::sessions`] has for a call's session.
+fn horizon_of(fetch: &FetchState<'_>, trace_id: &str, session: &str) -> Option<Option<DateTime<Utc>>> {
+    fetch.sessions.get(fetch.fetched.session_in_store(trace_id, session)?).copied()
 }
 
 fn was_found(fetch: &FetchState<'_>, session: &str) -> bool {
@@ -113,8 +127,9 @@ fn unsettled_sessions<'a>(fetch: &FetchState<'_>, finding: &'a Finding) -> impl 
         finding.kind == Kind::WriteWithoutRead
             || calls.iter().any(|other| other.session == call.session && other.trace_id != call.trace_id)
     };
-    let is_past_horizon =
-        |call: &&InvolvedCall| fetch.sessions.get(&call.session).is_some_and(|horizon| call.timestamp > *horizon);
+    let is_past_horizon = |call: &&InvolvedCall| {
+        horizon_of(fetch, &call.trace_id, &call.session).is_some_and(|horizon| call.timestamp > horizon)
+    };
     calls.iter().filter(has_room_for_a_read).filter(is_past_horizon).map(|call| &call.session)
 }
 

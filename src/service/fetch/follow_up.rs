@@ -45,8 +45,9 @@ pub(super) async fn follow_up(fetch: &mut FetchState<'_>, mut for_context: usize
         // A few at a time, so that the most pressing findings are proven if time runs out.
         for batch in suspects.chunks(SESSIONS_PER_SEARCH) {
             add_unasked(fetch, batch.iter().map(|(trace_id, _)| trace_id)).await?;
-            let sessions = batch.iter().filter_map(|(trace_id, session)| session_of(fetch, trace_id, session));
-            fetch.add_sessions(distinct(sessions)).await?;
+            let sessions =
+                batch.iter().filter_map(|(trace_id, session)| fetch.fetched.session_in_store(trace_id, session));
+            fetch.add_sessions(distinct(sessions.map(String::from))).await?;
         }
         add_unasked(fetch, choose(needs, std::mem::take(&mut for_context)).iter()).await?;
         if fetch.fetched.additions == before {
@@ -84,14 +85,6 @@ async fn suspects(fetch: &mut FetchState<'_>) -> Vec<(String, String)> {
     let place = |call: &InvolvedCall| (call.trace_id.clone(), call.session.clone());
     let mut seen = BTreeSet::new();
     calls.filter(|call| !call.outside_change).map(place).filter(|place| seen.insert(place.clone())).collect()
-}
-
-/// A call with no session goes by its trace's id, and the whole trace may have shown one since.
-fn session_of(fetch: &FetchState<'_>, trace_id: &str, session: &str) -> Option<String> {
-    if session != trace_id {
-        return Some(session.to_owned());
-    }
-    fetch.fetched.get(trace_id)?.outline.session.as_deref().map(String::from)
 }
 
 /// Every excerpt, by session: the neediest first, and then the nearest to the incident.

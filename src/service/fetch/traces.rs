@@ -66,6 +66,17 @@ impl FetchedTraces {
         self.iter().filter(move |(_, spans)| spans.outline.session.as_deref() == Some(session))
     }
 
+    /// The id by which the store knows a call's session. A call with none goes by its trace's id, although the whole
+    /// trace may have shown one since. Where users share an id, each one's session has a prefix before it.
+    pub fn session_in_store<'a>(&'a self, trace_id: &str, session: &'a str) -> Option<&'a str> {
+        let recorded = self.get(trace_id).and_then(|spans| spans.outline.session.as_deref());
+        if session == trace_id {
+            return recorded;
+        }
+        let is_shared = |recorded: &&str| session.strip_suffix(recorded).is_some_and(|prefix| prefix.ends_with('-'));
+        recorded.filter(is_shared).or(Some(session))
+    }
+
     /// Whether fetching the trace by id would add nothing.
     pub fn has_fetched(&self, trace_id: &str) -> bool {
         self.get(trace_id).is_some_and(|spans| !spans.extent.is_excerpt())

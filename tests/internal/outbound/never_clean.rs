@@ -95,7 +95,7 @@ async fn users_who_share_a_session_id_that_only_their_root_spans_name() {
     ])
     .await;
     let report = look(&tempo, &FetchRequest { traces_for_context: 0, ..incident_at(at(0)) }).await.report;
-    assert_eq!(findings(&report), PROVEN, "{:#?}", report.coverage.gaps);
+    assert_eq!((findings(&report), gaps(&report, GapKind::CutShort)), (PROVEN.into(), String::new()));
 }
 
 #[tokio::test]
@@ -157,8 +157,8 @@ async fn a_rival_among_more_projects_than_are_searched() {
     let (phoenix, clock) = (Double::start(phoenix).await, Clock::frozen_at(story.ended() + TimeDelta::minutes(10)));
 
     let report = look(&phoenix, &incident_at(story.ended())).await.report;
-    assert_eq!(report.verdict, Verdict::Inconclusive);
-    assert!(gaps(&report, GapKind::CutShort).contains("over 20 projects"));
+    assert_ne!(findings(&report), PROVEN);
+    assert!(report.coverage.gaps.iter().any(|gap| gap.inconclusive && gap.cause.contains("over 20 projects")));
 
     let told = TraceFetcher::new(&settings(&(phoenix.settings() + "projects = ['till']")), &client(&clock), clock);
     assert_eq!(findings(&told.fetch(&incident_at(story.ended())).await.report), PROVEN);

@@ -176,10 +176,10 @@ async fn langsmith_finds_projects_by_name_once_and_knows_its_usual_pause() {
 }
 
 #[tokio::test]
-async fn apm_proves_nothing_by_absence_unless_every_span_is_indexed() {
+async fn apm_is_taken_for_sampled_and_still_proves_a_loss_that_one_trace_shows() {
     let (apm, story) = (Double::start(DatadogApm::holding(SKU42_GENAI)).await, SKU42_GENAI);
-    assert_eq!(findings(&look(&apm, &incident_of(story)).await.report), [(Kind::LostUpdate, Evidence::Possible)]);
-    assert!(!source(&(apm.settings() + "sampled = false")).sampled);
+    assert_eq!(findings(&look(&apm, &incident_of(story)).await.report), [(Kind::LostUpdate, Evidence::Proven)]);
+    assert!(source(&apm.settings()).sampled && !source(&(apm.settings() + "sampled = false")).sampled);
 }
 
 #[tokio::test]

@@ -104,7 +104,7 @@ async fn investigate_says_what_it_could_not_see_or_post() {
     world.pagerduty.fail_when(|request| request.method == "POST", Answer::text(403, "read only"));
     run(&world, &["investigate", "--incident", INCIDENT, "--post"]).await.was_refused("racemark retry");
 
-    assert_has(&run(&world, &["investigate", "--service", "printer"]).await.succeeded(), "skipped");
+    assert_has(&run(&world, &["investigate", "--service", "printer", "--to", RAISED_AT]).await.succeeded(), "skipped");
 
     world.tempo.fail_when(|_| true, Answer::text(503, "down"));
     let note = run(&world, &["investigate", "--trace-id", STORY.overwriter]).await.succeeded();

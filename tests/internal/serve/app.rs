@@ -45,6 +45,11 @@ impl World {
         Self::at(RAISED_AT.parse().unwrap()).await
     }
 
+    /// Late enough for Tempo to show all of the incident's window, so that the first fetch is the last.
+    pub async fn settled() -> Self {
+        Self::at(RAISED_AT.parse::<DateTime<Utc>>().unwrap() + Duration::from_mins(1)).await
+    }
+
     pub async fn on_sqlite() -> Self {
         Self { postgres: None, ..Self::new().await }
     }

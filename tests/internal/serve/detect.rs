@@ -330,16 +330,16 @@ async fn a_model_that_fails_on_a_guessed_crossing_does_not_leave_it_clean() {
 #[tokio::test]
 async fn a_draft_takes_only_the_entries_of_a_model_that_the_history_bears_out() {
     let calls = json!([
-        ["a", "zorp", {"ding": "K7", "n": 5, "by": "ann@example.com"}, "ok"],
-        ["a", "blick", {"ding": "K7"}, {"n": 5}],
-        ["a", "fnord", {"ding": "K7", "n": 2}, "ok"],
-        ["a", "blick", {"ding": "K7"}, {"n": 7}],
+        ["a", "zorp", {"ding": "K7", "to": "red", "by": "ann@example.com"}, "ok"],
+        ["a", "blick", {"ding": "K7"}, {"n": "red"}],
+        ["b", "fnord", {"ding": "K7", "to": "blue"}, "ok"],
+        ["a", "blick", {"ding": "K7"}, {"n": "red"}],
         ["a", "quux", {"other": "K7"}, "ok"],
     ]);
     const ANSWER: &str = r#"{"tools": [
         {"tool": "blick", "op": "read", "resource": "dings/{args.ding}", "value": "result.n", "delta": null},
-        {"tool": "zorp", "op": "update", "resource": "dings/{args.ding}", "value": "args.n", "delta": null},
-        {"tool": "fnord", "op": "update", "resource": "dings/{args.ding}", "value": "args.n", "delta": null},
+        {"tool": "zorp", "op": "update", "resource": "dings/{args.ding}", "value": "args.to", "delta": null},
+        {"tool": "fnord", "op": "update", "resource": "dings/{args.ding}", "value": "args.to", "delta": null},
         {"tool": "quux", "op": "delete", "resource": "dings/{args.ding}", "value": null, "delta": null}]}"#;
     let model = Double::start(OpenAi::that([Conduct::Says(ANSWER)])).await;
     let output = run_on(calls, &model, &["manifest", "infer"]).await;

@@ -10,9 +10,9 @@ use crate::outbound::doubles::Answer;
 
 #[tokio::test]
 async fn an_incident_that_names_one_trace_gets_a_note_with_both_halves_of_the_race() {
-    let app = TestApp::start("").await;
+    let app = World::settled().await.start("").await;
     let id = app.fire(&Webhook::triggered(INCIDENT)).await;
-    assert_eq!(app.idle().await, None, "a proven race waits for nothing");
+    assert_eq!(app.idle().await, None, "there is nothing to wait for");
 
     let note = app.note();
     assert!(note.starts_with("[racemark:") && note.lines().next().unwrap().ends_with(HEADLINE), "{note}");

@@ -48,7 +48,7 @@ async fn scrape_after(app: &TestApp, outcome: &str) -> Samples {
 /// An app that has done one of everything.
 pub async fn busy_app() -> TestApp {
     let model = Double::start(OpenAi::that([Conduct::Says("It looks like a race."), Conduct::Faithful])).await;
-    let app = TestApp::start(&format!("\n[models.default]\n{}", model.settings())).await;
+    let app = World::settled().await.start(&format!("\n[models.default]\n{}", model.settings())).await;
     app.tempo.fail_when(|_| true, Answer::json(503, json!({})));
     app.pagerduty.fail_when(|request| request.method == "POST", Answer::json(500, json!({})));
     app.fire(&Webhook::triggered(INCIDENT)).await;

@@ -148,13 +148,15 @@ fn assert_in_order(output: &str, parts: [&str; 3]) {
 async fn every_outlet_has_the_rules_advice_and_then_the_models_under_its_name() {
     let (model, slack) = (Double::start(OpenAi::default()).await, Double::start(Slack::default()).await);
     let discreet = Double::start(Slack::default()).await;
-    let app = TestApp::start(&format!(
-        "[models.default]\n{}[sinks.chat]\n{}[sinks.discreet]\n{}detail = 'metadata'",
-        model.settings(),
-        slack.settings(),
-        discreet.settings()
-    ))
-    .await;
+    let app = World::settled()
+        .await
+        .start(&format!(
+            "[models.default]\n{}[sinks.chat]\n{}[sinks.discreet]\n{}detail = 'metadata'",
+            model.settings(),
+            slack.settings(),
+            discreet.settings()
+        ))
+        .await;
     let investigation = app.investigate_incident().await;
     let finding = &investigation["report"]["findings"][0];
     let page = app.request(Method::GET, &format!("/investigations/{}", text(&investigation["id"])));

@@ -190,7 +190,7 @@ async fn an_incident_is_one_trace_from_webhook_to_delivery_and_each_log_line_is_
 
 #[tokio::test]
 async fn audit_prints_json_lines_and_can_be_narrowed() {
-    let app = TestApp::start("").await;
+    let app = World::settled().await.start("").await;
     let id = app.investigate_incident().await["id"].clone();
     app.investigate_anomaly(json!({})).await;
 

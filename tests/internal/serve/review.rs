@@ -263,7 +263,7 @@ async fn a_rejection_made_while_a_job_is_at_work_is_in_the_note_that_the_job_wri
         }
     });
     let settings = model.settings().replace(&model.url(), &relay.await);
-    let app = TestApp::start(&format!("[models.default]\n{settings}deadline = '1h'")).await;
+    let app = World::settled().await.start(&format!("[models.default]\n{settings}deadline = '1h'")).await;
     let id = app.fire(&Webhook::triggered(INCIDENT)).await;
     asked.wait_for(|is| *is).await.unwrap();
     let finding = app.investigation(&id).await["report"]["findings"][0]["finding_id"].take();

@@ -175,7 +175,7 @@ async fn retry(app: &TestApp, flags: &[&str]) {
 
 #[tokio::test]
 async fn what_waits_for_a_renamed_sink_fails_with_the_command_that_sends_it() {
-    let app = TestApp::start("").await;
+    let app = World::settled().await.start("").await;
     app.pagerduty.fail_when(is_about_notes, Answer::text(429, "slow down"));
     let id = app.fire(&Webhook::triggered(INCIDENT)).await;
     app.idle().await;
@@ -256,7 +256,7 @@ async fn when_retries_run_out_the_delivery_is_kept_as_failed_with_its_reason() {
 
 #[tokio::test]
 async fn a_refusal_is_not_retried_and_comes_with_a_fix() {
-    let world = World::new().await;
+    let world = World::settled().await;
     let config = world.usual_config().replace("bot@example.com", "stranger@example.com")
         + &world.graphs_sink().replace(TOKEN, "wrong");
     let investigation = world.start_with_only(&config).await.investigate_incident().await;

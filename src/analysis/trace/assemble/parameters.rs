@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::analysis::trace::span::{Execution, Role, Span};
 use crate::analysis::trace::{Name, Payload, ToolDefinition};
 
 /// A shorter value may be under another key by chance.
 const MIN_TELLING_BYTES: usize = 3;
+/// LangChain's name for a lone string, whatever its parameter is called.
+const LONE_INPUT: &str = "input";
 
 pub(super) fn name_arguments(spans: &mut [Span], definitions: &BTreeMap<Name, ToolDefinition>) {
     for span in spans.iter_mut().filter(|span| !span.is_logged()) {
@@ -28,9 +30,8 @@ fn named(arguments: &Payload, parameters: &[String]) -> Option<Value> {
     match (arguments.peek().into_owned(), parameters) {
         (Value::String(_), _) if arguments.cut => None,
         (bare @ (Value::String(_) | Value::Number(_)), [only]) => Some(Value::from_iter([(only, bare)])),
-        // LangChain's name for a lone string.
-        (Value::Object(mut given), [only]) if given.len() == 1 && given.contains_key("input") => {
-            Some(Value::from_iter([(only, given["input"].take())]))
+        (Value::Object(mut given), [only]) if given.len() == 1 && given.contains_key(LONE_INPUT) => {
+            Some(Value::from_iter([(only, given[LONE_INPUT].take())]))
         }
         (Value::Object(given), _) if given.contains_key("arg0") && !is_declared("arg0") => {
             let name = |key: &str| parameters.get(key.strip_prefix("arg")?.parse::<usize>().ok()?).cloned();
@@ -56,7 +57,8 @@ pub(super) fn name_bare_arguments(spans: &mut [Span]) {
         if let Role::Tool(call) = &mut span.role
             && let Some(name) = names.get(&call.tool).filter(|_| is_bare(call))
         {
-            call.args = Payload::of(&Value::from_iter([(name, call.args.peek().into_owned())]));
+            let args = call.args.peek().into_owned();
+            call.args = Payload::of(&Value::from_iter([(name, args.get(LONE_INPUT).cloned().unwrap_or(args))]));
         }
     }
 }
@@ -66,7 +68,14 @@ type BareCalls<'a> = HashMap<&'a Name, Vec<&'a Execution>>;
 /// A log's arguments are left as their author wrote them.
 fn is_bare(call: &Execution) -> bool {
     let is_scalar = call.args.json().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'));
-    is_scalar && call.logged.is_none() && !call.args.cut && call.args.json() != "\"\""
+    (is_scalar || is_lone_input(&call.args)) && call.logged.is_none() && !call.args.cut && call.args.json() != "\"\""
+}
+
+fn is_lone_input(arguments: &Payload) -> bool {
+    let is_lone = |args: &Map<String, Value>| args.len() == 1 && args.get(LONE_INPUT).is_some_and(Value::is_string);
+    // Few are worth parsing.
+    arguments.json().trim_start_matches(['{', '"', ' ', '\n']).starts_with(LONE_INPUT)
+        && arguments.peek().as_object().is_some_and(is_lone)
 }
 
 /// For each tool, the name on which its calls with one named argument agree.
@@ -76,7 +85,13 @@ fn names_in_own_calls(spans: &[Span], bare: &BareCalls) -> HashMap<Name, String>
     {
         let args = call.args.peek();
         if let Some(key) = args.as_object().filter(|args| args.len() == 1).and_then(|args| args.keys().next()) {
-            names.entry(&call.tool).or_insert_with(|| Some(key.clone())).take_if(|known| known != key);
+            let known = names.entry(&call.tool).or_insert_with(|| Some(key.clone()));
+            // Any other name is the parameter's own.
+            match known.as_deref() {
+                Some(LONE_INPUT) => *known = Some(key.clone()),
+                Some(name) if name != key && key != LONE_INPUT => *known = None,
+                _ => {}
+            }
         }
     }
     names.into_iter().filter_map(|(tool, name)| Some((tool.clone(), name?))).collect()

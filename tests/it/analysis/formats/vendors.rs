@@ -80,6 +80,18 @@ fn langsmith_runs_from_javascript_lose_their_wrappers() {
 }
 
 #[test]
+fn langsmiths_lone_input_takes_the_name_that_another_call_shows() {
+    let run = |id: &str, inputs: Value| {
+        json!({
+            "id": id, "trace_id": id, "name": "run_sql", "run_type": "tool", "inputs": inputs,
+            "start_time": format!("2026-03-02T10:00:0{id}"), "end_time": "2026-03-02T10:00:09",
+        })
+    };
+    let runs = lines([run("1", json!({"input": "SELECT 1"})), run("2", json!({"query": "SELECT 2"}))]);
+    assert_eq!(fields(&calls(runs), &["args"]), json!([[{"query": "SELECT 1"}], [{"query": "SELECT 2"}]]));
+}
+
+#[test]
 fn datadog_llm_spans_with_either_unit_of_start() {
     for nanos_per_unit in [1, 1_000_000] {
         let data = each(|span, own| {
