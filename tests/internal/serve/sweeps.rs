@@ -80,10 +80,10 @@ async fn a_sweep_through_phoenix_finds_all_forty_lost_updates_and_names_their_se
     let ended = DateTime::from_timestamp_nanos(spans.iter().map(Span::end).max().unwrap());
     let (world, phoenix) = (World::at(ended + TimeDelta::minutes(2)).await, Double::start(Phoenix::with(&spans)).await);
     let config = world.config_with_source(&phoenix).replace("manifest = 'manifest.toml'", "");
-    let app = world.start_with_only(&(config + "[sweeps.ops-agent]\nservice = 'support-agent'\nevery = '1h'")).await;
+    let app = world.start_with_only(&(config + "[sweeps.ops-agent]\nservice = 'loyalty-agent'\nevery = '1h'")).await;
     after_runs(&app, 1).await;
     assert_eq!(app.siem().len(), 40);
-    assert!(metric(&app, r#"racemark_writes_total{service="support-agent"}"#).await >= Some(80.0));
+    assert!(metric(&app, r#"racemark_writes_total{service="loyalty-agent"}"#).await >= Some(80.0));
 }
 
 #[tokio::test]

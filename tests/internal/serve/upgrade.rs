@@ -74,6 +74,7 @@ pub async fn findings_come_under_their_causes_and_are_erased(world: World) {
 #[tokio::test]
 async fn work_that_runs_again_from_a_restored_backup_is_not_posted_twice() {
     let app = World::on_sqlite().await.start("").await;
+    app.advance(Duration::from_mins(1)).await;
     app.tempo.fail_when(|_| true, Answer::text(429, "slow down").header("retry-after", "30"));
     app.fire(&Webhook::triggered(INCIDENT)).await;
     app.advance(Duration::from_secs(1)).await;
