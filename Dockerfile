@@ -6,14 +6,14 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
 ARG CARGO_TARGET_DIR=/cache/target
+ARG PROFILE=release
 RUN --mount=type=cache,target=/cache \
-    cargo build --release --locked \
-    && install -D "${CARGO_TARGET_DIR}/release/racemark" /out/racemark \
+    cargo install --locked --profile "${PROFILE}" --path . --root /out \
     && mkdir /out/data
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
-COPY --from=build /out/racemark /usr/local/bin/racemark
+COPY --from=build /out/bin/racemark /usr/local/bin/racemark
 COPY --from=build --chown=65532:65532 /out/data /data
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532

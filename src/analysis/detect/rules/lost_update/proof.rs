@@ -152,8 +152,8 @@ impl Overwrite<'_> {
             && !self.shows_what_was_there(basis.access, other);
         let may_have_known =
             may_have_listed || may_have_been_briefed || context.is_delegation(write.call.actor, other.call.actor);
-        !(may_have_known || may_have_been_covered || is_unexplained)
-            && !self.may_be_excused(write, other, self.value(basis.access).as_ref())
+        let is_in_doubt = may_have_known || may_have_been_covered || is_unexplained;
+        !is_in_doubt && !self.may_be_excused(write, other, self.value(basis.access).as_ref())
     }
 
     fn shows_what_was_there(&self, read: &Access, write: &TimelineEvent) -> bool {
