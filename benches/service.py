@@ -238,10 +238,17 @@ def time_to_note(binary: Path) -> None:
 
 
 def multiply(database: Path, copies: int) -> None:
-    """Copies every investigation, with its tags, under older ids."""
+    """Copies every investigation, with its tags and its findings, under older ids."""
     series = f"WITH RECURSIVE copy (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})"
+    tables = {
+        "investigations": ["id", "event_id"],
+        "tags": ["investigation_id"],
+        "findings": ["id", "fault"],
+        "sightings": ["finding_id", "investigation_id"],
+        "harms": ["fault", "finding_id", "investigation_id", "record_key"],
+    }
     with sqlite3.connect(database) as connection:
-        for table, ids in [("investigations", ["id", "event_id"]), ("tags", ["investigation_id"])]:
+        for table, ids in tables.items():
             columns = [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
             values = [f"printf('%08x', n) || substr({name}, -28)" if name in ids else name for name in columns]
             connection.execute(f"{series} INSERT INTO {table} SELECT {', '.join(values)} FROM {table}, copy")
@@ -251,7 +258,11 @@ def multiply(database: Path, copies: int) -> None:
 def the_list(binary: Path) -> None:
     with after_incidents(binary, 1000) as (small, _), after_incidents(binary, 1000) as (large, _):
         multiply(large.folder / "racemark.db", 99)
-        for path in ["/", "/?service=ops-agent&severity=HIGH&kind=lost_update", "/?verdict=clean", "/v1/investigations"]:
+        for server in (small, large):
+            (stored,) = sqlite3.connect(server.folder / "racemark.db").execute("SELECT COUNT(*) FROM harms").fetchone()
+            print(f"{stored:,} findings are stored under their causes")
+        filters = ["/?service=ops-agent&severity=HIGH&kind=lost_update", "/?verdict=clean"]
+        for path in ["/", *filters, "/v1/investigations", "/causes", "/v1/causes"]:
             rounds = [[milliseconds(server, path) for server in (small, large)] for _ in range(200)]
             few, many = (statistics.median(column) for column in zip(*rounds, strict=True))
             print(f"{path:52} 1,000: {few:.2f} ms  100,000: {many:.2f} ms  ratio {many / few:.2f}")

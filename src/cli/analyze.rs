@@ -88,7 +88,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
 
-    let printed = print(&report, &calls, args.format);
+    let printed = print(&report, &calls, &args);
     // The process is about to end, and freeing each call would only delay that.
     std::mem::forget(history);
     match printed {
@@ -98,13 +98,19 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn print(report: &Report, calls: &KeptCalls, format: Format) -> io::Result<()> {
+fn print(report: &Report, calls: &KeptCalls, args: &Args) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    match format {
+    match args.format {
         Format::Text => text::write(&mut anstream::stdout(), report)?,
         Format::Json => write_json(&mut out, &serde_json::to_string_pretty(report)?)?,
         Format::Html => {
-            let page = html::standalone(report, calls).map_err(io::Error::other)?;
+            // Without their folders, which may name a person.
+            let name = |path: &PathBuf| match path.file_name().unwrap_or(path.as_os_str()).to_string_lossy() {
+                name if name == "-" => "standard input".to_owned(),
+                name => name.into_owned(),
+            };
+            let page = html::standalone(report, calls, &Vec::from_iter(args.files.iter().map(name)))
+                .map_err(io::Error::other)?;
             writeln!(out, "{page}")?;
         }
         Format::Csv => write_csv(&mut out, report)?,

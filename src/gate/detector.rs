@@ -15,7 +15,7 @@ pub(super) fn check_pending_write(manifest: &Manifest, known: &[Arc<AccessRecord
     let (mut write, now) = (AccessRecord::of(write), call::now());
     call::set_times(&mut write.call, now, now);
     let finding = with_history(manifest, known, &[write], detect::check_pending_write)?;
-    manifest.suppression(&finding.fingerprint, Utc::now().date_naive()).is_none().then_some(finding)
+    finding.suppression(manifest, Utc::now().date_naive()).is_none().then_some(finding)
 }
 
 /// What the metrics count of a call that has ended; `None` if it is no write.

@@ -59,6 +59,9 @@ pub(crate) struct Cluster {
     /// The commonest things that were seen in it.
     #[serde(default)]
     pub(crate) causes: Vec<Cause>,
+    /// How many more there were.
+    #[serde(default)]
+    pub(crate) more_causes: usize,
     /// No earlier summary had it.
     #[serde(default)]
     pub(crate) is_new: bool,
@@ -83,6 +86,9 @@ pub(crate) struct Cause {
 pub(crate) struct Point {
     pub(crate) time: DateTime<Utc>,
     pub(crate) frequency: usize,
+    /// Not everything could be seen then, so there may have been more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
 }
 
 type Seen<'a> = (&'a Flagged, &'a Anomaly);
@@ -115,7 +121,8 @@ impl Cluster {
         self.related_trace_ids.sort();
         let own = sessions.iter().filter(|session| self.related_trace_ids.binary_search(&session.trace_id).is_ok());
         let own = Vec::from_iter(own);
-        self.causes = causes(&Vec::from_iter(own.iter().map(|session| (*session, &session.anomalies[0]))));
+        (self.causes, self.more_causes) =
+            causes(&Vec::from_iter(own.iter().map(|session| (*session, &session.anomalies[0]))));
         self.raise_to_floor(own, reviewed);
     }
 }
@@ -163,6 +170,7 @@ fn of_kind(kind: AnomalyKind, seen: &[Seen], reviewed: usize) -> Cluster {
     let (share, scores) = (all.len() as f64 / reviewed.max(all.len()) as f64, severity.scores());
     let score = scores.start() + (scores.end() - scores.start()) * share.max(0.1);
     let (name, what) = kind.words();
+    let (causes, more_causes) = causes(seen);
     Cluster {
         pattern_cluster_id: kind.id().into(),
         cluster_name: name.into(),
@@ -172,14 +180,16 @@ fn of_kind(kind: AnomalyKind, seen: &[Seen], reviewed: usize) -> Cluster {
         severity_justification: why,
         frequency: all.len(),
         related_trace_ids: all.into_iter().cloned().collect(),
-        causes: causes(seen),
+        causes,
+        more_causes,
         is_new: false,
         trend: Vec::new(),
         signatures: BTreeSet::new(),
     }
 }
 
-fn causes(seen: &[Seen]) -> Vec<Cause> {
+/// The commonest few, and how many more there are.
+fn causes(seen: &[Seen]) -> (Vec<Cause>, usize) {
     let mut alike = BTreeMap::<_, (Seen, BTreeSet<&String>)>::new();
     for &(session, anomaly) in seen {
         // A finding's summary names its own actors and values, so no two are the same.
@@ -202,6 +212,7 @@ fn causes(seen: &[Seen]) -> Vec<Cause> {
     };
     let mut causes: Vec<_> = alike.into_values().map(cause).collect();
     causes.sort_by_key(|cause| Reverse(cause.sessions));
+    let more = causes.len().saturating_sub(MAX_CAUSES);
     causes.truncate(MAX_CAUSES);
-    causes
+    (causes, more)
 }

@@ -17,6 +17,7 @@ impl Summary {
         if self.anomaly_clusters.iter().map(|cluster| cluster.frequency).sum::<usize>() > self.sessions_flagged {
             parts.push("A session can show more than one pattern.".into());
         }
+        parts.extend(self.gone.iter().map(|gone| text(gone)));
         parts.extend(self.anomaly_clusters.iter().flat_map(|cluster| section("##", cluster)));
         for (heading, items) in [("What could not be seen", &self.gaps), ("Why it needs review", &self.review_reasons)]
         {
@@ -57,12 +58,17 @@ fn section(heading: &str, cluster: &Cluster) -> [String; 4] {
     let causes = cluster.causes.iter().map(|it| {
         format!("\n| {} | {} | {} | {} |", it.sessions, text(&it.tool), text(&it.example), text(&it.trace_id))
     });
+    let more_causes =
+        if cluster.more_causes > 0 { format!("\n\nAnd {} more.", cluster.more_causes) } else { String::new() };
     let traces: Vec<_> = cluster.related_trace_ids.iter().take(MAX_TRACES).map(|id| text(id)).collect();
     let more = cluster.related_trace_ids.len() - traces.len();
     [
         format!("{heading} {}", text(&cluster.cluster_name)),
         format!("{} {}", text(&cluster.description), text(&cluster.severity_justification)),
-        format!("| Sessions | Tool | For example | In trace |\n|---:|---|---|---|{}", causes.collect::<String>()),
+        format!(
+            "| Sessions | Tool | For example | In trace |\n|---:|---|---|---|{}{more_causes}",
+            causes.collect::<String>()
+        ),
         format!(
             "Traces: {}{}.",
             traces.join(", "),

@@ -47,6 +47,11 @@ pub(crate) enum Dimension {
 pub(crate) struct Flagged {
     /// The trace of its gravest anomaly, which stands for it. No other session has the same.
     pub(crate) trace_id: String,
+    /// With its project, what a link to that anomaly needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) span_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) project_id: Option<String>,
     /// Sessions that went wrong alike have the same.
     pub(crate) signature: String,
     /// The gravest first. There is at least one.
@@ -57,7 +62,7 @@ pub(crate) struct Flagged {
 impl Flagged {
     /// What a model is shown: a few anomalies, and the nearest events on their records.
     pub(crate) fn abridged(&self, max_events: usize, detail: Detail) -> Self {
-        let mut shown = self.clone();
+        let mut shown = Self { span_id: None, project_id: None, ..self.clone() };
         let mut seen = BTreeSet::new();
         shown.anomalies.retain(|it| seen.len() < MAX_SHOWN_ANOMALIES && seen.insert((it.kind, it.detail.clone())));
         shown.events = shown.events.into_iter().filter_map(|event| event.for_model(detail)).collect();
@@ -150,7 +155,8 @@ fn describe(steps: &[SessionCall], mut anomalies: Vec<Anomaly>, dimension: Dimen
     keep_nearest(&mut events, MAX_EVENTS);
     events.iter_mut().for_each(|event| event.keep_to_records_of(&places, steps));
     let signature = hex::encode(&Sha256::digest(format!("{dimension:?} {likeness}"))[..4]);
-    Some(Flagged { trace_id: call.trace_id.to_string(), signature, anomalies, events })
+    let [span_id, project_id] = [&call.span_id, &call.origin.project_id].map(|id| id.as_deref().map(str::to_owned));
+    Some(Flagged { trace_id: call.trace_id.to_string(), span_id, project_id, signature, anomalies, events })
 }
 
 fn keep_nearest(events: &mut Vec<SessionEvent>, count: usize) {

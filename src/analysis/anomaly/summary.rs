@@ -1,6 +1,8 @@
 //! The summary itself. It is stored as JSON, so a new field needs a default.
 
-use chrono::{DateTime, Utc};
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Point;
@@ -30,6 +32,9 @@ pub(crate) struct Summary {
     pub(crate) written_by: String,
     /// The gravest first.
     pub(crate) anomaly_clusters: Vec<Cluster>,
+    /// A sentence for each cluster that the last like period had, and this one has not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gone: Vec<String>,
     /// What a model adds. It changes nothing above, and can only add to the reasons for review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) model_summary: Option<ModelSummary>,
@@ -68,13 +73,14 @@ impl Summary {
             unmatched.iter().map(|flag| format!("No tool call was found of the flagged {}.", one_line(&flag.id, 100)));
         let gaps: Vec<_> = blind_spots.chain(unmatched).collect();
 
-        let end = coverage.to.unwrap_or(now);
-        rank_and_follow(&mut clusters, end, earlier, Self::rule_clusters);
+        let (end, is_partial) = (coverage.to.unwrap_or(now), !gaps.is_empty());
+        let past = Past { all: earlier, alike: like_periods(earlier, coverage.from.zip(coverage.to)), end, is_partial };
+        past.rank_and_follow(&mut clusters, Self::rule_clusters);
         let overview = Overview::of(&clusters, flagged, coverage.sessions, gaps.is_empty());
         let mut reasons = Vec::from_iter(shortfall);
         reasons.extend(review_reasons("The summary", &clusters, Some(&overview)));
         if let Some(ModelSummary { overview, anomaly_clusters, .. }) = &mut model_summary {
-            rank_and_follow(anomaly_clusters, end, earlier, Self::model_clusters);
+            past.rank_and_follow(anomaly_clusters, Self::model_clusters);
             reasons.extend(review_reasons("The model's part", anomaly_clusters, overview.as_ref()));
             if !gaps.is_empty() {
                 // The model took what it was shown for the whole period, and no check on its words could be sure.
@@ -91,6 +97,7 @@ impl Summary {
             sessions_flagged: flagged,
             overview,
             written_by: Finding::DETECTOR.into(),
+            gone: past.gone(&clusters),
             anomaly_clusters: clusters,
             model_summary,
             review_required: !reasons.is_empty(),
@@ -121,8 +128,13 @@ impl Summary {
     pub(crate) fn title(&self) -> String {
         let service = self.service.as_deref().map(|service| format!(" of {}", one_line(service, 100)));
         let period = self.from.zip(self.to).map(|(from, to)| match [from, to].map(|time| time.date_naive()) {
-            [from, to] if from == to => format!(", {from}"),
-            [from, to] => format!(", {from} to {to}"),
+            [first, last] if first == last => {
+                format!(", {first}, {} to {} UTC", from.format("%H:%M"), to.format("%H:%M"))
+            }
+            _ if to - from < TimeDelta::days(2) => {
+                format!(", {} to {} UTC", from.format("%F %H:%M"), to.format("%F %H:%M"))
+            }
+            [first, last] => format!(", {first} to {last}"),
         });
         format!("Agent behaviour{}{}", service.unwrap_or_default(), period.unwrap_or_default())
     }
@@ -141,6 +153,7 @@ impl Summary {
     /// For a chat. A model's words may quote values, so at `metadata` there are none.
     pub(crate) fn note(&self, link: Option<&str>, detail: Detail) -> Note {
         let clusters = self.anomaly_clusters.iter().take(MAX_CLUSTERS_IN_MESSAGE);
+        let more = self.anomaly_clusters.len().saturating_sub(MAX_CLUSTERS_IN_MESSAGE);
         let model = self.model_summary.as_ref().filter(|_| detail == Detail::Full);
         Note {
             headline: self.title(),
@@ -152,6 +165,7 @@ impl Summary {
             }),
             other_findings: clusters
                 .map(|it| format!("- {}: {} ({})", it.severity, it.cluster_name, it.course()))
+                .chain((more > 0).then(|| format!("- and {more} more")))
                 .collect(),
             coverage: format!(
                 "Written by {}.{}",
@@ -176,37 +190,77 @@ impl Summary {
     }
 }
 
-/// Puts the gravest first, and gives each its trend over the `earlier` summaries that have clusters of the same sort.
-fn rank_and_follow(
-    clusters: &mut [Cluster],
+/// The summaries that a new one is compared with.
+struct Past<'a> {
+    all: &'a [Summary],
+    /// Those of like periods, in order of time.
+    alike: Vec<&'a Summary>,
+    /// Those of the new one.
     end: DateTime<Utc>,
-    earlier: &[Summary],
-    clusters_of: fn(&Summary) -> Option<&[Cluster]>,
-) {
-    clusters.sort_by(|a, b| b.severity_score.total_cmp(&a.severity_score).then(b.frequency.cmp(&a.frequency)));
-    for cluster in clusters {
-        let point = |summary: &Summary| {
-            let same = clusters_of(summary)?.iter().find(|it| it.pattern_cluster_id == cluster.pattern_cluster_id);
-            Some(Point {
-                time: summary.to.unwrap_or(summary.generated_at),
-                frequency: same.map_or(0, |it| it.frequency),
-            })
-        };
-        cluster.trend = earlier.iter().filter_map(point).collect();
-        cluster.is_new = cluster.trend.iter().all(|point| point.frequency == 0);
-        cluster.trend.push(Point { time: end, frequency: cluster.frequency });
+    is_partial: bool,
+}
+
+/// Of a service's summaries, the last of each earlier period of about the same length. Files count as they are given.
+fn like_periods(earlier: &[Summary], period: Option<(DateTime<Utc>, DateTime<Utc>)>) -> Vec<&Summary> {
+    let Some((from, to)) = period.filter(|_| earlier.iter().all(|summary| summary.service.is_some())) else {
+        return earlier.iter().collect();
+    };
+    // A month may have 28 days or 31.
+    let is_alike = |length: TimeDelta| (length - (to - from)).abs() <= (to - from) / 8;
+    let alike = earlier.iter().filter_map(|summary| {
+        let (own_from, own_to) = summary.from.zip(summary.to)?;
+        (own_to < to && is_alike(own_to - own_from)).then_some((own_to, summary))
+    });
+    // The later of two replaces the earlier.
+    let mut by_end = BTreeMap::new();
+    by_end.extend(alike);
+    by_end.into_values().collect()
+}
+
+impl Past<'_> {
+    /// Puts the gravest first, and gives each its trend over the summaries that have clusters of the same sort.
+    fn rank_and_follow(&self, clusters: &mut [Cluster], clusters_of: fn(&Summary) -> Option<&[Cluster]>) {
+        clusters.sort_by(|a, b| b.severity_score.total_cmp(&a.severity_score).then(b.frequency.cmp(&a.frequency)));
+        for cluster in clusters {
+            let point = |summary: &Summary| {
+                let same = clusters_of(summary)?.iter().find(|it| it.pattern_cluster_id == cluster.pattern_cluster_id);
+                Some(Point {
+                    time: summary.to.unwrap_or(summary.generated_at),
+                    frequency: same.map_or(0, |it| it.frequency),
+                    is_partial: !summary.gaps.is_empty(),
+                })
+            };
+            let now = Point { time: self.end, frequency: cluster.frequency, is_partial: self.is_partial };
+            let is_new = self.all.iter().filter_map(point).all(|point| point.frequency == 0);
+            let trend = self.alike.iter().copied().filter_map(point).chain([now]).collect();
+            (cluster.is_new, cluster.trend) = (is_new, trend);
+        }
+    }
+
+    /// What was not seen is not known to be gone.
+    fn gone(&self, clusters: &[Cluster]) -> Vec<String> {
+        let Some(last) = self.alike.last().filter(|_| !self.is_partial) else { return Vec::new() };
+        let since = last.to.unwrap_or(last.generated_at).format("%F %H:%M");
+        let is_gone = |old: &&Cluster| clusters.iter().all(|new| new.pattern_cluster_id != old.pattern_cluster_id);
+        let gone = last.rule_clusters().unwrap_or_default().iter().filter(is_gone);
+        gone.map(|old| {
+            format!("Gone since {since} UTC: {}, then in {}.", old.cluster_name, count(old.frequency, "session"))
+        })
+        .collect()
     }
 }
 
 impl Cluster {
-    /// Such as `12 sessions, up from 3`.
+    /// Such as `12 sessions, up from 3`. Only periods that were read whole are compared.
     pub(crate) fn course(&self) -> String {
-        let change = match self.trend[..] {
-            [.., before, now] if !self.is_new && before.frequency < now.frequency => {
-                format!(", up from {}", before.frequency)
-            }
+        let whole = Vec::from_iter(self.trend.iter().filter(|point| !point.is_partial));
+        let change = match whole[..] {
+            _ if self.trend.last().is_some_and(|now| now.is_partial) => " or more".into(),
+            // Retention may have erased older summaries that had it.
+            [first, _, ..] if self.is_new => format!(", new since {}", first.time.date_naive()),
+            [.., before, now] if before.frequency < now.frequency => format!(", up from {}", before.frequency),
             [.., before, now] if before.frequency > now.frequency => format!(", down from {}", before.frequency),
-            [_, _, ..] => (if self.is_new { ", new" } else { ", as last time" }).into(),
+            [_, _, ..] => ", as last time".into(),
             _ => String::new(),
         };
         count(self.frequency, "session") + &change

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Repair};
+use crate::analysis::meaning::{Manifest, StrongestEvidence, Suppression};
 use crate::analysis::trace::text::one_line;
 
 /// One cause, with the fewest calls that show it.
@@ -138,6 +139,21 @@ impl Finding {
     /// Its last call at fault that an agent made.
     pub(crate) fn culprit(&self) -> Option<&InvolvedCall> {
         self.tool_calls_involved.iter().rfind(|call| call.at_fault && !call.outside_change)
+    }
+
+    pub(crate) fn is_hidden_by(&self, entry: &Suppression, today: NaiveDate) -> bool {
+        let Suppression { fingerprint, resource, service, evidence, until, .. } = entry;
+        fingerprint.eq_ignore_ascii_case(&self.fingerprint)
+            && until.is_none_or(|until| today <= until)
+            && resource.as_ref().is_none_or(|resource| *resource == self.affected_resource)
+            && (service.is_none() || service.as_ref() == self.culprit().and_then(|call| call.service.as_ref()))
+            && (*evidence != Some(StrongestEvidence::Possible) || self.evidence == Evidence::Possible)
+    }
+
+    /// What the first of the manifest's entries that hides it says.
+    pub(crate) fn suppression(&self, manifest: &Manifest, today: NaiveDate) -> Option<Suppressed> {
+        let entry = manifest.suppress.iter().find(|entry| self.is_hidden_by(entry, today))?;
+        Some(Suppressed { reason: entry.reason.clone(), until: entry.until })
     }
 
     pub(crate) fn tools_at_fault(&self) -> BTreeSet<&str> {

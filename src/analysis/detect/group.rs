@@ -43,6 +43,10 @@ impl<'a> Detection<'a> {
         self.hit.kind
     }
 
+    pub(crate) fn resource(&self) -> &'a str {
+        &self.hit.timeline.resource.name
+    }
+
     pub(crate) fn severity(&self) -> Severity {
         self.hits.iter().map(|hit| hit.grade).fold(self.hit.grade, Ord::max).severity()
     }

@@ -49,6 +49,7 @@ pub(crate) use self::languages::shell::may_be_one_repository;
 pub(crate) use self::languages::stated_values;
 pub(crate) use self::listing::{ToolMeaning, learned_manifest};
 pub(crate) use self::manifest::rule::{Certainty, Op, ToolRule};
+pub(crate) use self::manifest::suppression::{StrongestEvidence, Suppression};
 pub use self::manifest::{Manifest, ManifestError};
 pub(crate) use self::notices::lines_shown;
 pub(crate) use self::outcome::{Failure, Outcome, error_message, plain_outcome};

@@ -22,13 +22,14 @@ pub(crate) struct Reported {
     pub(crate) findings: Vec<Finding>,
     /// How many more there are at a lower risk level.
     pub(crate) held_back: usize,
+    pub(crate) held_back_examples: Vec<String>,
     /// The named record of each of those that is on one.
     pub(crate) held_back_on: Vec<String>,
 }
 
 pub(crate) fn build(
     history: &History,
-    Reported { findings, held_back, held_back_on }: Reported,
+    Reported { findings, held_back, held_back_examples, held_back_on }: Reported,
     mut coverage: Coverage,
     (crossings, pending): (CrossingCounts, PendingQuestions),
     mask: Option<&HistoryMask>,
@@ -56,7 +57,7 @@ pub(crate) fn build(
     let trace_ids: Vec<String> = history.trace_ids.par_iter().with_min_len(MIN_BATCH).map(|id| redacted(id)).collect();
     let named_trace = options.scope.named_traces.first().map(|id| redacted(id));
 
-    let summary = summary(history, &findings, held_back);
+    let summary = Summary { held_back_examples, ..summary(history, &findings, held_back) };
     Report {
         schema_version: SCHEMA_VERSION.to_owned(),
         detector_version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -144,6 +145,7 @@ fn summary(history: &History, findings: &[Finding], held_back: usize) -> Summary
         high_severity_count: 0,
         resources_affected: Vec::new(),
         held_back,
+        held_back_examples: Vec::new(),
     };
     summary.count(findings);
     summary

@@ -49,6 +49,7 @@ impl Report {
                 gap.examples.clear();
             }
         }
+        report.summary.held_back_examples.clear();
         report.summary.count(&report.findings);
         report.explanation = explanation(&report.findings, &report.summary, &report.coverage);
         Cow::Owned(report)

@@ -20,7 +20,6 @@ mod note;
 pub(crate) mod ocsf;
 mod options;
 mod phrases;
-mod prevention;
 mod remarks;
 mod repair_list;
 mod review;
@@ -42,7 +41,6 @@ pub use self::model::{
 pub(crate) use self::note::Note;
 pub use self::options::Options;
 pub(crate) use self::options::Scope;
-pub(crate) use self::prevention::Prevention;
 pub use self::remarks::{EarlierFinding, IntentMismatch};
 pub(crate) use self::repair_list::{DamagedRecord, Harm, Repaired, damaged_records};
 pub(crate) use self::review::{Decision, Review, Words};

@@ -155,6 +155,9 @@ pub struct Summary {
     pub resources_affected: Vec<String>,
     /// Findings that the risk level kept out of this report.
     pub held_back: usize,
+    /// The titles of the first ten of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_back_examples: Vec<String>,
 }
 
 /// What was looked at, and what could not be checked.

@@ -6,12 +6,15 @@ use rayon::prelude::*;
 
 use super::build::{Reported, sort};
 use super::named::Named;
-use super::{Evidence, Finding, Options, Relevance, RiskLevel, Severity, Suppressed};
+use super::{Evidence, Finding, Options, Relevance, RiskLevel, Severity};
 use crate::analysis::detect::{self, Context, Detection};
 use crate::analysis::redact::{HistoryMask, Mask, Unmasked};
 use crate::analysis::trace::History;
+use crate::analysis::trace::text::one_line;
 
 const MIN_BATCH: usize = 32;
+const MAX_HELD_BACK_EXAMPLES: usize = 10;
+const MAX_NAME_CHARS: usize = 120;
 
 /// Only those that the risk level lets through are put into words.
 pub(crate) fn select(
@@ -36,18 +39,25 @@ pub(crate) fn select(
             None => Box::new(Unmasked),
         };
         let finding = detect::describe(detection, relevance, mask);
-        let entry = context.manifest.suppression(&finding.fingerprint, options.now.date_naive());
-        Finding {
-            suppressed: entry.map(|entry| Suppressed { reason: entry.reason.clone(), until: entry.until }),
-            ..finding
-        }
+        Finding { suppressed: finding.suppression(context.manifest, options.now.date_naive()), ..finding }
     };
     let mut findings: Vec<Finding> = detections.par_iter().with_min_len(MIN_BATCH).map(describe).collect();
     sort(&mut findings);
     let records_of = |detection: &Detection| {
         BTreeSet::from_iter(detection.accesses().flat_map(|access| named.names_of(&access.resource)).cloned())
     };
-    Reported { findings, held_back: held_back.len(), held_back_on: held_back.iter().flat_map(records_of).collect() }
+    let example = |detection: &Detection| {
+        let (resource, mask) = (detection.resource(), mask.map(|mask| mask.around(&detection.witness())));
+        let resource = one_line(&mask.map_or(resource.into(), |mask| mask.text(resource)), MAX_NAME_CHARS);
+        format!("{}: {} on {resource} ({})", detection.severity(), detection.kind().label(), detection.evidence())
+    };
+    let held_back_examples = held_back.iter().take(MAX_HELD_BACK_EXAMPLES).map(example).collect();
+    Reported {
+        findings,
+        held_back: held_back.len(),
+        held_back_examples,
+        held_back_on: held_back.iter().flat_map(records_of).collect(),
+    }
 }
 
 /// An export leaves out most of a history. What shows only without the rest, such as a write with no read, never was.

@@ -106,7 +106,7 @@ impl AskModels {
         let ModelWork { background, pending, stated_writes } = work;
         let (is_sweep, used_today) = (result.is_sweep(), self.store.tokens_today().await?);
         let InvestigationResult { trigger, report, calls, .. } = result;
-        let manifest = &*contexts.of(&trigger.clues.services).manifest;
+        let manifest = &self.store.complete_manifest(&contexts.of(&trigger.clues.services).manifest).await?;
         let title = trigger.title.as_deref().filter(|_| !is_sweep);
         let (known, risk_level) = ((&background, manifest), report.coverage.risk_level);
 

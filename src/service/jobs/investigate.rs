@@ -310,7 +310,10 @@ fn wait_for_source(failure: &Failure, lease: &Lease) -> Option<Duration> {
 fn check_has_clues(located: &LocatedIncident) -> Result<(), StopReason> {
     let clues = &located.trigger.clues;
     if clues.services.is_empty() && !clues.names_traces() && clues.all_records().is_empty() {
-        return Err(skip(SkipReason::NoClues, "the incident names no service, trace, session or resource", located));
+        let reason = "the incident names no service, trace, session or resource; a service is looked for in the labels \
+                      `service`, `service.name` and `ml_app`, so if another such as `app` has it, set the webhook's \
+                      `service_label`";
+        return Err(skip(SkipReason::NoClues, reason, located));
     }
     Ok(())
 }
@@ -335,8 +338,9 @@ fn check_concerns_agents(
     }
     if !services.is_empty() {
         reason += &format!(
-            ", and no agent of {services} made a tool call from {from} to {to} UTC; \
-             if its agents go by another name, say so in [services]"
+            ", and no agent of {services} made a tool call from {from} to {to} UTC in [sources.{}]; \
+             if its agents go by another name, say so in [services]",
+            Vec::from_iter(context.sources.keys().map(String::as_str)).join("] or [sources."),
         );
     }
     Err(skip(SkipReason::NoAgents, &reason, located))

@@ -15,7 +15,7 @@ use super::audit::keep;
 use super::harms::follow_decision;
 use super::outbox::supersede_updates;
 use super::queue::enqueue_afresh;
-use super::{AuditEvent, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
+use super::{AuditEvent, Author, Error, JobTransaction, Json, Lane, Result, Store, Timestamp};
 use crate::analysis::report::{Decision, Review, Words};
 
 /// The findings for which a decision on the one in `$1` holds, itself included.
@@ -41,10 +41,12 @@ pub struct NewDecision<'a> {
     pub investigation_id: &'a str,
     pub subject: Subject<'a>,
     pub decision: Decision,
-    pub reviewer: &'a str,
-    /// Which part of `[access]` let the reviewer in.
-    pub credential: &'a str,
+    pub author: Author<'a>,
     pub words: Words,
+    /// It says nothing of the finding's wording, so an earlier edit stays.
+    pub keeps_wording: bool,
+    /// The id of the decision that the reviewer saw, or any other text if there was none. It is refused if that is not the latest.
+    pub replaces: Option<&'a str>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,8 @@ pub struct Decisions {
     pub standing: BTreeMap<String, Review>,
     /// The id of the last decision that lapsed.
     pub lapsed: BTreeMap<String, String>,
+    /// Every one, oldest first, with its subject.
+    pub history: Vec<(String, Review)>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -75,9 +79,12 @@ struct Row {
 
 impl Store {
     /// Stores a decision, closes the requests that it answers, and has every note on its finding told again.
+    /// A repeat of the one that stands gets that one back.
     pub async fn decide(&self, new: NewDecision<'_>) -> Result<Review> {
-        let NewDecision { investigation_id, subject, decision, reviewer, credential, words } = new;
-        let (id, now, words) = (Uuid::now_v7().to_string(), self.now(), self.redacted_json(&Json::of(&words)?)?);
+        let NewDecision { investigation_id, subject, decision, author, words, keeps_wording, replaces } = new;
+        let Author { name: reviewer, credential } = author;
+        let (id, now) = (Uuid::now_v7().to_string(), self.now());
+        let mut words: Words = self.redacted_json(&Json::of(&words)?)?.parse()?;
         let (subject_key, subject) = match subject {
             Subject::Finding(id) => ("finding_id", id),
             Subject::Request(id) => ("review_id", id),
@@ -86,9 +93,29 @@ impl Store {
         // First, since this locks the finding against a job that is reporting it.
         let latest = sqlx::query("UPDATE findings SET decision = $1 WHERE id = $2");
         latest.bind(decision.name()).bind(subject).execute(&mut *transaction).await?;
+        let of_summary = sqlx::query(
+            "UPDATE investigations SET decision = $1
+             WHERE id IN (SELECT investigation_id FROM reviews WHERE id = $2 AND cause = 'summary')",
+        );
+        of_summary.bind(decision.name()).bind(subject).execute(&mut *transaction).await?;
         if let Some(investigation) = graver_occurrence(&mut transaction, subject, investigation_id).await? {
             return Err(Error::StrongerEvidence { investigation });
         }
+        let wanted = "SELECT $1 AS subject, $1 AS decided_on
+                      UNION SELECT finding_id, by_id FROM covering_findings WHERE finding_id = $1";
+        if let Some(standing) = load(&mut transaction, wanted, subject).await?.standing.remove(subject) {
+            if keeps_wording {
+                words = Words { comment: words.comment, ..standing.words.clone() };
+            }
+            let is_same_side = (standing.decision == Decision::Reject) == (decision == Decision::Reject);
+            if standing.reviewer == reviewer && standing.words == words && is_same_side {
+                return Ok(standing);
+            }
+            if replaces.is_some_and(|seen| seen != standing.id) {
+                return Err(Error::AlreadyDecided(standing.sentence()));
+            }
+        }
+        let words = Json::of(&words)?;
         sqlx::query("INSERT INTO decisions (id, subject, decision, reviewer, words, decided_at) VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&id)
             .bind(subject)
@@ -118,10 +145,14 @@ impl Store {
 
     /// The latest decision on each of an investigation's findings and requests that has one.
     pub async fn decisions_in(&self, investigation: &str) -> Result<BTreeMap<String, Review>> {
+        Ok(self.all_decisions_in(investigation).await?.standing)
+    }
+
+    pub async fn all_decisions_in(&self, investigation: &str) -> Result<Decisions> {
         let subjects = format!(
             "{FINDINGS_OF_INVESTIGATION} UNION SELECT subject, subject FROM reviews WHERE investigation_id = $1"
         );
-        Ok(load(&mut *self.pools.readers.acquire().await?, &subjects, investigation).await?.standing)
+        load(&mut *self.pools.readers.acquire().await?, &subjects, investigation).await
     }
 }
 
@@ -162,13 +193,15 @@ async fn load(connection: &mut AnyConnection, subjects: &str, investigation: &st
     let rows: Vec<Row> = query.bind(investigation).fetch_all(connection).await?;
     let mut decisions = Decisions::default();
     for Row { id, subject, decision, reviewer, words, decided_at, lapsed_at } in rows {
-        if lapsed_at.is_some() {
-            decisions.lapsed.insert(subject, id);
-            continue;
-        }
         let decision = Json::of(&decision)?.parse()?;
         let words = words.map(|words| words.parse()).transpose()?.unwrap_or_default();
-        decisions.standing.insert(subject, Review { id, decision, reviewer, decided_at: decided_at.into(), words });
+        let review = Review { id, decision, reviewer, decided_at: decided_at.into(), words };
+        decisions.history.push((subject.clone(), review.clone()));
+        if lapsed_at.is_some() {
+            decisions.lapsed.insert(subject, review.id);
+        } else {
+            decisions.standing.insert(subject, review);
+        }
     }
     Ok(decisions)
 }

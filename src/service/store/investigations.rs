@@ -26,6 +26,7 @@ pub struct Investigation {
     headline: Option<String>,
     /// That of a reviewer, on the finding that the headline is about.
     decision: Option<String>,
+    failed_deliveries: i64,
     created_at: Timestamp,
     updated_at: Timestamp,
     /// When retention erased its trigger, title, report and evidence.
@@ -66,15 +67,23 @@ pub struct Conclusion<'a> {
     pub provenance: Value,
 }
 
+/// How many messages of the investigation `i` were given up.
+pub(super) const FAILED_DELIVERIES: &str = "SELECT COUNT(*) FROM investigation_deliveries link
+    JOIN deliveries sent ON sent.id = link.delivery_id WHERE link.investigation_id = i.id AND sent.state = 'failed'";
+
 // `running` is never stored, so that no crash can leave it behind.
-pub(super) const SELECT_INVESTIGATIONS: &str = "
-    SELECT i.id, CASE WHEN state = 'queued' AND lease IS NOT NULL AND due_at > $1 THEN 'running' ELSE state END AS state,
-           reason, sender, title, service, verdict, severity, headline, decision, created_at, updated_at, erased_at
-    FROM investigations i LEFT JOIN jobs j ON j.id = i.id";
+pub(super) fn select_investigations(now: &str) -> String {
+    format!(
+        "SELECT i.id, CASE WHEN state = 'queued' AND lease IS NOT NULL AND due_at > {now} THEN 'running' ELSE state END AS state,
+                reason, sender, title, service, verdict, severity, headline, decision, created_at, updated_at, erased_at,
+                ({FAILED_DELIVERIES}) AS failed_deliveries
+         FROM investigations i LEFT JOIN jobs j ON j.id = i.id"
+    )
+}
 
 impl Store {
     pub async fn investigation(&self, id: &str) -> Result<Option<Investigation>> {
-        let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT_INVESTIGATIONS} WHERE i.id = $2")));
+        let query = sqlx::query_as(AssertSqlSafe(format!("{} WHERE i.id = $2", select_investigations("$1"))));
         Ok(query.bind(self.now()).bind(id).fetch_optional(&self.pools.readers).await?)
     }
 

@@ -5,15 +5,18 @@
 
 use std::collections::BTreeSet;
 
+use chrono::{NaiveDate, NaiveTime};
 use serde::{Deserialize, Serialize};
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::AnyConnection;
 use uuid::Uuid;
 
-use super::investigations::SELECT_INVESTIGATIONS;
-use super::{Investigation, JobTransaction, Result, Services, Store};
+use super::investigations::{FAILED_DELIVERIES, select_investigations};
+use super::parameters::Parameters;
+use super::{Investigation, InvestigationId, JobTransaction, Result, Services, Store};
 use crate::analysis::report::{Finding, Kind, Note, Report, Severity, Verdict};
 
-const MAX_SERVICES: i64 = 500;
+const DAY_MILLIS: i64 = 86_400_000;
+const MAX_SERVICES: i64 = 5000;
 
 /// Which investigations to list. `severity`, `kind` and `fingerprint` must all hold of one finding that the
 /// headline is about.
@@ -25,10 +28,21 @@ pub struct Filter {
     pub severity: Option<Severity>,
     pub kind: Option<Kind>,
     pub fingerprint: Option<String>,
+    /// Part of a title or of a damaged record's name, or the whole id of an incident, a trace or a named record.
+    pub q: Option<String>,
+    /// The day on which it began, in UTC.
+    pub day: Option<NaiveDate>,
+    pub delivery: Option<DeliveryFilter>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeliveryFilter {
+    Failed,
 }
 
 impl Filter {
-    pub const KEYS: [&str; 5] = ["service", "verdict", "severity", "kind", "fingerprint"];
+    pub const KEYS: [&str; 8] = ["service", "verdict", "severity", "kind", "fingerprint", "q", "day", "delivery"];
     pub const VERDICTS: [&str; 5] = ["findings", "clean", "inconclusive", "skipped", "failed"];
 
     fn tag(&self) -> Option<String> {
@@ -72,23 +86,59 @@ impl Store {
         before: Option<Uuid>,
         limit: u16,
     ) -> Result<Vec<Investigation>> {
-        let tag = filter.tag();
-        let (ids, id) = match (&tag, &filter.service) {
-            (None, None) => ("investigations listed WHERE", "listed.id"),
-            (None, Some(_)) => ("investigations listed WHERE service = $4 AND", "listed.id"),
-            (Some(_), None) => ("tags WHERE tag = $4 AND", "tags.investigation_id"),
-            (Some(_), Some(_)) => ("tags WHERE tag = $4 AND service = $5 AND", "tags.investigation_id"),
+        let mut parameters = Parameters::default();
+        let (matches, id) = self.matches(filter, services, &mut parameters);
+        let before = parameters.add(before.unwrap_or(Uuid::max()).to_string());
+        let select = select_investigations(&self.now().millis().to_string());
+        let sql = format!(
+            "{select} WHERE i.id IN ({matches} AND {id} < {before} ORDER BY {id} DESC LIMIT {limit}) ORDER BY i.id DESC"
+        );
+        parameters.fetch(sql, &self.pools.readers).await
+    }
+
+    /// The `before` of the page that is newer than the one at `before`. `None` if that is the first.
+    pub async fn newer_page(
+        &self,
+        filter: &Filter,
+        services: &Services,
+        before: Uuid,
+        limit: u16,
+    ) -> Result<Option<String>> {
+        let mut parameters = Parameters::default();
+        let (matches, id) = self.matches(filter, services, &mut parameters);
+        let (from, to) = (parameters.add(before.to_string()), parameters.add(InvestigationId::before_summaries()));
+        let sql = format!("{matches} AND {id} >= {from} AND {id} < {to} ORDER BY {id} LIMIT 1 OFFSET {limit}");
+        Ok(parameters.fetch::<(String,)>(sql, &self.pools.readers).await?.pop().map(|(id,)| id))
+    }
+
+    /// A query for the ids that match, which ends in a condition, and the column that has them.
+    fn matches(&self, filter: &Filter, services: &Services, parameters: &mut Parameters) -> (String, &'static str) {
+        let (table, id) = match filter.tag() {
+            Some(tag) => (format!("tags listed WHERE tag = {} AND", parameters.add(tag)), "listed.investigation_id"),
+            None => ("investigations listed WHERE".to_owned(), "listed.id"),
         };
-        let filters = Vec::from_iter(tag.iter().chain(&filter.service));
-        let is_allowed = services.condition(id, 3 + filters.len());
-        let query = sqlx::query_as(AssertSqlSafe(format!(
-            "{SELECT_INVESTIGATIONS}
-             WHERE i.id IN (SELECT {id} FROM {ids} {id} < $2 AND {is_allowed} ORDER BY {id} DESC LIMIT $3)
-             ORDER BY i.id DESC"
-        )));
-        let query = query.bind(self.now()).bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));
-        let query = filters.into_iter().chain(services.parameters()).fold(query, |query, value| query.bind(value));
-        Ok(query.fetch_all(&self.pools.readers).await?)
+        let holds =
+            |condition: String| format!("EXISTS (SELECT 1 FROM investigations i WHERE i.id = {id} AND {condition})");
+        let mut conditions = vec![parameters.investigation_within(services, id)];
+        conditions
+            .extend(filter.service.as_ref().map(|service| format!("listed.service = {}", parameters.add(service))));
+        if let Some(start) = filter.day.map(|day| day.and_time(NaiveTime::MIN).and_utc().timestamp_millis()) {
+            conditions.push(holds(format!("created_at >= {start} AND created_at < {}", start + DAY_MILLIS)));
+        }
+        if filter.delivery.is_some() {
+            conditions.push(holds(format!("({FAILED_DELIVERIES}) > 0")));
+        }
+        if let Some(text) = filter.q.as_ref().map(|text| self.redacted(text.trim())) {
+            let (has_it, names_it) = (parameters.containing(&text), parameters.containing(&format!("\"{text}\"")));
+            conditions.push(holds(format!(
+                "(LOWER(title) {has_it} OR LOWER(headline) {has_it} OR i.id = {}
+                  OR LOWER(trigger_json) {names_it} OR LOWER(audience) {names_it}
+                  OR i.id IN (SELECT seen.investigation_id FROM harms JOIN findings ON findings.fault = harms.fault
+                              JOIN sightings seen ON seen.finding_id = findings.id WHERE LOWER(record) {has_it}))",
+                parameters.add(text),
+            )));
+        }
+        (format!("SELECT {id} FROM {table} {}", conditions.join(" AND ")), id)
     }
 
     /// The services that have had an incident, in order.

@@ -31,6 +31,7 @@ mod services;
 mod sessions;
 mod storms;
 mod summaries;
+mod suppressions;
 mod sweeps;
 #[cfg(test)]
 mod tests;
@@ -66,6 +67,7 @@ pub use self::replicas::HEARTBEAT_INTERVAL;
 pub use self::requeue::Requeued;
 pub use self::reviews::{ReviewCause, ReviewRequest, StoredRequest};
 pub use self::services::Services;
+pub use self::suppressions::StoredSuppression;
 pub use self::tools::KeptTool;
 pub use self::triage::{Author, CauseChange};
 use crate::analysis::redact::Redactor;
@@ -97,6 +99,8 @@ pub enum Error {
     StrongerEvidence { investigation: String },
     #[error("this cause has no record {0:.200}; name it as the repair list does. Nothing was changed")]
     NoSuchRecord(String),
+    #[error("somebody else has decided on this meanwhile. {0}")]
+    AlreadyDecided(String),
 }
 
 // Not `#[from]`: these errors repeat their sources' words, so a chain would say everything twice.

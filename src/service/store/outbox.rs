@@ -49,6 +49,8 @@ pub struct DeliveryStatus {
     pub state: String,
     pub reason: Option<String>,
     attempts: i64,
+    /// How often a better result or a review has replaced it.
+    edits: i64,
     next_attempt_at: Option<Timestamp>,
     remote_id: Option<String>,
     updated_at: Timestamp,
@@ -94,7 +96,7 @@ impl Store {
 
     pub async fn deliveries_of(&self, investigation: &str) -> Result<Vec<DeliveryStatus>> {
         let query = sqlx::query_as(
-            "SELECT d.id, sink, topic, state, reason, attempts, due_at AS next_attempt_at, remote_id, updated_at
+            "SELECT d.id, sink, topic, state, reason, attempts, revision - 1 AS edits, due_at AS next_attempt_at, remote_id, updated_at
              FROM investigation_deliveries link JOIN deliveries d ON d.id = link.delivery_id
              LEFT JOIN jobs ON jobs.id = d.id AND lease IS NULL
              WHERE link.investigation_id = $1 ORDER BY sink, topic, d.id",

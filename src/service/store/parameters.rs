@@ -21,6 +21,13 @@ impl Parameters {
         format!("LIKE LOWER({}) ESCAPE '!'", self.add(format!("%{escaped}%")))
     }
 
+    /// See [`Services::condition`].
+    pub fn investigation_within(&mut self, services: &Services, column: &str) -> String {
+        let condition = services.condition(column, self.0.len());
+        self.0.extend(services.parameters().cloned());
+        condition
+    }
+
     /// SQL that holds if a row of `causes` has data of these services alone.
     pub fn cause_within(&mut self, services: &Services) -> String {
         let names = Vec::from_iter(services.parameters().map(|name| self.add(name)));

@@ -17,6 +17,7 @@ impl Store {
                 + self.erase_documents(cutoff.into()).await?
                 + self.erase_changes(cutoff.into()).await?
                 + self.erase_tools(cutoff.into()).await?
+                + self.erase_suppressions(cutoff.into()).await?
                 + self.erase_harms(cutoff.into()).await?;
             total += erased;
             if erased == 0 {

@@ -5,7 +5,7 @@ use serde_json::json;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::{AuditEvent, JobTransaction, Result, Services, Store, Timestamp};
+use super::{AuditEvent, InvestigationId, JobTransaction, Result, Services, Store, Timestamp};
 
 const COLUMNS: &str = "r.id, investigation_id, cause, finding_id, r.reason, requested_at, closed_at";
 
@@ -37,7 +37,7 @@ pub struct ReviewRequest {
 pub struct StoredRequest {
     pub id: String,
     pub investigation_id: String,
-    cause: String,
+    pub cause: String,
     pub finding_id: Option<String>,
     reason: String,
     requested_at: Timestamp,
@@ -52,6 +52,9 @@ pub struct QueuedRequest {
     pub request: StoredRequest,
     title: Option<String>,
     service: Option<String>,
+    /// Those of its finding, if it is about one.
+    kind: Option<String>,
+    resource: Option<String>,
 }
 
 impl Store {
@@ -60,6 +63,20 @@ impl Store {
             .bind(id)
             .fetch_optional(&self.pools.readers)
             .await?)
+    }
+
+    /// The id of the request on which a finished summary is decided. One that asked for no review gets a closed one.
+    pub async fn request_for_summary(&self, id: InvestigationId) -> Result<Option<String>> {
+        let summary = id.to_string();
+        let insert = sqlx::query(
+            "INSERT INTO reviews (id, investigation_id, subject, cause, reason, requested_at, closed_at)
+             SELECT $3, id, $3, 'summary', 'It did not ask for a review.', $2, $2 FROM investigations
+             WHERE id = $1 AND report IS NOT NULL AND NOT EXISTS (SELECT 1 FROM reviews WHERE investigation_id = $1)
+             ON CONFLICT DO NOTHING",
+        );
+        insert.bind(&summary).bind(self.now()).bind(id.uuid().to_string()).execute(&self.pools.writer).await?;
+        let request = sqlx::query_scalar("SELECT id FROM reviews WHERE investigation_id = $1 AND cause = 'summary'");
+        Ok(request.bind(summary).fetch_optional(&self.pools.readers).await?)
     }
 
     /// Its own, and those that another investigation made first about the same findings.
@@ -84,7 +101,10 @@ impl Store {
     ) -> Result<Vec<QueuedRequest>> {
         let is_allowed = services.condition("i.id", 2);
         let query = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT {COLUMNS}, title, service FROM reviews r JOIN investigations i ON i.id = r.investigation_id
+            "SELECT {COLUMNS}, title, service, (SELECT kind FROM findings WHERE findings.id = r.finding_id) AS kind,
+                    (SELECT MIN(record) FROM findings JOIN harms ON harms.fault = findings.fault
+                     WHERE findings.id = r.finding_id) AS resource
+             FROM reviews r JOIN investigations i ON i.id = r.investigation_id
              WHERE closed_at IS NULL AND r.id < $1 AND {is_allowed} ORDER BY r.id DESC LIMIT $2",
         )));
         let query = query.bind(before.unwrap_or(Uuid::max()).to_string()).bind(i64::from(limit));

@@ -4,11 +4,11 @@
 //! retention. Its id sorts after every incident's, and so out of their lists.
 
 use serde_json::Value;
-use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::audit::keep;
-use super::investigations::SELECT_INVESTIGATIONS;
+use super::investigations::select_investigations;
+use super::parameters::Parameters;
 use super::{AuditEvent, Investigation, InvestigationId, JobTransaction, Json, Result, Services, Store};
 use crate::analysis::anomaly::{Flagged, Summary};
 
@@ -17,18 +17,23 @@ const REMEMBERED: i64 = 26;
 
 impl Store {
     /// Up to `limit` summaries that are older than the one whose id ends in `before`, newest first.
-    pub async fn summaries(&self, services: &Services, before: Option<Uuid>, limit: u16) -> Result<Vec<Investigation>> {
-        let is_allowed = services.condition("i.id", 4);
-        let query = format!(
-            "{SELECT_INVESTIGATIONS} WHERE i.id > $2 AND i.id < $3 AND {is_allowed} ORDER BY i.id DESC LIMIT $4"
+    pub async fn summaries(
+        &self,
+        service: Option<&str>,
+        services: &Services,
+        before: Option<Uuid>,
+        limit: u16,
+    ) -> Result<Vec<Investigation>> {
+        let mut parameters = Parameters::default();
+        let sql = format!(
+            "{} WHERE i.id > {} AND i.id < {} AND {} {} ORDER BY i.id DESC LIMIT {limit}",
+            select_investigations(&self.now().millis().to_string()),
+            parameters.add(InvestigationId::before_summaries()),
+            parameters.add(InvestigationId::Summary(before.unwrap_or(Uuid::max())).to_string()),
+            parameters.investigation_within(services, "i.id"),
+            service.map(|service| format!("AND service = {}", parameters.add(service))).unwrap_or_default(),
         );
-        let before = InvestigationId::Summary(before.unwrap_or(Uuid::max())).to_string();
-        let query = sqlx::query_as(AssertSqlSafe(query))
-            .bind(self.now())
-            .bind(InvestigationId::before_summaries())
-            .bind(before);
-        let query = services.parameters().fold(query.bind(i64::from(limit)), |query, name| query.bind(name));
-        Ok(query.fetch_all(&self.pools.readers).await?)
+        parameters.fetch(sql, &self.pools.readers).await
     }
 
     /// A service's last summaries, oldest first.
@@ -46,13 +51,14 @@ impl Store {
 impl JobTransaction<'_> {
     pub async fn conclude_summary(&mut self, summary: &Summary, sessions: &[Flagged], provenance: Value) -> Result<()> {
         let document = Json::of(summary)?;
-        sqlx::query("UPDATE investigations SET title = $1, headline = $2, severity = $3, report = $4, evidence = $5 WHERE id = $6")
+        sqlx::query("UPDATE investigations SET title = $1, headline = $2, severity = $3, report = $4, evidence = $5, verdict = $7 WHERE id = $6")
             .bind(summary.title())
             .bind(summary.headline())
             .bind(summary.anomaly_clusters.first().map(|cluster| cluster.severity.to_string()))
             .bind(keep(&mut self.transaction, &document, self.now).await?)
             .bind(keep(&mut self.transaction, &Json::of(&sessions)?, self.now).await?)
             .bind(&self.investigation)
+            .bind((!summary.gaps.is_empty()).then_some("inconclusive"))
             .execute(&mut *self.transaction)
             .await?;
         self.set_state("done", None).await?;

@@ -35,7 +35,7 @@ impl Store {
         Ok(tools)
     }
 
-    /// A configured manifest, with what has been learned under it.
+    /// A configured manifest, with what has been learned under it, and the suppressions that were made on a page.
     pub async fn complete_manifest(&self, manifest: &Manifest) -> Result<Manifest> {
         let query =
             sqlx::query_as("SELECT service, learned FROM tools WHERE learned IS NOT NULL AND declarations = $1");
@@ -45,7 +45,9 @@ impl Store {
         for (service, entry) in rows {
             by_service.entry(service).or_default().push_str(&entry);
         }
-        Ok(manifest.with_learned(by_service))
+        let mut manifest = manifest.with_learned(by_service);
+        manifest.suppress.extend(self.suppressions().await?.into_iter().map(|stored| stored.entry));
+        Ok(manifest)
     }
 
     pub(super) async fn erase_tools(&self, cutoff: Timestamp) -> Result<u64> {

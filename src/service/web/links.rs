@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::analysis::report::html::SpanLink;
 use crate::analysis::report::{InvolvedCall, Report};
 use crate::service::config::Config;
@@ -17,6 +19,18 @@ impl SpanLinks {
         let sources = config.sources.iter().filter_map(|(name, source)| Some((name.clone(), source.link()?)));
         let services = config.services.iter().filter_map(|(name, it)| Some((name.clone(), it.source.clone()?)));
         Self { by_source: sources.collect(), source_by_service: services.collect() }
+    }
+
+    /// A summary does not say which source a session came from, so there must be no doubt.
+    pub fn to_session(&self, session: &Value, service: Option<&str>) -> Option<SpanLink> {
+        let own = service.and_then(|service| self.by_source.get(self.source_by_service.get(service)?));
+        let (vendor, template) = own.or(self.by_source.values().next().filter(|_| self.by_source.len() == 1))?;
+        let url = template.fill(
+            session["trace_id"].as_str()?,
+            session["span_id"].as_str()?,
+            session["project_id"].as_str(),
+        )?;
+        Some(SpanLink { vendor, url })
     }
 
     /// A report names its source's vendor. Of several sources of one vendor, the service's own is meant.

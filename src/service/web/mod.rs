@@ -12,6 +12,7 @@ mod metrics;
 mod openapi;
 mod pages;
 mod parameters;
+mod prevention;
 mod problem;
 mod reviews;
 mod service;
@@ -30,6 +31,7 @@ use actix_web::web::{self, ServiceConfig};
 use url::Url;
 
 use self::links::SpanLinks;
+use self::prevention::Manifests;
 use self::problem::Problem;
 pub use self::service::Service;
 use self::session::SessionSigner;
@@ -52,6 +54,7 @@ struct State {
     signer: SessionSigner,
     public_url: Option<Url>,
     span_links: SpanLinks,
+    manifests: Manifests,
 }
 
 impl State {
@@ -89,7 +92,7 @@ fn routes(app: &mut ServiceConfig) {
     for (path, methods) in pages::ROUTES {
         app.service(methods(web::resource(*path)).wrap(from_fn(pages::explain_problems)));
     }
-    app.default_service(web::to(async || Err::<String, _>(Problem::NotFound("there is no such route"))));
+    app.default_service(web::to(pages::no_such_route));
 }
 
 /// Replies hold trace text, which no browser may cache, or take for a page unless it is one.

@@ -40,7 +40,9 @@ pub enum Problem {
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
         match error {
-            store::Error::StrongerEvidence { .. } => return Self::Conflict(error.to_string()),
+            store::Error::StrongerEvidence { .. } | store::Error::AlreadyDecided(_) => {
+                return Self::Conflict(error.to_string());
+            }
             store::Error::NoSuchRecord(_) => return Self::BadRequest(error.to_string()),
             _ => {}
         }

@@ -9,7 +9,7 @@ use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
 use super::session::{PassPurpose, SessionSigner};
-use super::{SpanLinks, State, routes, safety_headers, unread_body};
+use super::{Manifests, SpanLinks, State, routes, safety_headers, unread_body};
 use crate::service::config::Config;
 use crate::service::jobs::{Pipeline, SetupError, Workers};
 use crate::service::store::{self, Database, Store};
@@ -57,6 +57,7 @@ impl Service {
         let pipeline = Pipeline::new(&config, clock.clone())?;
         let (span_links, public_url) =
             (SpanLinks::new(&config), config.public_url.as_ref().and_then(|url| url.join(&[])));
+        let manifests = Manifests::new(&config).map_err(SetupError::from)?;
         let agent_names = config.services.iter().map(|(name, it)| (name.clone(), it.names.clone())).collect();
         let Config { listen, database, webhooks, access, sinks, redaction, investigation, .. } = config;
 
@@ -88,6 +89,7 @@ impl Service {
             signer,
             public_url,
             span_links,
+            manifests,
         });
         let shared = state.clone();
         let server = HttpServer::new(move || {

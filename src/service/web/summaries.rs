@@ -12,6 +12,7 @@ use super::investigations::InvestigationDetail;
 use super::parameters::{self, Paging};
 use super::{Problem, State, body};
 use crate::analysis::anomaly::Summary;
+use crate::analysis::report::markup::markdown_text;
 use crate::service::jobs::{self, SummaryRequest};
 use crate::service::store::{InvestigationId, Services, Store};
 
@@ -27,6 +28,11 @@ enum Format {
 #[serde(default, deny_unknown_fields)]
 struct FormatQuery {
     format: Format,
+}
+
+#[derive(Deserialize)]
+pub struct ServiceQuery {
+    pub service: Option<String>,
 }
 
 pub async fn start(
@@ -45,13 +51,13 @@ pub async fn start(
 }
 
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<Json<Value>, Problem> {
-    parameters::allow_only(&request, &[&Paging::KEYS])?;
+    parameters::allow_only(&request, &[&["service"], &Paging::KEYS])?;
     latest(&state.store, &visitor.services, &request).await.map(Json)
 }
 
 pub async fn latest(store: &Store, services: &Services, request: &HttpRequest) -> Result<Value, Problem> {
-    let paging = Paging::of(request)?;
-    let found = store.summaries(services, paging.before, paging.to_fetch()).await?;
+    let (paging, ServiceQuery { service }) = (Paging::of(request)?, parameters::query(request)?);
+    let found = store.summaries(service.as_deref(), services, paging.before, paging.to_fetch()).await?;
     let page =
         paging.page(found, |it| InvestigationId::parse(&it.id).map(|id| id.uuid().to_string()).unwrap_or_default());
     Ok(json!({ "summaries": page.items, "next": page.next }))
@@ -76,7 +82,9 @@ pub async fn show(
     if let FormatQuery { format: Format::Markdown } = parameters::query(&request)? {
         let summary: Summary =
             documents.report.ok_or(Problem::NotFound("this summary is not ready, or was erased"))?.parse()?;
-        return Ok(HttpResponse::Ok().content_type("text/markdown; charset=utf-8").body(summary.markdown()));
+        let decided =
+            String::from_iter(decisions.values().map(|it| format!("**{}**\n\n", markdown_text(&it.sentence()))));
+        return Ok(HttpResponse::Ok().content_type("text/markdown; charset=utf-8").body(decided + &summary.markdown()));
     }
     let mut reply = json!(investigation);
     reply["request"] = json!(documents.trigger);

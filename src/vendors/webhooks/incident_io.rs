@@ -42,6 +42,8 @@ struct StatusUpdate {
 struct PublicIncident {
     id: String,
     name: Option<String>,
+    #[serde(default)]
+    permalink: serde_json::Value,
     summary: Option<String>,
     mode: Option<String>,
     #[serde(default, deserialize_with = "loose::time")]
@@ -72,7 +74,10 @@ impl Sender for IncidentIo {
         check_id("id", &incident.id)?;
         let clues = self.clues(&incident);
         let id = Incident::new(Incident::INCIDENT_IO, incident.id);
-        Ok(Occurrence::by_clues(Trigger::new(id, incident.name.as_deref(), incident.created_at, clues)).into())
+        Ok(Occurrence::by_clues(
+            Trigger::new(id, incident.name.as_deref(), incident.created_at, clues).shown_at(&incident.permalink),
+        )
+        .into())
     }
 }
 

@@ -50,6 +50,8 @@ struct IncidentData {
     id: String,
     title: Option<String>,
     incident_key: Option<String>,
+    #[serde(default)]
+    html_url: serde_json::Value,
     created_at: Option<DateTime<Utc>>,
     #[serde(default, deserialize_with = "loose::time")]
     reopened_at: Option<DateTime<Utc>>,
@@ -95,6 +97,6 @@ impl Sender for PagerDuty {
             "started_at": data.created_at,
         }));
         let trigger = Trigger::new(incident, data.title.as_deref(), occurred_at.or(data.created_at), clues);
-        Ok(Occurrence { id, trigger }.into())
+        Ok(Occurrence { id, trigger: trigger.shown_at(&data.html_url) }.into())
     }
 }

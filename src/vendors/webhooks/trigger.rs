@@ -12,6 +12,7 @@ use crate::vendors::incident::Incident;
 
 pub(super) const LONGEST_WINDOW: TimeDelta = TimeDelta::hours(24);
 pub(super) const MAX_ID_BYTES: usize = 256;
+const MAX_URL_BYTES: usize = 2000;
 const MAX_TITLE_CHARS: usize = 300;
 
 /// Senders round their times down to the second, and their clocks are not the agents'.
@@ -35,6 +36,9 @@ pub struct Trigger {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub alerts_cut: usize,
     pub title: Option<String>,
+    /// Where people see the incident. It is shown as a link, and never fetched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// When the sender raised it, which may be long before we heard.
     pub raised_at: Option<DateTime<Utc>>,
     /// The window's ends, where the sender chose them.
@@ -70,11 +74,16 @@ impl Trigger {
             is_assumed_public: false,
             alerts_cut: 0,
             title,
+            url: None,
             raised_at,
             from: None,
             to: None,
             clues,
         }
+    }
+
+    pub(super) fn shown_at(self, url: &serde_json::Value) -> Self {
+        Self { url: url.as_str().filter(|url| url.len() <= MAX_URL_BYTES).map(str::to_owned), ..self }
     }
 
     /// What stands for an incident in one run of a sweep.

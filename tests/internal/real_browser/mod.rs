@@ -6,8 +6,9 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::webdriver::{Browser, ENTER};
 use crate::outbound::doubles::models::{Conduct, OpenAi};
@@ -15,12 +16,17 @@ use crate::outbound::doubles::recorded::MANIFEST;
 use crate::outbound::doubles::tempo::Tempo;
 use crate::outbound::doubles::{Answer, Double};
 use crate::outbound::scene::{Run, at};
-use crate::serve::app::{ACCESS_TOKEN, STORY, TestApp, World, assert_has, reply_to, text};
+use crate::serve::app::{ACCESS_TOKEN, STORY, TestApp, World, assert_has, eventually, reply_to, text};
+use crate::serve::causes::prevent;
 use crate::serve::process::racemark;
 use crate::serve::senders::client;
 
 async fn sign_in(browser: &Browser, page: &str, token: &str) {
     browser.open(page).await;
+    enter(browser, token).await;
+}
+
+async fn enter(browser: &Browser, token: &str) {
     browser.press("[name=name]", "Dana").await;
     browser.press("[name=token]", &format!("{token}{ENTER}")).await;
     browser.await_text("Sign out").await;
@@ -49,19 +55,29 @@ async fn the_demos_incident_is_opened_explored_and_reviewed() {
     assert!(!browser.visible_text().await.contains(r#""count": 97"#));
     browser.click("a.bar-3 text.action").await;
     assert_has(&browser.visible_text().await, r#""count": 97"#);
-    browser.press(".step-2 > a", ENTER).await;
-    assert_has(&browser.visible_text().await, r#""count": 95"#);
+    browser.press(".step-2 summary", ENTER).await;
+    let both = browser.visible_text().await;
+    assert!(both.contains(r#""count": 95"#) && both.contains(r#""count": 97"#));
 
     browser.click("[value=accept]").await;
     browser.await_text("Accepted by Dana").await;
     browser.click(".edit summary").await;
     browser.press("[name=summary]", " Recount it.").await;
-    browser.click("[value=edit]").await;
+    // The sign-in ends while they type.
+    browser.forget_cookies().await;
+    browser.click("[value=accept]").await;
+    browser.await_text("What you typed is kept").await;
+    enter(&browser, token).await;
+    browser.click("[value=accept]").await;
     browser.await_text("Edited by Dana").await;
     assert_has(&browser.visible_text().await, "Recount it.");
     browser.press("[name=comment]", "Only a demo").await;
     browser.click("[value=reject]").await;
+    browser.await_text("Suppress on this record").await;
+    browser.click(".manifest summary").await;
     browser.await_text("[[suppress]]").await;
+    browser.click("[value=this_record]").await;
+    browser.await_text("Dana has suppressed this fault").await;
 
     let page = browser.visible_text().await;
     let log = reply_to(client().get(format!("{origin}/v1/audit")).bearer_auth(token)).await.1;
@@ -110,15 +126,20 @@ async fn a_failed_delivery_is_retried_from_the_page() {
     app.pagerduty.recover();
 
     let browser = Browser::start().await;
-    sign_in(&browser, &page, ACCESS_TOKEN).await;
+    sign_in(&browser, &format!("{page}?from=10:00#deliveries"), ACCESS_TOKEN).await;
+    assert_eq!(browser.evaluate("location.search + location.hash").await, "?from=10:00#deliveries");
     assert_has(&browser.visible_text().await, "read only");
     browser.click("#deliveries button").await;
     browser.await_text("requeued").await;
     app.run_to_the_end().await;
     assert_has(&app.note(), "lost update");
+    // The page reloads by itself.
+    eventually(async || {
+        browser.evaluate("document.querySelector('#deliveries .queued')").await.is_null().then_some(())
+    })
+    .await;
 }
 
-/// It leaves a picture of each in `target/tmp`.
 #[tokio::test]
 #[ignore = "needs Chromium: run by .ci/browser"]
 async fn every_page_fits_a_phone_and_a_desktop() {
@@ -137,7 +158,7 @@ async fn every_page_fits_a_phone_and_a_desktop() {
     runs.iter().for_each(|run| world.tempo.vendor().push(&run.otlp()));
     let app = world.start("").await;
 
-    let mut pages = vec![("list", String::new()), ("queue", "reviews".into())];
+    let mut pages = vec![("list", String::new()), ("queue", "reviews".into()), ("tools", "tools".into())];
     for (name, title, trace, to) in [
         ("clean", "Checkout latency above 2 s", 4, -7000),
         ("inconclusive", "Refunds are failing", 9, -20_000),
@@ -156,12 +177,74 @@ async fn every_page_fits_a_phone_and_a_desktop() {
     let browser = Browser::start().await;
     sign_in(&browser, &app.url(), ACCESS_TOKEN).await;
     for (name, page) in pages {
-        for (width, scheme) in [(375, "dark"), (1200, "light")] {
-            browser.emulate(width, scheme).await;
-            browser.open(&format!("{}/{page}", app.url())).await;
-            browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{width}.png"))).await;
-            assert_eq!(browser.evaluate("document.documentElement.scrollWidth").await, width, "{name}");
+        assert_fits(&browser, name, &format!("{}/{page}", app.url())).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium: run by .ci/browser"]
+async fn a_cause_is_searched_repaired_and_resolved_with_one_finding_and_with_five_thousand() {
+    for count in [1, 5000] {
+        let app = World::at(at(1800)).await.start("").await;
+        // One fetch has a minute, which is too little for them all in a debug build on a busy machine.
+        let mut investigation = Value::Null;
+        for numbers in Vec::from_iter(1..=count).chunks(500) {
+            *app.tempo.vendor() = Tempo::default();
+            numbers.chunks(50).for_each(|numbers| lose_updates(&app, numbers));
+            prevent(&app, 9000, 30, "1.10.0");
+            let clues = json!({ "title": "Oversell rate above 2%", "service": "ops-agent", "to": at(60) });
+            investigation = app.investigate_anomaly(clues).await;
+            // Until then, its searches are cached.
+            app.advance(Duration::from_mins(10)).await;
         }
+        assert_eq!(app.get("/v1/causes").await.1["causes"][0]["records"], count);
+        let last = investigation["report"]["findings"].as_array().unwrap().last().unwrap();
+
+        let browser = Browser::start().await;
+        sign_in(&browser, &app.url(), ACCESS_TOKEN).await;
+        let incident = format!("investigations/{}", text(&investigation["id"]));
+        for (name, page) in [
+            ("list", String::new()),
+            ("causes", "causes".into()),
+            ("queue", "reviews".into()),
+            ("finding", format!("{incident}?finding={}", text(&last["finding_id"]))),
+            ("incident", incident),
+            ("cause", format!("causes/{}", text(&last["fingerprint"]))),
+        ] {
+            assert_fits(&browser, &format!("{count}-{name}"), &format!("{}/{page}", app.url())).await;
+            assert!(browser.evaluate("document.querySelectorAll('*').length").await.as_u64() < Some(2000), "{name}");
+        }
+        if count > 1 {
+            browser.press("#records [name=q]", &format!("SKU-4321{ENTER}")).await;
+            eventually(async || (browser.evaluate("location.search").await == "?q=SKU-4321").then_some(())).await;
+        }
+        browser.click("[value=repaired]").await;
+        browser.await_text("Marked as repaired by Dana").await;
+        browser.press("form:has([value=resolve]) [name=text]", &format!("1.10.0{ENTER}")).await;
+        browser.await_text("Resolved by Dana in version 1.10.0").await;
+    }
+}
+
+/// One on each record, in three traces.
+fn lose_updates(world: &World, numbers: &[u32]) {
+    let first = numbers[0];
+    let run = |place: u32, session: &str, seconds, calls: fn(Run, &str) -> Run| {
+        let run = Run::new(3 * first + place, &format!("{session}{first}"), seconds).with("service.version", "1.9.0");
+        let run = numbers.iter().fold(run, |run, number| calls(run, &format!("SKU-{number}")));
+        world.tempo.vendor().push(&run.otlp());
+    };
+    run(0, "a", -900, |run, sku| run.reads(sku, 100));
+    run(1, "b", -600, |run, sku| run.reads(sku, 100).writes(sku, 95));
+    run(2, "a", -200, |run, sku| run.writes(sku, 97));
+}
+
+/// It leaves a picture at each width in `target/tmp`.
+async fn assert_fits(browser: &Browser, name: &str, url: &str) {
+    for (width, scheme) in [(375, "dark"), (1200, "light")] {
+        browser.emulate(width, scheme).await;
+        browser.open(url).await;
+        browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{width}.png"))).await;
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth").await, width, "{name}");
     }
     assert!(browser.violations().await.is_empty());
 }

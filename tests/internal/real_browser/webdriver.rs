@@ -67,6 +67,10 @@ impl Browser {
         log.as_array().unwrap().iter().filter(|entry| entry["source"] == "security").cloned().collect()
     }
 
+    pub async fn forget_cookies(&self) {
+        self.devtools("Network.clearBrowserCookies", json!({})).await;
+    }
+
     pub async fn emulate(&self, width: u32, scheme: &str) {
         let screen = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
         self.devtools("Emulation.setDeviceMetricsOverride", screen).await;

@@ -24,20 +24,20 @@ async fn status(request: RequestBuilder) -> u16 {
     request.send().await.unwrap().status().as_u16()
 }
 
-fn form(app: &TestApp, path: &str, fields: &[(&str, &str)]) -> RequestBuilder {
+pub fn form(app: &TestApp, path: &str, fields: &[(&str, &str)]) -> RequestBuilder {
     let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     app.request(Method::POST, path).header("content-type", "application/x-www-form-urlencoded").body(body)
 }
 
-async fn sign_in(app: &TestApp, name: &str, token: &str, next: &str) -> Response {
+pub async fn sign_in(app: &TestApp, name: &str, token: &str, next: &str) -> Response {
     form(app, "/sign-in", &[("name", name), ("token", token), ("next", next)]).send().await.unwrap()
 }
 
-fn cookie(reply: &Response) -> String {
+pub fn cookie(reply: &Response) -> String {
     reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into()
 }
 
-async fn form_token(request: RequestBuilder) -> String {
+pub async fn form_token(request: RequestBuilder) -> String {
     let page = request.send().await.unwrap().text().await.unwrap();
     page.split(r#"name="form_token" value=""#).nth(1).unwrap().split('"').next().unwrap().into()
 }
@@ -50,9 +50,9 @@ async fn nothing_that_holds_trace_data_is_open_and_each_scope_opens_only_its_own
         .map(String::from);
     let reads = reads.into_iter().chain([format!("/investigations/{id}"), format!("/v1/investigations/{id}")]);
     let routes = (reads.map(|path| (Method::GET, path, [true, true, false])))
-        .chain(["/v1/reviews", "/reviews"].map(|path| (Method::POST, path.into(), [false, true, false])))
+        .chain(["/v1/reviews", "/reviews", "/suppress"].map(|path| (Method::POST, path.into(), [false, true, false])))
         .chain(
-            ["/v1/investigations", "/v1/changes", "/v1/summaries", "/retry"]
+            ["/v1/investigations", "/v1/changes", "/v1/summaries", "/retry", "/again"]
                 .map(|path| (Method::POST, path.into(), [false, false, true])),
         );
     for (method, path, allowed) in routes {

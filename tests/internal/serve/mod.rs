@@ -17,6 +17,7 @@ mod intent;
 mod lead;
 mod metrics;
 mod models;
+mod pages;
 pub(crate) mod process;
 mod real_faults;
 mod review;

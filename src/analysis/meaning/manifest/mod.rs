@@ -1,6 +1,7 @@
 //! The manifest, in which users declare what their tools do.
 
 pub(super) mod rule;
+pub(super) mod suppression;
 pub(super) mod template;
 
 use std::borrow::Cow;
@@ -8,14 +9,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::NaiveDate;
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use toml::Table;
 use wildmatch::WildMatch;
 
 use self::rule::{MAX_LIST, ToolRule};
+use self::suppression::Suppression;
 use super::packs::Pack;
 use crate::analysis::trace::text;
 
@@ -91,17 +92,6 @@ pub(crate) struct ResourceRule {
     pub(crate) description: Option<String>,
     /// It never changes, so it is never reported.
     pub(crate) immutable: bool,
-}
-
-/// A known finding.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Suppression {
-    pub(crate) fingerprint: String,
-    pub(crate) reason: String,
-    /// The last day on which it holds.
-    #[serde(default, deserialize_with = "date")]
-    pub(crate) until: Option<NaiveDate>,
 }
 
 /// Why a manifest cannot be used, with the place and the fix.
@@ -186,11 +176,6 @@ impl Manifest {
     pub(crate) fn resource(&self, name: &str) -> Option<&ResourceRule> {
         self.resources.get(name).or_else(|| Some(best_match(&self.resources, name)?.1))
     }
-
-    pub(crate) fn suppression(&self, fingerprint: &str, today: NaiveDate) -> Option<&Suppression> {
-        let holds = |entry: &&Suppression| entry.until.is_none_or(|until| today <= until);
-        self.suppress.iter().filter(holds).find(|entry| entry.fingerprint.eq_ignore_ascii_case(fingerprint))
-    }
 }
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
@@ -217,14 +202,4 @@ fn best_match<'a, T>(patterns: &'a BTreeMap<String, T>, name: &str) -> Option<(&
     let matching =
         patterns.iter().filter(|(pattern, _)| pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name));
     matching.max_by_key(|(pattern, _)| pattern.len())
-}
-
-/// A TOML date, with or without quotes.
-fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NaiveDate>, D::Error> {
-    let text = match toml::Value::deserialize(deserializer)? {
-        toml::Value::String(text) => text,
-        other => other.to_string(),
-    };
-    let date = NaiveDate::parse_and_remainder(&text, "%Y-%m-%d").map(|(date, _time)| Some(date));
-    date.map_err(|_| serde::de::Error::custom("expected a date such as 2027-03-01"))
 }

@@ -12,7 +12,7 @@ use crate::analysis::detect::{count, digest};
 use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{
     Evidence, Finding, Gap, GapKind, InvolvedCall, Kind, Operation, RaceType, Report, RiskLevel, Safeguard, Safeguards,
-    Severity, Suppressed,
+    Severity,
 };
 use crate::analysis::trace::text::one_line;
 
@@ -120,8 +120,7 @@ impl Report {
             self.summary.held_back += 1;
             return false;
         }
-        let entry = manifest.suppression(&finding.fingerprint, self.analysis_timestamp.date_naive());
-        finding.suppressed = entry.map(|entry| Suppressed { reason: entry.reason.clone(), until: entry.until });
+        finding.suppressed = finding.suppression(manifest, self.analysis_timestamp.date_naive());
         self.findings.push(finding);
         true
     }

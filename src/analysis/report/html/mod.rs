@@ -2,6 +2,7 @@
 //!
 //! Templates escape all that they print, and only the style sheet, and what `with_code` has escaped, is marked as safe.
 
+mod finding_view;
 mod picture;
 mod view;
 
@@ -15,7 +16,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::view::{ReportView, SpanLink};
+pub(crate) use self::view::{ReportView, Shown, SpanLink};
 use super::markup::entities;
 use super::{KeptCalls, Report};
 use crate::analysis::detect::count;
@@ -35,9 +36,11 @@ pub(crate) static CONTENT_POLICY: LazyLock<String> = LazyLock::new(|| {
     format!("default-src 'none'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'self'")
 });
 
-/// One self-contained file.
-pub(crate) fn standalone(report: &Report, calls: &KeptCalls) -> Result<String, minijinja::Error> {
-    let context = json!({ "report": ReportView::new(report, calls, &|_| None), "policy": *CONTENT_POLICY });
+/// One self-contained file. `inputs` are the names of what was read.
+pub(crate) fn standalone(report: &Report, calls: &KeptCalls, inputs: &[String]) -> Result<String, minijinja::Error> {
+    let view = ReportView::new(report, calls, Shown::File, &|_| None);
+    let context =
+        json!({ "report": view, "policy": *CONTENT_POLICY, "inputs": inputs, "date": report.analysis_timestamp });
     templates(&[]).get_template("standalone.html")?.render(Serde(context))
 }
 

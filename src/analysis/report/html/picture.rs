@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::analysis::detect::duration;
 use crate::analysis::report::edges::{Edge, edges};
-use crate::analysis::report::{Finding, InvolvedCall, Kind, Operation};
+use crate::analysis::report::{InvolvedCall, Kind, Operation};
 use crate::analysis::trace::text::one_line;
 
 /// Holds the durations.
@@ -27,7 +27,7 @@ const FOOTER: i32 = 8;
 
 const ACTOR_CHARS: usize = 20;
 const ACTION_CHARS: usize = 15;
-const TOOL_CHARS: usize = 24;
+const TOOL_CHARS: usize = 22;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Picture {
@@ -77,8 +77,7 @@ struct Arrow {
 }
 
 impl Picture {
-    pub(super) fn of(finding: &Finding) -> Self {
-        let calls = &finding.tool_calls_involved;
+    pub(super) fn of(kind: Kind, calls: &[InvolvedCall]) -> Self {
         let timed = edges(calls);
         let is_timed = timed.is_some();
         let edges = timed.unwrap_or_else(|| one_after_another(calls.len()));
@@ -92,7 +91,7 @@ impl Picture {
             y: top,
             width: BAR_WIDTH,
             height: bottom - top,
-            action: one_line(&call.action, ACTION_CHARS),
+            action: short_action(call, calls),
             tool: one_line(&call.tool_name, TOOL_CHARS),
         };
         let bars: Vec<Bar> = calls.iter().zip(heights).zip(columns).map(bar).collect();
@@ -102,7 +101,7 @@ impl Picture {
             height: levels.values().max().unwrap_or(&HEADER) + FOOTER,
             columns: usize::try_from((width - GUTTER) / COLUMN).unwrap_or_default(),
             overlaps: Vec::from_iter(overlap(calls, &edges, &levels)),
-            arrows: basis(finding, &bars).into_iter().chain(harm_arrow(finding, &bars)).collect(),
+            arrows: basis(kind, calls, &bars).into_iter().chain(harm_arrow(kind, calls, &bars)).collect(),
             lanes,
             bars,
             pauses,
@@ -117,6 +116,24 @@ impl Bar {
 
     fn bottom(&self) -> i32 {
         self.y + self.height
+    }
+}
+
+/// A long value keeps the part that tells it from the other calls' values.
+fn short_action(call: &InvolvedCall, all: &[InvolvedCall]) -> String {
+    fn parts(call: &InvolvedCall) -> (&str, &str) {
+        call.action.split_once(' ').unwrap_or((&call.action, ""))
+    }
+    let (verb, value) = parts(call);
+    let (length, room) = (value.chars().count(), ACTION_CHARS.saturating_sub(verb.chars().count() + 2));
+    let in_common = |other: &str| value.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+    let others = all.iter().map(|other| parts(other).1).filter(|other| *other != value);
+    match others.map(in_common).max() {
+        Some(common) if length > room + 1 && common >= room && room > 2 => {
+            let rest = String::from_iter(value.chars().skip((common - 1).min(length - room)));
+            format!("{verb} …{}", one_line(&rest, room))
+        }
+        _ => one_line(&call.action, ACTION_CHARS),
     }
 }
 
@@ -175,9 +192,8 @@ fn overlap(calls: &[InvolvedCall], edges: &[[Edge; 2]], levels: &BTreeMap<Edge, 
 }
 
 /// From a read down to the write that was made from it.
-fn basis(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
-    let calls = &finding.tool_calls_involved;
-    let is_conflict = match finding.kind {
+fn basis(kind: Kind, calls: &[InvolvedCall], bars: &[Bar]) -> Option<Arrow> {
+    let is_conflict = match kind {
         Kind::StaleWrite | Kind::PartialOverwrite => true,
         Kind::LostUpdate | Kind::VersionConflict => false,
         _ => return None,
@@ -198,10 +214,9 @@ fn basis(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
 }
 
 /// From the call that does harm to the one that it harms, where an overlap does not show that already.
-fn harm_arrow(finding: &Finding, bars: &[Bar]) -> Option<Arrow> {
-    let calls = &finding.tool_calls_involved;
+fn harm_arrow(kind: Kind, calls: &[InvolvedCall], bars: &[Bar]) -> Option<Arrow> {
     let culprit = |is_remarked| calls.iter().rposition(|call| call.at_fault && call.remark.is_some() == is_remarked);
-    let (from, to, label) = match finding.kind {
+    let (from, to, label) = match kind {
         Kind::LostUpdate => (culprit(false)?, culprit(true)?, "overwrites"),
         Kind::DuplicateEffect => (culprit(true)?, culprit(false)?, "repeats"),
         Kind::ContextHijack => (culprit(true)?, calls.len() - 1, "misdirects"),

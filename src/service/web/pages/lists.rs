@@ -21,7 +21,14 @@ pub async fn investigations(
     let (filter, page) = investigations::search(&state.store, &visitor.services, &request).await?;
     let mut services = state.store.services().await?;
     services.retain(|service| visitor.services.allows(service));
-    let is_whole_list = json!(filter) == json!(Filter::default()) && Paging::of(&request)?.before.is_none();
+    let paging = Paging::of(&request)?;
+    let is_whole_list = json!(filter) == json!(Filter::default()) && paging.before.is_none();
+    let newer = match paging.before {
+        Some(before) => {
+            Some(state.store.newer_page(&filter, &visitor.services, before, paging.limit()).await?.unwrap_or_default())
+        }
+        None => None,
+    };
     let (wanted, mut causes) = (CauseFilter::default(), Vec::new());
     if is_whole_list {
         causes = state.store.causes(&wanted, &visitor.services, 0..MAX_CAUSES).await?;
@@ -29,6 +36,7 @@ pub async fn investigations(
     }
     let context = json!({
         "page": page,
+        "newer": newer,
         "filter": filter,
         "query": other_parameters(&request, "before"),
         "is_whole_list": is_whole_list,

@@ -1,23 +1,26 @@
 //! The pages. Every link in them is relative, so they work under any prefix that a proxy gives them.
 
 mod causes;
+mod decide;
 mod forms;
 mod investigation;
 mod lists;
 mod sign_in;
 mod summaries;
 mod tools;
+mod trail;
 
 use std::sync::LazyLock;
 
 use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::Method;
-use actix_web::http::header::{CONTENT_SECURITY_POLICY, ContentType, LOCATION, RETRY_AFTER};
+use actix_web::http::header::{ACCEPT, CONTENT_SECURITY_POLICY, ContentType, LOCATION, REFERER, RETRY_AFTER};
 use actix_web::middleware::Next;
 use actix_web::{Error, HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError};
 use minijinja::Environment;
 use minijinja::value::Serde;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
@@ -29,12 +32,14 @@ use crate::service::config::Permission;
 pub const ROUTES: &[(&str, Methods)] = &[
     ("/", |path| path.get(lists::investigations)),
     ("/causes", |path| path.get(causes::list).post(causes::change)),
-    ("/causes/{fingerprint}", |path| path.get(causes::show)),
-    ("/investigations/{id}", |path| path.get(investigation::show)),
-    ("/reviews", |path| path.get(lists::reviews).post(forms::decide)),
+    ("/causes/{fingerprint}", |path| path.get(causes::show).post(sign_in::forward)),
+    ("/investigations/{id}", |path| path.get(investigation::show).post(sign_in::forward)),
+    ("/reviews", |path| path.get(lists::reviews).post(decide::decide)),
     ("/summaries", |path| path.get(summaries::list)),
-    ("/summaries/{id}", |path| path.get(summaries::show)),
+    ("/summaries/{id}", |path| path.get(summaries::show).post(sign_in::forward)),
     ("/tools", |path| path.get(tools::list)),
+    ("/again", |path| path.post(forms::investigate_again)),
+    ("/suppress", |path| path.post(forms::suppress)),
     ("/retry", |path| path.post(forms::retry)),
     ("/sign-in", |path| path.get(sign_in::show).post(sign_in::submit)),
     ("/sign-out", |path| path.post(sign_in::sign_out)),
@@ -55,6 +60,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         ("summaries.html", include_str!("summaries.html")),
         ("summary.html", include_str!("summary.html")),
         ("tools.html", include_str!("tools.html")),
+        ("unsaved.html", include_str!("unsaved.html")),
     ])
 });
 
@@ -91,11 +97,50 @@ fn other_parameters(request: &HttpRequest, name: &str) -> String {
 
 /// From a route at the top level. It cannot lead to another site, whatever `page` holds.
 fn redirect(page: &str) -> HttpResponseBuilder {
-    let is_plain = page.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_?=&%#+*.".contains(&byte));
+    const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\');
+    let path = page.split(['?', '#']).next().unwrap_or_default();
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_%.".contains(&byte));
+    let page = if is_plain { page.trim_start_matches(['/', '.']) } else { "" };
     let mut response = HttpResponse::SeeOther();
+    response.insert_header((LOCATION, format!("./{}", utf8_percent_encode(page, UNSAFE))));
     response
-        .insert_header((LOCATION, format!("./{}", if is_plain { page.trim_start_matches(['/', '.']) } else { "" })));
-    response
+}
+
+/// A trailing slash is forgiven, and a browser is told in a page.
+pub async fn no_such_route(request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let problem = Problem::NotFound("there is no such route");
+    let last_part = request.path().strip_suffix('/').and_then(|path| path.rsplit('/').next());
+    if let Some(last_part) = last_part.filter(|part| !part.is_empty() && request.method() == Method::GET) {
+        let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+        return Ok(HttpResponse::PermanentRedirect()
+            .insert_header((LOCATION, format!("../{last_part}{query}")))
+            .finish());
+    }
+    if request.headers().get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html")) {
+        return Ok(problem_page(&request, &Problem::NotFound("there is no page at this address")).await);
+    }
+    Err(problem)
+}
+
+/// The API's words, where they would not do for somebody at a page.
+fn for_a_person(problem: &Problem) -> String {
+    match problem {
+        Problem::Forged => {
+            "that page was out of date, so nothing was changed. Go back, reload it, and try again".into()
+        }
+        problem => problem.to_string(),
+    }
+}
+
+async fn problem_page(request: &HttpRequest, problem: &Problem) -> HttpResponse {
+    let is_from_here = request.headers().get("sec-fetch-site").is_some_and(|site| site == "same-origin");
+    let back = request.headers().get(REFERER).and_then(|page| page.to_str().ok());
+    let back = back.filter(|page| is_from_here && page.starts_with("http"));
+    let context =
+        json!({ "status": problem.status_code().canonical_reason(), "cause": for_a_person(problem), "back": back });
+    let mut page = render(request, Visitor::of(request).await.ok().as_ref(), "problem.html", context);
+    *page.status_mut() = problem.status_code();
+    page
 }
 
 /// Shows a refusal as a page. Somebody who is not signed in can do so on the spot, and is then brought back.
@@ -109,12 +154,9 @@ pub async fn explain_problems(
         None => return Ok(response.map_into_boxed_body()),
         Some(Problem::NotSignedIn) => {
             let here = request.uri().path_and_query().filter(|_| request.method() == Method::GET);
-            sign_in::form(request, here.map_or("", |here| here.as_str()), "", None)
+            sign_in::form(request, here.map_or("", |here| here.as_str()))
         }
-        Some(problem) => {
-            let context = json!({ "status": problem.status_code().canonical_reason(), "cause": problem.to_string() });
-            render(request, Visitor::of(request).await.ok().as_ref(), "problem.html", context)
-        }
+        Some(problem) => problem_page(request, problem).await,
     };
     *page.status_mut() = response.status();
     if let Some(wait) = response.headers().get(RETRY_AFTER) {

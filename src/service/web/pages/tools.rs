@@ -2,23 +2,18 @@
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::render;
 use crate::service::web::access::Reader;
+use crate::service::web::summaries::ServiceQuery;
 use crate::service::web::{Problem, State, parameters, tools};
 
 /// As many as one service can have.
 const MAX_SHOWN: usize = 500;
 
-#[derive(Deserialize)]
-struct Query {
-    service: Option<String>,
-}
-
 pub async fn list(Reader(visitor): Reader, state: Data<State>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let Query { service } = parameters::query(&request)?;
+    let ServiceQuery { service } = parameters::query(&request)?;
     let tools = tools::of_service(&state, &visitor.services, service.as_deref()).await?;
     let mut services = Vec::from_iter(tools.iter().map(|tool| &tool.service));
     services.dedup();
