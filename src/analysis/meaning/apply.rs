@@ -10,6 +10,7 @@ use super::manifest::template::Filled;
 use super::notices::{says_it_is_absent, says_it_overwrote, says_there_is_more};
 use super::outcome::outcome;
 use super::path::Path;
+use super::record::members_by_key;
 use super::view::{CallView, members};
 use super::{Access, CallMeaning, CanonicalValue, Effect, Failure, Fields, Op, Outcome, Patch, System, ToolRule};
 use crate::analysis::trace::Name;
@@ -61,11 +62,15 @@ pub(super) fn apply<'h>(
         // A batch has a value for each of its resources, and together they are the value of none.
         let is_in_batch = resources.len() > 1;
         let value = value.as_ref().filter(|_| !is_in_batch || rule.value.iter().all(|path| view.all(path).len() < 2));
+        let is_of_records = is_in_batch && rule.value.is_empty() && matches!(effect, Effect::Read { .. });
+        let members = is_of_records.then(|| members_by_key(view.result()));
         let version = token(&rule.version).map(Box::new);
         accesses.extend(resources.into_iter().map(|mut resource| {
             resource.scope.clone_from(&scope);
             Access {
-                value: value.cloned(),
+                value: value
+                    .cloned()
+                    .or_else(|| Some((*members.as_ref()?.get(resource.keys.last()?.as_str())?).into())),
                 fields: fields.clone(),
                 is_in_batch,
                 version: version.clone(),

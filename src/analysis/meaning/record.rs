@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use regex::Regex;
 use serde_json::Value;
 
@@ -61,11 +62,27 @@ pub(super) fn are_one_field(a: &str, b: &str) -> bool {
 
 /// The record that `key` identifies, among all that a result holds.
 pub(super) fn member_holding<'v>(result: &'v Value, key: &str) -> Option<&'v Value> {
-    // A small number is as likely to be a count, unless its field says that it is an id.
-    let is_telling = key.len() > 3 || key.contains(char::is_alphabetic);
-    let identifies =
-        |(name, value): (&String, &Value)| is_scalar(value, key) && (is_telling || squashed(name).ends_with("id"));
+    let identifies = |(name, value): (&String, &Value)| is_scalar(value, key) && can_identify(name, key);
     descendants(result).find(|member| member.as_object().is_some_and(|fields| fields.iter().any(identifies)))
+}
+
+/// The same for every key at once.
+pub(super) fn members_by_key(result: &Value) -> HashMap<String, &Value> {
+    let mut members = HashMap::default();
+    for member in descendants(result) {
+        for (name, value) in member.as_object().into_iter().flatten() {
+            let number = || value.is_number().then(|| CanonicalValue::from(value).to_string());
+            if let Some(key) = value.as_str().map(str::to_owned).or_else(number).filter(|key| can_identify(name, key)) {
+                members.entry(key).or_insert(member);
+            }
+        }
+    }
+    members
+}
+
+/// A small number is as likely to be a count, unless its field says that it is an id.
+fn can_identify(field: &str, key: &str) -> bool {
+    key.len() > 3 || key.contains(char::is_alphabetic) || squashed(field).ends_with("id")
 }
 
 /// Whether a value is the text or the number `text`.

@@ -1,7 +1,5 @@
 //! What may be so although no access says it. A manifest rules it out, and with none it stands in the way of a proof.
 
-use std::collections::BTreeSet;
-
 use rust_decimal::Decimal;
 use serde_json::Value;
 
@@ -12,6 +10,8 @@ use crate::analysis::trace::text::has_name;
 /// How many of a history's calls before a write are searched, and how many after it.
 const CALLS_BEFORE: usize = 256;
 const CALLS_AFTER: usize = 32;
+/// How many of the words in a write's arguments may say where it goes.
+const MAX_WORDS: usize = 256;
 
 /// The numbers that third parties gave calls that name the record and are not known to touch it, between `lost` and
 /// `write`. Each may have been added, or written. `None` if one ran a statement that is not understood.
@@ -42,19 +42,17 @@ pub(super) fn stray_numbers(timeline: &Timeline, write: &Access, lost: &Access) 
 
 /// Whether each writer put a word of its own in both its read and its write, such as a tenant, a host or a range.
 pub(super) fn may_be_apart(a: &TimelineEvent, b: &TimelineEvent) -> bool {
-    let words = |access: &Access| -> BTreeSet<String> {
-        let words = access.call.args.json().split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-        words.map(str::to_lowercase).collect()
-    };
     let Some((of_a, of_b)) = a.basis.zip(b.basis).filter(|_| a.rule.certainty != Certainty::Declared) else {
         return false;
     };
     if of_a.access.call.args == of_b.access.call.args {
         return false;
     }
-    let [a, b] = [[a.access, of_a.access], [b.access, of_b.access]].map(|calls| calls.map(words));
-    let has_its_own = |[write, read]: &[BTreeSet<String>; 2], others: &[BTreeSet<String>; 2]| {
-        write.intersection(read).any(|word| others.iter().all(|other| !other.contains(word)))
+    let text = |access: &Access| access.call.args.json().to_ascii_lowercase();
+    let [a, b] = [[a.access, of_a.access], [b.access, of_b.access]].map(|calls| calls.map(text));
+    let has_its_own = |[write, read]: &[String; 2], others: &[String; 2]| {
+        let words = write.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).filter(|word| !word.is_empty());
+        words.take(MAX_WORDS).any(|word| has_name(read, word) && !others.iter().any(|other| has_name(other, word)))
     };
     has_its_own(&a, &b) && has_its_own(&b, &a)
 }
