@@ -50,6 +50,8 @@ pub(super) fn of_lost_change(hit: &Hit, intent: &Result<Intent, NoFigure>, forma
         observed_at: last.and_then(|event| start_of(event)),
         ..Repair::default()
     };
+    let has_others = hit.outdated_write.and_then(|write| write.fields.names()).is_some_and(|names| names.len() > 1);
+    let others = if has_others { " The write set other fields too, which may also have lost a change." } else { "" };
     let with_figures = |intent: &Intent| {
         let show = |amount: &Amount| whole(amount, field, formatter);
         let order = if intent.held.is_some() { "" } else { " Which of the last writes landed last is not known." };
@@ -58,7 +60,7 @@ pub(super) fn of_lost_change(hit: &Hit, intent: &Result<Intent, NoFigure>, forma
             missing: intent.held.as_ref().map(|held| difference(held, &intent.expected, show)).transpose()?,
             expected: Some(show(&intent.expected)?),
             since: start_of(intent.since),
-            note: format!("If each write meant a change from what it had read.{order}"),
+            note: format!("If each write meant a change from what it had read.{order}{others}"),
             ..known.clone()
         })
     };
@@ -76,9 +78,9 @@ fn whole(amount: &Amount, field: Option<&str>, formatter: &Formatter) -> Result<
     let record = Value::from_iter([(field.unwrap_or("value"), value.clone())]);
     let masked = formatter.mask.json(&record).as_object().and_then(|record| record.values().next().cloned());
     match amount {
-        Amount::Number(number) if masked == Some(value) => Ok(number.normalize().to_string()),
-        Amount::Number(_) => Err(NoFigure::Redacted),
-        Amount::Members(_) => masked.map(|members| members.to_string()).ok_or(NoFigure::Redacted),
+        _ if masked.as_ref() != Some(&value) => Err(NoFigure::Redacted),
+        Amount::Number(number) => Ok(number.normalize().to_string()),
+        Amount::Members(_) => Ok(value.to_string()),
     }
 }
 
@@ -115,6 +117,10 @@ pub(super) fn of_duplicate(detection: &Detection, formatter: &Formatter) -> Opti
         return Some(Repair { note: format!("It was done over {MAX_EFFECTS} times."), ..known });
     }
 
+    if may_have_been_undone(best, &calls) {
+        return Some(Repair { note: "A later call may have undone one of them.".to_owned(), ..known });
+    }
+
     let is_shown_twice = read.is_some() && calls.len() == 2;
     let describe = |call: &&Access| {
         let id = own_id(call).map(|(_, id)| id).or_else(|| other_id(read.filter(|_| is_shown_twice)?, &calls));
@@ -135,6 +141,21 @@ pub(super) fn of_duplicate(detection: &Detection, formatter: &Formatter) -> Opti
         },
         None => Repair { observed, note: NoFigure::UnknownOutcome.to_string(), ..known },
     })
+}
+
+/// Whether another tool has changed the record since, or its last read lists only some of the effects.
+fn may_have_been_undone(hit: &Hit, calls: &[&Access]) -> bool {
+    let Some(last) = calls.last() else { return false };
+    let later = hit.timeline.after(last);
+    let lists_only_some = later.iter().rfind(|it| it.is_observation() && it.is_ok()).is_some_and(|read| {
+        let shown = read.shown();
+        let is_listed = |(name, id): (String, CanonicalValue)| {
+            descendants(&shown).filter_map(|it| it.get(&name)).any(|it| CanonicalValue::from(it) == id)
+        };
+        let listed = Vec::from_iter(calls.iter().filter_map(|call| own_id(call)).map(is_listed));
+        listed.contains(&true) && listed.contains(&false)
+    });
+    lists_only_some || later.iter().any(|it| it.took_effect() && it.operation() != last.operation())
 }
 
 /// Such as `re_8b8e (amount_cents 16218)`.

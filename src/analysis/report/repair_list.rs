@@ -159,6 +159,11 @@ fn all_effects(open: &[&Harm]) -> Option<Repair> {
         expected: join(|repair| &repair.expected),
         ..open.last()?.repair.clone()
     };
+    let times_seen =
+        |effect: &str| repairs().filter_map(|it| it.observed.as_deref()).filter(|all| all.contains(effect)).count();
+    if repairs().filter_map(|repair| repair.expected.as_deref()).any(|kept| times_seen(kept) > 1) {
+        return Some(without_figures(&joined, "The repeats were seen in several windows, which overlap."));
+    }
     Some(match repairs().find(|repair| repair.expected.is_none()) {
         Some(unsure) => without_figures(&joined, &unsure.note),
         None => joined,

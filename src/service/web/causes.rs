@@ -114,7 +114,12 @@ pub struct Example {
 pub async fn example(store: &Store, fingerprint: &str) -> Result<Option<Example>, Problem> {
     let Some((investigation_id, finding_id)) = store.example_of(fingerprint).await? else { return Ok(None) };
     let Some(report) = store.documents(&investigation_id).await?.report else { return Ok(None) };
-    Ok(Some(Example { report: store.as_reviewed(&investigation_id, &report).await?, finding_id }))
+    let mut report = store.as_reviewed(&investigation_id, &report).await?;
+    // Only the repair list knows whether one finding's figure still holds, and release 0.1.0's could be wrong.
+    for finding in report.findings.iter_mut().filter(|it| it.summary.contains(" should be ")) {
+        finding.summary.clone_from(&finding.observed_behavior);
+    }
+    Ok(Some(Example { report, finding_id }))
 }
 
 fn standing(StoredCause { state, owner, resolved_in, .. }: &StoredCause) -> String {

@@ -175,6 +175,32 @@ fn each_value_to_restore_is_what_a_serial_run_leaves_or_there_is_a_reason() {
 }
 
 #[test]
+fn a_duplicate_that_was_put_right_has_nothing_to_undo() {
+    let calls = r#"
+        {"session":"a","tool":"refund","args":{"order":"O-1"},"result":{"id":"re_1"},"start_s":1}
+        {"session":"b","tool":"refund","args":{"order":"O-1"},"result":{"id":"re_2"},"start_s":2}
+        {"session":"c","tool":"refunds","args":{"order":"O-1"},"result":LISTED,"start_s":3}"#;
+    let manifest = r#"
+        tools.refund = { op = "send", resource = "refunds/{args.order}" }
+        tools.refunds = { op = "read", resource = "refunds/{args.order}" }"#;
+    let extra = |listed| report(calls.replace("LISTED", listed), manifest).findings[0].repair.clone().unwrap().missing;
+    assert_eq!([r#"[{"id":"re_1"},{"id":"re_2"}]"#, r#"[{"id":"re_2"}]"#].map(extra), [Some("re_2".to_owned()), None]);
+}
+
+#[test]
+fn a_list_with_a_pseudonym_is_no_value_to_restore() {
+    let expected = |member: &str| {
+        let lists = [json!(["x"]), json!(["x"]), json!(["x", member]), json!(["x", "y"])];
+        let calls = [("a", "get"), ("b", "get"), ("a", "set"), ("b", "set")].into_iter().zip(lists);
+        let log = log("S", &Vec::from_iter(calls.map(|((session, tool), list)| (session, tool, list))));
+        let log = log.replace("\"get\"", "\"get_stock\"").replace("\"set\"", "\"set_stock\"");
+        rows(&racemark(&["analyze", "-", "--format", "csv"], log).stdout)[0]["expected"].clone()
+    };
+    assert!(expected("z").contains("\"z\""));
+    assert_eq!(expected("card 4111111111111111"), "");
+}
+
+#[test]
 fn a_cell_that_a_spreadsheet_would_run_stays_text() {
     let folder = tempfile::tempdir().unwrap();
     let manifest = folder.path().join("manifest.toml");

@@ -12,7 +12,7 @@ use crate::service::store::Author;
 use crate::service::web::access::{Reviewer, Visitor, Writer};
 use crate::service::web::investigations::InvestigationDetail;
 use crate::service::web::prevention::narrowest_suppression;
-use crate::service::web::{Problem, State, body, causes, parameters};
+use crate::service::web::{Problem, State, body, parameters};
 use crate::vendors::webhooks::Trigger;
 
 /// A form that is known to come from one of our own pages.
@@ -104,14 +104,16 @@ pub async fn suppress(
     let reason = report.review_of(finding).and_then(|review| review.words.comment.as_deref());
     let entry = narrowest_suppression(finding, reason, today);
     if entry.service.is_none() && !visitor.services.is_all() {
-        // It would hold in every service that has this fault.
-        causes::load(store, &visitor.services, &finding.fingerprint).await?;
+        let cause = "its calls name no service, so only a token for all services can suppress it or lift that";
+        return Err(Problem::BadRequest(cause.into()));
     }
     match reach {
         Reach::ThisRecord => store.suppress(&entry, &id, author).await?,
         Reach::EveryRecord => store.suppress(&Suppression { resource: None, ..entry }, &id, author).await?,
         Reach::Nowhere => {
-            for stored in store.suppressions().await?.iter().filter(|it| finding.is_hidden_by(&it.entry, today)) {
+            let is_theirs = |entry: &Suppression| entry.service.is_some() || visitor.services.is_all();
+            let all = store.suppressions().await?;
+            for stored in all.iter().filter(|it| is_theirs(&it.entry) && finding.is_hidden_by(&it.entry, today)) {
                 store.lift(stored, author).await?;
             }
         }
