@@ -3,6 +3,7 @@
 mod access;
 mod align;
 mod apply;
+mod cache;
 mod canonical;
 mod catalogue;
 mod cells;

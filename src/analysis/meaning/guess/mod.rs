@@ -1,6 +1,6 @@
 //! Guesses what tools do from their names, arguments, results, descriptions and annotations.
 //!
-//! It runs once for a set of tools, never once a call. A false alarm costs more than a miss, so a tool in doubt
+//! It guesses once for a set of tools, never once a call. A false alarm costs more than a miss, so a tool in doubt
 //! gets a resource of its own, no value, or no rule at all.
 
 mod argument;
@@ -13,6 +13,7 @@ mod verb;
 mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 pub(super) use self::argument::is_version;
 use self::argument::{Role, role};
@@ -23,6 +24,7 @@ use self::tool::Tool;
 use self::verb::Verb;
 use self::vocabulary::WORDS;
 use super::Certainty;
+use super::cache::Cache;
 use super::proposal::Proposal;
 use super::signature::{Shape, Signature};
 use super::words::{Words, plural, stems, words};
@@ -107,8 +109,10 @@ pub(super) fn only_handles_text(name: &str) -> bool {
     matches!(name.verb, Some(Verb::Send | Verb::Inert | Verb::Append)) || Words("save explain").has(&name.verb_word)
 }
 
+/// The rules ask this of the same few names for every call.
 fn role_of(name: &str) -> Role {
-    role(name, &stems(name), &Shape::default())
+    static ROLES: LazyLock<Cache<Role>> = LazyLock::new(Cache::default);
+    ROLES.get_or_make(name, || role(name, &stems(name), &Shape::default()))
 }
 
 pub(super) fn is_identifier(name: &str) -> bool {

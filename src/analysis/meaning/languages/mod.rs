@@ -9,15 +9,15 @@ mod sql;
 mod stated;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 pub(super) use self::recognise::{LanguageCounts, proposal};
 pub(super) use self::sql::{Transaction, end_transactions};
 pub(crate) use self::stated::stated_values;
 use super::apply::{is_dry_run, scope};
+use super::cache::Cache;
 use super::manifest::template::MAX_RESOURCES;
 use super::outcome::outcome;
 use super::proposal::Proposal;
@@ -156,29 +156,4 @@ fn overrule(access: &mut Access, view: &CallView) {
 /// What stands for a statement's arguments.
 fn request(arguments: &Map<String, Value>) -> Option<crate::analysis::trace::Name> {
     serde_json::to_string(arguments).ok().map(Into::into)
-}
-
-/// What was made once for a text, for every thread. When it is full, it makes things afresh.
-struct Cache<T>(RwLock<HashMap<String, T>>);
-
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
-impl<T: Clone> Cache<T> {
-    const MAX_ENTRIES: usize = 4096;
-    const MAX_KEY_BYTES: usize = 4096;
-
-    fn get_or_make(&self, key: &str, make: impl FnOnce() -> T) -> T {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
-            return known.clone();
-        }
-        let (made, mut all) = (make(), self.0.write().unwrap_or_else(PoisonError::into_inner));
-        if all.len() < Self::MAX_ENTRIES && key.len() <= Self::MAX_KEY_BYTES {
-            all.insert(key.to_owned(), made.clone());
-        }
-        made
-    }
 }
