@@ -199,7 +199,7 @@ async fn a_full_disk_gives_503_and_never_a_false_202() {
 #[tokio::test]
 #[ignore = "needs PgBouncer: run by .ci/faults"]
 async fn through_pgbouncer_with_its_default_settings_an_incident_gets_its_note() {
-    let mut world = World::new().await;
+    let mut world = World::settled().await;
     let (server, pooler) = (provided("RACEMARK_TEST_POSTGRES"), provided("RACEMARK_TEST_PGBOUNCER"));
     world.postgres = Some(world.postgres.unwrap().replace(&server, &pooler));
     let app = world.start("").await;
