@@ -51,6 +51,10 @@ pub(crate) struct CallMeaning {
     /// It was guessed to edit something, in a way that is not known.
     pub(crate) is_vague_edit: bool,
     pub(super) transaction: Option<Transaction>,
+    /// Its command line ran in whichever folder its shell was in.
+    pub(super) assumes_folder: bool,
+    /// Its command line ended in another folder than the recorded one.
+    pub(super) leaves_folder: bool,
     pub(crate) role: CallRole,
 }
 
@@ -67,6 +71,8 @@ impl CallMeaning {
             has_statement: false,
             is_vague_edit: false,
             transaction: None,
+            assumes_folder: false,
+            leaves_folder: false,
             role,
         }
     }
@@ -114,8 +120,20 @@ impl<'h> Interpretation<'h> {
 
 /// Those of one call, among accesses that are in the order of their calls.
 pub(crate) fn accesses_of<'a, 'h>(accesses: &'a [Access<'h>], call: usize) -> &'a [Access<'h>] {
-    let rest = &accesses[accesses.partition_point(|access| access.index < call)..];
-    &rest[..rest.iter().take_while(|access| access.index == call).count()]
+    &accesses[places_of(accesses, call)]
+}
+
+pub(super) fn accesses_of_mut<'a, 'h>(
+    accesses: &'a mut [Access<'h>],
+    call: usize,
+) -> std::slice::IterMut<'a, Access<'h>> {
+    let places = places_of(accesses, call);
+    accesses[places].iter_mut()
+}
+
+fn places_of(accesses: &[Access], call: usize) -> std::ops::Range<usize> {
+    let first = accesses.partition_point(|access| access.index < call);
+    first..first + accesses[first..].iter().take_while(|access| access.index == call).count()
 }
 
 impl Manifest {
@@ -147,6 +165,7 @@ impl Manifest {
 
         // What a call did can depend on the calls around it.
         languages::end_transactions(&mut all, history);
+        languages::shell::doubt_folders(&mut all, history);
         containers::stand_aside(&mut all, history);
         drawn::place_write_backs(&mut all, history);
         drawn::add_reads(&mut all, history);

@@ -166,7 +166,7 @@ pub(super) fn outcome_of_text(text: &str) -> Option<Outcome> {
     signs.find(|(sign, _)| sign.is_match(text)).map(|(_, outcome)| outcome)
 }
 
-fn text_of(value: &Value) -> Option<String> {
+pub(super) fn text_of(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 

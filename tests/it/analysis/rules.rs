@@ -410,3 +410,25 @@ fn what_could_not_be_seen_is_not_called_clean() {
     let twice = format!("{unknown}\n{}", unknown.replace("601", "602"));
     assert_eq!(verdict(&twice), (Verdict::Inconclusive, Some(GapKind::OpenCrossing)));
 }
+
+#[test]
+fn a_relative_path_proves_nothing_once_its_shell_may_be_in_another_folder() {
+    let evidence = |moves: [&str; 2]| {
+        let calls = [
+            ("a", moves[0], ""),
+            ("b", moves[1], ""),
+            ("a", "cat count.txt", "100"),
+            ("b", "cat count.txt", "100"),
+            ("a", "echo 95 > count.txt", ""),
+            ("b", "echo 97 > count.txt", ""),
+        ];
+        let line = |((session, command, result), second): ((&str, &str, &str), u32)| {
+            let args = serde_json::json!({ "command": command });
+            serde_json::json!({ "session": session, "cwd": "/srv", "host": "h", "tool": "bash", "args": args, "result": result, "start_s": second })
+                .to_string()
+        };
+        super::support::report(Vec::from_iter(calls.into_iter().zip(1..).map(line)).join("\n"), "").findings[0].evidence
+    };
+    assert_eq!(evidence(["pwd", "pwd"]), racemark::report::Evidence::Proven);
+    assert_eq!(evidence(["cd shop", "cd till"]), racemark::report::Evidence::Possible);
+}

@@ -15,9 +15,11 @@ pub(crate) use self::git::may_be_one_repository;
 pub(in crate::analysis::meaning) use self::output::{exit_code, stdout};
 use self::script::{Command, Input, Output, Script, Step, Word, program};
 use super::Reader;
+use crate::analysis::meaning::interpret::accesses_of_mut;
 use crate::analysis::meaning::manifest::template::resolve;
 use crate::analysis::meaning::words::{Words, words};
-use crate::analysis::meaning::{Access, Assurance, Certainty, Effect, Resource, System, ToolRule};
+use crate::analysis::meaning::{Access, Assurance, Certainty, Effect, Interpretation, Resource, System, ToolRule};
+use crate::analysis::trace::History;
 
 /// These print nothing when they succeed.
 const SILENT: Words = Words("cd pushd popd mv cp rm mkdir touch chmod sleep true : export set test [ ");
@@ -41,7 +43,7 @@ struct Shell<'r, 'a, 'h> {
 
 /// Whether a text that starts with this word is likely to be a command line.
 pub(super) fn is_known_program(word: &str) -> bool {
-    Words("cat ls cd echo printf grep sed git curl psql sqlite3 redis-cli mkdir rm mv cp jq").has(word)
+    Words("cat ls cd echo printf grep sed git curl psql mysql sqlite3 redis-cli mkdir rm mv cp jq").has(word)
 }
 
 impl Reader<'_, '_> {
@@ -58,6 +60,8 @@ impl Reader<'_, '_> {
         let printed = view.call.result.original().or_else(|| stdout(view.result())).map(str::to_owned);
         let printed = printed.or_else(|| (!view.result().is_null()).then(|| view.result().to_string()));
         let printer = sole_printer(&script).filter(|_| !view.call.result.cut);
+        let recorded = folder.clone().filter(|_| given.is_none());
+        self.meaning.assumes_folder = recorded.is_some() && !starts_by_changing_folder(&script);
 
         let mut shell = Shell {
             reader: self,
@@ -74,6 +78,30 @@ impl Reader<'_, '_> {
                 Step::Close => shell.folder = outer_folders.pop().flatten(),
                 Step::Run(command) => shell.run(command, printed.as_deref().filter(|_| printer == Some(place))),
             }
+        }
+        self.meaning.leaves_folder = recorded.is_some() && shell.folder != recorded;
+    }
+}
+
+fn starts_by_changing_folder(script: &Script) -> bool {
+    matches!(script.steps.first(), Some(Step::Run(Command { words, .. }))
+        if matches!(&words[..], [name, folder] if name.text == "cd" && folder.text.starts_with('/')))
+}
+
+/// Some tools keep one shell from call to call. After a `cd` there, a relative path may not start from the recorded folder.
+pub(in crate::analysis::meaning) fn doubt_folders(all: &mut Interpretation, history: &History) {
+    let mut moved = BTreeSet::new();
+    for (index, (meaning, call)) in all.call_meanings.iter().zip(&history.calls).enumerate() {
+        if meaning.assumes_folder && moved.contains(&call.actor) {
+            let is_relative = |resource: &Resource| {
+                resource.system == System::Host
+                    && !resource.keys.iter().all(|key| call.args.json().contains(key.as_str()))
+            };
+            let doubtful = accesses_of_mut(&mut all.accesses, index).filter(|access| is_relative(&access.resource));
+            doubtful.for_each(|access| access.assurance = Assurance::Doubtful);
+        }
+        if meaning.leaves_folder {
+            moved.insert(call.actor);
         }
     }
 }

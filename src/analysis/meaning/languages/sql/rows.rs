@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use crate::analysis::meaning::outcome::text_of;
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -125,7 +126,7 @@ fn changed_any(result: &Value, has_returning: bool) -> Option<bool> {
     if has_returning && rows(result, Some(&[])).is_some_and(|rows| rows.is_empty()) {
         return Some(false);
     }
-    let text = text_of(result);
+    let text = text_of(result).unwrap_or_default();
     let counts = COUNT.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next());
     let are_some = counts.map(|count| count.as_str() != "0" && !count.as_str().eq_ignore_ascii_case("no"));
     result.as_u64().map(|count| count > 0).or(are_some.max())
@@ -133,12 +134,8 @@ fn changed_any(result: &Value, has_returning: bool) -> Option<bool> {
 
 /// Whether its count may be of the rows that came back, which an update has none of.
 pub(super) fn may_count_returned_rows(result: &Value) -> bool {
-    let text = text_of(result).to_lowercase();
+    let text = text_of(result).unwrap_or_default().to_lowercase();
     ["returned", "no result", "row_count"].iter().any(|words| text.contains(words))
-}
-
-fn text_of(result: &Value) -> String {
-    result.as_str().map_or_else(|| result.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use crate::analysis::meaning::interpret::accesses_of_mut;
 use crate::analysis::meaning::{Access, Assurance, Failure, Interpretation, Outcome};
 use crate::analysis::trace::History;
 
@@ -23,9 +24,16 @@ impl Transaction {
         match self {
             _ if !access.is_statement() || !access.took_effect() => {}
             Self::Rollback => access.outcome = Outcome::Failed(Failure::Other),
-            Self::RollbackToSavepoint => access.assurance = Assurance::Doubtful,
+            Self::RollbackToSavepoint => doubt(access),
             Self::Begin | Self::Commit => {}
         }
+    }
+}
+
+/// For a write that may have been rolled back.
+fn doubt(access: &mut Access) {
+    if access.is_statement() && access.took_effect() {
+        access.assurance = Assurance::Doubtful;
     }
 }
 
@@ -42,7 +50,7 @@ pub(in crate::analysis::meaning) fn end_transactions(all: &mut Interpretation, h
                 begun.remove(&actor);
                 let step = if meaning.role.is_in_doubt { Transaction::Rollback } else { step };
                 for earlier in history.earlier_calls(call).take_while(|&earlier| earlier >= begin) {
-                    accesses_of(accesses, earlier).for_each(|access| step.apply(access));
+                    accesses_of_mut(accesses, earlier).for_each(|access| step.apply(access));
                 }
             }
             // A driver may have begun it without a word.
@@ -51,17 +59,12 @@ pub(in crate::analysis::meaning) fn end_transactions(all: &mut Interpretation, h
                 for earlier in
                     earlier.take_while(|&earlier| call_meanings[earlier].transaction != Some(Transaction::Commit))
                 {
-                    accesses_of(accesses, earlier).for_each(|access| Transaction::RollbackToSavepoint.apply(access));
+                    accesses_of_mut(accesses, earlier).for_each(doubt);
                 }
             }
         }
         if begun.contains_key(&actor) {
-            accesses_of(accesses, call).for_each(|access| access.is_uncommitted = access.is_statement());
+            accesses_of_mut(accesses, call).for_each(|access| access.is_uncommitted = access.is_statement());
         }
     }
-}
-
-fn accesses_of<'a, 'h>(accesses: &'a mut [Access<'h>], call: usize) -> impl Iterator<Item = &'a mut Access<'h>> {
-    let first = accesses.partition_point(|access| access.index < call);
-    accesses[first..].iter_mut().take_while(move |access| access.index == call)
 }
