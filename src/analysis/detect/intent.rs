@@ -11,6 +11,7 @@ use crate::analysis::meaning::{Access, Effect};
 /// On a record with more accesses than this after a loss, no figure is given.
 const MAX_EVENTS: usize = 256;
 const MAX_MEMBERS: usize = 256;
+const MAX_FIELDS: usize = 64;
 
 /// A value to which two changes can both be applied.
 #[derive(Clone, Debug)]
@@ -88,6 +89,25 @@ pub(super) fn intent<'a>(hit: &'a Hit<'a>) -> Option<Result<Intent<'a>, NoFigure
     let field = first.access.field();
     let (start, _) = timeline.value_before(first, field)?;
     Some(follow(timeline, field, start.access, hit.steps.last()?.access.index))
+}
+
+/// Each field but `first` that the write at fault set back, with what it should hold.
+pub(super) fn other_fields<'a>(hit: &'a Hit<'a>, first: Option<&str>) -> Vec<(&'a str, Result<Intent<'a>, NoFigure>)> {
+    let Some((write, basis)) = hit.outdated_write.and_then(|write| Some((write, write.basis?.access))) else {
+        return Vec::new();
+    };
+    let timeline = hit.timeline;
+    let rivals = || timeline.after(basis).iter().filter(|it| it.index != write.index && it.took_effect());
+    let lost_a_change = |field: &&str| {
+        let value = |access: &Access| timeline.value(access, Some(*field));
+        let mut earlier = rivals().take(MAX_EVENTS).filter(|it| it.index < write.index && it.fields.include(field));
+        earlier.any(|rival| {
+            matches!(rival.effect, Effect::Delta(_)) || value(rival).is_some_and(|set| Some(set) != value(basis))
+        })
+    };
+    let names = write.fields.names().into_iter().flatten().map(|name| &**name);
+    let lost = names.filter(|field| Some(*field) != first).take(MAX_FIELDS).filter(lost_a_change);
+    lost.map(|field| (field, follow(timeline, Some(field), basis, write.index))).collect()
 }
 
 /// `at_fault` is the place of the write that lost a change, or of the read that shows one to be gone.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::formatter::Formatter;
 use super::hit::{Grade, Hit};
-use super::intent::{Amount, Intent, NoFigure, without};
+use super::intent::{Amount, Intent, NoFigure, other_fields, without};
 use super::{Detection, Kind};
 use crate::analysis::meaning::compare::holds;
 use crate::analysis::meaning::{Access, CanonicalValue, Effect, descendants, is_amount, result_ids};
@@ -23,7 +23,7 @@ const MAX_NAME_CHARS: usize = 120;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Repair {
-    /// The part of the record that is wrong.
+    /// The part of the record that is wrong. If there are several, each figure is a JSON object by their names.
     pub field: Option<String>,
     /// The last value seen. For a duplicate, all the effects.
     pub observed: Option<String>,
@@ -39,19 +39,52 @@ pub struct Repair {
     pub note: String,
 }
 
+/// If the write lost changes to several fields, each figure is an object with one member for each.
 pub(super) fn of_lost_change(hit: &Hit, intent: &Result<Intent, NoFigure>, formatter: &Formatter) -> Repair {
-    let (timeline, field) = (hit.timeline, intent.as_ref().map_or(hit.field.as_deref(), |intent| intent.field));
+    let field = intent.as_ref().map_or(hit.field.as_deref(), |intent| intent.field);
+    let first = of_field(hit, field, intent, formatter);
+    let others = if field.is_some() { other_fields(hit, field) } else { Vec::new() };
+    if others.is_empty() {
+        return first;
+    }
+    let mut all = vec![first];
+    all.extend(others.iter().map(|(field, intent)| of_field(hit, Some(field), intent, formatter)));
+    let name = |repair: &Repair| repair.field.clone().unwrap_or_default();
+    let by_field = |figure: fn(&Repair) -> &Option<String>| {
+        let member = |repair: &Repair| {
+            let text = figure(repair).as_deref()?;
+            Some((name(repair), serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))))
+        };
+        let members = serde_json::Map::from_iter(all.iter().filter_map(member));
+        (!members.is_empty()).then(|| Value::from(members).to_string())
+    };
+    let reasons =
+        all.iter().filter(|it| it.expected.is_none()).map(|it| format!("No figure for {}: {}", name(it), it.note));
+    let assumed = all.iter().find(|it| it.expected.is_some()).map(|it| it.note.clone());
+    Repair {
+        field: Some(Vec::from_iter(all.iter().map(name)).join(", ")),
+        observed: by_field(|repair| &repair.observed),
+        observed_at: all.iter().filter_map(|repair| repair.observed_at).max(),
+        missing: by_field(|repair| &repair.missing),
+        expected: by_field(|repair| &repair.expected),
+        since: all.iter().filter_map(|repair| repair.since).max(),
+        note: Vec::from_iter(assumed.into_iter().chain(reasons)).join(" "),
+    }
+}
+
+fn of_field(hit: &Hit, field: Option<&str>, intent: &Result<Intent, NoFigure>, formatter: &Formatter) -> Repair {
+    let timeline = hit.timeline;
     let mut on_it = timeline.events.iter().filter(|event| field.is_none_or(|field| event.fields.include(field)));
     let last = on_it.rfind(|event| event.took_effect() || event.is_read() && event.is_ok());
     let settled = last.filter(|it| it.is_ok() && (it.is_read() || it.is_replace()) && timeline.is_quiet(it, it));
     let known = Repair {
         field: field.map(|field| one_line(&formatter.mask.text(field), MAX_NAME_CHARS)),
-        observed: settled.and_then(|event| formatter.value_of(event)),
+        observed: settled
+            .filter(|_| hit.field.is_none() || hit.field.as_deref() == field)
+            .and_then(|event| formatter.value_of(event)),
         observed_at: last.and_then(|event| start_of(event)),
         ..Repair::default()
     };
-    let has_others = hit.outdated_write.and_then(|write| write.fields.names()).is_some_and(|names| names.len() > 1);
-    let others = if has_others { " The write set other fields too, which may also have lost a change." } else { "" };
     let with_figures = |intent: &Intent| {
         let show = |amount: &Amount| whole(amount, field, formatter);
         let order = if intent.held.is_some() { "" } else { " Which of the last writes landed last is not known." };
@@ -60,7 +93,7 @@ pub(super) fn of_lost_change(hit: &Hit, intent: &Result<Intent, NoFigure>, forma
             missing: intent.held.as_ref().map(|held| difference(held, &intent.expected, show)).transpose()?,
             expected: Some(show(&intent.expected)?),
             since: start_of(intent.since),
-            note: format!("If each write meant a change from what it had read.{order}{others}"),
+            note: format!("If each write meant a change from what it had read.{order}"),
             ..known.clone()
         })
     };

@@ -111,7 +111,38 @@ pub(crate) fn damaged_records(harms: impl IntoIterator<Item = Harm>) -> Vec<Dama
             None => groups.push(vec![harm]),
         }
     }
-    groups.into_iter().filter_map(merge).collect()
+    let mut records = Vec::from_iter(groups.into_iter().filter_map(merge));
+    let mut by_resource = BTreeMap::<String, Vec<usize>>::new();
+    for (place, record) in records.iter().enumerate().filter(|(_, it)| it.harm.kind != Kind::DuplicateEffect) {
+        by_resource.entry(record.harm.resource.clone()).or_default().push(place);
+    }
+    for places in by_resource.values().filter(|places| places.len() > 1) {
+        let rows = Vec::from_iter(places.iter().map(|&place| records[place].harm.clone()));
+        for (&place, row) in places.iter().zip(&rows) {
+            if let Some(why) = counted_elsewhere(row, &rows) {
+                records[place].harm.repair = without_figures(&row.repair, &why);
+            }
+        }
+    }
+    records
+}
+
+/// A figure counts every loss on its record, whatever the cause. Given under two causes, it would be applied twice.
+fn counted_elsewhere(row: &Harm, rows_of_record: &[Harm]) -> Option<String> {
+    let counts = |figure: &Harm, loss: &Harm| figure.repair.since.is_some() && loss.time >= figure.repair.since;
+    let freshness = |it: &Harm| (it.repair.observed_at, it.time, it.fingerprint.clone());
+    row.repair.expected.as_ref()?;
+    let mut others =
+        rows_of_record.iter().filter(|it| it.fingerprint != row.fingerprint && it.repair.field == row.repair.field);
+    if let Some(mended) = others.clone().find(|it| it.repaired.is_some() && (counts(row, it) || counts(it, row))) {
+        return Some(format!(
+            "It was marked as repaired under the cause {}, whose figure counted this loss too.",
+            mended.fingerprint
+        ));
+    }
+    let fresher =
+        others.find(|it| it.repair.expected.is_some() && counts(it, row) && freshness(it) > freshness(row))?;
+    Some(format!("Its figure is under the cause {}, and counts this loss too.", fresher.fingerprint))
 }
 
 fn merge(mut harms: Vec<Harm>) -> Option<DamagedRecord> {
@@ -172,4 +203,61 @@ fn all_effects(open: &[&Harm]) -> Option<Repair> {
 
 fn without_figures(repair: &Repair, why: &str) -> Repair {
     Repair { missing: None, expected: None, note: why.to_owned(), ..repair.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loss at this second, with figures that follow the record from its start until then.
+    fn harm(fingerprint: &str, kind: Kind, second: i64, [observed, missing, expected]: [&str; 3]) -> Harm {
+        let (time, some) = (DateTime::from_timestamp(second, 0), |text: &str| Some(text.to_owned()));
+        let (observed, missing, expected) = (some(observed), some(missing), some(expected));
+        let since = Some(DateTime::UNIX_EPOCH);
+        Harm {
+            fingerprint: fingerprint.into(),
+            kind,
+            severity: Severity::High,
+            evidence: Evidence::Proven,
+            resource: "account/7".into(),
+            time,
+            service: None,
+            version: None,
+            finding_id: second.to_string(),
+            trace_ids: BTreeSet::new(),
+            found_by: "rules".into(),
+            repair: Repair { observed, missing, expected, since, observed_at: time, ..Repair::default() },
+            investigation_id: None,
+            repaired: None,
+        }
+    }
+
+    fn missing(harms: [Harm; 2]) -> Vec<Result<String, String>> {
+        damaged_records(harms).into_iter().map(|row| row.harm.repair.missing.ok_or(row.harm.repair.note)).collect()
+    }
+
+    #[test]
+    fn a_record_under_two_causes_has_its_figure_once() {
+        let first = harm("a", Kind::LostUpdate, 10, ["600", "250", "850"]);
+        let second = harm("b", Kind::LostUpdate, 20, ["500", "280", "780"]);
+        let elsewhere = Err("Its figure is under the cause b, and counts this loss too.".into());
+        assert_eq!(missing([first.clone(), second.clone()]), [elsewhere, Ok("280".into())]);
+
+        let repaired = Some(Repaired { by: "dana".into(), at: DateTime::UNIX_EPOCH });
+        for harms in [
+            [first.clone(), Harm { repaired: repaired.clone(), ..second.clone() }],
+            [Harm { repaired, ..first }, second],
+        ] {
+            assert!(missing(harms).iter().all(|row| row.as_ref().is_err_and(|why| why.contains("arked as repaired"))));
+        }
+    }
+
+    #[test]
+    fn repeats_that_two_windows_both_saw_are_not_undone_twice() {
+        let first = harm("a", Kind::DuplicateEffect, 10, ["re_1, re_2", "re_2", "re_1"]);
+        let later = |figures| harm("a", Kind::DuplicateEffect, 20, figures);
+        assert_eq!(missing([first.clone(), later(["re_3, re_4", "re_4", "re_3"])]), [Ok("re_2, re_4".into())]);
+        let overlapping = missing([first, later(["re_2, re_3", "re_3", "re_2"])]);
+        assert_eq!(overlapping, [Err("The repeats were seen in several windows, which overlap.".into())]);
+    }
 }

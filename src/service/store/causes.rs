@@ -124,7 +124,7 @@ impl Store {
              FROM (SELECT record_key AS wanted, MAX(CASE WHEN repaired_at IS NULL THEN 1 ELSE 0 END) AS is_open,
                           COALESCE(MAX(time), 0) AS latest
                    FROM harms WHERE {own} {} GROUP BY record_key ORDER BY is_open DESC, latest DESC, wanted {}) page
-             CROSS JOIN harms WHERE record_key = wanted AND {own} ORDER BY is_open DESC, latest DESC, wanted, fault",
+             CROSS JOIN harms WHERE record_key = wanted AND is_rejected = 0 ORDER BY is_open DESC, latest DESC, wanted, fault",
             named.unwrap_or_default(),
             limit(&rows),
         );
@@ -132,7 +132,10 @@ impl Store {
         let harms = found.into_iter().map(|(body, by, at)| {
             Ok(Harm { repaired: by.zip(at).map(|(by, at)| Repaired { by, at: at.into() }), ..body.parse()? })
         });
-        Ok(damaged_records(harms.collect::<Result<Vec<_>>>()?))
+        // What other causes did to the same records bears on the figures.
+        let mut records = damaged_records(harms.collect::<Result<Vec<_>>>()?);
+        records.retain(|record| record.harm.fingerprint == fingerprint);
+        Ok(records)
     }
 
     /// The investigation and the id of the cause's gravest and latest finding.

@@ -248,3 +248,11 @@ pub async fn all_are_erased(app: &TestApp) {
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_causes_example_leaves_the_figure_to_the_repair_list() {
+    let app = start("").await;
+    assert_has(text(&investigate(&app).await["report"]["findings"][0]["summary"]), "should be 92");
+    let page = app.page(&format!("/causes/{}", text(&cause(&app).await["fingerprint"]))).await;
+    assert!(page.contains("never saw that") && !page.contains("count should be"), "{page}");
+}

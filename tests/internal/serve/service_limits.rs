@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::app::{ACCESS_TOKEN, INCIDENT, STORY, TestApp, World, assert_has, delivery, text};
 use super::senders::{Webhook, anomaly};
 use crate::outbound::doubles::Answer;
+use crate::outbound::scene::{Run, at};
 
 const CHECKOUT: &str = "checkout-s3cret";
 const BILLING: &str = "billing-s3cret";
@@ -153,4 +154,27 @@ async fn an_investigation_that_holds_two_services_is_shown_to_neither() {
             assert_eq!(get(&app, token, &format!("/v1/investigations/{id}")).await.0, status, "{token}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_limited_token_cannot_suppress_a_fault_for_every_service() {
+    let app = start().await;
+    let runs = [
+        Run::new(1, "a", -30).reads("SKU-1", 100),
+        Run::new(2, "b", -20).reads("SKU-1", 100).writes("SKU-1", 95),
+        Run::new(3, "a", -1).writes("SKU-1", 97),
+    ];
+    runs.into_iter().for_each(|run| app.tempo.vendor().push(&run.with("service.name", "").otlp()));
+    let clues = json!({ "service": "Checkout", "trace_ids": Vec::from_iter((1..=3).map(Run::trace_id)), "to": at(60) });
+    let investigation = app.investigate_anomaly(clues).await;
+    let (id, finding) = (text(&investigation["id"]), text(&investigation["report"]["findings"][0]["finding_id"]));
+
+    let form = format!("investigation_id={id}&finding_id={finding}&reach=every_record");
+    let suppress =
+        async |token| reply(app.request(Method::POST, "/suppress").bearer_auth(token).body(form.clone())).await;
+    let (status, page) = suppress(CHECKOUT).await;
+    assert!(status == 400 && page.contains("only a token for all services"), "{status} {page}");
+    assert_eq!(app.audited("suppressed").await.len(), 0);
+    suppress(ACCESS_TOKEN).await;
+    assert_eq!(app.audited("suppressed").await.len(), 1);
 }

@@ -175,6 +175,29 @@ fn each_value_to_restore_is_what_a_serial_run_leaves_or_there_is_a_reason() {
 }
 
 #[test]
+fn a_write_that_loses_changes_to_several_fields_has_a_figure_or_a_reason_for_each() {
+    let record = |balance: u32, points: u32, tier: &str| json!({ "balance": balance, "points": points, "tier": tier, "age": 30 });
+    let call = |second: u32, session: &str, tool: &str, record: Value| {
+        let (mut args, result) = if tool == "get" { (json!({}), record) } else { (record, json!({ "ok": true })) };
+        args["id"] = "M-1".into();
+        let tool = format!("{tool}_member");
+        json!({ "session": session, "tool": tool, "args": args, "result": result, "start_s": second }).to_string()
+    };
+    let calls = [
+        call(1, "a", "get", record(1000, 10, "basic")),
+        call(2, "b", "get", record(1000, 10, "basic")),
+        call(3, "a", "put", record(1250, 15, "gold")),
+        call(4, "b", "put", record(600, 12, "basic")),
+    ];
+    let repair = report(calls.join("\n"), "").findings[0].repair.clone().unwrap();
+    let [_, missing, expected] = figures(&repair).map(|figure| serde_json::from_str::<Value>(figure).unwrap());
+    assert_eq!([missing, expected], [json!({ "balance": 250, "points": 5 }), json!({ "balance": 850, "points": 17 })]);
+    assert_has(&repair.note, "No figure for tier: ");
+    assert_eq!(repair.observed.as_deref(), Some(r#"{"balance":600,"points":12}"#));
+    assert!(!repair.field.unwrap().contains("age"));
+}
+
+#[test]
 fn a_duplicate_that_was_put_right_has_nothing_to_undo() {
     let calls = r#"
         {"session":"a","tool":"refund","args":{"order":"O-1"},"result":{"id":"re_1"},"start_s":1}
