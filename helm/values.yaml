@@ -50,6 +50,8 @@ ingress:
   host: ""
   # Only /webhooks, which senders must reach. If false, the pages, the API and the metrics too.
   webhooksOnly: true
+  # Also /v1/traces, for agents outside the cluster. Have the controller allow bodies of up to 64 MiB.
+  traces: false
   tlsSecret: ""
   annotations: {}
 

@@ -25,6 +25,10 @@ tests:
     input_series:
       - {series: 'racemark_webhooks_total{webhook="bad", outcome="unauthentic"}', values: 0+1x30}
       - {series: 'racemark_webhooks_total{webhook="good", outcome="ignored"}', values: 0+1x30}
+      - {series: 'racemark_exports_total{outcome="accepted"}', values: 0+9x30}
+      - {series: 'racemark_exports_total{outcome="too_large"}', values: 0+1x30}
+      - {series: 'racemark_spans_total{outcome="repeated"}', values: 0+9x30}
+      - {series: 'racemark_spans_total{outcome="rejected"}', values: 0+1x30}
       - {series: 'racemark_queue_age_seconds{queue="stuck"}', values: 0+60x30}
       - {series: 'racemark_queue_age_seconds{queue="busy"}', values: 200x30}
       - {series: 'racemark_deliveries_total{sink="down", outcome="retried"}', values: 0+1x30}
@@ -42,6 +46,9 @@ tests:
       - expr: count by (webhook) (ALERTS{alertname="RacemarkWebhooksRefused", alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{webhook="bad"}', value: 1}]
+      - expr: count by (outcome) (ALERTS{alertname="RacemarkSpansRefused", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{outcome="too_large"}', value: 1}, {labels: '{outcome="rejected"}', value: 1}]
       - expr: count by (queue) (ALERTS{alertname="RacemarkQueueStuck", alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{queue="stuck"}', value: 1}]

@@ -18,6 +18,13 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "The webhook {{ $labels.webhook }} is refusing requests as {{ $labels.outcome }}."}
+      - alert: RacemarkSpansRefused
+        expr: |
+          sum by (outcome) (increase(racemark_exports_total{outcome!="accepted"}[10m])) > 0
+          or sum by (outcome) (increase(racemark_spans_total{outcome="rejected"}[10m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "Agents' spans are being refused as {{ $labels.outcome }}, so races may be missed."}
       - alert: RacemarkQueueStuck
         expr: max by (queue) (racemark_queue_age_seconds) > 300
         for: 5m

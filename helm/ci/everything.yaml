@@ -12,6 +12,13 @@ config: |
   type = "tempo"
   url = "http://127.0.0.1:3200"
 
+  [sources.own]
+  type = "otlp"
+
+  [access.tokens.agents]
+  token = "${RACEMARK_INGEST_TOKEN}"
+  scopes = ["ingest"]
+
   [sinks.siem]
   type = "elasticsearch"
   url = "http://127.0.0.1:9200"
@@ -34,6 +41,7 @@ ingress:
   className: nginx
   host: racemark.example.com
   tlsSecret: racemark-tls
+  traces: true
   annotations: {example.com/team: sre}
 podAnnotations: {example.com/team: sre}
 podLabels: {team: sre}

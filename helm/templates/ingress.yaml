@@ -21,11 +21,14 @@ spec:
     - host: {{ quote $host }}
       http:
         paths:
-          - path: {{ ternary "/webhooks" "/" .Values.ingress.webhooksOnly }}
+          {{- $paths := list (ternary "/webhooks" "/" .Values.ingress.webhooksOnly) }}
+          {{- range ternary (append $paths "/v1/traces") $paths (default false .Values.ingress.traces) }}
+          - path: {{ . }}
             pathType: Prefix
             backend:
               service:
-                name: {{ include "racemark.name" . }}
+                name: {{ include "racemark.name" $ }}
                 port:
                   name: http
+          {{- end }}
 {{- end }}

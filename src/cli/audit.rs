@@ -12,8 +12,8 @@ use crate::service::store::{AuditFilter, Store};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The service's configuration file. Only its `database` is read
-    #[arg(long, value_name = "FILE")]
+    /// The service's configuration file. Only its `database` is read [default: the one that `serve` reads]
+    #[arg(long, value_name = "FILE", default_value_os_t = super::local::usual_config(), hide_default_value = true)]
     config: PathBuf,
 
     /// Print only this investigation's or summary's events

@@ -13,8 +13,8 @@ use crate::telemetry::clock::Clock;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The configuration file
-    #[arg(long, value_name = "FILE")]
+    /// The configuration file [default: the one that `serve` reads]
+    #[arg(long, value_name = "FILE", default_value_os_t = super::local::usual_config(), hide_default_value = true)]
     config: PathBuf,
     /// Check the configuration and its files, and connect to nothing
     #[arg(long)]

@@ -19,8 +19,8 @@ pub(super) struct Args {
     /// The investigation, as at the end of its note's link
     id: Uuid,
 
-    /// The service's configuration file. Only its `database` is read
-    #[arg(long, value_name = "FILE")]
+    /// The service's configuration file. Only its `database` is read [default: the one that `serve` reads]
+    #[arg(long, value_name = "FILE", default_value_os_t = super::local::usual_config(), hide_default_value = true)]
     config: PathBuf,
 }
 

@@ -24,8 +24,8 @@ use crate::vendors::webhooks::{self, Trigger};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").args(["incident", "trace_id", "resource", "service"]).required(true).multiple(true))]
 pub(super) struct Args {
-    /// The configuration file
-    #[arg(long, value_name = "FILE")]
+    /// The configuration file [default: the one that `serve` reads]
+    #[arg(long, value_name = "FILE", default_value_os_t = super::local::usual_config(), hide_default_value = true)]
     config: PathBuf,
 
     /// An incident, whose alerts are read for clues. If several sinks track incidents, write SINK=ID
@@ -85,6 +85,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _telemetry = Telemetry::start(Level::WARN)?;
     Runtime::new()?.block_on(stored::with_database(database, async |store| {
         let store = &store.clone().redacting(stored::redactor(&config).await?);
+        let pipeline = pipeline.reading(config.open_traces(Clock::system()).await?.as_ref());
         let id = pipeline.run_once(store, &request_id, &trigger, args.post).await?;
         print(store, &id, args.format).await?;
         if args.post {

@@ -12,6 +12,7 @@ mod init;
 mod input;
 mod investigate;
 mod levels;
+mod local;
 mod manifest;
 mod output;
 mod retry;
@@ -59,7 +60,7 @@ enum Command {
     Init(init::Args),
     /// Try every connection without posting, and say what to fix
     Doctor(doctor::Args),
-    /// Run the service: take webhooks, investigate, and post the notes
+    /// Run the service: take spans and webhooks, find the races, and post the notes
     Serve(serve::Args),
     /// Investigate one incident, trace or service now, and print the note
     Investigate(investigate::Args),

@@ -20,8 +20,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "OLD=NEW", value_parser = old_and_new)]
     renamed: Option<(String, String)>,
 
-    /// The service's configuration file. Only its `database` is read
-    #[arg(long, value_name = "FILE")]
+    /// The service's configuration file. Only its `database` is read [default: the one that `serve` reads]
+    #[arg(long, value_name = "FILE", default_value_os_t = super::local::usual_config(), hide_default_value = true)]
     config: PathBuf,
 }
 

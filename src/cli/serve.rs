@@ -1,12 +1,14 @@
 //! `racemark serve`
 
 use std::io;
-use std::path::PathBuf;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use tokio::runtime::Runtime;
 use tracing::Level;
 
+use super::local;
 use crate::service::config::Config;
 use crate::service::web::Service;
 use crate::telemetry::Telemetry;
@@ -14,28 +16,41 @@ use crate::telemetry::clock::Clock;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The configuration file
+    /// The configuration file [default: racemark.toml if there is one, or else one that it writes in racemark-data/]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
+    /// The address and port to listen on, in place of the configuration's
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&args.config)?;
+    let own = args.config.or_else(|| Path::new(local::WRITTEN).exists().then(|| local::WRITTEN.into()));
+    let is_generated = own.is_none();
+    let mut config = Config::load(&own.map_or_else(local::generated_config, Ok)?)?;
+    config.listen = args.listen.unwrap_or(config.listen);
     let _telemetry = Telemetry::start(Level::INFO)?;
     let runtime = Runtime::new()?;
-    let outcome = runtime.block_on(serve(config));
+    let outcome = runtime.block_on(serve(config, is_generated));
     // An analysis that outlasted the drain cannot be interrupted, and its job is safe in the database.
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(config: Config) -> anyhow::Result<()> {
-    let told_to_stop = stop_signal()?;
+async fn serve(mut config: Config, is_generated: bool) -> anyhow::Result<()> {
+    let (told_to_stop, listener) = (stop_signal()?, TcpListener::bind(&config.listen));
+    if let Some(listener) = listener.as_ref().ok().filter(|_| is_generated && config.public_url.is_none()) {
+        config.public_url = format!("http://{}", listener.local_addr()?).parse().ok();
+    }
+    let variables = local::agent_variables(&config).filter(|_| is_generated);
     let warnings = config.warnings();
     let webhooks = config.webhooks.keys().map(|name| format!("/webhooks/{name}")).collect::<Vec<_>>().join(",");
-    let service = Service::start(config, Clock::system()).await?;
+    let service = Service::start(|_| listener, config, Clock::system()).await?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhooks, "listening on http://{}", service.address());
+    if let Some(variables) = variables {
+        local::welcome(&service, &variables)?;
+    }
 
     told_to_stop.await;
     tracing::info!("stopping once the work in hand is done");

@@ -118,7 +118,8 @@ impl Args {
                 stored::with_database(&config.database, async |store| Ok(store.earlier_summaries(service).await?))
                     .await?;
         }
-        let pipeline = Pipeline::new(config, Clock::system())?.redacting(redactor.as_ref());
+        let traces = config.open_traces(Clock::system()).await?;
+        let pipeline = Pipeline::new(config, Clock::system())?.reading(traces.as_ref()).redacting(redactor.as_ref());
         pipeline.summarize_now(request, &earlier).await.context("there is no [sources.NAME] to look in")
     }
 

@@ -11,4 +11,7 @@ pub(crate) mod config;
 
 pub(crate) mod fetch;
 pub(crate) mod model;
+
+pub(crate) mod traces;
+
 pub(crate) mod store;

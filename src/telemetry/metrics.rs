@@ -17,7 +17,9 @@ use crate::analysis::report::{Report, Verdict};
 /// A proven race takes a second or so; anything else waits out `settle`, and a sink may be down for hours.
 const SECONDS_TO_NOTE: [f64; 13] = [0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 120., 300., 900., 3600.];
 
-/// How a webhook was answered.
+const SECONDS_TO_CHECK: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 1., 5., 30.];
+
+/// How a webhook, or an export of spans, was answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum WebhookOutcome {
@@ -94,6 +96,9 @@ impl<const N: usize> Counters<N> {
 pub struct Metrics {
     registry: Registry,
     webhooks: Counters<2>,
+    exports: Counters<1>,
+    spans: Counters<1>,
+    check_seconds: Histogram,
     investigations: Counters<1>,
     skips: Counters<1>,
     sweeps: Counters<2>,
@@ -122,6 +127,8 @@ impl Metrics {
         for webhook in webhooks {
             WebhookOutcome::VARIANTS.iter().for_each(|outcome| metrics.webhooks.add([webhook, outcome], 0));
         }
+        WebhookOutcome::VARIANTS.iter().for_each(|outcome| metrics.exports.add([outcome], 0));
+        metrics.spans_received(0, 0, 0);
         for sink in sinks {
             DeliveryOutcome::VARIANTS.iter().for_each(|outcome| metrics.deliveries.add([sink, outcome], 0));
             metrics.time_to_note.get_or_create_owned(&[("sink", sink.clone())]);
@@ -153,6 +160,14 @@ impl Metrics {
         let histograms: Family<_, _> = Family::new_with_constructor(|| Histogram::new(SECONDS_TO_NOTE));
         Self {
             webhooks: Counters::new(r, "webhooks", ["webhook", "outcome"], "Requests from senders"),
+            exports: Counters::new(r, "exports", ["outcome"], "Requests to /v1/traces"),
+            spans: Counters::new(r, "spans", ["outcome"], "Spans in the requests that were accepted"),
+            check_seconds: registered(
+                r,
+                "check_seconds",
+                "How long a check of new calls took",
+                Histogram::new(SECONDS_TO_CHECK),
+            ),
             investigations: Counters::new(r, "investigations", ["outcome"], "Investigations that have ended"),
             skips: Counters::new(r, "skips", ["reason"], "Incidents that were skipped"),
             sweeps: Counters::new(r, "sweeps", ["sweep", "outcome"], "Runs of a sweep"),
@@ -179,6 +194,20 @@ impl Metrics {
     /// `webhook` must be a name in the configuration.
     pub fn webhook_answered(&self, webhook: &str, outcome: WebhookOutcome) {
         self.webhooks.add([webhook, outcome.into()], 1);
+    }
+
+    pub fn export_answered(&self, outcome: WebhookOutcome) {
+        self.exports.add([outcome.into()], 1);
+    }
+
+    pub fn spans_received(&self, stored: usize, repeated: usize, rejected: usize) {
+        for (outcome, count) in [("stored", stored), ("repeated", repeated), ("rejected", rejected)] {
+            self.spans.add([outcome], count as u64);
+        }
+    }
+
+    pub fn checked(&self, took: Duration) {
+        self.check_seconds.observe(took.as_secs_f64());
     }
 
     pub fn reported(&self, report: &Report) {

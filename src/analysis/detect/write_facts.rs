@@ -58,6 +58,7 @@ impl Facts {
 pub(crate) struct Write {
     /// The same in every history that holds the call. A wider history may know more facts.
     pub(crate) id: i64,
+    pub(crate) trace_id: Name,
     /// As the trace has it, not redacted.
     pub(crate) service: Option<Name>,
     pub(crate) facts: Facts,
@@ -93,7 +94,8 @@ pub(crate) fn count_writes(timelines: &[Timeline], hits: &[Hit], context: Contex
             facts.add_if(Fact::RollsBack, earlier.is_undone_by(event));
             earlier.remember(event);
         }
-        writes.push(Write { id: identity(event.call), service: event.call.origin.service.clone(), facts });
+        let (trace_id, service) = (event.call.trace_id.clone(), event.call.origin.service.clone());
+        writes.push(Write { id: identity(event.call), trace_id, service, facts });
     }
     writes
 }

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use serde_json::{Value, json};
 
 use super::shapes::stands_alone;
-use super::{Category, FieldPath, Span, assignments, has_pseudonym, names};
+use super::{Category, FieldPath, Span, assignments, hash_in, names};
 use crate::analysis::meaning::{CanonicalValue, descendants, leaves, stated_values};
 use crate::analysis::trace::{Change, ToolCall, is_placeholder, parse_text};
 
@@ -61,7 +61,7 @@ impl KnownValues {
         });
     }
 
-    fn add(&mut self, value: &Value, category: Category) {
+    pub(super) fn add(&mut self, value: &Value, category: Category) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add(item, category)),
             Value::Object(fields) => {
@@ -79,6 +79,10 @@ impl KnownValues {
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.keys().map(String::len).sum()
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -193,5 +197,5 @@ fn spellings(leaf: &Value, category: Category) -> Vec<String> {
 }
 
 fn is_a_value(text: &str) -> bool {
-    !text.trim().is_empty() && !is_placeholder(text) && !has_pseudonym(text)
+    !text.trim().is_empty() && !is_placeholder(text) && hash_in(text).is_none()
 }

@@ -13,7 +13,7 @@ use crate::analysis::trace::{History, Name, Origin, Payload, ToolCall};
 
 /// A shorter private value, such as a PIN, equals some amount or id in any large history. It is hidden only in the
 /// calls around it.
-const SHORTEST_UNMISTAKABLE: usize = 6;
+pub(super) const SHORTEST_UNMISTAKABLE: usize = 6;
 
 /// Up to this many sets of nearby values are searched one by one. More are first made into one.
 const MAX_NEARBY_SETS: usize = 16;
@@ -22,7 +22,7 @@ const MIN_BATCH: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct HistoryMask {
     redactor: Redactor,
-    everywhere: Arc<KnownValues>,
+    pub(super) everywhere: Arc<KnownValues>,
     /// The short values of each call that has any, by its trace and id. A long listing is read only once.
     short_values: Arc<HashMap<(Name, Name), Arc<KnownValues>>>,
     nearby: Vec<Arc<KnownValues>>,
@@ -103,7 +103,7 @@ impl HistoryMask {
         }
     }
 
-    fn payload(&self, payload: &Payload) -> Payload {
+    pub(super) fn payload(&self, payload: &Payload) -> Payload {
         let raw = payload.peek();
         let value = self.json(&raw);
         // The recorded text may spell a private value in a way that its parser knew and we do not.

@@ -11,6 +11,7 @@ mod names;
 mod numbers;
 mod rules;
 mod shapes;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -26,10 +27,30 @@ use sha2::Sha256;
 
 pub(crate) use self::mask::HistoryMask;
 pub(crate) use self::rules::{FieldPath, Pattern};
+pub(crate) use self::stored::SpanRedactor;
 
 static PSEUDONYM: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\[(?:secret:[0-9a-f]{4}|(?:card|email|phone|iban|ssn|pii):[0-9a-f]{12})\]").expect("it is valid")
 });
+
+/// A pseudonym, or its stand-in. Each has a label and a hash.
+static REPLACED: LazyLock<Regex> = LazyLock::new(|| {
+    let (secret, other) = ("[0-9a-f]{4}", "[0-9a-f]{12}");
+    let stand_in =
+        format!(r"redacted_(?:secret_{secret}|(?:card|phone|iban|ssn|pii)_{other}|email_{other}@redacted\.invalid)");
+    Regex::new(&format!("{}|{stand_in}", PSEUDONYM.as_str())).expect("it is valid")
+});
+
+/// The label and the hash of a pseudonym or a stand-in.
+fn parts_of(replaced: &str) -> (&str, &str) {
+    let mut words = replaced.trim_start_matches("redacted").split(|c: char| !c.is_alphanumeric()).skip(1);
+    (words.next().unwrap_or_default(), words.next().unwrap_or_default())
+}
+
+/// The hash of the first pseudonym or stand-in in a text.
+pub(crate) fn hash_in(text: &str) -> Option<&str> {
+    REPLACED.find(text).map(|found| parts_of(found.as_str()).1)
+}
 
 /// Whether redaction has replaced part of this text.
 pub(crate) fn has_pseudonym(text: &str) -> bool {
@@ -91,6 +112,8 @@ impl Category {
     }
 }
 
+pub(crate) type Digest = [u8; 6];
+
 /// A private part of a text.
 type Span = (Range<usize>, Category);
 
@@ -103,6 +126,7 @@ pub struct Redactor {
     patterns: Arc<[Pattern]>,
     paths: Arc<[FieldPath]>,
     keeps_contacts: bool,
+    writes_stand_ins: bool,
 }
 
 impl Redactor {
@@ -113,13 +137,26 @@ impl Redactor {
 
     /// With the built-in rules alone. `key` is called when the first value is replaced.
     pub(crate) fn with_lazy_key(key: impl FnOnce() -> String + Send + 'static) -> Self {
-        Self { hasher: hasher(key), patterns: Arc::default(), paths: Arc::default(), keeps_contacts: false }
+        Self {
+            hasher: hasher(key),
+            patterns: Arc::default(),
+            paths: Arc::default(),
+            keeps_contacts: false,
+            writes_stand_ins: false,
+        }
     }
 
     /// Leaves names, addresses and phone numbers, by which the reader knows which record to repair.
     #[must_use]
     pub(crate) fn keeping_contacts(self) -> Self {
         Self { keeps_contacts: true, ..self }
+    }
+
+    /// Writes `redacted_pii_3f2a9c1e5b2d` for `[pii:3f2a9c1e5b2d]`, in text that the rules are still to read. A bare word
+    /// leaves YAML, SQL and a command line as they were, and an address stays one. Any other redactor writes it back.
+    #[must_use]
+    pub(crate) fn with_stand_ins(self) -> Self {
+        Self { writes_stand_ins: true, ..self }
     }
 
     /// Redacts, by shape alone, text that is not from a tool call. Doing so twice changes nothing more.
@@ -135,8 +172,7 @@ impl Redactor {
     /// Replaces what has a private shape, and what `find_more` finds.
     fn replace<'t>(&self, text: &'t str, find_more: impl Fn(&str) -> Vec<Span>) -> Cow<'t, str> {
         let (mut redacted, mut copied, mut start) = (String::new(), 0, 0);
-        for kept in PSEUDONYM.find_iter(text).map(|found| found.range()).chain(std::iter::once(text.len()..text.len()))
-        {
+        for kept in REPLACED.find_iter(text).map(|found| found.range()).chain(std::iter::once(text.len()..text.len())) {
             let part = &text[start..kept.start];
             let mut spans = shapes::find(part);
             spans.extend(self.patterns.iter().flat_map(|pattern| pattern.find(part)));
@@ -149,6 +185,11 @@ impl Redactor {
                 copied = start + range.end;
                 redacted.push_str(&self.pseudonym(&part[range], category));
             }
+            let (label, hash) = parts_of(&text[kept.clone()]);
+            if !kept.is_empty() && text[kept.start..].starts_with('[') == self.writes_stand_ins {
+                redacted.extend([&text[copied..kept.start], &self.spelled(label, hash)]);
+                copied = kept.end;
+            }
             start = kept.end;
         }
         if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
@@ -156,8 +197,21 @@ impl Redactor {
 
     fn pseudonym(&self, value: &str, category: Category) -> String {
         let (label, bytes) = category.format();
+        self.spelled(label, &hex::encode(&self.digest(value)[..bytes]))
+    }
+
+    fn spelled(&self, label: &str, hash: &str) -> String {
+        match (self.writes_stand_ins, label) {
+            (false, _) => format!("[{label}:{hash}]"),
+            (true, "email") => format!("redacted_email_{hash}@redacted.invalid"),
+            (true, _) => format!("redacted_{label}_{hash}"),
+        }
+    }
+
+    /// The hash that a pseudonym of `value` shows, or the start of.
+    pub(crate) fn digest(&self, value: &str) -> Digest {
         let hash = Hmac::clone(&self.hasher).chain_update(value).finalize().into_bytes();
-        format!("[{label}:{}]", hex::encode(&hash[..bytes]))
+        std::array::from_fn(|place| hash[place])
     }
 }
 

@@ -17,6 +17,14 @@ const KEY_PREFIXES: &str = r"(?x-u) (?: \b | \\[nrt] | _ ) (
 /// A key that was cut off before its last line is still most of a key.
 const PRIVATE_KEY: &str = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)";
 
+/// A URL's `key` may as well name a record, so its value must look made by a machine.
+const KEY_IN_QUERY: &str = r"[?&](?i:key|appid|code)=([\w.~%+-]{16,})";
+
+/// URLs that let anybody post who has them.
+const WEBHOOK_PATH: &str = r"(?x)
+    (?: hooks\.slack(?:-gov)?\.com/(?:services|workflows|triggers) | discord(?:app)?\.com/api/webhooks
+      | hooks\.zapier\.com/hooks/catch | webhook\.office\.com/webhookb2 ) / ([\w@/-]+)";
+
 const SHORTEST_CREDENTIAL: usize = 20;
 
 const EMAIL: &str = r"[\w.%+-]+(?:@|%40)(?:[\w-]+\.)+[A-Za-z]{2,}";
@@ -24,9 +32,11 @@ const EMAIL: &str = r"[\w.%+-]+(?:@|%40)(?:[\w-]+\.)+[A-Za-z]{2,}";
 /// Whether a match, at this place in this text, is what it looks like.
 type Check = fn(&str, Range<usize>) -> bool;
 
-static SHAPES: LazyLock<[(Category, Regex, Check); 3]> = LazyLock::new(|| {
-    let shapes: [(Category, &str, Check); 3] = [
+static SHAPES: LazyLock<[(Category, Regex, Check); 5]> = LazyLock::new(|| {
+    let shapes: [(Category, &str, Check); 5] = [
         (Category::Secret, KEY_PREFIXES, |text, at| is_key(&text[at])),
+        (Category::Secret, KEY_IN_QUERY, |text, at| is_generated(&text[at])),
+        (Category::Secret, WEBHOOK_PATH, |_, _| true),
         (Category::Secret, PRIVATE_KEY, |_, _| true),
         (Category::Email, EMAIL, is_email),
     ];
@@ -87,16 +97,20 @@ pub(super) fn stands_alone(text: &str, at: &Range<usize>) -> bool {
 
 /// A record's name may start as a key does, and goes on in words and numbers: `ASIA-PACIFIC-01`, `sk-shirt-blue-2024`.
 fn is_key(text: &str) -> bool {
+    if ["sk-", "ASIA", "AKIA"].iter().any(|prefix| text.starts_with(prefix)) {
+        return is_generated(text);
+    }
+    text.bytes().skip(1).any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+}
+
+/// Whether some part of it is no word and no number.
+fn is_generated(text: &str) -> bool {
     const LONGER_THAN_A_WORD: usize = 16;
-    let is_generated = |piece: &str| {
+    text.split(['-', '_', '.']).any(|piece| {
         let has = |class: fn(&u8) -> bool| piece.as_bytes().iter().any(class);
         let (digit, upper, lower) = (has(u8::is_ascii_digit), has(u8::is_ascii_uppercase), has(u8::is_ascii_lowercase));
         digit && upper && lower || piece.len() >= LONGER_THAN_A_WORD && (digit || upper)
-    };
-    if ["sk-", "ASIA", "AKIA"].iter().any(|prefix| text.starts_with(prefix)) {
-        return text.split(['-', '_', '.']).any(is_generated);
-    }
-    text.bytes().skip(1).any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+    })
 }
 
 /// Not a repository's address, an image such as `logo@2x.png`, or the password and host of a URL.

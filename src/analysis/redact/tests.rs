@@ -36,10 +36,22 @@ fn private_shapes_are_replaced() {
         (&format!("-----BEGIN RSA {} KEY-----\n{noise}", "PRIVATE"), "[secret]"),
         (&format!("postgres://app:{}@db.example.com/shop", "tulip"), "postgres://app:[secret]@db.example.com/shop"),
         (r#"{"db_password": "two words"} API_KEY=abc"#, r#"{"db_password": "[secret]"} API_KEY=[secret]"#),
+        (&format!("/maps?q=1&key={noise}&z=2"), "/maps?q=1&key=[secret]&z=2"),
+        ("/weather?appid=0f3c9a7be1d24c58a6b3", "/weather?appid=[secret]"),
+        ("/kv?key=customer_settings_2026_q4", "/kv?key=customer_settings_2026_q4"),
+        (&format!("https://hooks.{}.com/services/T0/B0/tulip", "slack"), "https://hooks.slack.com/services/[secret]"),
         ("badge EMP-00417", "badge [pii]"),
     ] {
         assert_eq!(outline(text), redacted);
     }
+}
+
+#[test]
+fn a_stand_in_is_a_bare_word_that_comes_out_as_its_pseudonym() {
+    let (text, storing) = ("- ada@example.com\n- password: tulip\n- 4111111111111111", redactor().with_stand_ins());
+    let (stored, shown) = (storing.text(text), redactor().text(text));
+    assert!(!stored.contains(['[', ']']) && stored.matches("redacted_").count() == 3, "{stored}");
+    assert_eq!([redactor().text(&stored), storing.text(&shown), storing.text(&stored)], [&*shown, &*stored, &*stored]);
 }
 
 #[test]

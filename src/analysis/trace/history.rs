@@ -146,7 +146,7 @@ impl ToolCall {
 }
 
 /// Where a call ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub(crate) service: Option<Name>,
     /// The release of the service.

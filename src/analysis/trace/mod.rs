@@ -14,6 +14,7 @@ mod payload;
 mod problem;
 mod recording;
 mod span;
+mod stored;
 pub(crate) mod text;
 mod time;
 mod wrappers;
@@ -21,6 +22,7 @@ mod wrappers;
 pub(crate) use assemble::is_same_environment;
 pub(crate) use conventions::search_keys;
 pub use formats::ReadError;
+pub(crate) use formats::export::OtlpEncoding;
 pub(crate) use formats::plain::PlainCall;
 pub(crate) use formats::status::denies_an_error;
 pub use history::History;
@@ -31,6 +33,7 @@ pub(crate) use payload::Payload;
 pub(crate) use problem::{InputProblem, ProblemKind};
 pub use recording::Recording;
 pub(crate) use recording::TraceOutline;
+pub(crate) use stored::{Rewrite, StoredSpan};
 pub(crate) use time::Time;
 
 /// An id or a name. Many calls repeat each one, so they share it.

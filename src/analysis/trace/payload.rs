@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Name;
@@ -16,12 +17,13 @@ use super::parsed::ParsedPayload;
 use super::text::is_name_character;
 
 /// Clones share the text.
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Payload {
     /// `None` if nothing was recorded.
     json: Option<Name>,
     /// The text that it was parsed from, if that had several lines: it may be a file, whose layout matters.
     original: Option<Name>,
+    #[serde(skip)]
     parsed: OnceLock<Box<Parsed>>,
     /// The recording was cut short, and the value is what came before the cut.
     pub(crate) cut: bool,

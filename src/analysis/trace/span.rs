@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::Raw;
@@ -163,8 +164,8 @@ pub(super) fn is_same_tool(one: &str, other: &str) -> bool {
     ends_with(one, other) || ends_with(other, one)
 }
 
-/// What is kept of a span.
-#[derive(Clone, Debug)]
+/// What is kept of a span. The built-in trace store holds it as JSON, so a new field in it needs a default.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Span {
     pub(super) trace_id: Name,
     /// Absent for a logged call that was given none.
@@ -180,7 +181,7 @@ pub(super) struct Span {
     pub(super) role: Role,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) enum Role {
     Tool(Box<Execution>),
     Model(Box<ModelOutput>),
@@ -191,10 +192,11 @@ pub(super) enum Role {
 }
 
 /// What a tool span says of its call.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(super) struct Execution {
     pub(super) tool: Name,
     pub(super) call_id: Option<Name>,
+    #[serde(skip)]
     pub(super) plan: Option<Name>,
     pub(super) args: Payload,
     pub(super) result: Payload,
@@ -202,6 +204,7 @@ pub(super) struct Execution {
     pub(super) never_ended: bool,
     pub(super) attributes: Option<Box<Payload>>,
     /// Set for a call from a log or a transcript, whose order means something. The order of spans does not.
+    #[serde(skip)]
     pub(super) logged: Option<Logged>,
 }
 
@@ -233,12 +236,14 @@ pub(super) struct OtherId {
 }
 
 /// A model's answer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(super) struct ModelOutput {
     /// The calls that it asked for, in order.
     pub(super) requests: Vec<Request>,
     /// The recording was cut short, so it may have asked for more.
     pub(super) cut: bool,
+    /// Never stored, since redaction cannot find what is private in prose.
+    #[serde(skip)]
     pub(super) words: Option<Name>,
 }
 
@@ -256,7 +261,7 @@ pub(super) fn plan(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Option<
 }
 
 /// A call that a model asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Request {
     pub(super) id: Option<Name>,
     pub(super) tool: Name,

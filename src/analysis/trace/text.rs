@@ -35,6 +35,16 @@ pub(crate) fn is_name_character(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '@')
 }
 
+/// A shorter text is in nearly every call.
+pub(crate) const SHORTEST_RARE_BYTES: usize = 3;
+
+/// Of `acme`, `contacts` and `4417`, the last is the likeliest to be rare.
+pub(crate) fn rarest<'a>(texts: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let texts = texts.filter(|text| !text.is_empty());
+    texts
+        .max_by_key(|text| (text.len() >= SHORTEST_RARE_BYTES, text.contains(|c: char| c.is_ascii_digit()), text.len()))
+}
+
 /// Whether `text` has `name`, and not as part of a longer one: `P-12` does not have `P-1`.
 pub(crate) fn has_name(text: &str, name: &str) -> bool {
     // In JSON a line starts after `\n`.

@@ -1,11 +1,12 @@
 //! Instants, in the spellings that traces use.
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
 
 use super::{InputProblem, ProblemKind};
 
 /// Nanoseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub(crate) struct Time(pub(crate) i64);
 
 /// An epoch number below this is before March 1973 in any unit, so it counts from something else.

@@ -86,7 +86,7 @@ impl Demo {
         fs::write(folder.join("manifest.toml"), MANIFEST)?;
         fs::write(folder.join("racemark.toml"), CONFIG)?;
         let config = Config::load_with(&folder.join("racemark.toml"), &variable)?;
-        Ok(Self { service: Service::start_on(|_| Ok(listener), config, clock).await?, traces, timeline, secret })
+        Ok(Self { service: Service::start(|_| Ok(listener), config, clock).await?, traces, timeline, secret })
     }
 
     async fn play(&self, out: &mut impl Write, once: bool) -> anyhow::Result<()> {

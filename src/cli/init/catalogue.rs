@@ -12,6 +12,38 @@ use crate::service::config;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(config::schema::configuration);
 
+/// The guides' names for credentials, where those are not made of the type and the key. Most are the vendor's own.
+const VARIABLES: &[(Role, &str, &str, &str)] = &[
+    (Role::Sender, "alertmanager", "secrets", "ALERTMANAGER_TOKEN"),
+    (Role::Sender, "datadog", "secrets", "DD_WEBHOOK_TOKEN"),
+    (Role::Sender, "grafana_alerting", "secrets", "GRAFANA_WEBHOOK_SECRET"),
+    (Role::Sender, "grafana_irm", "secrets", "IRM_WEBHOOK_SECRET"),
+    (Role::Sender, "langsmith", "secrets", "LANGSMITH_WEBHOOK_TOKEN"),
+    (Role::Sender, "opsgenie", "secrets", "OPSGENIE_WEBHOOK_TOKEN"),
+    (Role::Sender, "pagerduty", "secrets", "PD_WEBHOOK_SECRET"),
+    (Role::Sender, "standard", "secrets", "MONITOR_SECRET"),
+    (Role::Source, "datadog_apm", "api_key", "DD_API_KEY"),
+    (Role::Source, "datadog_apm", "application_key", "DD_APP_KEY"),
+    (Role::Source, "datadog_llm", "api_key", "DD_API_KEY"),
+    (Role::Source, "datadog_llm", "application_key", "DD_APP_KEY"),
+    (Role::Source, "langsmith", "token", "LANGSMITH_API_KEY"),
+    (Role::Sink, "datadog", "api_key", "DD_API_KEY"),
+    (Role::Sink, "datadog", "application_key", "DD_APP_KEY"),
+    (Role::Sink, "grafana_annotations", "token", "GRAFANA_TOKEN"),
+    (Role::Sink, "grafana_irm", "token", "GRAFANA_TOKEN"),
+    (Role::Sink, "incident_io", "token", "INCIDENT_IO_API_KEY"),
+    (Role::Sink, "opsgenie", "token", "OPSGENIE_API_KEY"),
+    (Role::Sink, "pagerduty", "token", "PD_API_KEY"),
+    (Role::Sink, "pagerduty_page", "token", "PD_ROUTING_KEY"),
+    (Role::Sink, "slack", "url", "SLACK_WEBHOOK_URL"),
+    (Role::Sink, "splunk", "token", "SPLUNK_HEC_TOKEN"),
+    (Role::Sink, "webhook", "secrets", "RECEIVER_SECRET"),
+    (Role::Model, "anthropic", "name", "MODEL"),
+    (Role::Model, "anthropic", "token", "ANTHROPIC_API_KEY"),
+    (Role::Model, "openai", "name", "MODEL"),
+    (Role::Model, "openai", "token", "OPENAI_API_KEY"),
+];
+
 /// Each is named after its section of the configuration.
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
 pub(super) enum Role {
@@ -58,6 +90,15 @@ impl Role {
         }
         keys.sort_by_key(|key| !key.is_required);
         keys
+    }
+
+    /// The environment variable that a key is read from.
+    pub fn variable(self, kind: &str, key: &Key) -> String {
+        match VARIABLES.iter().find(|(role, of, name, _)| (*role, *of, *name) == (self, kind, &key.name)) {
+            Some((.., variable)) => (*variable).to_owned(),
+            None if self == Self::Sender => format!("{kind}_webhook_secret").to_uppercase(),
+            None => format!("{kind}_{}", key.name).to_uppercase(),
+        }
     }
 
     fn schema(self) -> &'static Value {

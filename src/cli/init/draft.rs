@@ -58,10 +58,10 @@ impl Draft {
         let mut parts = self.tables.iter().filter_map(|table| table.part.as_ref());
         let kind = match role {
             Role::Sender => "pagerduty",
-            Role::Source => "tempo",
+            Role::Source => "otlp",
             Role::Sink => parts
                 .find(|(role, kind)| *role == Role::Sender && Role::Sink.types().contains(&kind.as_str()))
-                .map_or("file", |(_, kind)| kind),
+                .map_or("text", |(_, kind)| kind),
             Role::Model => return None,
         };
         Some(kind.to_owned())
@@ -73,13 +73,14 @@ impl Draft {
             let name = format!("{}.{}", role.section(), if role == Role::Model { "default" } else { kind });
             let mut keys = role.keys(kind);
             for key in keys.iter_mut().filter(|key| key.is_required) {
-                let purpose = if role == Role::Sender { "webhook_" } else { "" };
-                let word = if key.is_list { key.name.trim_end_matches('s') } else { &key.name };
-                let variable = format!("${{{kind}_{purpose}{word}}}").to_uppercase();
-                key.value = Some(key.suggestion.clone().unwrap_or(variable));
+                key.value =
+                    Some(key.suggestion.clone().unwrap_or_else(|| format!("${{{}}}", role.variable(kind, key))));
             }
             if self.tables.iter().all(|table| table.name != name) {
                 self.tables.push(Table { name, part: Some((role, kind.clone())), keys });
+                if kind == "otlp" {
+                    self.tables.push(Table::for_agents());
+                }
             }
         }
     }
@@ -105,6 +106,8 @@ impl Draft {
     pub fn checked(&self, path: &Path) -> anyhow::Result<String> {
         let text = self.to_string();
         let environment = |name: &str| match self.variables().find(|(variable, _)| *variable == name) {
+            // Two tokens may not be the same.
+            Some(("RACEMARK_INGEST_TOKEN", _)) => Some("another".to_owned()),
             Some((_, key)) => Some(placeholder(key).to_owned()),
             None => std::env::var(name).ok(),
         };
@@ -126,6 +129,14 @@ fn placeholder(key: &Key) -> &str {
 }
 
 impl Table {
+    fn for_agents() -> Self {
+        let about = "Agents send their spans with it. Make one with `openssl rand -hex 32`.";
+        let token = Key { is_secret: true, ..Key::new("token", about, "${RACEMARK_INGEST_TOKEN}") };
+        let scopes =
+            Key { is_list: true, ..Key::new("scopes", "It opens POST /v1/traces, and nothing else.", "ingest") };
+        Self { name: "access.tokens.agents".into(), part: None, keys: vec![token, scopes] }
+    }
+
     pub fn path_of(&self, key: &Key) -> String {
         format!("{}.{}", self.name, key.name).trim_start_matches('.').to_owned()
     }

@@ -48,7 +48,7 @@ impl<R: BufRead, W: Write> Interview<R, W> {
     fn choose(&mut self, role: Role, usual: Option<String>) -> anyhow::Result<Vec<String>> {
         let question = match role {
             Role::Sender => "What reports your incidents?",
-            Role::Source => "Where are your agents' traces?",
+            Role::Source => "Where are your agents' traces? With otlp, they send them straight to racemark.",
             Role::Sink => "Where should results go?",
             Role::Model => "Which API has a model to word the findings? They are complete without one.",
         };
@@ -109,12 +109,12 @@ mod tests {
 
     #[test]
     fn a_wrong_answer_is_asked_for_again() {
-        let (draft, screen) = hold("Alertmanager\n99\n1, phoenix\n\n\n\n30d\ntempo:3200\nhttp://tempo:3200\n\n\n");
+        let (draft, screen) = hold("Alertmanager\n99\n2, phoenix\n\n\n\n30d\ntempo:3200\nhttp://tempo:3200\n\n\n");
         let written: toml::Table = draft.unwrap().to_string().parse().unwrap();
         assert_eq!(written["sources"]["tempo"]["url"].as_str(), Some("http://tempo:3200"));
         assert_eq!(written["sources"]["phoenix"]["url"].as_str(), Some("http://localhost:6006"));
         assert_eq!(written["retention"]["erase_after"].as_str(), Some("30d"));
-        assert_eq!(written["sinks"]["file"]["path"].as_str(), Some("findings.jsonl"));
+        assert_eq!(written["sinks"]["text"]["type"].as_str(), Some("text"));
         assert!(screen.contains("a name from the list") && screen.contains("must start with http://"), "{screen}");
     }
 

@@ -21,15 +21,15 @@ use self::interview::Interview;
     racemark init --sender alertmanager --source phoenix --set sources.phoenix.url=http://phoenix:6006")]
 pub(super) struct Args {
     /// The file to create, or `-` for stdout
-    #[arg(long, value_name = "FILE", default_value = "racemark.toml")]
+    #[arg(long, value_name = "FILE", default_value = super::local::WRITTEN)]
     config: PathBuf,
     /// What reports incidents; pagerduty by default
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = Role::Sender)]
     sender: Vec<String>,
-    /// Where the agents' traces are; tempo by default
+    /// Where the agents' traces are; by default otlp, which is racemark's own store
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = Role::Source)]
     source: Vec<String>,
-    /// Where results go; by default back to the sender if it takes notes, or else to a file
+    /// Where results go; by default back to the sender if it takes notes, or else as text to standard output
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = Role::Sink)]
     sink: Vec<String>,
     /// The API of a model that words the findings; none by default
@@ -89,7 +89,9 @@ fn already_there(path: &Path) -> anyhow::Error {
 }
 
 fn next_steps(draft: &Draft, path: &Path) -> String {
-    let variables = Vec::from_iter(draft.variables());
+    let mut variables = Vec::from_iter(draft.variables());
+    let mut seen = std::collections::BTreeSet::new();
+    variables.retain(|(name, _)| seen.insert(*name));
     let width = variables.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
     let lines = variables.iter().map(|(name, key)| format!("  {name:width$}  {}\n", key.description));
     let path = path.to_string_lossy();

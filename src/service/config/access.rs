@@ -38,6 +38,8 @@ pub enum Permission {
     Review,
     /// Start investigations and summaries, post changes, and retry what failed.
     Write,
+    /// Send spans to the built-in trace store.
+    Ingest,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -93,7 +95,7 @@ fn read_and_review() -> Vec<Permission> {
 
 impl Access {
     pub fn credentials(&self) -> impl Iterator<Item = Credential<'_>> {
-        let all = &[Permission::Read, Permission::Review, Permission::Write];
+        let all = &[Permission::Read, Permission::Review, Permission::Write, Permission::Ingest];
         let shared = self.token.iter().map(|token| Credential {
             name: None,
             secret: token.expose().trim(),
@@ -110,7 +112,7 @@ impl Access {
 
     /// Whether anybody is kept from some service's data.
     pub fn limits_services(&self) -> bool {
-        self.credentials().any(|credential| credential.services.is_some())
+        self.credentials().any(|credential| credential.services.is_some() && !credential.only_ingests())
             || self.proxy.as_ref().is_some_and(|proxy| proxy.services.is_some())
     }
 
@@ -126,7 +128,7 @@ impl Access {
         for (name, Token { token, scopes, services }) in &self.tokens {
             let fault = match () {
                 () if !is_bare(name) => "this name goes in the audit log; keep to letters, digits, `-` and `_`",
-                () if scopes.is_empty() => "give it at least one of the scopes read, review and write",
+                () if scopes.is_empty() => "give it at least one of the scopes read, review, write and ingest",
                 () if services.as_ref().is_some_and(Vec::is_empty) => "list a service in `services`, or leave it out",
                 () if self.credentials().filter(|it| it.secret == token.expose().trim()).count() > 1 => {
                     "another token has the same value, so the two could not be told apart"
@@ -144,6 +146,13 @@ impl Access {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Credential<'_> {
+    /// Every agent holds such a token, so it opens nothing else.
+    pub fn only_ingests(&self) -> bool {
+        self.scopes.iter().all(|scope| *scope == Permission::Ingest)
     }
 }
 

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,7 +30,9 @@ use crate::analysis::meaning::Manifest;
 use crate::analysis::report::{Detail, RiskLevel};
 use crate::analysis::trace::text;
 use crate::service::model;
-use crate::service::store::Database;
+use crate::service::store::{self, Database, Store};
+use crate::service::traces::BuiltInStore;
+use crate::telemetry::clock::Clock;
 use crate::vendors::http;
 use crate::vendors::http::BaseUrl;
 use crate::vendors::sinks;
@@ -143,10 +146,35 @@ impl Config {
         self.models.get(DEFAULT_MODEL)
     }
 
+    /// How long the built-in trace store keeps a span, if it is one of the sources.
+    pub fn keep(&self) -> Option<Duration> {
+        self.sources.values().find_map(sources::Settings::keep)
+    }
+
+    /// The built-in trace store, for a command to read. `None` if it is not a source, or the service has never run.
+    pub async fn open_traces(&self, clock: Clock) -> store::Result<Option<BuiltInStore>> {
+        if self.keep().is_none() || !self.database.exists() {
+            return Ok(None);
+        }
+        let store = Store::open(&self.database, clock).await?;
+        let redactor = self.redaction.redactor(store.redaction_key()).await?;
+        Ok(Some(BuiltInStore::new(store.redacting(redactor))))
+    }
+
     /// What is allowed, but is seldom what was meant.
     pub fn warnings(&self) -> Vec<String> {
+        let mut tokens = self.access.iter().flat_map(Access::credentials);
+        let (takes_spans, may_ingest) =
+            (self.keep().is_some(), tokens.any(|it| it.scopes.contains(&Permission::Ingest)));
         let doubts = [
-            (self.webhooks.is_empty(), "there is no [webhooks.NAME], so no incident can reach racemark"),
+            (
+                self.webhooks.is_empty() && !takes_spans,
+                "there is no [webhooks.NAME], so no incident can reach racemark",
+            ),
+            (
+                takes_spans && !may_ingest,
+                "no token under [access] has the `ingest` scope, so no agent can send its spans",
+            ),
             (self.sources.is_empty(), "there is no [sources.NAME], so there are no traces to look at"),
             (self.sinks.is_empty(), "there is no [sinks.NAME], so results are stored but not posted"),
             (!self.redaction.enabled, "redaction is off, so secrets and personal data in traces are stored and sent"),
@@ -187,6 +215,9 @@ impl Config {
         }
         if let Some(name) = self.sweeps.keys().find(|_| self.sources.is_empty()) {
             return Err(Fault::new(&["sweeps", name], "there is nothing to sweep; add a [sources.NAME]"));
+        }
+        if let Some((name, _)) = self.sources.iter().filter(|(_, source)| source.keep().is_some()).nth(1) {
+            return Err(Fault::new(&["sources", name], "racemark has one store of its own; remove this second `otlp`"));
         }
         self.check_models()?;
         for (name, sink) in &self.sinks {

@@ -8,6 +8,8 @@ mod services;
 mod source;
 pub mod text;
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 
 pub use self::check::{Check, Grade};
@@ -16,6 +18,7 @@ use crate::service::config::Config;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::Client;
 use crate::vendors::sinks::{self, Sink};
+use crate::vendors::sources::Source;
 
 /// How far the checks may go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +57,15 @@ async fn traces(config: &Config, client: &Client, reach: Reach, clock: &Clock) -
     if reach == Reach::Offline {
         return config.sources.keys().map(|name| Check::offline(format!("sources.{name}"))).collect();
     }
-    let visits = config.sources.iter().map(|(name, settings)| SourceProbe::run(name, settings, client, clock.now()));
+    let built_in = match config.open_traces(clock.clone()).await {
+        Ok(built_in) => built_in,
+        Err(error) => return vec![Check::failed("sources", format!("racemark's store cannot be opened: {error}"))],
+    };
+    let visits = config.sources.iter().map(|(name, settings)| {
+        let source = Source::new(settings, client);
+        built_in.iter().for_each(|traces| source.supply(Arc::new(traces.clone())));
+        SourceProbe::run(name, source, clock.now())
+    });
     let (mut checks, mut answered) = (Vec::new(), Vec::new());
     for probe in join_all(visits).await {
         match probe {

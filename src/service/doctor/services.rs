@@ -39,7 +39,13 @@ async fn discover(probe: &SourceProbe) -> Vec<Check> {
     if checks.is_empty() {
         let finding = format!("no tool call was found in the last {RECENT_HOURS} hours");
         let fix = format!("Run an agent that exports its tool calls to this store; {HOW_TO_RECORD}");
-        checks.push(Check::failed(probe.subject(), finding).fix(fix));
+        // No agent can send to racemark's own store before the service has started.
+        let check = if probe.source.is_built_in {
+            Check::warning(probe.subject(), finding)
+        } else {
+            Check::failed(probe.subject(), finding)
+        };
+        checks.push(check.fix(fix));
     }
     checks
 }

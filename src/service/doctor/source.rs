@@ -7,8 +7,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::Check;
 use super::check::listed;
 use super::sample::Sample;
-use crate::vendors::http::{Client, Failure, Reason};
-use crate::vendors::sources::{self, MAX_UNLISTED_PROJECTS, Service, Source, Window};
+use crate::vendors::http::{Failure, Reason};
+use crate::vendors::sources::{MAX_UNLISTED_PROJECTS, Service, Source, Window};
 
 /// Long enough for an agent that runs once a day.
 pub(super) const RECENT_HOURS: i64 = 24;
@@ -28,14 +28,9 @@ pub(super) struct SourceProbe {
 }
 
 impl SourceProbe {
-    pub async fn run(
-        name: &str,
-        settings: &sources::Settings,
-        client: &Client,
-        now: DateTime<Utc>,
-    ) -> Result<Self, Check> {
+    pub async fn run(name: &str, source: Source, now: DateTime<Utc>) -> Result<Self, Check> {
         let window = Window { from: now - TimeDelta::hours(RECENT_HOURS), to: now };
-        let source = Source::new(settings, client);
+
         let mut probe = Self { name: name.to_owned(), source, window, directory: None, agents: BTreeSet::new() };
         match probe.probe().await {
             Ok(()) => Ok(probe),

@@ -38,7 +38,14 @@ pub(super) async fn conclude(fetch: &mut FetchState<'_>) -> AnalyzedTraces {
 
     let seen = &analyzed.report.coverage.records;
     let is_unseen = |name: &&String| seen.iter().all(|record| record.name != fetch.redacted(name));
-    let unseen = Vec::from_iter(fetch.request.resources.iter().filter(is_unseen).filter(|name| !has_pseudonym(name)));
+    let unseen = Vec::from_iter(
+        fetch
+            .request
+            .resources
+            .iter()
+            .filter(is_unseen)
+            .filter(|name| fetch.source.store.is_built_in || !has_pseudonym(name)),
+    );
     if !unseen.is_empty() && fetch.traces_of_records.is_some() && fetch.record_gap.is_none() {
         let names = Vec::from_iter(unseen.into_iter().map(|name| fetch.redacted(name).into_owned()));
         analyzed.report.add_gap(gaps::records_not_found(&names, fetch.reach().from));

@@ -4,15 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::analysis::crossing::identifiers;
 use crate::analysis::meaning::Manifest;
-use crate::analysis::trace::text::{has_name, is_name_character};
+use crate::analysis::trace::text::{SHORTEST_RARE_BYTES, has_name, is_name_character, rarest};
 use crate::analysis::trace::{History, Payload};
-use crate::vendors::sources::{Spans, Target};
+use crate::vendors::sources::{Source, Spans, Target};
 
 /// More would make a query longer than proxies allow.
 pub(super) const MAX_KEYS_IN_SEARCH: usize = 16;
 const MAX_FRAGMENT_BYTES: usize = 24;
-/// A shorter text is in nearly every call.
-const MIN_FRAGMENT_BYTES: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Keys {
@@ -74,12 +72,13 @@ impl Keys {
 
     /// Whether one search for them all would find little else.
     pub fn suit_a_search(&self) -> bool {
-        self.iter().count() <= MAX_KEYS_IN_SEARCH && self.iter().all(|key| fragment(key).len() >= MIN_FRAGMENT_BYTES)
+        self.iter().count() <= MAX_KEYS_IN_SEARCH && self.iter().all(|key| fragment(key).len() >= SHORTEST_RARE_BYTES)
     }
 
-    pub fn target(&self) -> Target {
-        let fragments = BTreeSet::from_iter(self.iter().map(fragment));
-        Target::Values(fragments.into_iter().map(String::from).collect())
+    /// A vendor searches the arguments as text, and racemark's own store looks a key up.
+    pub fn target(&self, source: &Source) -> Target {
+        let texts = BTreeSet::from_iter(self.iter().map(|key| if source.is_built_in { key } else { fragment(key) }));
+        Target::Values(texts.into_iter().map(String::from).collect())
     }
 
     /// Whether a tool call has one of them in its arguments.
@@ -102,12 +101,6 @@ fn any_text(payload: &Payload, holds: impl Fn(&str) -> bool) -> bool {
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric())
-}
-
-/// Of `acme`, `contacts` and `4417`, the last is the likeliest to be rare.
-fn rarest<'a>(texts: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let texts = texts.filter(|text| !text.is_empty());
-    texts.max_by_key(|text| (text.len() >= MIN_FRAGMENT_BYTES, text.contains(|c: char| c.is_ascii_digit()), text.len()))
 }
 
 /// The part of a key to search for. A store sees arguments as they were written, and no writer escapes this part.

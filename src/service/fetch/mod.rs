@@ -6,6 +6,7 @@
 //! waiting for late spans or for a source to recover is the caller's job.
 
 mod changes;
+mod check;
 mod conclude;
 mod cursor;
 mod environments;
@@ -27,6 +28,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::mpsc;
 
 pub(crate) use self::changes::ChangeLog;
+pub(crate) use self::check::{Arrival, Checked, NewTraces};
 pub(crate) use self::cursor::Cursor;
 use self::cursor::Scan;
 use self::gaps::Shortfall;
@@ -36,6 +38,7 @@ use crate::analysis::meaning::Manifest;
 use crate::analysis::redact::Redactor;
 use crate::analysis::report::{QuestionLimits, Report, RiskLevel};
 use crate::analysis::trace::History;
+use crate::service::traces::BuiltInStore;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Client, Failure};
 use crate::vendors::sources::{self, Source, Window};
@@ -118,6 +121,15 @@ impl TraceFetcher {
 
     pub(crate) fn consult(&mut self, changes: Arc<dyn ChangeLog>) {
         self.changes = Some(changes);
+    }
+
+    /// It changes nothing for a vendor's store, or for one that has been supplied.
+    pub(crate) fn supply(&self, built_in: &BuiltInStore) {
+        self.source.store.supply(Arc::new(built_in.clone()));
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.source.store.is_built_in
     }
 
     /// Frees the traces that are too old to be used again.

@@ -1,4 +1,4 @@
-//! A source whose answers investigations share, for as long as they stay true.
+//! A source whose answers investigations share, for as long as they stay true. racemark's own is asked each time.
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -87,7 +87,9 @@ impl SharedSource {
     pub fn begin_fetch(&self) -> Freshness {
         let (now, mut looks) = (self.clock.now(), self.looks.lock().unwrap_or_else(PoisonError::into_inner));
         looks.push_back(now);
-        let is_storm = looks.len() == STORM_LOOKS && looks.pop_front().is_some_and(|first| now - first <= STORM_SPAN);
+        let is_storm = looks.len() == STORM_LOOKS
+            && looks.pop_front().is_some_and(|first| now - first <= STORM_SPAN)
+            && !self.store.is_built_in;
         Freshness { began: Instant::now(), is_storm, oldest: if is_storm { now - STORM_SPAN } else { now } }
     }
 
@@ -99,6 +101,9 @@ impl SharedSource {
 
     /// A whole trace, or `None` if the store does not have it. An unfinished one is fresh.
     pub async fn trace(&self, lookup: Lookup<'_>, freshness: Freshness) -> Result<Option<Spans>, Failure> {
+        if self.store.is_built_in {
+            return self.store.trace(lookup).await;
+        }
         let will_do = |cached: &Dated<Sought>| match &cached.answer {
             Ok(spans) => self.is_current(cached, freshness, spans.finished_by(cached.as_of - EXPORT_DELAY)),
             Err(services) => {
@@ -119,6 +124,9 @@ impl SharedSource {
         needed: DateTime<Utc>,
         freshness: Freshness,
     ) -> Result<Arc<Dated<Found>>, Failure> {
+        if self.store.is_built_in {
+            return self.dated(self.store.search(search)).await.map(Arc::new);
+        }
         let will_do = |cached: &Dated<Found>| {
             self.is_current(cached, freshness, needed + EXPORT_DELAY <= self.horizon(cached.as_of))
         };

@@ -165,7 +165,7 @@ async fn records(fetch: &mut FetchState<'_>, log: Option<&dyn ChangeLog>) -> Pro
     let (mut listed, before) = (BTreeSet::new(), fetch.fetched.additions);
     for keys in names.chunks(MAX_KEYS_IN_SEARCH).map(Keys::from_iter).filter(|keys| !keys.is_empty()) {
         let search = WindowSearch::at_once(fetch.reach(), fetch.request.anchor);
-        listed.append(&mut fetch.search_window(keys.target(), search, Some(&keys)).await?);
+        listed.append(&mut fetch.search_window(keys.target(&fetch.source.store), search, Some(&keys)).await?);
     }
     fetch.traces_of_records = Some(listed);
     fetch.scope.records_searched_from = Some(fetch.reach().from);
@@ -209,7 +209,7 @@ async fn check_search_by_value(fetch: &mut FetchState<'_>) -> Progress {
     });
     let Some((trace_id, when, key)) = control else { return Ok(()) };
     let (window, limit) = (when.widened(TimeDelta::seconds(1)), fetch.source.store.traces_per_search);
-    let found = fetch.search(key.target(), window, limit, when.to).await?;
+    let found = fetch.search(key.target(&fetch.source.store), window, limit, when.to).await?;
     if !found.answer.more && found.answer.hits.iter().all(|hit| hit.trace_id != trace_id) {
         fetch.record_gap = Some(Shortfall::BlindSearch.gap());
     }
@@ -232,7 +232,10 @@ async fn add_rivals(fetch: &mut FetchState<'_>, window: Window, only_elsewhere: 
         return Ok(());
     }
     if keys.suit_a_search() {
-        match fetch.search_window(keys.target(), WindowSearch::at_once(window, anchor), Some(&keys)).await {
+        match fetch
+            .search_window(keys.target(&fetch.source.store), WindowSearch::at_once(window, anchor), Some(&keys))
+            .await
+        {
             Ok(listed) if !fetch.misses_any(changers.iter(), &listed, window) => return Ok(()),
             Ok(_) => {}
             Err(Shortfall::Failed(failure)) if failure.reason == Reason::Rejected => {}

@@ -76,11 +76,15 @@ pub(super) struct FetchState<'a> {
 impl<'a> FetchState<'a> {
     pub fn new(source: &'a SharedSource, request: &'a FetchRequest, redactor: Option<&'a Redactor>) -> Self {
         let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
+        let as_stored = |name: &String| match redactor.filter(|_| source.store.is_built_in) {
+            Some(redactor) => redactor.clone().with_stand_ins().text(name).into_owned(),
+            None => name.clone(),
+        };
         let scope = Scope {
             is_incident: true,
             named_traces: distinct(request.trace_ids.iter().map(spelled)),
-            named_sessions: distinct(request.session_ids.iter().cloned()),
-            named_resources: distinct(request.resources.iter().chain(&request.possible_records).cloned()),
+            named_sessions: distinct(request.session_ids.iter().map(as_stored)),
+            named_resources: distinct(request.resources.iter().chain(&request.possible_records).map(as_stored)),
             sampled: source.store.sampled,
             sources: vec![source.store.vendor.to_owned()],
             ..Scope::default()
@@ -270,7 +274,7 @@ impl<'a> FetchState<'a> {
         self.listed.get(trace_id).cloned().flatten().map_or_else(|| self.services.clone(), |project| vec![project])
     }
 
-    fn keep(&mut self, trace_id: String, spans: Spans) -> Progress {
+    pub fn keep(&mut self, trace_id: String, spans: Spans) -> Progress {
         if self.fetched.is_full() {
             return Err(Shortfall::MaxBytes);
         }

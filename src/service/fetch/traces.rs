@@ -139,8 +139,12 @@ impl FetchedTraces {
         let spans = parts.iter().map(|part| part.span_count()).sum::<usize>().min(MAX_SPANS_IN_HISTORIES);
         let room = ROOM_FOR_HISTORIES.acquire_many(spans as u32).await.expect("it is never closed");
         let excerpts = Vec::from_iter(self.excerpts().map(|(trace_id, _)| trace_id.clone()));
+        let redactor = self.traces.values().find_map(|spans| spans.redacted_by.clone());
         off_thread(move || {
             let mut history = Recording::history_of(&Vec::from_iter(parts.iter().map(Arc::as_ref)));
+            if let Some(redactor) = redactor {
+                redactor.reconcile(&mut history);
+            }
             // These lack spans because nothing needed them.
             for trace_id in &excerpts {
                 history.partial_traces.remove(trace_id.as_str());
@@ -162,12 +166,8 @@ mod tests {
             let mut fetched = FetchedTraces::default();
             for minute in 1..=4 {
                 let call = format!(r#"{{"session": "s", "tool": "get", "start": "2026-03-02T10:0{minute}:00Z"}}"#);
-                let recording = Arc::new(Recording::read(call.as_bytes()).unwrap());
-                let outline = recording.outlines().into_values().next().unwrap();
-                fetched.add(
-                    minute.to_string(),
-                    Spans { recording, outline, extent: Extent::Whole, service: None, bytes: 10 },
-                );
+                fetched
+                    .add(minute.to_string(), Spans::new(Recording::read(call.as_bytes()).unwrap(), Extent::Whole, 10));
             }
             let overflowed = fetched.keep_latest("2026-03-02T10:02:00Z".parse().unwrap(), max_bytes);
             (fetched.traces.into_keys().collect::<String>(), overflowed)

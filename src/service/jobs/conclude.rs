@@ -82,8 +82,27 @@ impl Pipeline {
         Ok(RulesResult { result: fetched.into_result(), model_work })
     }
 
-    /// `unopened` is the sender of a sweep that found nothing, and opens an investigation only if a model does.
-    pub(super) async fn record_rules_result(
+    /// Commits the result of a sweep or a check, which opens an investigation only if it has found something.
+    pub(super) async fn commit_unasked(
+        &self,
+        rules: &RulesResult,
+        sender: &str,
+        mut transaction: JobTransaction<'_>,
+    ) -> store::Result<()> {
+        let has_findings = rules.result.has_findings();
+        if has_findings {
+            rules.result.open(sender, &mut transaction).await?;
+        }
+        self.record_rules_result(rules, (!has_findings).then_some(sender), &mut transaction).await?;
+        transaction.commit().await?;
+        if has_findings {
+            self.count_report(&rules.result.report);
+        }
+        Ok(())
+    }
+
+    /// `sweep_sender` is that of a sweep that found nothing, and opens an investigation only if a model does.
+    async fn record_rules_result(
         &self,
         RulesResult { result, model_work }: &RulesResult,
         sweep_sender: Option<&str>,

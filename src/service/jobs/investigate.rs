@@ -313,7 +313,11 @@ fn check_has_clues(located: &LocatedIncident) -> Result<(), StopReason> {
         let reason = "the incident names no service, trace, session or resource; a service is looked for in the labels \
                       `service`, `service.name` and `ml_app`, so if another such as `app` has it, set the webhook's \
                       `service_label`";
-        return Err(skip(SkipReason::NoClues, reason, located));
+        let seen = match located.trigger.labels.join(", ") {
+            none if none.is_empty() => none,
+            labels => format!("; the alert's labels are {labels}"),
+        };
+        return Err(skip(SkipReason::NoClues, &format!("{reason}{seen}"), located));
     }
     Ok(())
 }
@@ -325,7 +329,7 @@ fn check_concerns_agents(
     window: Window,
 ) -> Result<(), StopReason> {
     let clues = &located.trigger.clues;
-    if !analyzed.no_agent_spans || context.is_listed || clues.names_traces() {
+    if !analyzed.no_agent_spans || context.listed_as.is_some() || clues.names_traces() {
         return Ok(());
     }
     let (services, records) = (clues.services.join(", "), clues.all_records().join(", "));

@@ -34,6 +34,13 @@ pub(super) enum Alerts {
     OfATest,
 }
 
+impl LocatedIncident {
+    /// What stands for an incident in a sweep or a check, which no tracker knows.
+    pub fn unasked(trigger: Trigger) -> Self {
+        Self { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked }
+    }
+}
+
 pub(super) async fn locate(mut trigger: Trigger, sinks: &[Arc<Sink>]) -> LocatedIncident {
     let (mut ids_by_sink, mut alerts, mut search) = (BTreeMap::new(), Alerts::NotAsked, Alerts::NotAsked);
     let reported = trigger.incident.clone();

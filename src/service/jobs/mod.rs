@@ -7,6 +7,7 @@ mod ask_models;
 mod backoff;
 mod bulkhead;
 mod changes;
+mod check;
 mod conclude;
 mod deliver;
 mod investigate;
@@ -32,6 +33,7 @@ use self::announce::UpdateNotes;
 use self::ask_models::AskModels;
 use self::changes::PostedChanges;
 pub use self::changes::record_changes;
+use self::check::Check;
 use self::deliver::Deliver;
 use self::investigate::Investigate;
 pub(crate) use self::models::Models;
@@ -45,10 +47,12 @@ use crate::analysis::redact::Redactor;
 use crate::service::config::{self, Config, IntentSettings, SummarySettings, SweepSettings};
 use crate::service::model::PromptError;
 use crate::service::store::{self, Json, Lane, NewInvestigation, Store};
+use crate::service::traces::BuiltInStore;
 use crate::telemetry::Metrics;
 use crate::telemetry::clock::Clock;
 use crate::vendors::http::{BaseUrl, Client, Failure, Replicas};
 use crate::vendors::sinks::Sink;
+use crate::vendors::sources::DEFAULT_KEEP;
 use crate::vendors::webhooks::Trigger;
 
 const MODEL_JOBS_FOR_INCIDENTS: usize = 8;
@@ -79,6 +83,8 @@ pub struct Pipeline {
     /// Where a note's reader can see its evidence, if anywhere.
     pages: Option<BaseUrl>,
     erase_after: Option<Duration>,
+    /// It holds even with no built-in store among the sources, since there may have been one.
+    keep_spans: Duration,
     pub metrics: Arc<Metrics>,
 }
 
@@ -87,8 +93,10 @@ impl Pipeline {
     pub fn new(config: &Config, clock: Clock) -> Result<Self, SetupError> {
         let client = Client::with_settings(clock.clone(), &config.http)?;
         let models = config.models.values().map(|model| &model.name);
+        let checks = config.keep().map(|_| check::NAME.to_owned());
+        let sweeps = config.sweeps.keys().chain(&checks);
         Ok(Self {
-            metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), config.sweeps.keys(), models).into(),
+            metrics: Metrics::new(config.webhooks.keys(), config.sinks.keys(), sweeps, models).into(),
             contexts: ServiceContexts::new(config, &client, &clock)?,
             models: Models::new(config, &client)?,
             intent: config.intent.clone(),
@@ -97,6 +105,10 @@ impl Pipeline {
             sinks: config.sinks.iter().map(|(name, sink)| sink.connect(name, &client, &config.folder).into()).collect(),
             pages: config.public_url.clone().filter(|_| config.access.is_some()),
             erase_after: config.retention.erase_after,
+            keep_spans: config
+                .keep()
+                .unwrap_or(DEFAULT_KEEP)
+                .min(config.retention.erase_after.unwrap_or(Duration::MAX)),
             replicas: client.replicas,
             clock,
         })
@@ -113,6 +125,8 @@ impl Pipeline {
         workers.spawn_lane(Lane::models_for_sweeps(), pipeline.ask_models(store, MODEL_JOBS_FOR_SWEEPS));
         workers.spawn_lane(Lane::note_updates(), UpdateNotes { pipeline: pipeline.clone(), store: store.clone() });
         workers.spawn_lane(Lane::sweeps(), SweepJob::new(pipeline.clone(), store.clone()));
+        let traces = BuiltInStore::new(store.clone());
+        workers.spawn_lane(Lane::checks(), Check { pipeline: pipeline.clone(), store: store.clone(), traces });
         workers.spawn_lane(Lane::summaries(), Summarize::new(pipeline.clone(), store.clone()));
         pipeline.start_periodic_jobs(&workers);
         workers
@@ -145,10 +159,18 @@ impl Pipeline {
         self
     }
 
+    /// For a command, whose own database may not be the one that holds the traces.
+    pub(crate) fn reading(self, traces: Option<&BuiltInStore>) -> Self {
+        if let Some((source, traces)) = self.contexts.built_in().zip(traces) {
+            source.supply(traces);
+        }
+        self
+    }
+
     fn working_on(mut self, store: &Store) -> Arc<Self> {
         let posted = Arc::new(PostedChanges(store.clone()));
         self.contexts.sources().for_each(|source| source.consult(posted.clone()));
-        self.redacting(store.redactor()).into()
+        self.reading(Some(&BuiltInStore::new(store.clone()))).redacting(store.redactor()).into()
     }
 }
 

@@ -38,6 +38,12 @@ impl Pipeline {
             workers.every(TIME_BETWEEN_ERASURES, "retention", move |store| erase(store, clock.now() - age));
         }
 
+        let (clock, keep) = (self.clock.clone(), self.keep_spans);
+        workers.every(TIME_BETWEEN_ERASURES, "spans", move |store| {
+            let cutoff = clock.now() - keep;
+            async move { store.erase_spans_before(cutoff).await }
+        });
+
         let pipeline = self.clone();
         workers.every(TIME_BETWEEN_MEMORY_RELEASES, "memory", move |_| {
             let pipeline = pipeline.clone();

@@ -75,8 +75,8 @@ pub(super) struct ServiceContexts {
 
 #[derive(Clone)]
 pub(super) struct ServiceContext {
-    /// Whether `[services]` says that the service has agents.
-    pub is_listed: bool,
+    /// Its name in `[services]`, which says that it has agents.
+    pub listed_as: Option<String>,
     pub settings: InvestigationSettings,
     pub manifest: Arc<Manifest>,
     pub manifest_sha256: Option<String>,
@@ -85,14 +85,14 @@ pub(super) struct ServiceContext {
     question_limits: Option<QuestionLimits>,
     pub sources: BTreeMap<String, LimitedSource>,
     names: Vec<String>,
-    environment: Option<String>,
+    pub environment: Option<String>,
 }
 
 impl ServiceContexts {
     pub fn new(config: &Config, client: &Client, clock: &Clock) -> Result<Self, config::Error> {
         let connect = |settings| LimitedSource::new(TraceFetcher::new(settings, client, clock.clone()));
         let unlisted = ServiceContext {
-            is_listed: false,
+            listed_as: None,
             settings: config.investigation,
             manifest: Arc::default(),
             manifest_sha256: None,
@@ -125,6 +125,16 @@ impl ServiceContexts {
         self.unlisted.sources.len().max(1)
     }
 
+    /// racemark's own store, if it is one of the sources.
+    pub fn built_in(&self) -> Option<&TraceFetcher> {
+        self.unlisted.sources.values().map(|source| &source.fetcher).find(|fetcher| fetcher.is_built_in())
+    }
+
+    /// The scope of the service that an agent belongs to, by its name in the traces.
+    pub fn of_agent(&self, agent: &str) -> &ServiceContext {
+        self.listed.values().find(|context| context.names.iter().any(|name| name == agent)).unwrap_or(&self.unlisted)
+    }
+
     /// The scope of the first of an incident's services that is listed.
     pub fn of(&self, services: &[String]) -> &ServiceContext {
         services.iter().find_map(|name| self.listed.get(name)).unwrap_or(&self.unlisted)
@@ -134,7 +144,7 @@ impl ServiceContexts {
 impl ServiceContext {
     fn narrowed(&self, name: &str, service: &ServiceSettings) -> Result<Self, config::Error> {
         let mut context = self.clone().with_manifest(service.manifest.as_deref())?;
-        context.is_listed = true;
+        context.listed_as = Some(name.to_owned());
         context.settings.lookback = service.lookback.unwrap_or(self.settings.lookback);
         context.settings.settle = service.settle.unwrap_or(self.settings.settle);
         context.sources.retain(|name, _| service.source.as_ref().is_none_or(|source| source == name));
@@ -150,7 +160,7 @@ impl ServiceContext {
 
     /// The names under which the incident's agents appear in the traces.
     pub fn agent_names<'a>(&'a self, clues: &'a Clues) -> &'a [String] {
-        if self.is_listed { &self.names } else { &clues.services }
+        if self.listed_as.is_some() { &self.names } else { &clues.services }
     }
 
     pub fn fetch_request(&self, clues: &Clues, window: Window, every_session: bool) -> FetchRequest {

@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use super::Pipeline;
 use super::conclude::FetchedIncident;
 use super::job_cache::JobCache;
-use super::locate::{Alerts, LocatedIncident};
+use super::locate::LocatedIncident;
 use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
 use super::slices::{Slice, SliceReader};
 use super::workers::Job;
@@ -224,27 +224,17 @@ impl SweepJob {
         let to = period.end;
         // A writer's whole session can reach past the slice, where its rivals have not been read yet.
         analyzed.report.retain_findings(|finding| finding.time_of_fault().is_none_or(|time| time <= to));
-        self.drop_known(&mut analyzed.report).await?;
+        drop_known(&mut analyzed.report, store).await?;
 
         let window = Window { from: analyzed.report.coverage.from.unwrap_or(period.start), anchor: to, to };
         let trigger = Trigger::of_sweep(&target.job[JOB_PREFIX.len()..], target.clues.clone(), window);
-        let located = LocatedIncident { trigger, ids_by_sink: BTreeMap::new(), alerts: Alerts::NotAsked };
-        let mut case = FetchedIncident::new(located, target.context, window, analyzed);
+        let mut case = FetchedIncident::new(LocatedIncident::unasked(trigger), target.context, window, analyzed);
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
         let rules = pipeline.prepare(case, store).await?;
 
         let mut transaction = store.begin(lease).await?;
         transaction.advance_watermark(to).await?;
-        let (sender, has_findings) = (target.sender(), rules.result.has_findings());
-        if has_findings {
-            rules.result.open(&sender, &mut transaction).await?;
-        }
-        pipeline.record_rules_result(&rules, (!has_findings).then_some(&sender), &mut transaction).await?;
-        transaction.commit().await?;
-        if has_findings {
-            pipeline.count_report(&rules.result.report);
-        }
-        Ok(())
+        pipeline.commit_unasked(&rules, &target.sender(), transaction).await
     }
 
     async fn wait_for_source(
@@ -280,14 +270,15 @@ impl SweepJob {
         self.pipeline.left_unread(&target.sender(), period, reason);
         Ok(())
     }
+}
 
-    async fn drop_known(&self, report: &mut Report) -> store::Result<()> {
-        let mut are_new = Vec::new();
-        for finding in &report.findings {
-            are_new.push(finding.suppressed.is_none() && !self.store.is_known(finding).await?);
-        }
-        let mut are_new = are_new.into_iter();
-        report.retain_findings(|_| are_new.next() == Some(true));
-        Ok(())
+/// Leaves only the findings that have not been reported.
+pub(super) async fn drop_known(report: &mut Report, store: &Store) -> store::Result<()> {
+    let mut are_new = Vec::new();
+    for finding in &report.findings {
+        are_new.push(finding.suppressed.is_none() && !store.is_known(finding).await?);
     }
+    let mut are_new = are_new.into_iter();
+    report.retain_findings(|_| are_new.next() == Some(true));
+    Ok(())
 }

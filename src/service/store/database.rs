@@ -7,7 +7,7 @@ use std::{fmt, io};
 use serde::Deserialize;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::Migrator;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Row, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, Transaction};
 use url::Url;
 
 use super::{Error, Result, postgres_driver};
@@ -134,6 +134,11 @@ impl Pools {
     /// A table of the elements of the JSON list in `$1`, as the column `value`.
     pub fn json_rows(&self) -> &'static str {
         if self.is_shared { "jsonb_array_elements(CAST($1 AS JSONB))" } else { "json_each($1)" }
+    }
+
+    /// `sql`, with that table in place of `{rows}`.
+    pub fn with_rows(&self, sql: &str) -> AssertSqlSafe<String> {
+        AssertSqlSafe(sql.replace("{rows}", self.json_rows()))
     }
 
     /// Empties SQLite's write-ahead log, which still holds what has been deleted.

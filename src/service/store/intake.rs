@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::json;
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::AnyConnection;
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
@@ -265,6 +265,6 @@ pub(super) async fn for_all(
     rows: impl Iterator<Item = impl Serialize>,
 ) -> sqlx::Result<usize> {
     let rows = serde_json::to_string(&Vec::from_iter(rows)).map_err(|error| sqlx::Error::Encode(error.into()))?;
-    let query = sqlx::query(AssertSqlSafe(statement.replace("{rows}", pools.json_rows())));
+    let query = sqlx::query(pools.with_rows(statement));
     Ok(query.bind(rows).execute(connection).await?.rows_affected() as usize)
 }

@@ -36,6 +36,10 @@ impl Lane {
         Self("sweeps".into())
     }
 
+    pub fn checks() -> Self {
+        Self("checks".into())
+    }
+
     pub fn models() -> Self {
         Self("models".into())
     }
@@ -91,7 +95,7 @@ pub struct Lease {
 
 /// The values of the `priority` column, the most urgent first.
 const INTERRUPTED: i64 = 0;
-const FRESH: i64 = 1;
+pub(super) const FRESH: i64 = 1;
 const RETRY: i64 = 2;
 const PRIORITIES: [i64; 3] = [INTERRUPTED, FRESH, RETRY];
 

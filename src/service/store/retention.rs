@@ -2,11 +2,13 @@
 
 use chrono::{DateTime, Utc};
 use serde_json::json;
+use sqlx::AssertSqlSafe;
 
 use super::{AuditEvent, Result, Store, Timestamp};
 
 /// Few enough rows that a webhook never waits long for the writer.
 const BATCH: i64 = 200;
+const SPANS_IN_BATCH: i64 = 2000;
 
 impl Store {
     /// Erases what was finished before `cutoff`, and returns how many investigations and documents that was.
@@ -27,6 +29,25 @@ impl Store {
         // Even if nothing was erased now: the last time, a reader or a crash may have kept the log from being emptied.
         self.pools.forget_deleted().await?;
         Ok(total)
+    }
+
+    /// Erases what reached the built-in trace store before `cutoff`.
+    pub async fn erase_spans_before(&self, cutoff: DateTime<Utc>) -> Result<()> {
+        let mut has_erased = false;
+        // The index first, so that it never leads to what is gone.
+        for table in ["span_terms", "spans", "tool_definitions", "arrivals"] {
+            loop {
+                let erase = sqlx::query(AssertSqlSafe(format!(
+                    "DELETE FROM {table} WHERE kept_at <= (SELECT MAX(kept_at) FROM (
+                         SELECT kept_at FROM {table} WHERE kept_at < $1 ORDER BY kept_at LIMIT {SPANS_IN_BATCH}) AS oldest)",
+                )));
+                if erase.bind(Timestamp::from(cutoff)).execute(&self.pools.writer).await?.rows_affected() == 0 {
+                    break;
+                }
+                has_erased = true;
+            }
+        }
+        if has_erased { self.pools.forget_deleted().await } else { Ok(()) }
     }
 
     async fn erase_investigations(&self, cutoff: Timestamp) -> Result<u64> {

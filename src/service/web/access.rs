@@ -1,4 +1,4 @@
-//! Who is asking, and what they may do. A handler asks for proof by taking a [`Reader`], [`Reviewer`] or [`Writer`].
+//! Who is asking, and what they may do. A handler asks for proof by taking a [`Reader`] or one of its like.
 
 use actix_web::dev::Payload;
 use actix_web::http::header::AUTHORIZATION;
@@ -142,6 +142,7 @@ visitors! {
     Reader: Read,
     Reviewer: Review,
     Writer: Write,
+    Exporter: Ingest,
 }
 
 pub fn credential<'a>(access: &'a Access, token: &str) -> Option<Credential<'a>> {

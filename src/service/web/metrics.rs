@@ -42,6 +42,7 @@ async fn agents_of(services: &Services, state: &State) -> Result<String, Problem
 async fn everything(state: &State) -> String {
     let lanes = state.sink_names.iter().map(|name| Lane::of_sink(name)).chain([
         Lane::investigations(),
+        Lane::checks(),
         Lane::models(),
         Lane::models_for_sweeps(),
         Lane::note_updates(),
@@ -66,16 +67,20 @@ pub async fn count_webhook(
     next: Next<impl MessageBody>,
 ) -> Result<ServiceResponse<impl MessageBody>, Error> {
     let response = next.call(request).await?;
-    let outcome = match response.status() {
-        StatusCode::ACCEPTED if response.response().extensions().contains::<Ignored>() => WebhookOutcome::Ignored,
-        StatusCode::ACCEPTED => WebhookOutcome::Accepted,
-        StatusCode::UNAUTHORIZED => WebhookOutcome::Unauthentic,
-        StatusCode::PAYLOAD_TOO_LARGE => WebhookOutcome::TooLarge,
-        status if status.is_server_error() => WebhookOutcome::Unavailable,
-        _ => WebhookOutcome::Malformed,
-    };
+    let is_ignored = response.response().extensions().contains::<Ignored>();
+    let outcome = if is_ignored { WebhookOutcome::Ignored } else { outcome_of(response.status()) };
     if let Some(name) = response.request().match_info().get("name").filter(|name| state.webhooks.contains_key(*name)) {
         state.metrics.webhook_answered(name, outcome);
     }
     Ok(response)
+}
+
+pub fn outcome_of(status: StatusCode) -> WebhookOutcome {
+    match status {
+        StatusCode::OK | StatusCode::ACCEPTED => WebhookOutcome::Accepted,
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => WebhookOutcome::Unauthentic,
+        StatusCode::PAYLOAD_TOO_LARGE => WebhookOutcome::TooLarge,
+        status if status.is_server_error() => WebhookOutcome::Unavailable,
+        _ => WebhookOutcome::Malformed,
+    }
 }

@@ -19,6 +19,7 @@ mod service;
 mod session;
 mod summaries;
 mod tools;
+mod traces;
 mod unread_body;
 mod webhook;
 
@@ -37,6 +38,7 @@ pub use self::service::Service;
 use self::session::SessionSigner;
 use crate::service::config::Access;
 use crate::service::store::Store;
+use crate::service::traces::Receiver;
 use crate::telemetry::Metrics;
 use crate::telemetry::clock::Clock;
 use crate::vendors::webhooks;
@@ -55,6 +57,8 @@ struct State {
     public_url: Option<Url>,
     span_links: SpanLinks,
     manifests: Manifests,
+    /// Set if the built-in trace store is one of the sources.
+    receiver: Option<Arc<Receiver>>,
 }
 
 impl State {
@@ -73,6 +77,7 @@ const ROUTES: &[(&str, Methods)] = &[
     ("/v1/investigations/{id}", |path| path.get(investigations::show)),
     ("/v1/causes", |path| path.get(causes::list)),
     ("/v1/causes/{fingerprint}", |path| path.get(causes::show).post(causes::post)),
+    ("/v1/traces", |path| path.post(traces::post)),
     ("/v1/changes", |path| path.post(changes::post)),
     ("/v1/summaries", |path| path.get(summaries::list).post(summaries::start)),
     ("/v1/summaries/{id}", |path| path.get(summaries::show)),

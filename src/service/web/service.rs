@@ -10,9 +10,10 @@ use actix_web::{App, HttpServer};
 
 use super::session::{PassPurpose, SessionSigner};
 use super::{Manifests, SpanLinks, State, routes, safety_headers, unread_body};
-use crate::service::config::Config;
+use crate::service::config::{Config, Permission};
 use crate::service::jobs::{Pipeline, SetupError, Workers};
 use crate::service::store::{self, Database, Store};
+use crate::service::traces::Receiver;
 use crate::telemetry::clock::Clock;
 
 /// Handlers do little but wait for the database, so more threads would only cost memory.
@@ -26,7 +27,7 @@ const SECONDS_TO_FINISH_REQUESTS: u64 = 5;
 /// Why the service could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("cannot listen on {address}: {error}; stop what is using it, or change `listen`")]
+    #[error("cannot listen on {address}: {error}; stop what is using it, or give another address with --listen")]
     Listen { address: String, error: io::Error },
     #[error("cannot open {database}: {error}. {}", database.fix())]
     Database { database: Database, error: store::Error },
@@ -43,13 +44,8 @@ pub struct Service {
 }
 
 impl Service {
-    /// Listens where the configuration says, and takes up any work that an earlier run left.
-    pub async fn start(config: Config, clock: Clock) -> Result<Self, StartError> {
-        Self::start_on(|address| TcpListener::bind(address), config, clock).await
-    }
-
-    /// Like [`Service::start`], on whatever socket `bind` gives for the configured address.
-    pub async fn start_on(
+    /// Listens on the socket that `bind` gives for the configured address, and takes up any work that an earlier run left.
+    pub async fn start(
         bind: impl FnOnce(&str) -> io::Result<TcpListener>,
         config: Config,
         clock: Clock,
@@ -59,6 +55,7 @@ impl Service {
             (SpanLinks::new(&config), config.public_url.as_ref().and_then(|url| url.join(&[])));
         let manifests = Manifests::new(&config).map_err(SetupError::from)?;
         let agent_names = config.services.iter().map(|(name, it)| (name.clone(), it.names.clone())).collect();
+        let takes_spans = config.keep().is_some();
         let Config { listen, database, webhooks, access, sinks, redaction, investigation, .. } = config;
 
         if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
@@ -80,6 +77,7 @@ impl Service {
         let signer = SessionSigner::new(&store.session_key().await.map_err(cannot_open)?);
         let state = Data::new(State {
             store: store.clone(),
+            receiver: takes_spans.then(|| Receiver::new(store.clone(), clock.clone()).into()),
             clock,
             webhooks,
             access,
@@ -117,10 +115,11 @@ impl Service {
         &self.state.store
     }
 
-    /// A link that signs its holder in with the first token, and leads on to `page`.
+    /// A link that signs its holder in with the first token that may read, and leads on to `page`.
     pub fn sign_in_link(&self, name: &str, page: &str) -> Option<String> {
         let State { access, signer, clock, .. } = &**self.state;
-        let pass = signer.issue(PassPurpose::Link, access.as_ref()?.credentials().next()?, name, clock.now());
+        let reader = access.as_ref()?.credentials().find(|it| it.scopes.contains(&Permission::Read))?;
+        let pass = signer.issue(PassPurpose::Link, reader, name, clock.now());
         Some(format!("http://{}/sign-in?next={page}&pass={pass}", self.address))
     }
 

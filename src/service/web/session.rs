@@ -16,7 +16,7 @@ pub const LIFETIME: TimeDelta = TimeDelta::hours(12);
 #[derive(Clone, Copy, Debug)]
 pub enum PassPurpose {
     Cookie,
-    /// The demo's link, which is exchanged for a cookie.
+    /// A link in the terminal, which is exchanged for a cookie.
     Link,
 }
 

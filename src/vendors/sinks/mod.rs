@@ -9,6 +9,7 @@ mod file;
 mod grafana_annotations;
 mod grafana_irm;
 mod incident_io;
+mod log_file;
 mod markup;
 mod message;
 mod notice;
@@ -19,6 +20,7 @@ mod paging;
 mod routing;
 mod slack;
 mod splunk;
+mod text;
 mod webhook;
 
 use std::num::NonZeroU32;
@@ -81,6 +83,7 @@ enum Kind {
     PagerdutyPage(pagerduty_page::Settings),
     Slack(slack::Settings),
     Splunk(splunk::Settings),
+    Text(text::Settings),
     Webhook(webhook::Settings),
 }
 
@@ -98,6 +101,7 @@ impl Kind {
             Self::PagerdutyPage(settings) => settings,
             Self::Slack(settings) => settings,
             Self::Splunk(settings) => settings,
+            Self::Text(settings) => settings,
             Self::Webhook(settings) => settings,
         }
     }

@@ -2,17 +2,21 @@
 //!
 //! A store answers two questions: what is in this trace, and which traces match this search. It knows its vendor's
 //! queries, envelopes and paging. Whatever the vendor, [`Source`] gives both answers as recordings.
+//! racemark's own store stands behind the same [`TraceStore`], and the service supplies it.
 
 mod datadog;
 mod langsmith;
 mod link;
+mod otlp;
 mod paging;
 mod phoenix;
+mod remote;
 mod search;
 mod spans;
 mod tempo;
 
 use std::num::NonZeroU32;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -21,11 +25,12 @@ use serde::{Deserialize, Deserializer, de};
 use tokio::sync::Semaphore;
 
 pub use self::link::LinkTemplate;
+pub use self::otlp::DEFAULT_KEEP;
+use self::remote::Remote;
 pub use self::search::{Found, Hit, Search, Target, Window};
 use self::spans::Documents;
 pub use self::spans::{Extent, Spans};
 use crate::vendors::http::{Api, BaseUrl, Budget, Client, Failure};
-use crate::vendors::off_thread;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Above Datadog's own cap of 50 MB a page.
@@ -49,11 +54,11 @@ pub struct Settings {
     #[serde(default)]
     requests_per_minute: Option<NonZeroU32>,
     /// How old a span must be before a search is sure to find it. The default is `30s` for Tempo and Datadog, `15s` for
-    /// LangSmith and `5s` for Phoenix.
+    /// LangSmith, `5s` for Phoenix and `0s` for `otlp`.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     search_lag: Option<Duration>,
-    /// How far back a record that an incident names is searched, up to `7d`. The default is `7d` for Datadog and
+    /// How far back a record that an incident names is searched, up to `7d`. The default is `7d` for `otlp`, Datadog and
     /// LangSmith, `24h` for Tempo and `6h` for Phoenix.
     #[serde(default, deserialize_with = "reach")]
     #[schemars(with = "Option<String>")]
@@ -81,8 +86,15 @@ fn reach<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>,
 impl Settings {
     /// The vendor's name and where it shows a span, if it does.
     pub fn link(&self) -> Option<(&'static str, LinkTemplate)> {
-        let connector = self.vendor.connector();
-        Some((connector.profile().name, self.link.clone().or_else(|| connector.usual_link())?))
+        Some((self.vendor.profile().name, self.link.clone().or_else(|| self.vendor.connector()?.usual_link())?))
+    }
+
+    /// For racemark's own store, how long it keeps a span.
+    pub fn keep(&self) -> Option<Duration> {
+        match &self.vendor {
+            Vendor::Otlp(settings) => Some(settings.keep),
+            _ => None,
+        }
     }
 }
 
@@ -90,6 +102,7 @@ impl Settings {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Vendor {
+    Otlp(otlp::Settings),
     Tempo(tempo::Settings),
     Langsmith(langsmith::Settings),
     DatadogLlm(datadog::llm::Settings),
@@ -98,14 +111,20 @@ enum Vendor {
 }
 
 impl Vendor {
-    fn connector(&self) -> &dyn Connect {
-        match self {
+    /// `None` for racemark's own store.
+    fn connector(&self) -> Option<&dyn Connect> {
+        Some(match self {
+            Self::Otlp(_) => return None,
             Self::Tempo(settings) => settings,
             Self::Langsmith(settings) => settings,
             Self::DatadogLlm(settings) => settings,
             Self::DatadogApm(settings) => settings,
             Self::Phoenix(settings) => settings,
-        }
+        })
+    }
+
+    fn profile(&self) -> Profile {
+        self.connector().map_or_else(otlp::profile, Connect::profile)
     }
 }
 
@@ -159,6 +178,20 @@ impl Connection<'_> {
     }
 }
 
+/// What every store answers.
+pub trait TraceStore: Send + Sync {
+    /// `text` as this store spells trace ids, or `None` if it cannot be one of them.
+    fn trace_id(&self, text: &str) -> Option<String> {
+        search::otel_trace_id(text)
+    }
+
+    /// `None` if the store does not have it.
+    fn trace<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<Spans>, Failure>>;
+    fn search<'a>(&'a self, search: &'a Search) -> BoxFuture<'a, Result<Found, Failure>>;
+    /// `None` if the store cannot tell.
+    fn services(&self, window: Window) -> BoxFuture<'_, Result<Option<Vec<Service>>, Failure>>;
+}
+
 /// A vendor's API.
 trait TraceStoreApi: Send + Sync {
     fn trace_id(&self, text: &str) -> Option<String>;
@@ -179,6 +212,10 @@ pub struct Service {
 }
 
 impl Service {
+    pub fn named(name: String) -> Self {
+        Self { name, id: None }
+    }
+
     /// Whether this is its name or its id.
     pub fn has_name_or_id(&self, name: &str) -> bool {
         self.name == name || self.id.as_deref() == Some(name)
@@ -198,8 +235,11 @@ pub struct Lookup<'a> {
 
 /// A configured trace store.
 pub struct Source {
-    store: Box<dyn TraceStoreApi>,
+    /// racemark's own is absent until its database is open.
+    store: OnceLock<Arc<dyn TraceStore>>,
     turns: Semaphore,
+    /// It is racemark's own, which answers at once, and holds redacted values.
+    pub is_built_in: bool,
     /// The vendor's name, for people.
     pub vendor: &'static str,
     /// Whether the store keeps only some traces.
@@ -220,20 +260,17 @@ pub struct Source {
 impl Source {
     /// Sends nothing yet.
     pub fn new(settings: &Settings, client: &Client) -> Self {
-        let connector = settings.vendor.connector();
-        let profile = connector.profile();
+        let (connector, profile) = (settings.vendor.connector(), settings.vendor.profile());
         let usual_rate = NonZeroU32::new(profile.requests_per_minute).unwrap_or(NonZeroU32::MIN);
         let rate = settings.requests_per_minute.unwrap_or(usual_rate);
         // Two seconds' worth at once: investigations then queue here in turn, and the budget need refuse none.
         let turns = (rate.get() / 30).clamp(1, MAX_CONCURRENT_REQUESTS);
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let connection = Connection { client, vendor: profile.name, budget: Budget::per_minute(rate), timeout };
+        let connect = |connector: &dyn Connect| Arc::new(Remote(connector.connect(&connection))) as Arc<dyn TraceStore>;
         Self {
-            store: connector.connect(&Connection {
-                client,
-                vendor: profile.name,
-                budget: Budget::per_minute(rate),
-                timeout,
-            }),
+            store: connector.map(connect).map(OnceLock::from).unwrap_or_default(),
+            is_built_in: connector.is_none(),
             turns: Semaphore::new(turns as usize),
             vendor: profile.name,
             sampled: settings.sampled.unwrap_or(profile.sampled),
@@ -246,33 +283,34 @@ impl Source {
         }
     }
 
+    /// Supplies racemark's own store, if this is that and has none yet. Until then it is empty.
+    pub fn supply(&self, built_in: Arc<dyn TraceStore>) {
+        self.store.get_or_init(|| built_in);
+    }
+
     /// `text` as this store spells trace ids, or `None` if it cannot be one of them.
     pub fn trace_id(&self, text: &str) -> Option<String> {
-        self.store.trace_id(text.trim())
+        self.store.get()?.trace_id(text.trim())
     }
 
     /// Fetches one trace whole. `None` if the store does not have it.
     pub async fn trace(&self, lookup: Lookup<'_>) -> Result<Option<Spans>, Failure> {
+        let Some(store) = self.store.get() else { return Ok(None) };
         let _turn = self.turns.acquire().await;
-        let documents = self.store.trace(lookup).await?;
-        off_thread(|| documents.map(Documents::read).transpose()).await
+        store.trace(lookup).await
     }
 
     /// Finds traces.
     pub async fn search(&self, search: &Search) -> Result<Found, Failure> {
+        let Some(store) = self.store.get() else { return Ok(Found::default()) };
         let _turn = self.turns.acquire().await;
-        let Found { hits, more, skipped_projects } = self.store.search(search).await?;
-        // An excerpt that cannot be read leaves its trace to be fetched by id.
-        let read = |Hit { trace_id, when, project, excerpt }: Hit<Documents>| {
-            let excerpt = excerpt.and_then(|documents| documents.read().ok());
-            Hit { trace_id, when, project, excerpt }
-        };
-        Ok(Found { hits: off_thread(move || hits.into_iter().map(read).collect()).await, more, skipped_projects })
+        store.search(search).await
     }
 
     /// The services that were active in `window`, or every project. `None` if the store cannot tell.
     pub async fn services(&self, window: Window) -> Result<Option<Vec<Service>>, Failure> {
+        let Some(store) = self.store.get() else { return Ok(None) };
         let _turn = self.turns.acquire().await;
-        self.store.services(window).await
+        store.services(window).await
     }
 }

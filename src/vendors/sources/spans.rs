@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::Window;
+use crate::analysis::redact::Redactor;
 use crate::analysis::trace::{Recording, TraceOutline};
 use crate::vendors::http::{Failure, Reason};
 
@@ -46,6 +47,10 @@ pub struct Spans {
     pub service: Option<String>,
     /// As the vendor sent them. Parsed, they take less.
     pub bytes: usize,
+    /// In racemark's own store, when the first of them arrived and when the last did.
+    pub arrived: Option<Window>,
+    /// Set if they were redacted before they were stored.
+    pub redacted_by: Option<Redactor>,
 }
 
 impl Documents {
@@ -63,13 +68,18 @@ impl Documents {
         if let Some(service) = &service {
             recording.assume_service(service);
         }
-        let outline = recording.outlines().into_values().next().unwrap_or_default();
-        let service = service.or_else(|| outline.service.as_deref().map(String::from));
-        Ok(Spans { recording: recording.into(), outline, extent, service, bytes: pages.iter().map(Vec::len).sum() })
+        let spans = Spans::new(recording, extent, pages.iter().map(Vec::len).sum());
+        Ok(Spans { service: service.or(spans.service), ..spans })
     }
 }
 
 impl Spans {
+    pub fn new(recording: Recording, extent: Extent, bytes: usize) -> Self {
+        let outline = recording.outlines().into_values().next().unwrap_or_default();
+        let service = outline.service.as_deref().map(String::from);
+        Self { recording: recording.into(), outline, extent, service, bytes, arrived: None, redacted_by: None }
+    }
+
     /// Whether the trace had ended by `time`. A root is exported last, so without one it may still be running.
     pub fn finished_by(&self, time: DateTime<Utc>) -> bool {
         self.outline.has_ended_root && self.when().is_some_and(|when| when.to <= time)

@@ -10,6 +10,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Clues, Occurrence, Request, Sender, Trigger, WebhookEvent, proof, read_json};
+use crate::analysis::trace::text::one_line;
 use crate::vendors::http::Secret;
 use crate::vendors::incident::Incident;
 use crate::vendors::marker::digest;
@@ -17,6 +18,9 @@ use crate::vendors::signing::Keys;
 
 /// Alerts about the monitoring itself: a heartbeat, Grafana's Test button, and its broken queries.
 const NO_INCIDENTS: [&str; 5] = ["Watchdog", "InfoInhibitor", "TestAlert", "DatasourceNoData", "DatasourceError"];
+
+const MAX_LABELS: usize = 30;
+const MAX_LABEL_CHARS: usize = 60;
 
 /// A webhook receiver of Prometheus Alertmanager.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -45,6 +49,8 @@ struct Alert {
     labels: Value,
     #[serde(default)]
     annotations: Value,
+    #[serde(default, rename = "generatorURL")]
+    generator_url: Value,
 }
 
 /// The firing alerts of one service in one group.
@@ -113,7 +119,8 @@ pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8])
         let trigger = Trigger {
             alert_key: alert_key.clone(),
             alerts_cut: truncated_alerts.unwrap_or_default(),
-            ..Trigger::new(Incident::new(system, &key), Some(title), None, clues)
+            labels: first.label_names(),
+            ..Trigger::new(Incident::new(system, &key), Some(title), None, clues).shown_at(&first.generator_url)
         };
         Some(Storm { key, starts: first.starts_at..=last, trigger })
     };
@@ -127,6 +134,11 @@ pub(super) fn read_group(system: &str, service_label: Option<&str>, body: &[u8])
 impl Alert {
     fn name(&self) -> &str {
         self.labels["alertname"].as_str().unwrap_or_default()
+    }
+
+    fn label_names(&self) -> Vec<String> {
+        let names = self.labels.as_object().into_iter().flatten().map(|(name, _)| one_line(name, MAX_LABEL_CHARS));
+        names.take(MAX_LABELS).collect()
     }
 
     fn add_clues(&self, service_label: Option<&str>, clues: &mut Clues) {

@@ -34,7 +34,11 @@ pub(super) struct Anomaly {
 pub fn read_manual_request(body: &[u8], request_id: &str) -> Result<Trigger, String> {
     let trigger = read_json::<Anomaly>(body)?.into_trigger("api", request_id, None)?;
     let Trigger { clues, incident_by_sink, .. } = &trigger;
-    if clues.services.is_empty() && clues.resources.is_empty() && !clues.names_traces() && incident_by_sink.is_empty() {
+    if clues.services.is_empty()
+        && clues.all_records().is_empty()
+        && !clues.names_traces()
+        && incident_by_sink.is_empty()
+    {
         return Err(
             "nothing to investigate: give `service`, `trace_ids`, `session_ids`, `resources` or `incident`".into()
         );

@@ -48,6 +48,7 @@ struct Body {
     incident_uuid: Option<String>,
     #[serde(deserialize_with = "loose::text")]
     status: Option<String>,
+    url: Value,
     /// Tags, fields, and whatever a user has added to the template.
     #[serde(flatten)]
     rest: Map<String, Value>,
@@ -107,6 +108,6 @@ impl Body {
     fn into_occurrence(self, incident: Incident) -> Occurrence {
         let mut clues = Clues::default();
         clues.scan(&self.rest.into());
-        Occurrence::by_clues(Trigger::new(incident, self.title.as_deref(), self.date_ms, clues))
+        Occurrence::by_clues(Trigger::new(incident, self.title.as_deref(), self.date_ms, clues).shown_at(&self.url))
     }
 }

@@ -35,6 +35,9 @@ pub struct Trigger {
     /// How many alerts the sender left out of its post.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub alerts_cut: usize,
+    /// The names of its alert's labels, to tell somebody whose service is under another than we look in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     pub title: Option<String>,
     /// Where people see the incident. It is shown as a link, and never fetched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,6 +76,7 @@ impl Trigger {
             alert_key: None,
             is_assumed_public: false,
             alerts_cut: 0,
+            labels: Vec::new(),
             title,
             url: None,
             raised_at,
@@ -90,6 +94,14 @@ impl Trigger {
     pub fn of_sweep(name: &str, clues: Clues, window: Window) -> Self {
         let incident = Incident::new(Incident::SWEEP, format!("{name}/{}", window.to.timestamp_millis()));
         let trigger = Self::new(incident, Some(&format!("Found by the sweep {name}")), Some(window.to), clues);
+        Self { from: Some(window.from), to: Some(window.to), ..trigger }
+    }
+
+    /// What stands for an incident in one check of an agent's new calls.
+    pub fn of_check(agent: &str, clues: Clues, window: Window) -> Self {
+        let incident = Incident::new(Incident::SWEEP, format!("checks/{}", uuid::Uuid::now_v7()));
+        let title = format!("Found in new calls of {}", if agent.is_empty() { "an unnamed service" } else { agent });
+        let trigger = Self::new(incident, Some(&title), Some(window.to), clues);
         Self { from: Some(window.from), to: Some(window.to), ..trigger }
     }
 

@@ -1,5 +1,6 @@
 //! Trace stores and models, against doubles.
 
+mod built_in;
 mod busy_tempo;
 mod client;
 pub(crate) mod contract;

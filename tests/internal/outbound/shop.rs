@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
+use super::built_in::Filled;
 use super::doubles::datadog::Datadog;
 use super::doubles::datadog_apm::DatadogApm;
 use super::doubles::langsmith::LangSmith;
@@ -48,10 +49,22 @@ fn without_error_text(mut otlp: Value) -> Value {
 
 /// What an incident that names only `service` finds.
 async fn through(vendor: impl Vendor, service: &str, spans: &[Span]) -> Vec<String> {
-    let ended = DateTime::from_timestamp_nanos(spans.iter().map(Span::end).max().unwrap());
-    let (double, clock) = (Double::start(vendor).await, Clock::frozen_at(ended + chrono::TimeDelta::minutes(10)));
+    let (double, clock) = (Double::start(vendor).await, clock_after(spans));
     let fetcher = TraceFetcher::new(&settings(&(double.settings() + "sampled = false")), &client(&clock), clock);
-    let request = FetchRequest { services: vec![service.into()], manifest: Arc::default(), ..incident_at(ended) };
+    found_by(&fetcher, service, spans).await
+}
+
+fn end_of(spans: &[Span]) -> DateTime<Utc> {
+    DateTime::from_timestamp_nanos(spans.iter().map(Span::end).max().unwrap())
+}
+
+fn clock_after(spans: &[Span]) -> Clock {
+    Clock::frozen_at(end_of(spans) + chrono::TimeDelta::minutes(10))
+}
+
+async fn found_by(fetcher: &TraceFetcher, service: &str, spans: &[Span]) -> Vec<String> {
+    let request =
+        FetchRequest { services: vec![service.into()], manifest: Arc::default(), ..incident_at(end_of(spans)) };
     let report = fetcher.fetch(&request).await.report;
     assert!(report.coverage.stages.iter().all(|stage| stage.complete), "{:#?}", report.coverage.stages);
     titles(&report)
@@ -69,7 +82,9 @@ async fn every_source_shows_what_the_file_shows() {
         let (spans, mut tempo) = (spans_in(&otlp), Tempo::default());
         let service = spans[0].service();
         tempo.push(&otlp);
+        let built_in = Filled::unredacted(&otlp.to_string(), &clock_after(&spans)).await;
         for (source, found) in [
+            ("otlp", found_by(&built_in.fetcher(&clock_after(&spans)), service, &spans).await),
             ("tempo", through(tempo, service, &spans).await),
             ("langsmith", through(LangSmith::with(&spans), service, &spans).await),
             ("datadog_llm", through(Datadog::with(&spans), service, &spans).await),

@@ -1,9 +1,11 @@
 //! What every source must do, whatever its vendor.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
+use super::built_in::{BUILT_IN, Filled};
 use super::doubles::datadog::Datadog;
 use super::doubles::datadog_apm::DatadogApm;
 use super::doubles::langsmith::LangSmith;
@@ -13,14 +15,15 @@ use super::doubles::tempo::Tempo;
 use super::doubles::{Answer, Double, TOKEN, Vendor, wire};
 use super::scene::{half_hour_to, incident_of, look};
 use super::sources::{fetch, ids, search, search_in, source};
-use crate::analysis::report::Kind;
+use crate::analysis::report::{Kind, Report};
+use crate::telemetry::clock::Clock;
 use crate::vendors::http::{Failure, Reason};
 use crate::vendors::sources::{Extent, Settings as SourceSettings, Source, Target};
 
 /// Runs each check on each `type = double holding story`. The last part makes the double's pages short.
 macro_rules! conform {
     ($($name:ident = $vendor:ident holding $story:ident, $shorten:expr;)*) => {
-        const MEMBERS: &[&str] = &[$(stringify!($name)),*];
+        const MEMBERS: &[&str] = &["otlp", $(stringify!($name)),*];
         $(mod $name {
             use super::*;
             conform!(@each $vendor $story: an_investigation_finds_the_race, finding_nothing_is_no_failure,
@@ -50,6 +53,17 @@ conform! {
     phoenix = Phoenix holding SKU42_OPENINFERENCE, Some(|vendor| vendor.max_page = 2);
 }
 
+/// It is behind no wire, so only the checks of what a source finds apply to it.
+#[tokio::test]
+async fn the_built_in_store_answers_as_a_vendor_does() {
+    let (story, clock) = (SKU42_GENAI, Clock::frozen_at(SKU42_GENAI.ended() + Duration::from_mins(10)));
+    let filled = Filled::with(story.json, &clock).await;
+    let store = source(BUILT_IN);
+    store.supply(Arc::new(filled.traces.clone()));
+    finds_the_race(&store, filled.fetcher(&clock).fetch(&incident_of(story)).await.report, story).await;
+    finds_nothing(&store, story).await;
+}
+
 #[test]
 fn every_type_of_source_is_checked() {
     let schema = schemars::schema_for!(SourceSettings);
@@ -59,37 +73,42 @@ fn every_type_of_source_is_checked() {
 }
 
 async fn an_investigation_finds_the_race(double: Double<impl Vendor>, story: Story) {
-    let store = source(&double.settings());
+    finds_the_race(&source(&double.settings()), look(&double, &incident_of(story)).await.report, story).await;
+}
+
+async fn finds_the_race(store: &Source, report: Report, story: Story) {
     let mut both = [story.seller, story.overwriter];
     both.sort_unstable();
     for target in [Target::ToolCalls, Target::Values(vec!["SKU-7".into(), "SKU-42".into()])] {
-        let found = search(&store, story, target).await.expect("the search is accepted");
+        let found = search(store, story, target).await.expect("the search is accepted");
         assert_eq!((ids(&found), found.more), (both.to_vec(), false));
     }
 
-    assert!(search(&store, story, Target::OtherServices).await.expect("it is accepted").hits.is_empty());
-    let elsewhere = search_in(&store, "another", half_hour_to(story.ended()), Target::OtherServices).await;
+    assert!(search(store, story, Target::OtherServices).await.expect("it is accepted").hits.is_empty());
+    let elsewhere = search_in(store, "another", half_hour_to(story.ended()), Target::OtherServices).await;
     assert_eq!(ids(&elsewhere.expect("it is accepted")), both);
 
-    let report = look(&double, &incident_of(story)).await.report;
     assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| finding.kind)), [Kind::LostUpdate]);
     assert!(report.coverage.stages.iter().all(|stage| stage.complete), "{:#?}", report.coverage);
 
     let session = &report.findings[0].tool_calls_involved[0];
-    let found = search(&store, story, Target::Sessions(vec!["nobody".into(), session.session.clone()]))
+    let found = search(store, story, Target::Sessions(vec!["nobody".into(), session.session.clone()]))
         .await
         .expect("it is accepted");
     assert_eq!(ids(&found), [&session.trace_id]);
 }
 
 async fn finding_nothing_is_no_failure(double: Double<impl Vendor>, story: Story) {
-    let store = source(&double.settings());
+    finds_nothing(&source(&double.settings()), story).await;
+}
+
+async fn finds_nothing(store: &Source, story: Story) {
     let unknown = store.trace_id(&"1".repeat(32)).expect("it is well formed");
-    assert!(fetch(&store, story, &unknown).await.expect("it is answered").is_none());
+    assert!(fetch(store, story, &unknown).await.expect("it is answered").is_none());
 
     let day_before = half_hour_to(story.ended() - Duration::from_hours(24));
     for (service, window) in [("ops-agent", day_before), ("nobody", half_hour_to(story.ended()))] {
-        let found = search_in(&store, service, window, Target::ToolCalls).await.expect("it is answered");
+        let found = search_in(store, service, window, Target::ToolCalls).await.expect("it is answered");
         assert!(found.hits.is_empty() && !found.more, "{found:?}");
     }
 }

@@ -18,6 +18,7 @@ use crate::outbound::doubles::{Answer, Double};
 use crate::outbound::scene::{Run, at};
 use crate::serve::app::{ACCESS_TOKEN, STORY, TestApp, World, assert_has, eventually, reply_to, text};
 use crate::serve::causes::prevent;
+use crate::serve::otlp;
 use crate::serve::process::racemark;
 use crate::serve::senders::client;
 
@@ -222,6 +223,22 @@ async fn a_cause_is_searched_repaired_and_resolved_with_one_finding_and_with_fiv
         browser.await_text("Marked as repaired by Dana").await;
         browser.press("form:has([value=resolve]) [name=text]", &format!("1.10.0{ENTER}")).await;
         browser.await_text("Resolved by Dana in version 1.10.0").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium: run by .ci/browser"]
+async fn the_first_page_of_the_built_in_store_fits_before_and_after_its_first_race() {
+    let (app, browser, [overwriter, seller]) = (otlp::start().await, Browser::start().await, otlp::race());
+    sign_in(&browser, &app.url(), ACCESS_TOKEN).await;
+    assert_fits(&browser, "no-spans", &app.url()).await;
+    for (name, request, words) in
+        [("some-spans", seller, "No race has been found"), ("first-race", overwriter, "lost update")]
+    {
+        otlp::send(&app, &request).await;
+        app.run_to_the_end().await;
+        assert_fits(&browser, name, &app.url()).await;
+        assert_has(&browser.visible_text().await, words);
     }
 }
 

@@ -121,6 +121,15 @@ impl World {
         )
     }
 
+    pub async fn rows_in(&self, table: &str) -> i64 {
+        let file = format!("sqlite://{}", self.path("racemark.db").display());
+        let mut database = AnyConnection::connect(self.postgres.as_ref().unwrap_or(&file)).await.unwrap();
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
+            .fetch_one(&mut database)
+            .await
+            .unwrap()
+    }
+
     pub fn graphs_sink(&self) -> String {
         format!("\n[sinks.graphs]\n{}", self.grafana.settings())
     }
@@ -273,15 +282,6 @@ impl TestApp {
 
     pub async fn investigation(&self, id: &str) -> Value {
         self.get(&format!("/v1/investigations/{id}")).await.1
-    }
-
-    pub async fn rows_in(&self, table: &str) -> i64 {
-        let file = format!("sqlite://{}", self.path("racemark.db").display());
-        let mut database = AnyConnection::connect(self.postgres.as_ref().unwrap_or(&file)).await.unwrap();
-        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
-            .fetch_one(&mut database)
-            .await
-            .unwrap()
     }
 
     pub async fn audit(&self) -> Vec<Value> {

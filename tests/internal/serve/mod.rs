@@ -17,6 +17,7 @@ mod intent;
 mod lead;
 mod metrics;
 mod models;
+pub(crate) mod otlp;
 mod pages;
 pub(crate) mod process;
 mod real_faults;

@@ -187,3 +187,22 @@ async fn a_reader_is_told_which_scope_is_missing_and_a_wrong_address_gets_a_page
     assert_eq!(get("/reviews/?a=b").await.headers()["location"], "../reviews?a=b");
     assert_has(&get("/nowhere").await.text().await.unwrap(), "There is no page at this address");
 }
+
+#[tokio::test]
+async fn a_skipped_alert_lists_its_labels_and_links_to_its_rule() {
+    let app = TestApp::start("[webhooks.am]\ntype = 'alertmanager'\nsecrets = ['s3cret']").await;
+    let labels = json!({ "alertname": "Oversold", "app": "shop" });
+    let alert = json!({ "status": "firing", "startsAt": app.now(), "labels": labels, "generatorURL": "http://prometheus.test/graph" });
+    let request =
+        app.request(reqwest::Method::POST, "/webhooks/am").bearer_auth("s3cret").json(&json!({ "alerts": [alert] }));
+    let id = super::app::reply_to(request).await.1["id"].take();
+    app.run_to_the_end().await;
+    assert_has(
+        text(&app.investigation(text(&id)).await["reason"]),
+        "`service_label`; the alert's labels are alertname, app",
+    );
+    assert_has(
+        &app.page(&format!("/investigations/{}", text(&id))).await.replace("&#x2f;", "/"),
+        r#"href="http://prometheus.test/graph""#,
+    );
+}

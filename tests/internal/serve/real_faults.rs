@@ -194,6 +194,8 @@ async fn a_full_disk_gives_503_and_never_a_false_202() {
         let stored = client.get(format!("{}/v1/investigations/{}", server.url, text(&reply["id"])));
         assert_eq!(reply_to(stored.bearer_auth(ACCESS_TOKEN)).await.0, 200);
     }
+    drop(server);
+    fs::read_dir(disk).unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
 }
 
 #[tokio::test]

@@ -22,7 +22,10 @@ impl App {
         let mut config = Config::load_with(config, environment)?;
         // A wait would pass in real time, while the test's clock stands still.
         config.http.longest_wait = Duration::ZERO;
-        Ok(Self { service: Service::start(config, clock.clone()).await?, clock })
+        Ok(Self {
+            service: Service::start(|address| std::net::TcpListener::bind(address), config, clock.clone()).await?,
+            clock,
+        })
     }
 
     pub fn url(&self) -> String {

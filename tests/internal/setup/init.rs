@@ -13,6 +13,7 @@ fn exported(advice: &str) -> Vec<(&str, &str)> {
     let value = |name: &str| match name.rsplit('_').next().unwrap() {
         "URL" => "http://127.0.0.1:1",
         "FROM" => "me@example.com",
+        _ if name == "RACEMARK_INGEST_TOKEN" => "a token that is unlike the others",
         _ => "whsec_c2l4dGVlbiBieXRlcyBvciBtb3Jl",
     };
     line.captures_iter(advice).map(|found| found.get(1).unwrap().as_str()).map(|name| (name, value(name))).collect()
@@ -46,14 +47,49 @@ fn whatever_is_chosen_loads_once_the_named_variables_are_set() {
 #[test]
 fn flags_choose_the_parts_and_fill_their_keys_as_text() {
     let folder = Folder::new();
-    let parts = "--sender alertmanager --source phoenix,phoenix --config -";
+    let parts = "--sender alertmanager --source phoenix,phoenix --sink file --config -";
     let run =
         folder.run(&format!("init {parts} --set sources.phoenix.token=${{KEY}} --set sinks.file.path=a\"\n[b]=c"), &[]);
     let config: toml::Table = run.stdout.parse().unwrap();
-    assert_eq!(config["webhooks"]["alertmanager"]["secrets"][0].as_str(), Some("${ALERTMANAGER_WEBHOOK_SECRET}"));
+    assert_eq!(config["webhooks"]["alertmanager"]["secrets"][0].as_str(), Some("${ALERTMANAGER_TOKEN}"));
     assert_eq!(config["sources"]["phoenix"]["token"].as_str(), Some("${KEY}"));
     assert_eq!(config["sinks"]["file"]["path"].as_str(), Some("a\"\n[b]=c"));
     assert!(!config.contains_key("models") && folder.files().is_empty());
+}
+
+#[test]
+fn with_no_choice_made_agents_send_to_racemark_and_a_person_can_read_the_notes() {
+    let config: toml::Table = Folder::new().run("init --sender alertmanager --config -", &[]).stdout.parse().unwrap();
+    assert_eq!(types("sources")[0], "otlp");
+    assert_eq!(
+        [&config["sources"]["otlp"]["type"], &config["sinks"]["text"]["type"]].map(|it| it.as_str().unwrap()),
+        ["otlp", "text"]
+    );
+    assert_eq!(config["access"]["tokens"]["agents"]["scopes"].to_string(), r#"["ingest"]"#);
+}
+
+#[test]
+fn variables_have_the_names_that_the_guides_give_them() {
+    let guides = [include_str!("../../../docs/integrations.md"), include_str!("../../../docs/model.md")].concat();
+    let examples = guides.split("```toml").filter_map(|block| block.split("```").next()?.parse::<toml::Table>().ok());
+    let mut compared = 0;
+    for (section, tables) in examples.flatten() {
+        let flags = [("webhooks", "sender"), ("sources", "source"), ("sinks", "sink"), ("models", "model")];
+        let Some((_, flag)) = flags.into_iter().find(|(of, _)| *of == section) else { continue };
+        for shown in tables.as_table().unwrap().values().filter_map(toml::Value::as_table) {
+            let Some(kind) = shown.get("type").and_then(toml::Value::as_str) else { continue };
+            let config: toml::Table =
+                Folder::new().run(&format!("init --{flag} {kind} --config -"), &[]).stdout.parse().unwrap();
+            let written = config[&section].as_table().unwrap().values().next().unwrap();
+            for (key, value) in
+                shown.iter().filter(|(key, it)| it.to_string().contains("${") && written.get(key).is_some())
+            {
+                assert_eq!(&written[key], value, "{section}.{kind}.{key}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 20, "{compared}");
 }
 
 #[test]

@@ -10,6 +10,9 @@ use crate::analysis::trace::json::Raw;
 use crate::analysis::trace::span::{Attribute, Attributes, RawSpan, Role, Span};
 use crate::analysis::trace::{InputProblem, Name, Origin, ProblemKind, Recording};
 
+/// A record of two bytes can be unreadable, and saying so takes a hundred.
+const MAX_SKIPPED: usize = 1_000_000;
+
 #[derive(Default)]
 pub(in crate::analysis::trace) struct Collector {
     pub(in crate::analysis::trace) recording: Recording,
@@ -82,12 +85,16 @@ impl Collector {
 
     /// Notes something that cannot be read, where `reason` says which.
     pub(in crate::analysis::trace) fn skip(&mut self, reason: String) {
-        self.recording.problems.push(InputProblem::new(ProblemKind::UnreadableRecord, reason));
+        if self.recording.problems.len() < MAX_SKIPPED {
+            self.recording.problems.push(InputProblem::new(ProblemKind::UnreadableRecord, reason));
+        }
     }
 
     /// Notes that a part of the document's text cannot be read.
     pub(in crate::analysis::trace) fn skip_at(&mut self, part: &str, reason: String) {
-        self.skipped.push((part.as_ptr().addr(), InputProblem::new(ProblemKind::UnreadableRecord, reason)));
+        if self.skipped.len() < MAX_SKIPPED {
+            self.skipped.push((part.as_ptr().addr(), InputProblem::new(ProblemKind::UnreadableRecord, reason)));
+        }
     }
 
     /// Notes a part of the document's text that holds no call.

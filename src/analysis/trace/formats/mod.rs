@@ -4,6 +4,7 @@ mod attributes;
 mod datadog_apm;
 mod datadog_llm;
 mod document;
+pub(super) mod export;
 mod fields;
 mod flat;
 mod format;

@@ -29,8 +29,26 @@ pub(super) fn read_at_sight(text: &str, collector: &mut Collector) -> Option<Wal
     ROOTS.iter().any(is_root).then(|| walk(text, collector))
 }
 
-/// Adds nothing to `collector` unless the whole value is JSON.
+pub(super) fn read_request(text: &str, collector: &mut Collector) -> Result<(), String> {
+    let cursor = walk_spans(text, collector).map_err(|error| format!("the body is not JSON: {error}"))?;
+    match cursor.misfit {
+        Some(misfit) => Err(format!("the body is not OTLP: {}", out_of_place(misfit))),
+        None if cursor.behind().len() < text.trim_end().len() => Err("the body has more than one JSON value".into()),
+        None => Ok(()),
+    }
+}
+
+/// Returns the value's length.
 fn walk(text: &str, collector: &mut Collector) -> Walked<usize> {
+    let cursor = walk_spans(text, collector)?;
+    if let Some(misfit) = cursor.misfit {
+        collector.skip_at(misfit.get(), format!("not valid OTLP: {}", out_of_place(misfit)));
+    }
+    Ok(cursor.behind().len())
+}
+
+/// Adds nothing to `collector` unless the whole value is JSON.
+fn walk_spans<'a>(text: &'a str, collector: &mut Collector) -> Walked<Cursor<'a>> {
     let mut cursor = Cursor::new(text);
     let (walked, collected) = parallel::collect(|spans| {
         cursor.fields(|cursor, key| match ROOTS.contains(&key) {
@@ -40,10 +58,7 @@ fn walk(text: &str, collector: &mut Collector) -> Walked<usize> {
     });
     walked?;
     collector.append_all(collected);
-    if let Some(misfit) = cursor.misfit {
-        collector.skip_at(misfit.get(), format!("not valid OTLP: {}", out_of_place(misfit)));
-    }
-    Ok(cursor.behind().len())
+    Ok(cursor)
 }
 
 fn resource<'a>(cursor: &mut Cursor<'a>, spans: &mut SpanBatcher<'a, '_, '_>) -> Walked {

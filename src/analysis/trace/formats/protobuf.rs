@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span, status::StatusCode};
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::{Span, status::StatusCode};
 use prost::Message;
+use prost::encoding::{self, DecodeContext, WireType};
 use serde_json::{Map, Value};
 
 use crate::analysis::trace::conventions::Collector;
@@ -34,23 +36,66 @@ pub(super) fn read(bytes: &[u8], collector: &mut Collector) {
             }
             _ => return collector.skip(format!("byte {offset}: not OTLP protobuf of traces; export it again")),
         };
-        match ResourceSpans::decode_length_delimited(&mut rest) {
-            Ok(ResourceSpans { resource, scope_spans, .. }) => {
-                let origin = Arc::new(attributes(resource.unwrap_or_default().attributes).origin());
-                for group in scope_spans {
-                    for span in group.spans {
-                        let mut span = raw(span, &origin);
-                        span.set_scope(group.scope.as_ref().map(|scope| scope.name.as_str()));
-                        collector.add(span);
-                    }
-                }
-            }
-            Err(error) => {
-                let cause = format!("the OTLP protobuf is damaged or cut short ({error}); export it again");
-                return collector.skip(format!("byte {offset}: {cause}"));
-            }
+        if let Err(error) = delimited(&mut rest).and_then(|message| resource_spans(message, collector)) {
+            let cause = format!("the OTLP protobuf is damaged or cut short ({error}); export it again");
+            return collector.skip(format!("byte {offset}: {cause}"));
         }
     }
+}
+
+pub(super) fn read_request(bytes: &[u8], collector: &mut Collector) -> Result<(), String> {
+    each_message(bytes, 1, |message| resource_spans(message, collector))
+        .map_err(|error| format!("the body is not OTLP protobuf: {error}"))
+}
+
+/// Each span is decoded by itself, so that one with a fault, such as a string that is not UTF-8, costs no other.
+fn resource_spans(message: &[u8], collector: &mut Collector) -> Result<(), String> {
+    let origin = Arc::new(attributes(first_field::<Resource>(message)?.attributes).origin());
+    each_message(message, 2, |scope_spans| {
+        let scope = first_field::<InstrumentationScope>(scope_spans)?.name;
+        each_message(scope_spans, 2, |span| {
+            match Span::decode(span) {
+                Ok(span) if span.trace_id.is_empty() || span.span_id.is_empty() => {
+                    collector.skip("a span cannot be read: an id is missing".into());
+                }
+                Ok(span) => {
+                    let mut span = raw(span, &origin);
+                    span.set_scope(Some(scope.as_str()).filter(|name| !name.is_empty()));
+                    collector.add(span);
+                }
+                Err(error) => collector.skip(format!("a span cannot be read: {error}")),
+            }
+            Ok(())
+        })
+    })
+}
+
+fn first_field<M: Message + Default>(message: &[u8]) -> Result<M, String> {
+    let mut field = M::default();
+    each_message(message, 1, |part| field.merge(part).map_err(|error| error.to_string()))?;
+    Ok(field)
+}
+
+/// Visits, undecoded, each value of the field with this `number`.
+fn each_message(
+    mut rest: &[u8],
+    number: u32,
+    mut visit: impl FnMut(&[u8]) -> Result<(), String>,
+) -> Result<(), String> {
+    while !rest.is_empty() {
+        match encoding::decode_key(&mut rest).map_err(|error| error.to_string())? {
+            (field, WireType::LengthDelimited) if field == number => visit(delimited(&mut rest)?)?,
+            (field, _) if field == number => return Err(format!("field {number} is not a message")),
+            (field, wire_type) => encoding::skip_field(wire_type, field, &mut rest, DecodeContext::default())
+                .map_err(|error| error.to_string())?,
+        }
+    }
+    Ok(())
+}
+
+fn delimited<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], String> {
+    let length = prost::decode_length_delimiter(&mut *rest).map_err(|error| error.to_string())?;
+    rest.split_off(..length).ok_or_else(|| "a message is longer than what holds it".to_owned())
 }
 
 fn raw(span: Span, origin: &Arc<Origin>) -> RawSpan<'static> {

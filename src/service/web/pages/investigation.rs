@@ -66,7 +66,7 @@ pub async fn show(
         "is_partial": !matches!(shown, Shown::Overview),
         "advice": advice,
         "incident": audience.as_ref().unwrap_or(&trigger)["incident"],
-        "incident_url": trigger["url"].as_str().filter(|url| url.starts_with("https://")),
+        "incident_url": trigger["url"].as_str().filter(|url| url.starts_with("https://") || url.starts_with("http://")),
         "decisions": decisions.iter().map(|(id, it)| (id, (&it.id, it.sentence()))).collect::<BTreeMap<_, _>>(),
         "requests": reviews,
         "deliveries": trail::deliveries(deliveries, &state.sink_names),

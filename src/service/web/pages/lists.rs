@@ -12,6 +12,7 @@ use crate::service::web::parameters::Paging;
 use crate::service::web::{Problem, State, investigations, reviews};
 
 const MAX_CAUSES: u32 = 5;
+const MAX_SENDERS: usize = 20;
 
 pub async fn investigations(
     Reader(visitor): Reader,
@@ -34,7 +35,13 @@ pub async fn investigations(
         causes = state.store.causes(&wanted, &visitor.services, 0..MAX_CAUSES).await?;
         causes.retain(|cause| cause.state != CauseState::Resolved);
     }
+    let mut arrivals = None;
+    if is_whole_list && state.receiver.is_some() {
+        let all = state.store.arrivals().await?.into_iter();
+        arrivals = Some(Vec::from_iter(all.filter(|it| visitor.services.allows(&it.service)).take(MAX_SENDERS)));
+    }
     let context = json!({
+        "arrivals": arrivals,
         "page": page,
         "newer": newer,
         "filter": filter,

@@ -47,6 +47,7 @@ pub const ROUTES: &[(&str, Methods)] = &[
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     html::templates(&[
+        ("arrivals.html", include_str!("arrivals.html")),
         ("cause-parts.html", include_str!("cause-parts.html")),
         ("cause.html", include_str!("cause.html")),
         ("causes.html", include_str!("causes.html")),

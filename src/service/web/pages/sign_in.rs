@@ -84,6 +84,7 @@ pub async fn submit(state: Data<State>, request: HttpRequest, payload: Payload) 
             tracing::warn!("a sign-in was refused");
             "That is not one of this racemark's tokens."
         }
+        Some(credential) if credential.only_ingests() => "That token is for agents, and only sends spans.",
         Some(Credential { name: None, .. }) if name.is_empty() => "This token is shared, so give your name too.",
         Some(credential) => return Ok(admit(&state, &request, credential, &name, destination)),
     };
