@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import workloads
+
 from service import MIB, ROOT, SECRET, Server, running
 
 PHOENIX = Path.home() / ".cache/racemark-ci/servers/phoenix/bin/phoenix"

@@ -38,10 +38,10 @@ CREATE TABLE arrivals (
     kept_at              BIGINT NOT NULL
 );
 
--- The traces that a job of the lane `checks` is to look at. `was_incomplete` is 1 for a second look at one that lacked spans.
+-- The traces that a job of the lane `checks` is to look at. `only_if_incomplete` is 1 for a second look at one that lacked spans.
 CREATE TABLE unchecked_traces (
-    job            TEXT NOT NULL,
-    trace_id       TEXT NOT NULL,
-    was_incomplete BIGINT NOT NULL
+    job                TEXT NOT NULL,
+    trace_id           TEXT NOT NULL,
+    only_if_incomplete BIGINT NOT NULL
 );
 CREATE INDEX unchecked_traces_by_job ON unchecked_traces (job);

@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -14,6 +15,7 @@ use crate::service::web::Service;
 /// What `init` writes.
 pub(super) const WRITTEN: &str = "racemark.toml";
 const FOLDER: &str = "racemark-data";
+const USUAL_ADDRESS: &str = "http://127.0.0.1:8080/";
 
 /// The configuration that a command reads when it is given none.
 pub(super) fn usual_config() -> PathBuf {
@@ -40,10 +42,24 @@ fn generate(path: &Path) -> io::Result<()> {
     fs::write(Path::new(FOLDER).join(".gitignore"), "*\n")?;
 
     let mut file = NamedTempFile::new_in(FOLDER)?;
-    write!(file, include_str!("local.toml"), people = random_key(), agents = random_key())?;
+    write!(file, include_str!("local.toml"), address = USUAL_ADDRESS, people = random_key(), agents = random_key())?;
     file.as_file().sync_all()?;
     file.persist_noclobber(path)?;
     Ok(())
+}
+
+/// Has links lead to the address that is really listened on, unless the user has chosen another.
+pub(super) fn follow(address: SocketAddr, config: &mut Config) {
+    if config.public_url.as_ref().and_then(|url| url.join(&[])).is_none_or(|url| url.as_str() == USUAL_ADDRESS) {
+        config.public_url = format!("http://{address}").parse().ok();
+    }
+}
+
+/// What to tell somebody who has just written `path`, if `serve` will now read that in place of the generated one.
+pub(super) fn replaced_by(path: &Path) -> Option<String> {
+    (path == Path::new(WRITTEN) && Path::new(FOLDER).exists()).then(|| {
+        format!("`serve` now reads it, and not {FOLDER}/{WRITTEN}, so it has another database and other tokens. To keep those, copy what you need into that file, and delete this one.")
+    })
 }
 
 /// The variables that make an agent export to this service.

@@ -39,8 +39,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(mut config: Config, is_generated: bool) -> anyhow::Result<()> {
     let (told_to_stop, listener) = (stop_signal()?, TcpListener::bind(&config.listen));
-    if let Some(listener) = listener.as_ref().ok().filter(|_| is_generated && config.public_url.is_none()) {
-        config.public_url = format!("http://{}", listener.local_addr()?).parse().ok();
+    if let Some(listener) = listener.as_ref().ok().filter(|_| is_generated) {
+        local::follow(listener.local_addr()?, &mut config);
     }
     let variables = local::agent_variables(&config).filter(|_| is_generated);
     let warnings = config.warnings();

@@ -11,7 +11,7 @@ use super::languages::{self, Transaction};
 use super::outcome::outcome;
 use super::proposal::Proposals;
 use super::rule_set::RuleSet;
-use super::view::CallView;
+use super::view::{CallView, members};
 use super::{
     Access, CanonicalValue, Certainty, Effect, Manifest, Op, Outcome, Resource, Signatures, System, ToolRule,
     containers, drawn, learn, leaves,
@@ -92,7 +92,10 @@ impl CallMeaning {
             !access.rule.commutative
                 && matches!(&access.effect, Effect::Patch(patch) if patch.new.is_empty() && patch.old.is_empty())
         };
-        self.is_vague_edit = self.is_guess() && accesses.iter().any(is_vague);
+        // What is at a position depends on every change before it.
+        let is_by_position =
+            self.op.mutates() && members(&view.args, &["index", "idx", "position"]).any(Value::is_number);
+        self.is_vague_edit = self.is_guess() && (is_by_position || accesses.iter().any(is_vague));
         let changes = |access: &Access| access.is_mutation() || access.effect == Effect::Select;
         let change = match () {
             () if view.call.container => Change::Unconcerned,

@@ -32,6 +32,7 @@ const UNNAMED: &str = r#"(?x)
     | :// [^\s/:@"']* : ([^\s/"']+) @
     | : ([^\s/"'@:]+) @ (?-u: [\w.-]+ ) /
     | (?i: bearer ) \  ( [\w.~+/=-]* [0-9] [\w.~+/=-]{7,} )
+    | \A AUTH \  (?: \S+ \  )? (\S+) \z
     | [?&] (?i: sig | signature | x-amz-signature ) = ([^\s&"'\\]+)"#;
 
 /// What a complaint about a password starts with, and a passphrase seldom does.

@@ -91,10 +91,10 @@ impl KnownValues {
         }
     }
 
-    /// The values that are shorter than `bytes`, and the rest.
-    pub(super) fn split_by_length(self, bytes: usize) -> (Self, Self) {
-        let (short, long) = self.0.into_iter().partition(|(text, _)| text.len() < bytes);
-        (Self(short), Self(long))
+    /// The values of which this `holds`, and the rest.
+    pub(super) fn split(self, holds: impl Fn(&str) -> bool) -> (Self, Self) {
+        let (those, rest) = self.0.into_iter().partition(|(text, _)| holds(text));
+        (Self(those), Self(rest))
     }
 
     pub(super) fn find(&self, text: &str) -> Vec<Span> {
@@ -189,6 +189,10 @@ fn spellings(leaf: &Value, category: Category) -> Vec<String> {
     let quoted = Value::from(text).to_string();
     let mut spellings =
         vec![text.to_owned(), quoted[1..quoted.len() - 1].to_owned(), CanonicalValue::from(leaf).to_string()];
+    let in_a_form = String::from_iter(url::form_urlencoded::byte_serialize(text.as_bytes()));
+    if in_a_form != text {
+        spellings.extend([in_a_form.replace('+', "%20"), in_a_form]);
+    }
     if let Some((scheme, token)) = text.split_once(' ').filter(|_| category == Category::Secret) {
         let is_scheme = ["bearer", "basic", "token"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
         spellings.extend(is_scheme.then(|| token.to_owned()));

@@ -38,7 +38,7 @@ impl HistoryMask {
         let by_call: Vec<_> = calls.par_iter().with_min_len(MIN_BATCH).filter_map(learn).collect();
         let (mut everywhere, mut short_values) = (KnownValues::default(), HashMap::default());
         for (key, values) in by_call {
-            let (short, long) = values.split_by_length(SHORTEST_UNMISTAKABLE);
+            let (short, long) = values.split(|text| text.len() < SHORTEST_UNMISTAKABLE);
             everywhere.merge(&long);
             short_values.extend((!short.is_empty()).then(|| (key, Arc::new(short))));
         }

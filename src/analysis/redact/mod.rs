@@ -35,9 +35,7 @@ static PSEUDONYM: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A pseudonym, or its stand-in. Each has a label and a hash.
 static REPLACED: LazyLock<Regex> = LazyLock::new(|| {
-    let (secret, other) = ("[0-9a-f]{4}", "[0-9a-f]{12}");
-    let stand_in =
-        format!(r"redacted_(?:secret_{secret}|(?:card|phone|iban|ssn|pii)_{other}|email_{other}@redacted\.invalid)");
+    let stand_in = r"redacted_(?:(?:secret|card|phone|iban|ssn|pii)_[0-9a-f]{12}|email_[0-9a-f]{12}@redacted\.invalid)";
     Regex::new(&format!("{}|{stand_in}", PSEUDONYM.as_str())).expect("it is valid")
 });
 
@@ -97,20 +95,22 @@ enum Category {
 }
 
 impl Category {
-    /// Its label, and how many bytes of the hash are shown.
-    fn format(self) -> (&'static str, usize) {
+    fn label(self) -> &'static str {
         match self {
-            // Enough to tell two passwords apart, and too little to find one from, even with the key.
-            Self::Secret => ("secret", 2),
-            Self::Card => ("card", 6),
-            Self::Email => ("email", 6),
-            Self::Phone => ("phone", 6),
-            Self::Iban => ("iban", 6),
-            Self::Ssn => ("ssn", 6),
-            Self::Personal | Self::Contact => ("pii", 6),
+            Self::Secret => "secret",
+            Self::Card => "card",
+            Self::Email => "email",
+            Self::Phone => "phone",
+            Self::Iban => "iban",
+            Self::Ssn => "ssn",
+            Self::Personal | Self::Contact => "pii",
         }
     }
 }
+
+/// Enough to tell two passwords apart, and too little to find one from, even with the key. A stand-in has the whole
+/// digest, since the rules would take two tokens with one hash for one record.
+const SECRET_DIGITS: usize = 4;
 
 pub(crate) type Digest = [u8; 6];
 
@@ -196,12 +196,12 @@ impl Redactor {
     }
 
     fn pseudonym(&self, value: &str, category: Category) -> String {
-        let (label, bytes) = category.format();
-        self.spelled(label, &hex::encode(&self.digest(value)[..bytes]))
+        self.spelled(category.label(), &hex::encode(self.digest(value)))
     }
 
     fn spelled(&self, label: &str, hash: &str) -> String {
-        match (self.writes_stand_ins, label) {
+        match (self.writes_stand_ins && hash.len() > SECRET_DIGITS, label) {
+            (false, "secret") => format!("[secret:{}]", &hash[..SECRET_DIGITS]),
             (false, _) => format!("[{label}:{hash}]"),
             (true, "email") => format!("redacted_email_{hash}@redacted.invalid"),
             (true, _) => format!("redacted_{label}_{hash}"),

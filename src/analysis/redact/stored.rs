@@ -21,15 +21,17 @@ const MAX_WORDS_IN_VALUE: usize = 6;
 /// Redacts one request after another.
 pub(crate) struct SpanRedactor {
     redactor: Redactor,
+    labels: Redactor,
     /// What was private by name in recent requests, since a later one may repeat it under any name. Never stored.
     recent: Mutex<Arc<KnownValues>>,
 }
 
 impl SpanRedactor {
     pub(crate) fn new(redactor: Redactor) -> Self {
-        Self { redactor: redactor.with_stand_ins(), recent: Mutex::default() }
+        Self { redactor: redactor.clone().with_stand_ins(), labels: redactor, recent: Mutex::default() }
     }
 
+    /// `spans` are in order of their traces.
     pub(crate) fn redact<'d>(
         &self,
         spans: &mut [StoredSpan],
@@ -38,25 +40,36 @@ impl SpanRedactor {
         let calls = Vec::from_iter(spans.iter().map(calls_with_attributes));
         let mut mask = HistoryMask::new(&self.redactor, &calls.concat());
         mask.everywhere = self.remember(&mask.everywhere);
-        for (span, calls) in spans.iter_mut().zip(&calls) {
-            span.rewrite(&mask.around(&Vec::from_iter(calls)));
+        let mut calls = calls.iter();
+        for trace in spans.chunk_by_mut(|a, b| a.trace_id() == b.trace_id()) {
+            let mask = mask.around(&Vec::from_iter(calls.by_ref().take(trace.len()).flatten()));
+            trace.iter_mut().for_each(|span| span.rewrite(&SpanMask { mask: &mask, labels: &self.labels }));
         }
         for ToolDefinition { description, schema, .. } in definitions {
-            *description = Mask::name(&mask, description).into_owned();
+            *description = mask.name(description).into_owned();
             let parsed = schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok());
             *schema = parsed.map(|parsed| mask.json(&parsed).to_string());
         }
     }
 
+    /// Returns these values with those of earlier requests.
     fn remember(&self, values: &KnownValues) -> Arc<KnownValues> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        if !values.is_empty() {
-            if recent.bytes() > MAX_RECENT_BYTES {
-                *recent = Arc::default();
+        // A plain word, such as the password `inventory`, soon turns up with another meaning.
+        let (words, others) = values.clone().split(|text| text.chars().all(char::is_alphabetic));
+        let mut all = {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            if !others.is_empty() {
+                if recent.bytes() > MAX_RECENT_BYTES {
+                    *recent = Arc::default();
+                }
+                Arc::make_mut(&mut recent).merge(&others);
             }
-            Arc::make_mut(&mut recent).merge(values);
+            recent.clone()
+        };
+        if !words.is_empty() {
+            Arc::make_mut(&mut all).merge(&words);
         }
-        recent.clone()
+        all
     }
 }
 
@@ -70,17 +83,26 @@ fn calls_with_attributes(span: &StoredSpan) -> Vec<ToolCall> {
     calls
 }
 
-impl Rewrite for HistoryMask {
+struct SpanMask<'a> {
+    mask: &'a HistoryMask,
+    labels: &'a Redactor,
+}
+
+impl Rewrite for SpanMask<'_> {
+    fn label(&self, label: &str) -> Name {
+        self.labels.text(label).into()
+    }
+
     fn name(&self, name: &str) -> Name {
-        Mask::name(self, name).into()
+        self.mask.name(name).into()
     }
 
     fn text(&self, text: &str) -> Name {
-        Mask::text(self, text).into()
+        self.mask.text(text).into()
     }
 
     fn payload(&self, payload: &Payload) -> Payload {
-        HistoryMask::payload(self, payload)
+        self.mask.payload(payload)
     }
 }
 
@@ -99,11 +121,6 @@ impl Redactor {
 
         let mut shown = KnownValues::default();
         for text in &texts {
-            // A secret's hash is so short that some id would match it by chance.
-            let is_plain_word = text.len() >= SHORTEST_UNMISTAKABLE && text.chars().all(char::is_alphabetic);
-            if is_plain_word && hidden.contains_key(&self.digest(text)[..Category::Secret.format().1]) {
-                shown.add(&text.as_str().into(), Category::Secret);
-            }
             for part in phrases(text).filter(|part| part.len() >= SHORTEST_UNMISTAKABLE || part.parse::<f64>().is_err())
             {
                 if let Some(&category) = hidden.get(&self.digest(part)[..]) {
@@ -126,7 +143,7 @@ impl Redactor {
 fn hidden_by_name(pseudonym: &str) -> Option<(Vec<u8>, Category)> {
     use Category::{Card, Iban, Personal, Phone, Secret, Ssn};
     let (label, hash) = parts_of(pseudonym);
-    let category = [Secret, Card, Phone, Iban, Ssn, Personal].into_iter().find(|it| it.format().0 == label)?;
+    let category = [Secret, Card, Phone, Iban, Ssn, Personal].into_iter().find(|it| it.label() == label)?;
     Some((hex::decode(hash).ok()?, category))
 }
 

@@ -51,7 +51,8 @@ fn a_stand_in_is_a_bare_word_that_comes_out_as_its_pseudonym() {
     let (text, storing) = ("- ada@example.com\n- password: tulip\n- 4111111111111111", redactor().with_stand_ins());
     let (stored, shown) = (storing.text(text), redactor().text(text));
     assert!(!stored.contains(['[', ']']) && stored.matches("redacted_").count() == 3, "{stored}");
-    assert_eq!([redactor().text(&stored), storing.text(&shown), storing.text(&stored)], [&*shown, &*stored, &*stored]);
+    assert_eq!([redactor().text(&stored), storing.text(&stored)], [&*shown, &*stored]);
+    assert_eq!(redactor().text(&storing.text(&shown)), shown);
 }
 
 #[test]
@@ -67,6 +68,7 @@ fn a_value_after_a_private_name_is_replaced_in_any_syntax() {
         "GITHUB_TOKEN=tulip make release",
         "curl -sS -u app:tulip http://127.0.0.1/",
         "mysql -h db -uapp -ptulip shop",
+        "AUTH app tulip",
         "redis-cli -h cache -a tulip ping",
         "deploy --api-key tulip --force",
         "Authorization: Token tulip",

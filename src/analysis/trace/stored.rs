@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::span::{Role, Span};
-use super::{InputProblem, Name, Payload, Recording, Time, ToolCall, ToolDefinition};
+use super::{InputProblem, Name, Origin, Payload, Recording, Time, ToolCall, ToolDefinition};
 
 /// No model answers faster.
 const SHORTEST_TURN_NANOS: i64 = 200_000_000;
@@ -19,7 +19,9 @@ pub(crate) struct StoredSpan(Span);
 
 /// What replaces each part of a span that an agent or its user could have written.
 pub(crate) trait Rewrite {
-    /// The name of a session, a tool or a host, which must come out the same in every span.
+    /// The name of a service, a version, an environment or a tool, by which a configuration knows it.
+    fn label(&self, label: &str) -> Name;
+    /// The name of a session or a host, which must come out the same in every span.
     fn name(&self, name: &str) -> Name;
     fn text(&self, text: &str) -> Name;
     fn payload(&self, payload: &Payload) -> Payload;
@@ -51,6 +53,14 @@ impl StoredSpan {
         self.0.execution().map(|execution| &execution.args)
     }
 
+    /// The length of all its names together. Many spans may share them in a request, and each has a copy in the store.
+    pub(crate) fn name_bytes(&self) -> usize {
+        let Span { parent, session, user, agent, origin, .. } = &self.0;
+        let Origin { service, version, environment, host, cwd, .. } = &**origin;
+        let names = [parent, session, user, agent, service, version, environment, host, cwd].into_iter().flatten();
+        names.chain(self.tool()).map(|name| name.len()).sum()
+    }
+
     /// The call that it records, or those that it asks for, as far as this span alone tells of them.
     pub(crate) fn calls(&self) -> Vec<ToolCall> {
         let call = |place: usize, tool: &Name, args: Payload| ToolCall {
@@ -74,14 +84,15 @@ impl StoredSpan {
     }
 
     pub(crate) fn rewrite(&mut self, with: &impl Rewrite) {
-        let rename = |name: &mut Name| *name = with.name(name);
+        let (rename, relabel) = (|name: &mut Name| *name = with.name(name), |name: &mut Name| *name = with.label(name));
         let Span { session, user, agent, origin, role, .. } = &mut self.0;
-        let origin = Arc::make_mut(origin);
-        let places = [&mut origin.service, &mut origin.version, &mut origin.host, &mut origin.cwd];
-        [session, user, agent, &mut origin.environment].into_iter().chain(places).flatten().for_each(rename);
+        let Origin { service, version, environment, host, cwd, .. } = Arc::make_mut(origin);
+        [service, version, environment].into_iter().flatten().for_each(relabel);
+        [session, user, agent, host, cwd].into_iter().flatten().for_each(rename);
         match role {
             Role::Tool(call) => {
-                call.call_id.iter_mut().chain([&mut call.tool]).for_each(rename);
+                relabel(&mut call.tool);
+                call.call_id.iter_mut().for_each(rename);
                 call.error = call.error.as_deref().map(|error| with.text(error));
                 for payload in [&mut call.args, &mut call.result].into_iter().chain(call.attributes.as_deref_mut()) {
                     *payload = with.payload(payload);
@@ -89,7 +100,8 @@ impl StoredSpan {
             }
             Role::Model(answer) => {
                 for request in &mut answer.requests {
-                    request.id.iter_mut().chain([&mut request.tool]).for_each(rename);
+                    relabel(&mut request.tool);
+                    request.id.iter_mut().for_each(rename);
                     request.args = with.payload(&request.args);
                 }
             }
@@ -115,6 +127,10 @@ impl Recording {
         let tools: HashSet<&Name> = spans.iter().filter_map(StoredSpan::tool).collect();
         let used = tools.into_iter().filter_map(|tool| Some((tool.clone(), definitions.get(tool)?.clone()))).collect();
         Self { spans: spans.into_iter().map(|stored| stored.0).collect(), definitions: used, ..Self::default() }
+    }
+
+    pub(crate) fn call_span_ids(&self) -> impl Iterator<Item = &str> {
+        self.spans.iter().filter(|span| span.execution().is_some()).filter_map(|span| span.id.as_deref())
     }
 
     /// The services that made its tool calls.

@@ -50,7 +50,7 @@ impl<R: BufRead, W: Write> Interview<R, W> {
             Role::Sender => "What reports your incidents?",
             Role::Source => "Where are your agents' traces? With otlp, they send them straight to racemark.",
             Role::Sink => "Where should results go?",
-            Role::Model => "Which API has a model to word the findings? They are complete without one.",
+            Role::Model => "Which API has a model to read what the rules cannot? racemark works without one.",
         };
         let types = role.types();
         writeln!(self.screen, "\n{BOLD}{question}{BOLD:#}")?;

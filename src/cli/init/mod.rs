@@ -32,7 +32,7 @@ pub(super) struct Args {
     /// Where results go; by default back to the sender if it takes notes, or else as text to standard output
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = Role::Sink)]
     sink: Vec<String>,
-    /// The API of a model that words the findings; none by default
+    /// The API of a model that reads what the rules cannot; none by default
     #[arg(long, value_name = "TYPE", value_parser = Role::Model)]
     model: Option<String>,
     /// Fill a key in
@@ -60,6 +60,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         create(path, &text)?;
         anstream::eprintln!("Wrote {}. {}", path.display(), next_steps(&draft, path));
+        if let Some(caution) = super::local::replaced_by(path) {
+            anstream::eprintln!("\n{caution}");
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -82,8 +82,8 @@ pub struct Config {
     /// The one named `default` explains findings. Others are named by what uses them.
     #[serde(default)]
     pub models: BTreeMap<String, model::Settings>,
-    /// Where results are sent. Renaming a sink drops its waiting messages, and an incident that is reported again then
-    /// gets a second note.
+    /// Where results are sent. After renaming a sink, `racemark retry --renamed` hands it its waiting messages, and an
+    /// incident that is reported again gets a second note.
     #[serde(default)]
     pub sinks: BTreeMap<String, sinks::Settings>,
     /// Regular checks of a service's traces, with no incident.
@@ -121,6 +121,12 @@ impl Config {
 
     /// Reads the file, with variables from `environment`.
     pub fn load_with(path: &Path, environment: Environment<'_>) -> Result<Self, Error> {
+        if !path.exists() {
+            return Err(Error::in_file(
+                path,
+                "cannot be read: it does not exist; check the path, or run `racemark serve` or `racemark init`",
+            ));
+        }
         Self::parse(path, &read_text(path)?, environment)
     }
 

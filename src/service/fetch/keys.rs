@@ -88,7 +88,7 @@ impl Keys {
         spans.recording.arguments().any(|arguments| any_text(arguments, has_key))
     }
 
-    fn iter(&self) -> impl Iterator<Item = &str> {
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.by_word.values().flatten().map(String::as_str)
     }
 }

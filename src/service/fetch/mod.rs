@@ -28,7 +28,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::mpsc;
 
 pub(crate) use self::changes::ChangeLog;
-pub(crate) use self::check::{Arrival, Checked, NewTraces};
+pub(crate) use self::check::{Arrival, Checked, Cleared, NewTraces, Wait};
 pub(crate) use self::cursor::Cursor;
 use self::cursor::Scan;
 use self::gaps::Shortfall;

@@ -3,7 +3,7 @@
 //! A trace comes in any number of requests, in any order. What a late span could overturn is held back, and its trace is
 //! looked at again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,12 +13,12 @@ use super::Pipeline;
 use super::conclude::FetchedIncident;
 use super::locate::LocatedIncident;
 use super::service_context::ServiceContext;
-use super::sweep::drop_known;
+
 use super::workers::Job;
-use crate::analysis::report::GapKind;
+use crate::analysis::report::{Decision, GapKind, Words};
 use crate::analysis::trace::is_same_environment;
-use crate::service::fetch::{Arrival, Checked, NewTraces};
-use crate::service::store::{self, Lease, Store, UncheckedTrace};
+use crate::service::fetch::{Arrival, Checked, Cleared, NewTraces, Wait};
+use crate::service::store::{self, Author, Lease, NewDecision, Store, Subject, UncheckedTrace};
 use crate::service::traces::{BuiltInStore, Traces};
 use crate::telemetry::{SweepOutcome, UnreadReason};
 use crate::vendors::http::Failure;
@@ -32,9 +32,10 @@ const SENDER: &str = "checks";
 const TRACES_PER_CHECK: usize = 250;
 /// A trace that looks complete may have a sibling in the next request.
 const QUIET: Duration = Duration::from_secs(1);
+/// Two of the SDKs' intervals between requests.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// A trace that still has no tool call after this long is no agent's, and is deleted.
 const WAIT_FOR_A_CALL: Duration = Duration::from_hours(1);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(super) struct Check {
     pub pipeline: Arc<Pipeline>,
@@ -46,8 +47,9 @@ pub(super) struct Check {
 #[derive(Default)]
 struct Plan {
     by_service: BTreeMap<String, Traces>,
-    /// Each is to be looked at again after the time that it is under.
-    put_off: BTreeMap<Duration, Vec<String>>,
+    /// They have no call yet.
+    put_off: BTreeSet<String>,
+    /// They never got one.
     without_calls: Vec<String>,
 }
 
@@ -55,11 +57,6 @@ impl Job for Check {
     /// The analysis uses every core. Replicas each take a job.
     fn concurrency(&self) -> usize {
         1
-    }
-
-    /// What has been acknowledged is checked, however long the database is ill.
-    fn retry_after_database_error(&self, _: &Lease) -> Result<Duration, &'static str> {
-        Ok(PAUSE_AFTER_FAILURE)
     }
 
     async fn run(&self, lease: &Lease) -> store::Result<()> {
@@ -71,15 +68,16 @@ impl Job for Check {
 
         for (service, traces) in by_service {
             if let Err(failure) = self.check(&service, traces, now, lease).await? {
-                tracing::warn!(reason = failure.message, "new calls could not be checked, and will be tried again");
-                return store.begin(lease).await?.retry_at(pipeline.clock.now() + PAUSE_AFTER_FAILURE).await;
+                tracing::error!(reason = failure.message, "new calls could not be checked");
+                return match self.retry_after_database_error(lease) {
+                    Ok(wait) => store.begin(lease).await?.retry_at(pipeline.clock.now() + wait).await,
+                    Err(_) => self.abandon(lease, &failure.message).await,
+                };
             }
         }
 
         let mut transaction = store.begin(lease).await?;
-        for (wait, trace_ids) in &put_off {
-            transaction.check_again(trace_ids.iter().map(String::as_str).collect(), now + *wait, true).await?;
-        }
+        transaction.check_again(&put_off, now + WAIT_FOR_A_CALL, true).await?;
         transaction.forget_traces(&without_calls, now - WAIT_FOR_A_CALL).await?;
         transaction.finish_checking(&Vec::from_iter(ids.into_iter().filter(|id| !unread.contains(id)))).await?;
         pipeline.metrics.checked(began.elapsed());
@@ -98,27 +96,25 @@ impl Job for Check {
 impl Check {
     fn plan(&self, unchecked: &[UncheckedTrace], mut traces: Traces, now: DateTime<Utc>) -> Plan {
         let mut plan = Plan::default();
-        for UncheckedTrace { id, was_incomplete } in unchecked {
+        for UncheckedTrace { id, only_if_incomplete } in unchecked {
             let Some(spans) = traces.remove(id) else { continue };
             let Some(service) = spans.recording.callers().next().map(|name| name.unwrap_or_default().to_owned()) else {
-                match was_incomplete {
-                    false => plan.put_off.entry(WAIT_FOR_A_CALL).or_default().push(id.clone()),
+                match only_if_incomplete {
+                    false => plan.put_off.extend([id.clone()]),
                     true => plan.without_calls.extend(is_quiet_for(&spans, WAIT_FOR_A_CALL, now).then(|| id.clone())),
                 }
                 continue;
             };
             let context = self.pipeline.contexts.of_agent(&service);
             let environments = context.environment.as_deref().zip(spans.outline.environment.as_deref());
-            let is_complete = spans.recording.is_complete();
+
             // The request that completed it had a check of its own.
-            if *was_incomplete && is_complete
+            if *only_if_incomplete && spans.recording.is_complete()
                 || environments.is_some_and(|(wanted, own)| !is_same_environment(wanted, own))
             {
                 continue;
             }
-            if !is_complete && arrival(&spans, context, now) < Arrival::Settled {
-                plan.put_off.entry(context.settings.settle).or_default().push(id.clone());
-            }
+
             plan.by_service.entry(service).or_default().insert(id.clone(), spans);
         }
         plan
@@ -151,25 +147,55 @@ impl Check {
 
     async fn report(
         &self,
-        Checked { mut analyzed, waiting }: Checked,
+        Checked { analyzed, waiting, cleared }: Checked,
         trigger: Trigger,
         context: &ServiceContext,
         lease: &Lease,
     ) -> store::Result<()> {
-        let Self { pipeline, store, .. } = self;
-        let is_cut_short = analyzed.report.coverage.gaps.iter().any(|gap| gap.kind == GapKind::CutShort);
-        let mut transaction = store.begin(lease).await?;
-        transaction.exclude_other_checks().await?;
-        drop_known(&mut analyzed.report, store).await?;
-        if !waiting.is_empty() {
-            let due = pipeline.clock.now() + context.settings.settle;
-            transaction.check_again(waiting.iter().map(String::as_str).collect(), due, false).await?;
-        }
+        let (Self { pipeline, store, .. }, now) = (self, self.pipeline.clock.now());
+        self.withdraw(&cleared).await?;
+        let gap = analyzed.report.coverage.gaps.iter().find(|gap| gap.kind == GapKind::CutShort).cloned();
 
-        let window = trigger.window(context.settings.lookback, pipeline.clock.now());
+        let mut transaction = store.begin(lease).await?;
+        for (state, trace_ids) in &waiting {
+            let (wait, is_for_spans) = match state {
+                Wait::Quiet => (QUIET, false),
+                Wait::Patience => (PATIENCE.min(context.settings.settle), true),
+                Wait::Spans => (context.settings.settle, true),
+                Wait::Settling => (context.settings.settle, false),
+            };
+            transaction.check_again(trace_ids, now + wait, is_for_spans).await?;
+        }
+        let window = trigger.window(context.settings.lookback, now);
         let case = FetchedIncident::new(LocatedIncident::unasked(trigger), context, window, analyzed);
-        pipeline.commit_unasked(&pipeline.prepare(case, store).await?, SENDER, transaction).await?;
-        pipeline.metrics.swept(NAME, if is_cut_short { SweepOutcome::Sampled } else { SweepOutcome::Whole });
+        pipeline.commit_news(case, SENDER, store, transaction).await?;
+        if let Some(gap) = &gap {
+            tracing::warn!(reason = format!("{} {}", gap.cause, gap.cure), "a slice was not read whole");
+        }
+        pipeline.metrics.swept(NAME, if gap.is_some() { SweepOutcome::Sampled } else { SweepOutcome::Whole });
+        Ok(())
+    }
+
+    /// Rejects, as a reviewer would, each finding that a span which came after it has overturned.
+    async fn withdraw(&self, cleared: &Cleared) -> store::Result<()> {
+        for harm in self.store.unjudged_harms(&cleared.calls).await?.iter().filter(|harm| cleared.clears(harm)) {
+            let decision = NewDecision {
+                investigation_id: harm.investigation_id.as_deref().unwrap_or_default(),
+                subject: Subject::Finding(&harm.finding_id),
+                decision: Decision::Reject,
+                author: Author { name: "racemark", credential: SENDER },
+                words: Words {
+                    comment: Some("Calls that arrived later show no fault here.".into()),
+                    ..Words::default()
+                },
+                keeps_wording: true,
+                replaces: Some("none"),
+            };
+            match self.store.decide(decision).await {
+                Ok(_) | Err(store::Error::AlreadyDecided(_) | store::Error::StrongerEvidence { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
         Ok(())
     }
 }
@@ -180,6 +206,8 @@ fn arrival(spans: &Spans, context: &ServiceContext, now: DateTime<Utc>) -> Arriv
         Arrival::Settled
     } else if is_quiet_for(spans, QUIET, now) && spans.recording.is_complete() {
         Arrival::Complete
+    } else if spans.arrived.is_some_and(|arrived| arrived.from + PATIENCE <= now) {
+        Arrival::Running
     } else {
         Arrival::Partial
     }

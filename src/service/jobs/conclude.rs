@@ -36,8 +36,8 @@ pub(super) struct FetchedIncident<'a> {
 }
 
 /// The rules' part of an investigation, ready to be committed.
-pub(super) struct RulesResult {
-    pub result: InvestigationResult,
+struct RulesResult {
+    result: InvestigationResult,
     model_work: Option<ModelWork>,
 }
 
@@ -75,20 +75,31 @@ impl Pipeline {
         transaction.commit().await
     }
 
-    pub(super) async fn prepare(&self, mut fetched: FetchedIncident<'_>, store: &Store) -> store::Result<RulesResult> {
+    async fn prepare(&self, mut fetched: FetchedIncident<'_>, store: &Store) -> store::Result<RulesResult> {
         fetched.redact(store)?;
         fetched.add_earlier_findings(store).await?;
         let model_work = self.model_work(&mut fetched);
         Ok(RulesResult { result: fetched.into_result(), model_work })
     }
 
-    /// Commits the result of a sweep or a check, which opens an investigation only if it has found something.
-    pub(super) async fn commit_unasked(
+    /// Commits what a sweep or a check has found that has not been told. It opens an investigation only if there is any.
+    pub(super) async fn commit_news(
         &self,
-        rules: &RulesResult,
+        mut fetched: FetchedIncident<'_>,
         sender: &str,
+        store: &Store,
         mut transaction: JobTransaction<'_>,
     ) -> store::Result<()> {
+        transaction.exclude_other_checks().await?;
+        let mut are_new = Vec::new();
+        for finding in &fetched.report.findings {
+            let is_known = finding.suppressed.is_some() || transaction.revise_harms(finding).await?;
+            are_new.push(!is_known && !store.is_known(finding).await?);
+        }
+        let mut are_new = are_new.into_iter();
+        fetched.report.retain_findings(|_| are_new.next() == Some(true));
+
+        let rules = &self.prepare(fetched, store).await?;
         let has_findings = rules.result.has_findings();
         if has_findings {
             rules.result.open(sender, &mut transaction).await?;

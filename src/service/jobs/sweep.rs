@@ -17,7 +17,7 @@ use super::locate::LocatedIncident;
 use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
 use super::slices::{Slice, SliceReader};
 use super::workers::Job;
-use crate::analysis::report::Report;
+
 use crate::service::config::{LONGEST_PERIOD, SweepSettings};
 use crate::service::store::{self, Lease, Store};
 use crate::telemetry::{SweepOutcome, UnreadReason};
@@ -224,17 +224,15 @@ impl SweepJob {
         let to = period.end;
         // A writer's whole session can reach past the slice, where its rivals have not been read yet.
         analyzed.report.retain_findings(|finding| finding.time_of_fault().is_none_or(|time| time <= to));
-        drop_known(&mut analyzed.report, store).await?;
 
         let window = Window { from: analyzed.report.coverage.from.unwrap_or(period.start), anchor: to, to };
         let trigger = Trigger::of_sweep(&target.job[JOB_PREFIX.len()..], target.clues.clone(), window);
         let mut case = FetchedIncident::new(LocatedIncident::unasked(trigger), target.context, window, analyzed);
         case.fresh = (Bound::Excluded(since), Bound::Included(to));
-        let rules = pipeline.prepare(case, store).await?;
 
         let mut transaction = store.begin(lease).await?;
         transaction.advance_watermark(to).await?;
-        pipeline.commit_unasked(&rules, &target.sender(), transaction).await
+        pipeline.commit_news(case, &target.sender(), store, transaction).await
     }
 
     async fn wait_for_source(
@@ -270,15 +268,4 @@ impl SweepJob {
         self.pipeline.left_unread(&target.sender(), period, reason);
         Ok(())
     }
-}
-
-/// Leaves only the findings that have not been reported.
-pub(super) async fn drop_known(report: &mut Report, store: &Store) -> store::Result<()> {
-    let mut are_new = Vec::new();
-    for finding in &report.findings {
-        are_new.push(finding.suppressed.is_none() && !store.is_known(finding).await?);
-    }
-    let mut are_new = are_new.into_iter();
-    report.retain_findings(|_| are_new.next() == Some(true));
-    Ok(())
 }

@@ -14,8 +14,8 @@ const JOBS_TAKEN_AT_ONCE: i64 = 16;
 
 pub struct UncheckedTrace {
     pub id: String,
-    /// It waits only because it lacked spans, or had no call. If more has come since, that had a check of its own.
-    pub was_incomplete: bool,
+    /// It waits for spans, or for its first call. If they have come since, they had a check of their own.
+    pub only_if_incomplete: bool,
 }
 
 pub(super) async fn queue(
@@ -23,13 +23,13 @@ pub(super) async fn queue(
     connection: &mut AnyConnection,
     trace_ids: BTreeSet<&str>,
     due: DateTime<Utc>,
-    was_incomplete: bool,
+    only_if_incomplete: bool,
 ) -> Result<()> {
     let (job, rows) = (new_job(), Vec::from_iter(trace_ids.into_iter().map(|id| [id])));
     let insert = sqlx::query(pools.with_rows(
-        "INSERT INTO unchecked_traces (job, trace_id, was_incomplete) SELECT $2, value ->> 0, $3 FROM {rows}",
+        "INSERT INTO unchecked_traces (job, trace_id, only_if_incomplete) SELECT $2, value ->> 0, $3 FROM {rows}",
     ));
-    insert.bind(Json::of(&rows)?).bind(&job).bind(i64::from(was_incomplete)).execute(&mut *connection).await?;
+    insert.bind(Json::of(&rows)?).bind(&job).bind(i64::from(only_if_incomplete)).execute(&mut *connection).await?;
     enqueue(connection, &job, &Lane::checks(), due.into()).await
 }
 
@@ -43,14 +43,16 @@ impl Store {
         let mut transaction = self.begin(lease).await?;
         loop {
             let query = sqlx::query_as::<_, (String, i64)>(
-                "SELECT trace_id, MIN(was_incomplete) FROM unchecked_traces WHERE job = $1 GROUP BY trace_id LIMIT $2",
+                "SELECT trace_id, MIN(only_if_incomplete) FROM unchecked_traces WHERE job = $1 GROUP BY trace_id LIMIT $2",
             );
             let traces = query.bind(&lease.id).bind(limit as i64).fetch_all(&mut *transaction.transaction).await?;
-            if traces.len() == limit || !transaction.take_over_due_checks().await? {
+            // A job that has failed keeps to its own, or one bad trace would hold up all that follow.
+            let is_full = traces.len() == limit || lease.failures + lease.takeovers > 0;
+            if is_full || !transaction.take_over_due_checks().await? {
                 transaction.commit().await?;
                 return Ok(traces
                     .into_iter()
-                    .map(|(id, flag)| UncheckedTrace { id, was_incomplete: flag > 0 })
+                    .map(|(id, flag)| UncheckedTrace { id, only_if_incomplete: flag > 0 })
                     .collect());
             }
         }
@@ -74,7 +76,7 @@ impl JobTransaction<'_> {
         Ok(!jobs.is_empty())
     }
 
-    /// Keeps every other check from committing until this transaction ends, so that two never report one finding.
+    /// Keeps every other check and sweep from committing until this transaction ends, so that two never report one finding.
     pub async fn exclude_other_checks(&mut self) -> Result<()> {
         let lock = sqlx::query(
             "INSERT INTO watermarks (sweep, time) VALUES ('checks', $1) ON CONFLICT (sweep) DO UPDATE SET time = $1",
@@ -85,12 +87,16 @@ impl JobTransaction<'_> {
 
     pub async fn check_again(
         &mut self,
-        trace_ids: BTreeSet<&str>,
+        trace_ids: &BTreeSet<String>,
         due: DateTime<Utc>,
-        are_incomplete: bool,
+        only_if_incomplete: bool,
     ) -> Result<()> {
+        if trace_ids.is_empty() {
+            return Ok(());
+        }
+        let trace_ids = trace_ids.iter().map(String::as_str).collect();
         self.lanes_to_wake.push(Lane::checks());
-        queue(&self.store.pools, &mut self.transaction, trace_ids, due, are_incomplete).await
+        queue(&self.store.pools, &mut self.transaction, trace_ids, due, only_if_incomplete).await
     }
 
     /// Deletes these traces' spans, but for any that arrived after `arrived_by`.

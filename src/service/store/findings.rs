@@ -156,7 +156,11 @@ pub(super) fn name_digest(name: &str) -> String {
 
 pub(super) fn fault(finding: &Finding) -> String {
     let call = finding.culprit().map(|call| (&call.trace_id, call.span_id.as_ref().unwrap_or(&call.tool_call_id)));
-    name_digest(&call.map_or_else(|| finding.finding_id.clone(), |(trace, call)| format!("{trace} {call}")))
+    call.map_or_else(|| name_digest(&finding.finding_id), |(trace_id, call)| fault_of(trace_id, call))
+}
+
+pub(super) fn fault_of(trace_id: &str, call: &str) -> String {
+    name_digest(&format!("{trace_id} {call}"))
 }
 
 pub(super) fn severity_rank(finding: &Finding) -> i64 {

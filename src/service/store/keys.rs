@@ -24,7 +24,7 @@ impl Store {
     pub async fn redaction_key(&self) -> Result<String> {
         let Some(file) = self.key_file() else {
             let key = stored_redaction_key(&mut *self.pools.readers.acquire().await?).await?.ok_or(Error::NoKey)?;
-            tracing::warn!("the redaction key is in the database; \"The key\" in docs/privacy.md says how to move it");
+            tracing::warn!("the redaction key is in the database; CHANGELOG.md says how to move it");
             return Ok(key);
         };
         // The database's write lock makes processes that start together take turns.

@@ -28,6 +28,7 @@ mod replicas;
 mod requeue;
 mod retention;
 mod reviews;
+mod revisions;
 mod services;
 mod sessions;
 mod span_intake;

@@ -70,13 +70,13 @@ impl BuiltInStore {
 
     async fn find(&self, search: &Search) -> store::Result<Found> {
         let Search { target, services, window, limit } = search;
-        let each = |names: &[String], term: fn(&Terms, &str) -> i64| {
-            names.iter().map(|name| term(&self.terms, &self.as_stored(name))).collect()
-        };
+        let Self { terms, store } = self;
         let terms: Vec<i64> = match target {
-            Target::Sessions(sessions) => each(sessions, Terms::of_session),
-            Target::Values(keys) => each(keys, Terms::of_key),
-            Target::ToolCalls if !services.is_empty() => each(services, Terms::of_service),
+            Target::Sessions(sessions) => sessions.iter().map(|it| terms.of_session(&self.as_stored(it))).collect(),
+            Target::Values(keys) => keys.iter().map(|key| terms.of_key(&self.as_stored(key))).collect(),
+            Target::ToolCalls if !services.is_empty() => {
+                services.iter().map(|service| terms.of_service(&store.redacted(service))).collect()
+            }
             Target::ToolCalls | Target::OtherServices => vec![Terms::ANY_CALL],
         };
         let max_rows = limit.saturating_mul(ROWS_PER_TRACE);

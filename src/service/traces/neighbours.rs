@@ -10,7 +10,9 @@ use crate::analysis::trace::{History, Name};
 use crate::service::store::{self, Probe};
 use crate::vendors::sources::Window;
 
-/// How many holders of a value are looked at, before a call and after it.
+/// How many holders of a changed record's key are read, before a call and after it.
+const NEAREST_ON_A_RECORD: usize = 512;
+/// How many holders of any other value are looked at.
 const NEAREST_ON_A_VALUE: usize = 32;
 /// How many of the service's traces are. They hold the calls that name nothing, and enough others to learn from.
 const NEAREST_IN_A_SERVICE: usize = 128;
@@ -24,13 +26,20 @@ const ROOM_FOR_ANY_CHECK: usize = 4 * NEAREST_ON_A_VALUE;
 pub struct Interests {
     /// From a session's first call on a value to its last, since a write may rest on a read from an earlier trace.
     values: BTreeSet<(i64, Window)>,
+    /// Those that are the keys of what the sessions changed.
+    records: BTreeSet<(i64, Window)>,
     services: BTreeSet<(i64, Window)>,
     new_traces: usize,
 }
 
 impl Interests {
-    /// `history` has the `new` traces, and the rest of their sessions.
-    pub fn of(history: &History, new: &BTreeSet<String>, terms: &Terms) -> Self {
+    /// `history` has the `new` traces and the rest of their sessions, which changed the records with these `keys`.
+    pub fn of<'k>(
+        history: &History,
+        new: &BTreeSet<String>,
+        keys: impl Iterator<Item = &'k str>,
+        terms: &Terms,
+    ) -> Self {
         let mut values = HashMap::<(i64, &Name), (Window, bool)>::new();
         let mut services = HashMap::<&str, Window>::new();
         for call in history.agent_calls() {
@@ -45,29 +54,36 @@ impl Interests {
                 *known = known.spanning(when);
             }
         }
+        let keys: HashSet<i64> = keys.map(|key| terms.of_key(key)).collect();
+        let wanted = values.into_iter().filter(|(_, (_, is_new))| *is_new).map(|((term, _), (when, _))| (term, when));
+        let (records, values) = wanted.partition(|(term, _)| keys.contains(term));
         Self {
-            values: values
-                .into_iter()
-                .filter(|(_, (_, is_new))| *is_new)
-                .map(|((term, _), (when, _))| (term, when))
-                .collect(),
+            values,
+            records,
             services: services.into_iter().map(|(service, when)| (terms.of_service(service), when)).collect(),
             new_traces: new.len(),
         }
     }
 
     pub fn values(&self) -> HashSet<i64> {
-        self.values.iter().map(|(term, _)| *term).collect()
+        self.values.iter().chain(&self.records).map(|(term, _)| *term).collect()
     }
 }
 
 impl BuiltInStore {
     /// The traces within `lookback` that share a value or a service with the new calls, the likeliest rivals first.
-    pub async fn neighbours(&self, interests: &Interests, lookback: Duration) -> store::Result<Vec<String>> {
+    /// Also returns whether they include all that came between a session's calls on a record.
+    pub async fn neighbours(&self, interests: &Interests, lookback: Duration) -> store::Result<(Vec<String>, bool)> {
         let lookback = TimeDelta::from_std(lookback).unwrap_or(TimeDelta::days(1));
         let (on_values, in_services) = (probes(&interests.values, lookback), probes(&interests.services, lookback));
 
-        let (mut rivals, mut distances) = (BTreeSet::new(), BTreeMap::<String, TimeDelta>::new());
+        let on_records = self.store.nearest_holders(&probes(&interests.records, lookback), NEAREST_ON_A_RECORD).await?;
+        let is_whole = on_records.chunks(2).all(|ends| {
+            let [onwards, back] = ends else { return true };
+            onwards.iter().map(|holder| holder.when.to).max() >= back.iter().map(|holder| holder.when.from).min()
+        });
+        let mut rivals = BTreeSet::from_iter(on_records.into_iter().flatten().map(|holder| holder.trace_id));
+        let mut distances = BTreeMap::<String, TimeDelta>::new();
         for (probe, holders) in on_values.iter().zip(self.store.nearest_holders(&on_values, NEAREST_ON_A_VALUE).await?)
         {
             if holders.len() <= FEW_HOLDERS {
@@ -86,7 +102,7 @@ impl BuiltInStore {
         let context = self.store.nearest_holders(&in_services, NEAREST_IN_A_SERVICE).await?.into_iter().flatten();
         let nearby = by_distance.into_iter().map(|(_, trace_id)| trace_id).chain(context.map(|holder| holder.trace_id));
         let mut seen = HashSet::new();
-        Ok(rivals.into_iter().chain(nearby).filter(|trace_id| seen.insert(trace_id.clone())).collect())
+        Ok((rivals.into_iter().chain(nearby).filter(|trace_id| seen.insert(trace_id.clone())).collect(), is_whole))
     }
 }
 
@@ -94,7 +110,7 @@ impl BuiltInStore {
 fn probes(interests: &BTreeSet<(i64, Window)>, lookback: TimeDelta) -> Vec<Probe> {
     let ends = |&(term, when): &(i64, Window)| {
         let probe = move |at: DateTime<Utc>| Probe { term, at, within: when.widened(lookback) };
-        BTreeSet::from([when.from, when.to]).into_iter().map(probe)
+        [when.from, when.to].map(probe)
     };
     interests.iter().flat_map(ends).collect()
 }

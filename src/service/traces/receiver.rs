@@ -21,6 +21,8 @@ const SPANS_IN_TRANSACTION: usize = 2000;
 /// Twice the length of a trace's id.
 const MAX_ID_BYTES: usize = 64;
 const MAX_NAME_CHARS: usize = 200;
+/// Under what PostgreSQL can index.
+const MAX_NAME_BYTES_IN_SPAN: usize = 1500;
 /// A check waits one or two of these, for the rest of its traces and for other requests to share it with.
 const GATHERING: TimeDelta = TimeDelta::seconds(1);
 
@@ -73,7 +75,7 @@ impl Receiver {
         allowed: Services,
     ) -> Result<Receipt, Refusal> {
         let receiver = self.clone();
-        let read = move || receiver.prepare(Recording::read_export(&body, encoding)?, &allowed);
+        let read = move || receiver.prepare(Recording::read_export(&body, encoding, MAX_SPANS_IN_REQUEST)?, &allowed);
         let Batch { spans, definitions, mut receipt } = off_thread(read).await?;
         if !definitions.is_empty() && !spans.is_empty() {
             self.store.define_tools(&definitions).await?;
@@ -129,6 +131,10 @@ fn admit(span: &StoredSpan, allowed: &Services) -> Result<(), String> {
     let service = span.service().unwrap_or_default();
     if !is_id(span.trace_id()) || !is_id(span.id()) {
         Err("a span's id, or its trace's, is not valid".into())
+    } else if span.name_bytes() > MAX_NAME_BYTES_IN_SPAN {
+        Err(format!(
+            "a span's service, host, session, tool and other names may have {MAX_NAME_BYTES_IN_SPAN} bytes in all"
+        ))
     } else if !allowed.allows(service) {
         Err(format!("this token may not send spans of the service {service:?}"))
     } else {

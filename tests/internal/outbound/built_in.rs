@@ -180,3 +180,16 @@ async fn a_value_that_only_a_later_request_shows_to_be_private_still_equals_itse
     assert!(!format!("{stored:?}").contains("Elm"));
     assert_eq!(outcome(&stored, &manifest.unwrap()), ["clean"]);
 }
+
+#[tokio::test]
+async fn records_whose_keys_are_secrets_stay_apart() {
+    let run = |number: u32| {
+        Run::new(number, "a", 0).calls("get_cart", json!({ "cart_token": format!("c{number}") }), json!({}))
+    };
+    let requests = Vec::from_iter((1..=1000).map(|number| run(number).otlp()["resourceSpans"][0].take()));
+    let request = json!({ "resourceSpans": requests }).to_string();
+    let raw = Recording::read(request.as_bytes()).unwrap().into_history();
+    let stored = Filled::with(&request, &Clock::system()).await.history_of(&raw).await;
+    let keys = std::collections::BTreeSet::from_iter(stored.calls.iter().map(|call| call.args.json()));
+    assert!(keys.len() == 1000 && keys.iter().all(|key| key.contains("redacted_secret_")));
+}

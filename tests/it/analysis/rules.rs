@@ -432,3 +432,33 @@ fn a_relative_path_proves_nothing_once_its_shell_may_be_in_another_folder() {
     assert_eq!(evidence(["pwd", "pwd"]), racemark::report::Evidence::Proven);
     assert_eq!(evidence(["cd shop", "cd till"]), racemark::report::Evidence::Possible);
 }
+
+fn verdict_on(calls: &[(&str, &str, serde_json::Value, serde_json::Value)]) -> String {
+    let line = |((session, tool, args, result), second): (&(_, _, _, _), u32)| {
+        serde_json::json!({ "session": session, "tool": tool, "args": args, "result": result, "start_s": second })
+            .to_string()
+    };
+    super::support::report(Vec::from_iter(calls.iter().zip(1..).map(line)).join("\n"), "").verdict.to_string()
+}
+
+#[test]
+fn two_deletes_by_position_from_one_listing_are_not_called_clean() {
+    use serde_json::json;
+    let list =
+        |session| (session, "list_items", json!({ "list_id": "L-1" }), json!({ "items": ["tea", "jam", "rye"] }));
+    let delete = |session, index: u32| {
+        (session, "delete_item", json!({ "list_id": "L-1", "index": index }), json!({ "ok": true }))
+    };
+    assert_eq!(verdict_on(&[list("a"), list("b"), delete("a", 0), delete("b", 1)]), "inconclusive");
+    assert_eq!(verdict_on(&[list("a"), delete("a", 0), list("b"), delete("b", 1)]), "clean");
+}
+
+#[test]
+fn reads_that_were_given_a_sentence_for_a_key_leave_their_writes_in_doubt() {
+    use serde_json::json;
+    let read = |session| (session, "get_inventory_count", json!("that blue one"), json!({ "count": 100 }));
+    let write = |session, count: u32| {
+        (session, "update_inventory_count", json!({ "sku": "SKU-42", "count": count }), json!({ "ok": true }))
+    };
+    assert_eq!(verdict_on(&[read("a"), read("b"), write("b", 95), write("a", 97)]), "inconclusive");
+}

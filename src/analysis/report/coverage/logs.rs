@@ -133,8 +133,16 @@ fn bare_keys(accesses: &[Access]) -> Option<Gap> {
     let named = || accesses.iter().filter(|access| !is_bare(access) && !access.is_outside_change());
     let met: HashSet<&str> = named().map(|access| &*access.resource.name).collect();
     let written: HashSet<_> = accesses.iter().filter(|access| access.is_replace()).flat_map(kinds_and_keys).collect();
-    let doubtful =
-        named().flat_map(kinds_and_keys).filter(|key| written.contains(key)).filter_map(|key| bare.remove(&key));
+    // A sentence is no key at all.
+    let kinds: HashSet<_> = written.iter().map(|(kind, _)| kind).collect();
+    let is_prose = |own: &[&Access]| own.iter().all(|access| access.is_read() && access.call.args.json().contains(' '));
+    let prose =
+        Vec::from_iter(bare.extract_if(|(kind, _), own| kinds.contains(kind) && is_prose(own)).map(|(_, own)| own));
+    let doubtful = named()
+        .flat_map(kinds_and_keys)
+        .filter(|key| written.contains(key))
+        .filter_map(|key| bare.remove(&key))
+        .chain(prose);
     gap(
         GapKind::NoResource,
         doubtful.flatten().filter(|access| !met.contains(&*access.resource.name)).map(|access| &*access.call.tool),

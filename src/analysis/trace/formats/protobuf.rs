@@ -17,6 +17,22 @@ use crate::analysis::trace::{Origin, Time};
 const FIRST_FIELD: u8 = 0x0A;
 const SECOND_FIELD: u8 = 0x12;
 
+/// Decoded, a message can take fifty times its size.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// It stops reading once it has more.
+    pub(super) spans: usize,
+    pub(super) message_bytes: usize,
+}
+
+impl Limits {
+    const NONE: Self = Self { spans: usize::MAX, message_bytes: usize::MAX };
+
+    fn admit(self, bytes: usize) -> Result<(), String> {
+        if bytes > self.message_bytes { Err(format!("it is over {} MiB", self.message_bytes >> 20)) } else { Ok(()) }
+    }
+}
+
 /// The first tag is also a line feed, but no text holds the second, which every attribute has.
 pub(super) fn recognises(bytes: &[u8]) -> bool {
     matches!(bytes, [FIRST_FIELD, 1..=255, ..] | [0..=9, _, _, _, FIRST_FIELD, ..])
@@ -36,25 +52,28 @@ pub(super) fn read(bytes: &[u8], collector: &mut Collector) {
             }
             _ => return collector.skip(format!("byte {offset}: not OTLP protobuf of traces; export it again")),
         };
-        if let Err(error) = delimited(&mut rest).and_then(|message| resource_spans(message, collector)) {
+        if let Err(error) = delimited(&mut rest).and_then(|message| resource_spans(message, Limits::NONE, collector)) {
             let cause = format!("the OTLP protobuf is damaged or cut short ({error}); export it again");
             return collector.skip(format!("byte {offset}: {cause}"));
         }
     }
 }
 
-pub(super) fn read_request(bytes: &[u8], collector: &mut Collector) -> Result<(), String> {
-    each_message(bytes, 1, |message| resource_spans(message, collector))
+pub(super) fn read_request(bytes: &[u8], limits: Limits, collector: &mut Collector) -> Result<(), String> {
+    each_message(bytes, 1, |message| resource_spans(message, limits, collector))
         .map_err(|error| format!("the body is not OTLP protobuf: {error}"))
 }
 
 /// Each span is decoded by itself, so that one with a fault, such as a string that is not UTF-8, costs no other.
-fn resource_spans(message: &[u8], collector: &mut Collector) -> Result<(), String> {
-    let origin = Arc::new(attributes(first_field::<Resource>(message)?.attributes).origin());
+fn resource_spans(message: &[u8], limits: Limits, collector: &mut Collector) -> Result<(), String> {
+    let origin = Arc::new(attributes(first_field::<Resource>(message, limits)?.attributes).origin());
     each_message(message, 2, |scope_spans| {
-        let scope = first_field::<InstrumentationScope>(scope_spans)?.name;
+        let scope = first_field::<InstrumentationScope>(scope_spans, limits)?.name;
         each_message(scope_spans, 2, |span| {
-            match Span::decode(span) {
+            if collector.recording.spans.len() + collector.recording.problems.len() > limits.spans {
+                return Ok(());
+            }
+            match limits.admit(span.len()).and_then(|()| Span::decode(span).map_err(|error| error.to_string())) {
                 Ok(span) if span.trace_id.is_empty() || span.span_id.is_empty() => {
                     collector.skip("a span cannot be read: an id is missing".into());
                 }
@@ -70,9 +89,13 @@ fn resource_spans(message: &[u8], collector: &mut Collector) -> Result<(), Strin
     })
 }
 
-fn first_field<M: Message + Default>(message: &[u8]) -> Result<M, String> {
-    let mut field = M::default();
-    each_message(message, 1, |part| field.merge(part).map_err(|error| error.to_string()))?;
+fn first_field<M: Message + Default>(message: &[u8], limits: Limits) -> Result<M, String> {
+    let (mut field, mut bytes) = (M::default(), 0);
+    each_message(message, 1, |part| {
+        bytes += part.len();
+        limits.admit(bytes)?;
+        field.merge(part).map_err(|error| error.to_string())
+    })?;
     Ok(field)
 }
 

@@ -35,13 +35,16 @@ pub async fn investigations(
         causes = state.store.causes(&wanted, &visitor.services, 0..MAX_CAUSES).await?;
         causes.retain(|cause| cause.state != CauseState::Resolved);
     }
-    let mut arrivals = None;
+    let (mut arrivals, mut unknown_tools) = (None, 0);
     if is_whole_list && state.receiver.is_some() {
         let all = state.store.arrivals().await?.into_iter();
         arrivals = Some(Vec::from_iter(all.filter(|it| visitor.services.allows(&it.service)).take(MAX_SENDERS)));
+        let tools = state.store.tools(|service| visitor.services.allows(service)).await?;
+        unknown_tools = tools.iter().filter(|tool| tool.meaning.certainty.is_none()).count();
     }
     let context = json!({
         "arrivals": arrivals,
+    "unknown_tools": unknown_tools,
         "page": page,
         "newer": newer,
         "filter": filter,

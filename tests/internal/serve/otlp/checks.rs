@@ -101,6 +101,84 @@ async fn a_trace_whose_root_never_comes_is_judged_once_it_has_settled() {
 }
 
 #[tokio::test]
+async fn a_rival_is_found_among_hundreds_of_reads_of_its_record() {
+    let app = start().await;
+    let looks = (10..310).map(|number| {
+        Run::new(number, &format!("s{number}"), i64::from(number) - 400)
+            .reads("SKU-42", if number < 160 { 100 } else { 95 })
+    });
+    let others =
+        [Run::new(1, "a", -500).reads("SKU-42", 100), Run::new(2, "b", -241).reads("SKU-42", 100).writes("SKU-42", 95)];
+    send(&app, &joined(&Vec::from_iter(looks.chain(others).map(|run| run.otlp())))).await;
+    app.advance(SOON).await;
+    send(&app, &Run::new(3, "a", 0).writes("SKU-42", 97).otlp()).await;
+    app.advance(SOON).await;
+    assert_eq!(headlines(&app), [HEADLINE]);
+}
+
+#[tokio::test]
+async fn a_pile_up_is_told_once_and_its_figure_follows_every_writer_in_any_order() {
+    for order in [[1, 2, 3, 4, 5], [5, 4, 3, 2, 1]] {
+        let app = start().await;
+        for number in order {
+            let read = Run::new(number, &format!("s{number}"), 0).reads("SKU-42", 100);
+            let write = Run::new(10 + number, &format!("s{number}"), number.into()).writes("SKU-42", 100 - number);
+            send(&app, &joined(&[read.otlp(), write.otlp()])).await;
+            app.advance(SOON).await;
+        }
+        assert_eq!(headlines(&app), [HEADLINE]);
+        let cause = app.get("/v1/causes").await.1["causes"][0]["fingerprint"].take();
+        let record = app.get(&format!("/v1/causes/{}", cause.as_str().unwrap())).await.1["damaged_records"][0].take();
+        assert_eq!(["observed", "missing", "expected"].map(|figure| &record[figure]), ["95", "-10", "85"], "{order:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_read_that_comes_late_is_waited_for_or_else_withdraws_the_finding() {
+    let [early, rival] =
+        [Run::new(1, "a", -9).reads("SKU-42", 100), Run::new(2, "b", -5).reads("SKU-42", 100).writes("SKU-42", 95)];
+    let before = joined(&[early.otlp(), rival.otlp()]);
+
+    let app = start().await;
+    let [root, read, write] = &each_span(&Run::new(3, "a", 0).reads("SKU-42", 95).writes("SKU-42", 92).otlp())[..]
+    else {
+        panic!("three spans")
+    };
+    let session = json!({ "key": "gen_ai.conversation.id", "value": { "stringValue": "a" } });
+    let mut write = write.clone();
+    write["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["attributes"].as_array_mut().unwrap().push(session);
+    send(&app, &joined(&[before.clone(), write])).await;
+    app.advance(3 * SOON).await;
+    send(&app, &joined(&[read.clone(), root.clone()])).await;
+    app.run_to_the_end().await;
+    assert_eq!(notes(&app), "");
+
+    // In a trace of its own, nothing shows that it is missing.
+    let app = start().await;
+    send(&app, &joined(&[before, Run::new(4, "a", 1).writes("SKU-42", 92).otlp()])).await;
+    app.advance(3 * SOON).await;
+    assert_eq!(headlines(&app), [HEADLINE]);
+    send(&app, &Run::new(3, "a", 0).reads("SKU-42", 95).otlp()).await;
+    app.run_to_the_end().await;
+    assert_eq!(app.audited("reviewed").await[0]["detail"]["decision"], "reject");
+    assert_eq!((app.get("/v1/causes").await.1["causes"].take(), app.siem().len()), (json!([]), 2));
+}
+
+#[tokio::test]
+async fn a_trace_that_is_checked_as_it_arrives_is_checked_again() {
+    let (app, [overwriter, seller]) = (start().await, race());
+    let mut spans = each_span(&overwriter);
+    send(&app, &seller).await;
+    send(&app, &spans.remove(2)).await;
+    app.advance(SOON / 4).await;
+    send(&app, &joined(&spans)).await;
+    app.advance(SOON / 4).await;
+    assert_eq!((notes(&app), app.rows_in("unchecked_traces").await > 1), (String::new(), true));
+    app.advance(SOON).await;
+    assert_eq!(headlines(&app), [HEADLINE]);
+}
+
+#[tokio::test]
 async fn two_replicas_that_each_get_half_of_a_race_tell_it_once() {
     let (app, [overwriter, seller]) = (start().await, race());
     let other = app.another_replica().await;

@@ -28,6 +28,11 @@ async fn no_planted_secret_or_address_is_in_the_database_and_its_record_is_still
         Run::new(2, "b", 5).with("host.name", email).calls("log_in", login, json!(format!("key {key}, card {card}"))),
         // A later request repeats them under names that say nothing.
         Run::new(3, "b", 10).calls("note", json!({ "text": format!("{password} at {street}") }), json!({ email: 1 })),
+        Run::new(6, "c", 12).calls("verify", json!({ "pin": "48213" }), json!("ok")).calls(
+            "fetch",
+            json!({ "url": "/a?to=12%20Elm%20Street", "text": "got 48213" }),
+            json!("ok"),
+        ),
         Run::new(4, "b", 15).reads(email, 100).writes(email, 95),
         Run::new(5, email, 20).writes(email, 97),
     ];
@@ -44,7 +49,16 @@ async fn no_planted_secret_or_address_is_in_the_database_and_its_record_is_still
     let files = ["racemark.db", "racemark.db-wal", "notes.txt"].map(|name| fs::read(app.path(name)).unwrap()).concat();
     let stored = String::from_utf8_lossy(&files);
     assert_has(&stored, "log_in");
-    for value in [email, password, street, card, prose, key] {
+    for value in [email, password, street, card, prose, key, "got 48213", "Elm%20"] {
         assert!(!stored.contains(value), "{value} is stored");
     }
+}
+
+#[tokio::test]
+async fn a_password_that_is_a_word_renames_no_service() {
+    let app = super::start().await;
+    let run = |number| Run::new(number, "a", 0).with("service.name", "inventory");
+    send(&app, &run(1).calls("log_in", json!({ "password": "inventory" }), json!("ok")).otlp()).await;
+    send(&app, &run(2).reads("SKU-42", 100).otlp()).await;
+    assert_eq!(app.rows_in("arrivals WHERE service = 'inventory' AND calls = 2").await, 1);
 }

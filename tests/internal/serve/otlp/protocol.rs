@@ -84,6 +84,19 @@ async fn an_unreadable_span_costs_only_itself_and_is_counted() {
 }
 
 #[tokio::test]
+async fn a_span_that_would_take_many_times_its_room_is_rejected() {
+    let app = start().await;
+    let (_, reply) = post(&app, PROTOBUF, "", protobuf(&[&"x".repeat(5 << 20), "small"])).await;
+    assert_has(&String::from_utf8_lossy(&reply), "over 4 MiB");
+    let wordy = crate::outbound::scene::Run::new(1, "a", 0).with("service.name", &"x".repeat(6000)).otlp();
+    assert_has(
+        text(&reply_to(export(&app).json(&wordy)).await.1["partialSuccess"]["errorMessage"]),
+        "1500 bytes in all",
+    );
+    assert_eq!(app.rows_in("spans").await, 1);
+}
+
+#[tokio::test]
 async fn what_cannot_be_taken_is_refused_with_its_cause_and_stores_nothing() {
     let (app, whole) = (start().await, protobuf(&["a", "b"]));
     let countless = format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{}0]}}]}}]}}"#, "0,".repeat(100_000));
