@@ -98,7 +98,7 @@ def running(command_for: Callable[[Path, int], list[str]]) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        process = subprocess.Popen(command_for(Path(folder), port), cwd=folder, stderr=log)
+        process = subprocess.Popen(command_for(Path(folder), port), cwd=folder, stdout=log, stderr=log)
         try:
             time.sleep(2)
             if process.poll() is not None:

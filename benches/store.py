@@ -8,6 +8,7 @@ import argparse
 import http.client
 import json
 import random
+import re
 import shutil
 import sqlite3
 import statistics
@@ -92,7 +93,7 @@ def count(database: Path, rows: str) -> int:
 
 
 def wait_until(holds: Callable[[], bool], pause: float = 0.02) -> None:
-    give_up = time.monotonic() + 600
+    give_up = time.monotonic() + 180
     while not holds():
         if time.monotonic() > give_up:
             raise SystemExit("what the benchmark waits for did not happen")
@@ -135,13 +136,25 @@ def storing(options: argparse.Namespace) -> None:
     print(f"{total:,} spans: racemark {ours:,.0f} a second, Phoenix {theirs:,.0f}, ratio {ours / theirs:.1f}")
 
 
+def loses_an_update(last: int) -> bool:
+    """Whether this run and the one before it both read before either wrote, and wrote different counts."""
+    spans = runs(last - 1, 2)
+    reads, writes = (
+        [span for span in spans if span["name"].endswith(f"{verb}_inventory_count")] for verb in ("get", "update")
+    )
+    overlap = max(int(span["endTimeUnixNano"]) for span in reads) < min(
+        int(span["startTimeUnixNano"]) for span in writes
+    )
+    return overlap and len(set(re.findall(r'count\\":(\d+)', json.dumps(writes)))) == 2
+
+
 def time_to_note(options: argparse.Namespace) -> None:
     times = []
     with running(racemark(options.binary)) as server:
         notes = server.folder / "notes.txt"
         notes.touch()
-        # The fiftieth run races with the one before it, and comes last, in a request of its own.
-        for last in range(50, 1001, 50):
+        # Each fiftieth run shares its item with the one before it, and comes last, in a request of its own.
+        for last in filter(loses_an_update, range(50, 1501, 50)):
             export(server, protobuf(runs(last - 49, 49)))
             time.sleep(random.Random(last).random())
             request, start = protobuf(runs(last, 1)), time.perf_counter()
