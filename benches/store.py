@@ -138,7 +138,7 @@ def storing(options: argparse.Namespace) -> None:
 
 def loses_an_update(last: int) -> bool:
     """Whether this run and the one before it both read before either wrote, and wrote different counts."""
-    spans = runs(last - 1, 2)
+    spans: list[Any] = runs(last - 1, 2)
     reads, writes = (
         [span for span in spans if span["name"].endswith(f"{verb}_inventory_count")] for verb in ("get", "update")
     )
