@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 
 use super::doubles::grafana::Grafana;
@@ -122,12 +122,14 @@ impl World {
     }
 
     pub async fn rows_in(&self, table: &str) -> i64 {
+        let count = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
         let file = format!("sqlite://{}", self.path("racemark.db").display());
-        let mut database = AnyConnection::connect(self.postgres.as_ref().unwrap_or(&file)).await.unwrap();
-        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
-            .fetch_one(&mut database)
-            .await
-            .unwrap()
+        // Not through `Any`, which has no drivers when the service is another process.
+        let rows = match &self.postgres {
+            Some(url) => sqlx::query_scalar(count).fetch_one(&mut PgConnection::connect(url).await.unwrap()).await,
+            None => sqlx::query_scalar(count).fetch_one(&mut SqliteConnection::connect(&file).await.unwrap()).await,
+        };
+        rows.unwrap()
     }
 
     pub fn graphs_sink(&self) -> String {
