@@ -70,7 +70,7 @@ fn each_mistake_is_named_with_its_line_and_key_and_never_its_value() {
         ),
         ("manifest = 'absent.toml'", "absent.toml: cannot be read"),
         ("manifest = 'broken.toml'", "broken.toml"),
-        ("", "stop what is using it, or change `listen`"),
+        ("", "stop what is using it, or give another address"),
     ] {
         // On a port that is taken, a configuration that is wrongly accepted fails too, and does not serve for ever.
         assert_refused(&format!("listen = '{}'\n{config}", taken.local_addr().unwrap()), expected);
