@@ -94,8 +94,8 @@ impl CallMeaning {
         };
         // What is at a position depends on every change before it.
         let is_by_position =
-            self.op.mutates() && members(&view.args, &["index", "idx", "position"]).any(Value::is_number);
-        self.is_vague_edit = self.is_guess() && (is_by_position || accesses.iter().any(is_vague));
+            || self.op.mutates() && members(&view.args, &["index", "idx", "position"]).any(Value::is_number);
+        self.is_vague_edit = self.is_guess() && (is_by_position() || accesses.iter().any(is_vague));
         let changes = |access: &Access| access.is_mutation() || access.effect == Effect::Select;
         let change = match () {
             () if view.call.container => Change::Unconcerned,

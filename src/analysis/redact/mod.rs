@@ -159,6 +159,11 @@ impl Redactor {
         Self { writes_stand_ins: true, ..self }
     }
 
+    /// A name as the built-in trace store spells it, whether it is given raw or redacted.
+    pub(crate) fn as_stored(&self, name: &str) -> String {
+        self.clone().with_stand_ins().text(name).into_owned()
+    }
+
     /// Redacts, by shape alone, text that is not from a tool call. Doing so twice changes nothing more.
     pub(crate) fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.replace(text, |_| Vec::new())

@@ -77,7 +77,7 @@ impl<'a> FetchState<'a> {
     pub fn new(source: &'a SharedSource, request: &'a FetchRequest, redactor: Option<&'a Redactor>) -> Self {
         let spelled = |id: &String| source.store.trace_id(id).unwrap_or_else(|| id.clone());
         let as_stored = |name: &String| match redactor.filter(|_| source.store.is_built_in) {
-            Some(redactor) => redactor.clone().with_stand_ins().text(name).into_owned(),
+            Some(redactor) => redactor.as_stored(name),
             None => name.clone(),
         };
         let scope = Scope {

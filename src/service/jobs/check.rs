@@ -13,7 +13,6 @@ use super::Pipeline;
 use super::conclude::FetchedIncident;
 use super::locate::LocatedIncident;
 use super::service_context::ServiceContext;
-
 use super::workers::Job;
 use crate::analysis::report::{Decision, GapKind, Words};
 use crate::analysis::trace::is_same_environment;

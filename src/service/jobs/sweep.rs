@@ -17,7 +17,6 @@ use super::locate::LocatedIncident;
 use super::service_context::{LimitedSource, SWEEPS_PER_SOURCE, ServiceContext};
 use super::slices::{Slice, SliceReader};
 use super::workers::Job;
-
 use crate::service::config::{LONGEST_PERIOD, SweepSettings};
 use crate::service::store::{self, Lease, Store};
 use crate::telemetry::{SweepOutcome, UnreadReason};

@@ -25,11 +25,11 @@ pub(super) async fn queue(
     due: DateTime<Utc>,
     only_if_incomplete: bool,
 ) -> Result<()> {
-    let (job, rows) = (new_job(), Vec::from_iter(trace_ids.into_iter().map(|id| [id])));
+    let (job, rows) = (new_job(), Json::column(trace_ids)?);
     let insert = sqlx::query(pools.with_rows(
         "INSERT INTO unchecked_traces (job, trace_id, only_if_incomplete) SELECT $2, value ->> 0, $3 FROM {rows}",
     ));
-    insert.bind(Json::of(&rows)?).bind(&job).bind(i64::from(only_if_incomplete)).execute(&mut *connection).await?;
+    insert.bind(rows).bind(&job).bind(i64::from(only_if_incomplete)).execute(&mut *connection).await?;
     enqueue(connection, &job, &Lane::checks(), due.into()).await
 }
 
@@ -103,8 +103,7 @@ impl JobTransaction<'_> {
     pub async fn forget_traces(&mut self, trace_ids: &[String], arrived_by: DateTime<Utc>) -> Result<()> {
         // The sum keeps it off the index of ages, which would lead through every older span.
         let delete = "DELETE FROM spans WHERE trace_id IN (SELECT value ->> 0 FROM {rows}) AND kept_at + 0 <= $2";
-        let delete =
-            sqlx::query(self.store.pools.with_rows(delete)).bind(Json::of(&Vec::from_iter(trace_ids.chunks(1)))?);
+        let delete = sqlx::query(self.store.pools.with_rows(delete)).bind(Json::column(trace_ids)?);
         delete.bind(arrived_by.timestamp_millis()).execute(&mut *self.transaction).await?;
         Ok(())
     }
@@ -112,8 +111,7 @@ impl JobTransaction<'_> {
     /// Commits, and ends the job unless it has other traces than these.
     pub async fn finish_checking(mut self, trace_ids: &[String]) -> Result<()> {
         let delete = "DELETE FROM unchecked_traces WHERE job = $2 AND trace_id IN (SELECT value ->> 0 FROM {rows})";
-        let delete =
-            sqlx::query(self.store.pools.with_rows(delete)).bind(Json::of(&Vec::from_iter(trace_ids.chunks(1)))?);
+        let delete = sqlx::query(self.store.pools.with_rows(delete)).bind(Json::column(trace_ids)?);
         delete.bind(&self.lease.id).execute(&mut *self.transaction).await?;
         let more = sqlx::query("SELECT job FROM unchecked_traces WHERE job = $1 LIMIT 1").bind(&self.lease.id);
         if more.fetch_optional(&mut *self.transaction).await?.is_none() {

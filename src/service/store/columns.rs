@@ -47,6 +47,11 @@ impl Json {
         serde_json::to_string(value).map(Self).map_err(Error::Json)
     }
 
+    /// Rows of one value each, for a statement's `{rows}`.
+    pub(super) fn column<T: Serialize>(values: impl IntoIterator<Item = T>) -> Result<Self> {
+        Self::of(&Vec::from_iter(values.into_iter().map(|value| [value])))
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.0).map_err(Error::Json)
     }

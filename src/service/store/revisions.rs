@@ -59,10 +59,7 @@ impl Store {
              WHERE harms.fault IN (SELECT value ->> 0 FROM {rows})
                AND is_rejected = 0 AND repaired_at IS NULL AND decision IS NULL AND found_by IS NULL",
         ));
-        let rows = query
-            .bind(Json::of(&Vec::from_iter(times.keys().map(|fault| [fault])))?)
-            .fetch_all(&self.pools.readers)
-            .await?;
+        let rows = query.bind(Json::column(times.keys())?).fetch_all(&self.pools.readers).await?;
         let earlier =
             rows.into_iter().filter(|(fault, kept_at, _)| times.get(fault) >= Some(&DateTime::from(*kept_at)));
         earlier.map(|(_, _, body)| body.parse()).collect()

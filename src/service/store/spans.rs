@@ -59,7 +59,7 @@ impl Store {
                 "SELECT trace_id, body, kept_at FROM spans WHERE trace_id IN (SELECT value ->> 0 FROM {rows})
                  ORDER BY trace_id, kept_at DESC",
             ));
-            let mut rows = query.bind(Json::of(&Vec::from_iter(asked.chunks(1)))?).fetch(&self.pools.readers);
+            let mut rows = query.bind(Json::column(asked)?).fetch(&self.pools.readers);
             while let Some((id, body, kept_at)) = rows.try_next().await? {
                 match traces.last_mut().filter(|trace| trace.id == id) {
                     Some(trace) => bytes += trace.add(body, kept_at.into()),
@@ -134,7 +134,7 @@ impl Store {
             "SELECT tool, description, parameters, json_schema FROM tool_definitions
              WHERE tool IN (SELECT value ->> 0 FROM {rows})",
         ));
-        let rows = query.bind(Json::of(&Vec::from_iter(tools.chunks(1)))?).fetch_all(&self.pools.readers).await?;
+        let rows = query.bind(Json::column(tools)?).fetch_all(&self.pools.readers).await?;
         let mut definitions = BTreeMap::new();
         for (tool, description, parameters, schema) in rows {
             let parameters = parameters.as_ref().map(Json::parse).transpose()?.unwrap_or_default();

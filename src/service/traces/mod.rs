@@ -41,7 +41,7 @@ impl BuiltInStore {
 
     /// A name as the stored calls spell it, whether it is given raw or redacted.
     pub fn as_stored(&self, name: &str) -> String {
-        self.store.redactor().map_or(name.into(), |redactor| redactor.clone().with_stand_ins().text(name).into())
+        self.store.redactor().map_or(name.into(), |redactor| redactor.as_stored(name))
     }
 
     /// Those of the traces that are stored. Also returns the ids that there was no room for, which are among the last.

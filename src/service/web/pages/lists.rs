@@ -44,7 +44,7 @@ pub async fn investigations(
     }
     let context = json!({
         "arrivals": arrivals,
-    "unknown_tools": unknown_tools,
+        "unknown_tools": unknown_tools,
         "page": page,
         "newer": newer,
         "filter": filter,

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use crate::analysis::meaning::outcome::text_of;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use crate::analysis::meaning::outcome::text_of;
 use crate::analysis::meaning::record::parse;
 use crate::analysis::meaning::view::members;
 use crate::analysis::meaning::{CanonicalValue, leaves};
